@@ -1,0 +1,54 @@
+AC_PREREQ([2.69])
+AC_INIT([ptd], [0.1.0])
+AC_CONFIG_SRCDIR([lib/base/error.c])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-pax -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+# libtool's current:revision:age. It follows the ABI, not the release number.
+AC_SUBST([LIBPTD_ABI], [0:0:0])
+
+AC_PROG_CC
+AC_USE_SYSTEM_EXTENSIONS
+AC_PROG_SED
+AC_PROG_MKDIR_P
+AM_PROG_AR
+LT_INIT([disable-static])
+PKG_PROG_PKG_CONFIG
+PKG_INSTALLDIR
+
+AC_DEFUN([PTD_MISSING], [AC_MSG_ERROR([$1 is missing; on Debian, "scripts/deps build" installs it])])
+AC_DEFUN([PTD_PKG], [PKG_CHECK_MODULES([$1], [$2], [], [PTD_MISSING([$2])])])
+# For libraries that ship no pkg-config file: PTD_LIB(VARIABLE, library, function, header)
+AC_DEFUN([PTD_LIB], [
+        AC_CHECK_HEADER([$4], [], [PTD_MISSING([$4])])
+        AC_CHECK_LIB([$2], [$3], [AC_SUBST([$1_LIBS], [-l$2])], [PTD_MISSING([lib$2])])])
+
+PTD_PKG([CGROUP], [libcgroup])
+PTD_PKG([DW], [libdw])
+PTD_PKG([ELF], [libelf])
+PTD_PKG([INIH], [inih])
+PTD_PKG([SMARTCOLS], [smartcols])
+PTD_PKG([SYSTEMD], [libsystemd])
+PTD_PKG([YAJL], [yajl])
+PTD_PKG([ZLIB], [zlib])
+PTD_LIB([IBERTY], [iberty], [cplus_demangle], [libiberty/demangle.h])
+PTD_LIB([IPT], [ipt], [pt_insn_next], [intel-pt.h])
+PTD_LIB([ZYDIS], [Zydis], [ZydisDecoderInit], [Zydis/Zydis.h])
+# Loaded on demand, so only the header is needed here.
+AC_CHECK_HEADER([archive.h], [], [PTD_MISSING([libarchive])])
+# Only "make check" needs it.
+PKG_CHECK_MODULES([CUNIT], [cunit], [], [CUNIT_LIBS=-lcunit])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make compiler warnings errors])])
+AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan])])
+AS_IF([test "$enable_werror" = yes], [WERROR_CFLAGS=-Werror])
+AS_IF([test "$enable_sanitizers" = yes],
+      [SANITIZER_FLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"])
+AC_SUBST([WERROR_CFLAGS])
+AC_SUBST([SANITIZER_FLAGS])
+
+AC_CONFIG_FILES([Makefile ptd.pc:lib/ptd.pc.in])
+AC_OUTPUT

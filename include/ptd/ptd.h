@@ -1,0 +1,6 @@
+/* All of libptd. */
+#pragma once
+
+#include <ptd/cursor.h>
+#include <ptd/error.h>
+#include <ptd/trace.h>

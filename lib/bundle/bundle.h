@@ -1,0 +1,184 @@
+/* A bundle in memory: what the daemon and the importers fill in, and what the decoder reads.
+ * docs/bundle.md has the format on disk.
+ *
+ * All fields may be left zero, which means unknown. Every string and array belongs to the bundle and is
+ * passed to free(); arrays grow with PTD_APPEND. Times named _ns are on perf's clock. */
+#pragma once
+
+#include "lib/base/array.h"
+#include "lib/bundle/blob.h"
+#include "lib/bundle/tsc.h"
+
+#define PTD_BUNDLE_VERSION 1
+#define PTD_BUNDLE_DESCRIPTION "trace.json"
+
+typedef enum ptd_bundle_type {
+        PTD_BUNDLE_INTEL_PT,
+        PTD_BUNDLE_SAMPLE,
+} ptd_bundle_type;
+
+/* Something that was mapped as code: a binary, the vdso, or a place that a JIT wrote to. */
+typedef struct ptd_file {
+        char *system_path; /* on the traced host; or a name such as [vdso] or //anon */
+        char *build_id;    /* in lower-case hex */
+        ptd_blob content;  /* absent if the code is not to be had */
+        char *missing;     /* why not, as a clause: "a JIT wrote it" */
+} ptd_file;
+
+/* Executable memory from from_ns until just before until_ns. Where two overlap in both place and time,
+ * the one with the later from_ns counts. */
+typedef struct ptd_mapping {
+        uint64_t start, end;
+        uint64_t offset;            /* in the file */
+        uint64_t file;              /* index into the bundle's files */
+        uint64_t from_ns, until_ns; /* 0 is open-ended */
+} ptd_mapping;
+
+/* A place where the bytes of a stream do not continue the ones before. */
+typedef struct ptd_break {
+        uint64_t offset;
+        char *cause;
+} ptd_break;
+
+/* Intel PT packets, oldest first. */
+typedef struct ptd_stream {
+        ptd_blob packets;
+        bool wrapped; /* older packets were overwritten */
+        ptd_break *breaks;
+        size_t n_breaks;
+} ptd_stream;
+
+/* A thread. */
+typedef struct ptd_task {
+        int64_t tid;
+        char *name;
+        uint64_t attached_ns; /* when a per-thread recording joined a thread that was already running */
+        uint64_t exit_ns;
+        ptd_stream stream; /* in a per-thread bundle */
+} ptd_task;
+
+typedef struct ptd_process {
+        int64_t pid;
+        char *name;
+        ptd_task *tasks;
+        size_t n_tasks;
+        /* Sorted by start, once opened. LLDB's module list is derived from these when writing, and these
+         * from it when a bundle has none. */
+        ptd_mapping *mappings;
+        size_t n_mappings;
+        uint64_t *execs_ns; /* when the process began another program */
+        size_t n_execs;
+} ptd_process;
+
+typedef struct ptd_cpu {
+        uint64_t id;
+        ptd_stream stream;
+        ptd_blob samples;      /* in a sampled bundle: see records.h */
+        ptd_blob switches;     /* see records.h */
+        bool switches_wrapped; /* older switch records were overwritten */
+        /* Who was on the CPU at the end. A pinned thread may have no switch record. */
+        int64_t running_pid, running_tid;
+} ptd_cpu;
+
+/* A time in which nothing was recorded, or in which records about processes were lost. */
+typedef struct ptd_pause {
+        uint64_t from_ns, until_ns;
+        char *cause; /* a clause: "a snapshot was taken" */
+        bool one_cpu;
+        uint64_t cpu;
+} ptd_pause;
+
+typedef struct ptd_trigger_record {
+        char *kind; /* "manual", "exit", "crash", "oom", "function" or "program" */
+        char *reason;
+        int64_t pid, tid;
+        uint64_t signal;
+        uint64_t address; /* where the thread stopped */
+        uint64_t time_ns;
+        char *core_dump; /* how to find it */
+} ptd_trigger_record;
+
+typedef struct ptd_checksum {
+        char *path;
+        uint64_t size;
+        uint64_t crc32;
+} ptd_checksum;
+
+typedef struct ptd_bundle {
+        ptd_bundle_type type;
+        struct {
+                char *vendor;
+                uint64_t family, model, stepping;
+        } cpu_info;
+        ptd_tsc_conversion conversion;
+        struct {
+                uint64_t mtc_period;
+                uint64_t tsc_ctc_numerator, tsc_ctc_denominator; /* 0 without MTC */
+                uint64_t nominal_ratio;
+                uint64_t reference_tsc; /* a whole TSC near the end, since packets hold only 56 bits */
+        } timing;
+        struct {
+                char *name, *target; /* as in "web", "unit nginx.service" */
+                bool no_return_compression;
+                bool shared; /* the rings also hold processes that the bundle does not name */
+                uint64_t sample_period_ns;
+                uint64_t lost_records;
+                uint64_t start_ns, end_ns;
+                uint64_t end_realtime_ns; /* end_ns, since 1970 */
+        } recording;
+        struct {
+                char *name, *kernel;
+        } host;
+        ptd_trigger_record trigger;
+
+        ptd_file *files;
+        size_t n_files;
+        ptd_process *processes;
+        size_t n_processes;
+        ptd_cpu *cpus; /* none in a per-thread bundle */
+        size_t n_cpus;
+        ptd_pause *pauses;
+        size_t n_pauses;
+        ptd_checksum *checksums; /* as the description states them; the writer makes its own */
+        size_t n_checksums;
+
+        /* LLDB's kernel bundle. It opens as process 0, which maps the kernel and has a task for each CPU,
+         * whose tid is the CPU's id. */
+        bool kernel;
+        char *directory; /* that an opened bundle's relative paths start from */
+        bool unpacked;   /* directory is temporary, and goes with the bundle */
+} ptd_bundle;
+
+/* NULL if memory is short. */
+ptd_bundle *ptd_bundle_new(void);
+void ptd_bundle_free(ptd_bundle *bundle);
+PTD_DEFINE_CLEANUP(ptd_bundle, ptd_bundle_free)
+
+void ptd_file_clear(ptd_file *file);
+void ptd_process_clear(ptd_process *process);
+
+/* path is a directory, a JSON description or a packed bundle. All blobs come mapped. A module that cannot
+ * be read, or whose build id differs, is a file with `missing` set. Threads of the listed processes that
+ * only the switch records or samples name are added. */
+int ptd_bundle_open(const char *path, ptd_bundle **ret, ptd_error *err);
+
+/* What was mapped at an address then, or NULL. With time_ns 0, what was mapped last. The mappings must be
+ * sorted. */
+const ptd_mapping *ptd_process_find_mapping(const ptd_process *process, uint64_t address, uint64_t time_ns);
+void ptd_process_sort_mappings(ptd_process *process);
+
+typedef struct ptd_write_options {
+        /* A directory in which modules are kept once and hard-linked from, or NULL. A file in it with one
+         * link is no longer used. */
+        const char *module_pool;
+} ptd_write_options;
+
+/* What the writer names a directory while it fills it, beside the destination. One that is left over
+ * after a crash may be removed. */
+#define PTD_BUNDLE_PARTIAL_PREFIX ".ptd-partial-"
+
+/* Writes the directory path under dir_fd, whole or not at all; -EEXIST rather than replace anything.
+ * Files that no mapping uses are left out. A module whose descriptor turns out short is marked missing.
+ * Blobs are given their paths. options may be NULL. */
+int ptd_bundle_write(ptd_bundle *bundle, int dir_fd, const char *path, const ptd_write_options *options,
+                     ptd_error *err);

@@ -1,0 +1,23 @@
+/* The kernel's conversion between the TSC and perf's clock, from struct perf_event_mmap_page. */
+#pragma once
+
+#include <stdint.h>
+
+typedef struct ptd_tsc_conversion {
+        uint64_t mult; /* 0 where there is no conversion */
+        uint64_t shift;
+        uint64_t zero;
+} ptd_tsc_conversion;
+
+/* Both wrap modulo 2^64, as the kernel's arithmetic does. */
+static inline uint64_t ptd_tsc_to_ns(const ptd_tsc_conversion *c, uint64_t tsc) {
+        uint64_t low = tsc & ((UINT64_C(1) << c->shift) - 1);
+
+        return c->zero + (tsc >> c->shift) * c->mult + ((low * c->mult) >> c->shift);
+}
+
+static inline uint64_t ptd_ns_to_tsc(const ptd_tsc_conversion *c, uint64_t ns) {
+        uint64_t elapsed = ns - c->zero;
+
+        return ((elapsed / c->mult) << c->shift) + ((elapsed % c->mult) << c->shift) / c->mult;
+}

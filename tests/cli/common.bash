@@ -1,0 +1,29 @@
+# Loaded by every bats file that runs on the host. PTD_BUILD is the build directory.
+
+bats_require_minimum_version 1.5.0
+
+PTD_SOURCE=$(realpath "${BASH_SOURCE[0]%/*}/../..")
+PTD_BUILD=$(realpath "${PTD_BUILD:-$PTD_SOURCE/build}")
+export PTD_SOURCE PTD_BUILD
+export PATH="$PTD_BUILD:$PATH"
+# No test may reach the machine's own daemon or a debuginfod server.
+export PTD_SOCKET="$BATS_RUN_TMPDIR/no-daemon"
+export DEBUGINFOD_URLS=
+
+assert_equal() {
+        [[ $1 == "$2" ]] && return
+        printf 'expected: %s\nactual:   %s\n' "$2" "$1" >&2
+        return 1
+}
+
+assert_contains() {
+        [[ $1 == *"$2"* ]] && return
+        printf 'expected to find: %s\nin: %s\n' "$2" "$1" >&2
+        return 1
+}
+
+refute_contains() {
+        [[ $1 != *"$2"* ]] && return
+        printf 'expected not to find: %s\nin: %s\n' "$2" "$1" >&2
+        return 1
+}
