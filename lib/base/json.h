@@ -24,12 +24,11 @@ bool ptd_json_get_bool(yajl_val object, const char *key);
 int ptd_json_to_u64(yajl_val value, uint64_t *ret);
 
 /* Visits an array's elements. Does nothing if array is NULL or no array. */
-#define PTD_JSON_FOREACH(element, list)                                             \
-        for (yajl_val list_##element = (list), element = NULL,                      \
-                      *at_##element = ptd_json_elements(list_##element);            \
-             at_##element &&                                                        \
-             at_##element < list_##element->u.array.values + list_##element->u.array.len && \
-             (element = *at_##element);                                             \
+#define PTD_JSON_FOREACH(element, list)                                                                     \
+        for (yajl_val list_##element = (list), element = NULL,                                              \
+                      *at_##element = ptd_json_elements(list_##element);                                    \
+             at_##element && at_##element < list_##element->u.array.values + list_##element->u.array.len && \
+             (element = *at_##element);                                                                     \
              at_##element++)
 
 static inline yajl_val *ptd_json_elements(yajl_val list) {

@@ -1,0 +1,150 @@
+#include "lib/base/file.h"
+
+#include <dirent.h>
+#include <sys/stat.h>
+
+#include "lib/base/text.h"
+
+static int check_regular(const struct stat *st) {
+        if (S_ISREG(st->st_mode))
+                return 0;
+        return S_ISDIR(st->st_mode) ? -EISDIR : -EBADFD;
+}
+
+int ptd_open_regular(int dir_fd, const char *path, uint64_t *ret_size) {
+        PTD_AUTO(ptd_closep) int fd = -1;
+        struct stat st;
+        int r;
+
+        /* Opening a device can have effects, so look first; then again, in case it was swapped. */
+        if (fstatat(dir_fd, path, &st, 0) < 0)
+                return ptd_errno();
+        r = check_regular(&st);
+        if (r < 0)
+                return r;
+
+        fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+        if (fd < 0 || fstat(fd, &st) < 0)
+                return ptd_errno();
+        r = check_regular(&st);
+        if (r < 0)
+                return r;
+
+        if (ret_size)
+                *ret_size = st.st_size;
+        return PTD_STEAL_FD(fd);
+}
+
+int ptd_read_file(int dir_fd, const char *path, size_t limit_bytes, char **ret, size_t *ret_size) {
+        PTD_AUTO(ptd_freep) char *data = NULL;
+        uint64_t stated = 0;
+        PTD_AUTO(ptd_closep) int fd = ptd_open_regular(dir_fd, path, &stated);
+        size_t size = 0, capacity = 0;
+        ssize_t n;
+
+        if (fd < 0)
+                return fd;
+
+        /* The stated size is only a hint: /proc says 0 and /sys a page. */
+        do {
+                if (size == capacity) {
+                        char *grown;
+
+                        capacity = PTD_MAX(PTD_MIN(stated, limit_bytes) + 1, PTD_MAX(2 * size, 4096));
+                        grown = realloc(data, capacity + 1);
+                        if (!grown)
+                                return -ENOMEM;
+                        data = grown;
+                }
+                n = TEMP_FAILURE_RETRY(read(fd, data + size, capacity - size));
+                if (n < 0)
+                        return ptd_errno();
+                size += n;
+                if (size > limit_bytes)
+                        return -EFBIG;
+        } while (n > 0);
+
+        data[size] = '\0';
+        *ret = PTD_STEAL(data);
+        if (ret_size)
+                *ret_size = size;
+        return 0;
+}
+
+int ptd_write_all(int fd, const void *data, size_t size) {
+        for (size_t done = 0; done < size;) {
+                ssize_t n = TEMP_FAILURE_RETRY(write(fd, (const char *) data + done, size - done));
+
+                if (n < 0)
+                        return ptd_errno();
+                done += n;
+        }
+        return 0;
+}
+
+int ptd_make_parents(int dir_fd, const char *path, mode_t mode) {
+        PTD_AUTO(ptd_freep) char *copy = strdup(path);
+
+        if (!copy)
+                return -ENOMEM;
+
+        for (char *slash = copy; (slash = strchr(slash + strspn(slash, "/"), '/'));) {
+                if (!slash[strspn(slash, "/")])
+                        break;
+                *slash = '\0';
+                if (mkdirat(dir_fd, copy, mode) < 0 && errno != EEXIST)
+                        return ptd_errno();
+                *slash = '/';
+        }
+        return 0;
+}
+
+static int remove_children(int parent_fd, const char *path) {
+        PTD_AUTO(ptd_closep) int fd = openat(parent_fd, path, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        DIR *dir = fd < 0 ? NULL : fdopendir(fd);
+        int r = 0;
+
+        if (!dir)
+                return ptd_errno();
+        fd = -1;
+
+        for (struct dirent *entry; (entry = readdir(dir));) {
+                if (ptd_streq(entry->d_name, ".") || ptd_streq(entry->d_name, ".."))
+                        continue;
+                r = ptd_remove_tree(dirfd(dir), entry->d_name) ?: r;
+        }
+        closedir(dir);
+        return r;
+}
+
+int ptd_remove_tree(int dir_fd, const char *path) {
+        int r;
+
+        if (unlinkat(dir_fd, path, 0) == 0)
+                return 0;
+        if (errno != EISDIR)
+                return ptd_errno();
+
+        r = remove_children(dir_fd, path);
+        if (unlinkat(dir_fd, path, AT_REMOVEDIR) < 0)
+                return r ?: ptd_errno();
+        return 0;
+}
+
+void ptd_remove_treep(char **path) {
+        if (*path)
+                ptd_remove_tree(AT_FDCWD, *path);
+        free(*path);
+}
+
+int ptd_make_temporary_directory(char **ret) {
+        PTD_AUTO(ptd_freep) char *path = ptd_format("%s/ptd-XXXXXX", secure_getenv("TMPDIR") ?: "/tmp");
+
+        if (!path)
+                return -ENOMEM;
+        if (!mkdtemp(path))
+                return ptd_errno();
+
+        *ret = PTD_STEAL(path);
+        return 0;
+}
