@@ -1,0 +1,95 @@
+/* From an address in a traced process to its module, function, source line and instruction.
+ *
+ * A module's symbols are read when it is first looked into, and its DWARF when a line is first asked for.
+ * A module that cannot be read just has no names. Everything returned belongs to the ptd_symbols, and
+ * every name is raw bytes: escape it before printing. Use an object from one thread at a time. */
+#pragma once
+
+#include "lib/bundle/bundle.h"
+
+typedef struct ptd_symbols ptd_symbols;
+typedef struct ptd_module ptd_module;
+
+/* What a function does to the call stack, beyond calling and returning. */
+typedef enum ptd_function_role {
+        PTD_ROLE_PLAIN,
+        PTD_ROLE_STUB, /* a PLT entry or a retpoline thunk */
+        PTD_ROLE_SETJMP,
+        PTD_ROLE_UNWIND, /* longjmp(), or the end of a throw */
+        PTD_ROLE_SWAP_CONTEXT,
+        PTD_ROLE_SET_CONTEXT,
+} ptd_function_role;
+
+/* There is one for each function of each file, so pointers may be compared. */
+typedef struct ptd_function {
+        /* Demangled. "read@plt" for a stub, "xz+0x4f20" for a function without a symbol, "[xz]" for all
+         * of a module's code that is in no known function, "[unknown]" outside all modules. */
+        const char *name;
+        const char *symbol; /* as the file spells it; NULL without one */
+        const char *module; /* the file's base name; "" outside all modules */
+        uint32_t id;        /* 0, 1, 2, ... in order of first use */
+        ptd_function_role role;
+        bool bounded; /* false for "[xz]" and "[unknown]" */
+} ptd_function;
+
+typedef struct ptd_location {
+        const ptd_function *function; /* never NULL. Code split off as f.cold belongs to f. */
+        /* The function's name, or that of the split-off part, and the distance from its start. NULL and 0
+         * where the function is not bounded. */
+        const char *label;
+        uint64_t offset;
+        bool entry;           /* the address is the function's first */
+        const ptd_file *file; /* NULL if nothing was mapped there */
+        ptd_module *module;   /* likewise */
+        uint64_t file_offset;
+        uint64_t link_address; /* as objdump and addr2line count */
+        uint64_t start, end;   /* the addresses around this one that have the same label */
+} ptd_location;
+
+/* The bundle must outlive the object. */
+int ptd_symbols_new(const ptd_bundle *bundle, ptd_symbols **ret, ptd_error *err);
+void ptd_symbols_free(ptd_symbols *symbols);
+PTD_DEFINE_CLEANUP(ptd_symbols, ptd_symbols_free)
+
+/* With time_ns 0, in what was mapped last. */
+void ptd_symbols_locate(ptd_symbols *symbols, const ptd_process *process, uint64_t address, uint64_t time_ns,
+                        ptd_location *ret);
+
+/* The functions that have been located so far, by id. */
+size_t ptd_symbols_function_count(const ptd_symbols *symbols);
+const ptd_function *ptd_symbols_function(const ptd_symbols *symbols, size_t id);
+
+/* Whether a name that a user typed means this function: its symbol or one of its aliases, or its
+ * demangled name with or without the parameters. */
+bool ptd_function_matches(const ptd_function *function, const char *name);
+
+typedef struct ptd_source {
+        const char *function;  /* demangled; NULL if DWARF does not say */
+        const char *path;      /* NULL if DWARF does not say */
+        unsigned line, column; /* 0 if unknown */
+} ptd_source;
+
+/* The source of a location, innermost first: the line itself, then each place it was inlined at. All but
+ * the last are inlined functions. Returns how many there are, which is 0 without debug info. */
+size_t ptd_location_source(const ptd_location *location, const ptd_source **ret);
+
+typedef struct ptd_instruction {
+        const uint8_t *bytes;
+        size_t length;
+        const char *mnemonic; /* "call" */
+        char text[128];       /* "call *0x8(%rax)", in AT&T syntax as LLDB and perf have it */
+} ptd_instruction;
+
+/* False if the code is missing or invalid. address is the one that was located. */
+bool ptd_location_instruction(const ptd_location *location, uint64_t address, ptd_instruction *ret);
+
+/* Where a file's DWARF is: its own system path, or the path of a separate debug file. NULL if none was
+ * found. Asks debuginfod if DEBUGINFOD_URLS is set. */
+const char *ptd_symbols_debug_file(ptd_symbols *symbols, const ptd_file *file);
+
+/* Fits ptd_scan_options, with the ptd_symbols as userdata. Any thread may call it at any time. */
+bool ptd_symbols_leaves_function(const ptd_file *file, uint64_t from, uint64_t to, void *userdata);
+
+/* The file offset of a function's first instruction in the ELF file at path, by any name that
+ * ptd_function_matches() takes. -ENOENT if there is none, -ENOTUNIQ if there are several. */
+int ptd_find_function(const char *path, const char *name, uint64_t *ret_offset, ptd_error *err);
