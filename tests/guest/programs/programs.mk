@@ -1,0 +1,21 @@
+# Builds the programs that tests trace, into the current directory. The guest has them on its PATH.
+# They keep these flags whatever ptd is built with, so that they run the same instructions every time.
+
+source := $(dir $(lastword $(MAKEFILE_LIST)))
+VPATH := $(source)
+CFLAGS := -std=gnu11 -D_GNU_SOURCE -O1 -g -pthread -Wall -Wextra
+
+names := $(basename $(notdir $(wildcard $(source)*.c)))
+libraries := $(addsuffix .so,$(filter lib%,$(names)))
+programs := $(filter-out lib%,$(names))
+
+all: $(programs) $(libraries)
+
+# Without libc, a program is short enough to be single-stepped from its first instruction.
+bare-%: CFLAGS += -static -nostdlib -fno-pie -no-pie -fno-stack-protector
+
+%: %.c $(wildcard $(source)*.h)
+	gcc $(CFLAGS) -o $@ $< $(LDLIBS)
+
+%.so: %.c
+	gcc $(CFLAGS) -shared -fPIC -o $@ $<
