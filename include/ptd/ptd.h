@@ -4,3 +4,4 @@
 #include <ptd/cursor.h>
 #include <ptd/error.h>
 #include <ptd/trace.h>
+#include <ptd/trigger.h>

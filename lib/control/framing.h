@@ -8,7 +8,7 @@
 #include "lib/base/json.h"
 
 /* The longest messages, NUL included. */
-#define PTD_REQUEST_LIMIT_BYTES (256 * PTD_KIB)
+#define PTD_REQUEST_LIMIT_BYTES (64 * PTD_KIB)
 #define PTD_REPLY_LIMIT_BYTES (64 * PTD_MIB)
 
 typedef struct ptd_queue {

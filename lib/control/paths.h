@@ -7,3 +7,8 @@
 
 /* The link in the state directory that leads to the newest snapshot. */
 #define PTD_STORE_LAST "last"
+
+/* ptd_trigger() sends to the control socket's path with this appended. Its datagram is the thread's id in
+ * decimal, a space and the reason. */
+#define PTD_TRIGGER_SOCKET_SUFFIX ".trigger"
+#define PTD_TRIGGER_REASON_LIMIT_BYTES 256
