@@ -1,0 +1,107 @@
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "ctl/control/command.h"
+#include "ctl/control/recording.h"
+#include "ctl/control/save.h"
+#include "ctl/control/session.h"
+
+static const char *output;
+static bool compact;
+
+static const ctl_option options[] = {
+        { "output,o", CTL_STRING, &output, "DIR", "Where to save the bundle" },
+        { "compact", CTL_FLAG, &compact, NULL, "Leave out what no thread used" },
+        CTL_OPTIONS_FROM(ctl_recording_options),
+        { 0 },
+};
+
+static void describe_end(char *buffer, size_t size, const char *program, int wait_status) {
+        if (WIFSIGNALED(wait_status))
+                snprintf(buffer, size, "%s was killed by signal %d (%s)", program, WTERMSIG(wait_status),
+                         strsignal(WTERMSIG(wait_status)));
+        else
+                snprintf(buffer, size, "%s exited with status %d", program, WEXITSTATUS(wait_status));
+}
+
+static int print_json(yajl_val reply, int exit_status, ptd_error *err) {
+        PTD_AUTO(ptd_json_freep) ptd_json *json = ptd_json_new(stdout, true);
+
+        ptd_json_begin_object(json, NULL);
+        ptd_json_value(json, "bundle", ptd_json_get(reply, "bundle"));
+        ptd_json_i64(json, "exitStatus", exit_status);
+        ptd_json_end_object(json);
+        return ctl_json_finish(json, err);
+}
+
+static int save(ctl_session *session, const char *destination, const char *program, int wait_status,
+                ptd_error *err) {
+        PTD_AUTO(yajl_tree_freep) yajl_val reply = NULL;
+        char reason[256];
+        const ctl_snapshot snapshot = {
+                .name = session->name, .trigger = "exit", .reason = reason, .compact = compact
+        };
+        int r;
+
+        describe_end(reason, sizeof(reason), basename(program), wait_status);
+        if (WIFSIGNALED(wait_status))
+                ctl_warn("%s", reason);
+
+        r = ctl_snapshot_save(session->client, &snapshot, destination, &reply, err);
+        if (r < 0)
+                return r;
+        if (ctl_common.json)
+                return print_json(reply, ctl_command_exit_status(wait_status), err);
+
+        /* stdout is the command's. */
+        ctl_snapshot_print(reply, stderr);
+        return 0;
+}
+
+static int run(char **operands, ptd_error *err) {
+        PTD_AUTO(ctl_session_close) ctl_session session = { 0 };
+        PTD_AUTO(ctl_command_abandon) pid_t child = 0;
+        PTD_AUTO(ptd_freep) char *destination = NULL;
+        int r, wait_status;
+
+        if (!output)
+                return ctl_usage_error(err, "Say where to save the bundle with -o DIR");
+
+        r = ctl_session_open(&session, err);
+        if (r >= 0)
+                r = ctl_check_destination(session.client, output, &destination, err);
+        if (r >= 0)
+                r = ctl_command_spawn(operands, &child, err);
+        if (r >= 0)
+                r = ctl_session_record(&session, child, err);
+        if (r < 0)
+                return r;
+
+        ctl_warn_of_recording(ptd_json_get(session.started, "recording"));
+        if (!session.cgroup.directory)
+                ctl_warn("You may not make a cgroup here, so only the command's own process is recorded; "
+                         "for its children too, put \"systemd-run --user --scope\" before ptctl");
+
+        wait_status = ctl_command_finish(&child, err);
+        if (wait_status < 0)
+                return wait_status;
+
+        r = save(&session, destination, operands[0], wait_status, err);
+        return r < 0 ? r : ctl_command_exit_status(wait_status);
+}
+
+CTL_VERB(record) = {
+        .name = "record",
+        .group = CTL_GROUP_RECORD,
+        .rank = 7,
+        .operands = "COMMAND...",
+        .summary = "Run a command and save its last moments",
+        .description = "The command runs in a cgroup of its own and is recorded from its first instruction. "
+                       "If no daemon runs, a private one is started. Once the bundle is saved, the exit "
+                       "status is the command's.",
+        .example = "ptctl record -o run1 -- gzip -k big.log",
+        .options = options,
+        .min_operands = 1,
+        .takes_command = true,
+        .run = run,
+};

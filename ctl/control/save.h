@@ -1,0 +1,28 @@
+/* Taking a snapshot and getting it to where the user wants it. */
+#pragma once
+
+#include "ctl/control/request.h"
+#include "lib/bundle/bundle.h"
+
+typedef struct ctl_snapshot {
+        const char *name; /* of the recording; may be NULL, as may the other strings */
+        const char *trigger;
+        const char *reason;
+        bool compact;
+} ctl_snapshot;
+
+/* Refuses a destination that exists or cannot be written, so that nothing is recorded or frozen in vain.
+ * Yields its absolute path, for the caller to free. */
+int ctl_check_destination(ptd_client *client, const char *path, char **ret, ptd_error *err);
+
+/* Saves a snapshot at a checked destination or, if that is NULL, under a new name in the store. Yields the
+ * daemon's reply, with the bundle's final name and path. */
+int ctl_snapshot_save(ptd_client *client, const ctl_snapshot *snapshot, const char *destination,
+                      yajl_val *ret, ptd_error *err);
+
+/* Opens a snapshot whose files last only as long as the connection. ret_reply may be NULL. */
+int ctl_snapshot_open(ptd_client *client, const ctl_snapshot *snapshot, ptd_bundle **ret,
+                      yajl_val *ret_reply, ptd_error *err);
+
+/* One line on what was saved. */
+void ctl_snapshot_print(yajl_val reply, FILE *file);

@@ -1,0 +1,56 @@
+#include "ctl/control/session.h"
+
+#include "ctl/control/recording.h"
+
+int ctl_session_open(ctl_session *session, ptd_error *err) {
+        int r = ptd_client_connect(ctl_common.socket, &session->client, err);
+
+        return r == -ECONNREFUSED ? ctl_private_daemon_start(&session->daemon, &session->client, err) : r;
+}
+
+static void write_start(ptd_json *json, const ctl_cgroup *cgroup, pid_t child) {
+        char name[32];
+
+        snprintf(name, sizeof(name), "record-%d", child);
+        ptd_json_string(json, "name", name);
+        ptd_json_bool(json, "transient", true);
+
+        ptd_json_begin_object(json, "target");
+        if (cgroup->directory)
+                ptd_json_string(json, "cgroup", cgroup->path);
+        else
+                ptd_json_i64(json, "pid", child);
+        ptd_json_end_object(json);
+
+        ptd_json_begin_object(json, "options");
+        ctl_write_recording_options(json);
+        ptd_json_end_object(json);
+}
+
+int ctl_session_record(ctl_session *session, pid_t child, ptd_error *err) {
+        int r;
+
+        r = ctl_cgroup_create(&session->cgroup, child, err);
+        if (r < 0 && r != -EACCES && r != -EROFS)
+                return r;
+
+        write_start(ptd_client_begin(session->client, "Start", false), &session->cgroup, child);
+        r = ptd_client_call(session->client, &session->started, err);
+        if (r < 0)
+                return r;
+
+        session->name = ctl_text(ptd_json_get(session->started, "recording"), "name");
+        return 0;
+}
+
+void ctl_session_close(ctl_session *session) {
+        /* Hanging up would do, but this way the budget is back by the time that ptctl exits. */
+        if (session->name) {
+                ptd_json_string(ptd_client_begin(session->client, "Stop", false), "name", session->name);
+                (void) ptd_client_call(session->client, NULL, NULL);
+        }
+        yajl_tree_free(PTD_STEAL(session->started));
+        ctl_cgroup_remove(&session->cgroup);
+        ptd_client_free(PTD_STEAL(session->client));
+        ctl_private_daemon_stop(&session->daemon);
+}

@@ -1,0 +1,22 @@
+/* A recording of one child process that leaves nothing behind: what `record` and `doctor` stand on. */
+#pragma once
+
+#include "ctl/control/cgroup.h"
+#include "ctl/control/private-daemon.h"
+
+typedef struct ctl_session {
+        ptd_client *client;
+        ctl_private_daemon daemon;
+        ctl_cgroup cgroup;
+        yajl_val started; /* the daemon's reply */
+        const char *name; /* of the recording, while it runs */
+} ctl_session;
+
+/* Connects to the daemon, or starts a private one if none runs. */
+int ctl_session_open(ctl_session *session, ptd_error *err);
+
+/* Puts a stopped child in a new cgroup and records that, with the ctl_recording_options that were given.
+ * A caller who may make no cgroup gets a recording of the process. */
+int ctl_session_record(ctl_session *session, pid_t child, ptd_error *err);
+
+void ctl_session_close(ctl_session *session);
