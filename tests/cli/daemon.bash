@@ -1,0 +1,142 @@
+# A private daemon and cgroups for one test, on the host. Use "load common" and "load daemon".
+#
+# Nothing but the test's own cgroups and processes is recorded, and only its own processes are ended.
+
+# A file that needs more defines its own setup or teardown, and calls these from it.
+setup() {
+        prepare_daemon
+        start_daemon
+}
+
+teardown() {
+        clean_up_daemon
+}
+
+# Sets PTD_SOCKET, STORE, DAEMON_LOG, and CGROUP: a new cgroup's path as /proc/PID/cgroup shows it.
+prepare_daemon() {
+        local own
+
+        ((EUID == 0)) || skip 'recording needs root'
+        CGROUP_MOUNT=$(findmnt --noheadings --first-only --types cgroup2 --output TARGET) ||
+                skip 'cgroup v2 is not mounted'
+        own=$(sed -n 's/^0:://p' /proc/self/cgroup)
+        CGROUP=${own%/}/ptd-test-$BASHPID
+        mkdir "$CGROUP_MOUNT$CGROUP" || skip 'cgroups cannot be made here'
+
+        # Other users must be able to reach the socket, to be judged by the daemon.
+        chmod a+rx "$BATS_RUN_TMPDIR" "${BATS_TEST_TMPDIR%/*}" "$BATS_TEST_TMPDIR"
+        cd "$BATS_TEST_TMPDIR" || return
+        export PTD_SOCKET=$PWD/control
+        STORE=$PWD/store
+        DAEMON_LOG=$PWD/daemon.log
+        DAEMON_WRAPPER=()
+        DAEMON_PID=
+}
+
+# start_daemon [OPTION...]: sets DAEMON_PID. DAEMON_WRAPPER is a command that execs ptd, such as prlimit.
+start_daemon() {
+        "${DAEMON_WRAPPER[@]}" ptd --config /dev/null --socket "$PTD_SOCKET" --state-dir "$STORE" "$@" \
+                </dev/null &>>"$DAEMON_LOG" 3>&- &
+        DAEMON_PID=$!
+        wait_until daemon_has_settled
+        ptctl status >/dev/null
+}
+
+daemon_has_settled() {
+        ptctl status &>/dev/null || [[ ! -e /proc/$DAEMON_PID/exe ]]
+}
+
+# Fails unless the daemon exits cleanly, which under the sanitizers includes having no leak.
+stop_daemon() {
+        local pid=$DAEMON_PID
+
+        DAEMON_PID=
+        kill -TERM "$pid"
+        wait "$pid"
+}
+
+kill_daemon() {
+        kill -KILL "$DAEMON_PID" 2>/dev/null || true
+        wait "$DAEMON_PID" 2>/dev/null || true
+        DAEMON_PID=
+}
+
+clean_up_daemon() {
+        local status=0
+
+        [[ -z ${DAEMON_PID-} ]] || stop_daemon || status=$?
+        [[ ! -s ${DAEMON_LOG-} ]] || tail --lines=40 "$DAEMON_LOG"
+        [[ -z ${CGROUP-} ]] || remove_cgroup "$CGROUP"
+        return "$status"
+}
+
+# remove_cgroup PATH: kills what is in it and below it, and removes it.
+remove_cgroup() {
+        local directory=$CGROUP_MOUNT$1
+
+        [[ -d $directory ]] || return 0
+        echo 1 >"$directory/cgroup.kill"
+        wait_until grep -q 'populated 0' "$directory/cgroup.events"
+        find "$directory" -depth -type d -delete
+}
+
+# wait_until COMMAND...: tries it for up to half a minute.
+wait_until() {
+        local deadline=$((SECONDS + 30))
+
+        until "$@"; do
+                if ((SECONDS > deadline)); then
+                        echo "gave up waiting for: $*" >&2
+                        return 1
+                fi
+                sleep 0.02
+        done
+}
+
+# start_in_cgroup COMMAND...: starts it in $CGROUP, in the background, and sets $pid once it is in there.
+start_in_cgroup() {
+        mkdir -p "$CGROUP_MOUNT$CGROUP"
+        (
+                echo 0 >"$CGROUP_MOUNT$CGROUP/cgroup.procs"
+                exec "$@" 3>&-
+        ) &
+        pid=$!
+        wait_until has_left_bash "$pid"
+}
+
+has_left_bash() {
+        ! cmp --quiet "/proc/$1/cmdline" "/proc/$$/cmdline"
+}
+
+# in_cgroup COMMAND...: the same, and waits for it.
+in_cgroup() {
+        start_in_cgroup "$@"
+        wait "$pid"
+}
+
+as_nobody() {
+        setpriv --reuid=65534 --regid=65534 --clear-groups "$@"
+}
+
+# daemon_status FILTER: what jq makes of "ptctl status --json".
+daemon_status() {
+        ptctl status --json | jq --raw-output --compact-output "$1"
+}
+
+# daemon_status_is FILTER VALUE, for wait_until.
+daemon_status_is() {
+        [[ $(daemon_status "$1") == "$2" ]]
+}
+
+assert_nothing_is_recorded() {
+        assert_equal "$(daemon_status '[.budget.usedBytes, .recordings]')" '[0,[]]'
+}
+
+# refuses PART COMMAND...: it exits with 1, prints nothing, and says one line that holds PART on stderr.
+# shellcheck disable=SC2154 # bats sets stderr and stderr_lines.
+refuses() {
+        run -1 --separate-stderr "${@:2}"
+        assert_equal "$output" ''
+        assert_contains "$stderr" "$1"
+        assert_equal "${#stderr_lines[@]}" 1
+}
