@@ -19,6 +19,10 @@ ptd_trace *ptd_thread_trace(const ptd_thread *thread);
 const ptd_process *ptd_thread_process(const ptd_thread *thread);
 const ptd_task *ptd_thread_task(const ptd_thread *thread);
 
+/* These two read only the end of the trace, and give 0 if there is no clock. */
+uint64_t ptd_trace_clock_resolution_ns(ptd_trace *trace);
+uint64_t ptd_thread_last_ns(ptd_thread *thread);
+
 typedef struct ptd_item {
         uint64_t id;
         uint64_t address;
@@ -33,6 +37,7 @@ typedef struct ptd_item {
         uint8_t event;         /* ptd_event */
         uint8_t fault;         /* ptd_fault */
         uint8_t length;        /* of the instruction, in bytes */
+        bool indirect;         /* a jump or call whose target is not in the instruction */
 } ptd_item;
 
 /* Whether instructions may be missing at this item. No call may span it. */
@@ -54,10 +59,13 @@ typedef struct ptd_scan_options {
         ptd_scan_level level;
         uint64_t since_ns, until_ns; /* 0 is open-ended */
         /* For PTD_SCAN_CALLS: whether a direct jump or taken branch between these offsets of a file is
-         * delivered, as a tail call must be. Asked once per branch in the code, not per execution, and
-         * from any job's thread. NULL delivers none. */
+         * delivered, as a tail call must be. Asked once per branch in the code, not per execution, on
+         * the caller's thread. NULL delivers none. */
         bool (*leaves_function)(const ptd_file *file, uint64_t from, uint64_t to, void *userdata);
         void *function_userdata;
+        /* For PTD_SCAN_CALLS: allows the scan to leave out a call, the return to the instruction after it,
+         * and all between the two, where no gap lies between. */
+        bool open_calls_only;
 } ptd_scan_options;
 
 /* Called on the caller's thread, in order. Any result but 0 ends the scan and is returned by it. */
