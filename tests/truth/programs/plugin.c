@@ -1,0 +1,7 @@
+#include "work.h"
+
+void plugin(void);
+
+void plugin(void) {
+        work(30);
+}

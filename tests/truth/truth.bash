@@ -1,0 +1,120 @@
+# Helpers for bats files that compare ptctl with true execution; docs/testing.md explains them.
+# Load it after tests/cli/common.bash. Programs and logs are made once per bats run, when first used.
+
+TRUTH_PROGRAMS=$PTD_SOURCE/tests/truth/programs
+TRUTH_CACHE=$BATS_RUN_TMPDIR/truth
+export PATH="$PTD_BUILD/tests/truth:$PATH"
+
+# Usage: truth_compile NAME SOURCE [FLAG...]
+# Builds $TRUTH_CACHE/NAME. A SOURCE without a slash is in tests/truth/programs.
+truth_compile() {
+        local program=$TRUTH_CACHE/$1 source=$2 compiler=cc
+
+        [[ -e $program ]] && return
+        [[ $source == */* ]] || source=$TRUTH_PROGRAMS/$source
+        [[ $source == *.cc ]] && compiler=c++
+        mkdir -p "$TRUTH_CACHE"
+        "$compiler" -O1 -g -pthread -D_GNU_SOURCE -Wl,--build-id -o "$program" "$source" "${@:3}"
+}
+
+# Usage: truth_record NAME [--from FUNCTION] [--steps N] PROGRAM [ARGUMENT...]
+# Single-steps a command into the log NAME, at about 30,000 instructions a second. It runs in $TRUTH_CACHE.
+truth_record() {
+        local log=$TRUTH_CACHE/$1.log
+
+        [[ -e $log ]] && return
+        (cd "$TRUTH_CACHE" && timeout 120 ptd-truth record -o "$log.partial" "${@:2}" >/dev/null)
+        mv "$log.partial" "$log"
+}
+
+# Usage: truth_log NAME SOURCE [FLAG...]
+# Compiles a program and records it from main().
+truth_log() {
+        truth_compile "$@"
+        truth_record "$1" --from main "./$1"
+}
+
+# Usage: truth_random_log SEED
+# Makes the log random-SEED, of a generated program.
+truth_random_log() {
+        mkdir -p "$TRUTH_CACHE"
+        ptd-truth generate "$1" >"$TRUTH_CACHE/random-$1.s"
+        truth_compile "random-$1" "$TRUTH_CACHE/random-$1.s" -nostdlib -static -Wl,-z,noexecstack
+        truth_record "random-$1" "./random-$1"
+}
+
+# Usage: truth_bundle DIR 'LOG...' [OPTION...]
+# Writes the bundle DIR and the truth DIR.truth. The threads of the first log are numbered from 100, those
+# of the second from 200. "ptd-truth bundle" lists the options.
+truth_bundle() {
+        local name logs=()
+
+        for name in $2; do
+                logs+=("$TRUTH_CACHE/$name.log")
+        done
+        rm -rf "$1" "$1.truth"
+        ptd-truth bundle -o "$1" "${@:3}" "${logs[@]}"
+}
+
+# Usage: truth_symbol NAME SYMBOL
+# The address of a symbol in a program that is not PIE, as "decode --raw" prints it.
+truth_symbol() {
+        nm "$TRUTH_CACHE/$1" | awk -v name="$2" '$3 == name { print "0x" $1 }'
+}
+
+# Usage: each_decoder COMMAND...
+# Runs the command with each combination of --engine and --jobs added.
+each_decoder() {
+        local engine jobs
+
+        for engine in fast libipt; do
+                for jobs in 1 2; do
+                        "$@" --engine "$engine" --jobs "$jobs" || {
+                                echo "with --engine $engine --jobs $jobs" >&2
+                                return 1
+                        }
+                done
+        done
+}
+
+# Usage: assert_same_lines ACTUAL EXPECTED
+assert_same_lines() {
+        cmp -s "$1" "$2" && return
+        echo "$(wc -l <"$1") lines where $2 has $(wc -l <"$2"):" >&2
+        diff "$2" "$1" | head -n 12 >&2
+        return 1
+}
+
+# Usage: assert_thread_exact DIR TID [OPTION...]
+assert_thread_exact() {
+        ptctl decode "$1" --raw --tid "$2" "${@:3}" >"$BATS_TEST_TMPDIR/decoded" &&
+                assert_same_lines "$BATS_TEST_TMPDIR/decoded" "$1.truth/$2"
+}
+
+# Usage: assert_counts_exact DIR [OPTION...]
+assert_counts_exact() {
+        assert_equal "$(ptctl info --json "$@" |
+                jq -r '.threads[] | select(.instructions > 0) | "\(.pid) \(.tid) \(.instructions)"' | sort)" \
+                "$(grep -v ' 0$' "$1.truth/threads" | sort)"
+}
+
+# Usage: assert_exact DIR
+# Every decoder gives every thread its true instructions, address for address, and counts them right.
+assert_exact() {
+        local tid
+
+        grep -qv ' 0$' "$1.truth/threads"
+        for tid in $(awk '$3 > 0 { print $2 }' "$1.truth/threads"); do
+                each_decoder assert_thread_exact "$1" "$tid" || return
+        done
+        each_decoder assert_counts_exact "$1"
+}
+
+# Usage: assert_subsequence PART WHOLE
+# PART may leave lines of WHOLE out, but has no others and keeps their order.
+assert_subsequence() {
+        awk -v whole="$2" '{
+                do if ((getline line <whole) <= 0) { print "line " NR ", " $0 ", never ran there"; exit 1 }
+                while (line "" != $0 "")
+        }' "$1" >&2
+}
