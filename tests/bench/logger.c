@@ -4,6 +4,8 @@
 #define VGO_linux 1
 #define VGP_amd64_linux 1
 #define VGPV_amd64_linux_vanilla 1
+/* This header of Valgrind includes others that are not installed. */
+#define __VKI_XEN_H
 
 #include <valgrind/pub_tool_basics.h>
 

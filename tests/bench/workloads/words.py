@@ -13,4 +13,4 @@ def count_words(n: int) -> dict[str, int]:
     return counts
 
 
-print(fibonacci(20), sorted(count_words(7000).items(), key=lambda item: -item[1])[:3])
+print(fibonacci(20), sorted(count_words(3300).items(), key=lambda item: -item[1])[:3])
