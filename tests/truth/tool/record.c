@@ -1,6 +1,7 @@
 /* Logs a program and all that it starts by single-stepping it, so the CPU itself says what ran. */
 #include <getopt.h>
 #include <sched.h>
+#include <stddef.h>
 #include <sys/personality.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
