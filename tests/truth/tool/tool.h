@@ -6,13 +6,12 @@
 
 #include "lib/base/array.h"
 
-#define MUST(pointer)                                           \
-        ({                                                      \
-                __typeof__(pointer) checked_ = (pointer);       \
-                if (!checked_)                                  \
-                        err(EXIT_FAILURE, "%s", #pointer);      \
-                checked_;                                       \
-        })
+static inline void *must(void *pointer, const char *text) {
+        if (!pointer)
+                err(EXIT_FAILURE, "%s", text);
+        return pointer;
+}
+#define MUST(pointer) ((__typeof__(pointer)) must((pointer), #pointer))
 #define APPEND(items, count) MUST(PTD_APPEND(items, count))
 
 uint64_t parse_number(const char *text);
