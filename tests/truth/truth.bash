@@ -118,3 +118,11 @@ assert_subsequence() {
                 while (line "" != $0 "")
         }' "$1" >&2
 }
+
+# Usage: lldb_addresses DIR INDEX
+# The instructions that LLDB finds in a bundle's thread, which it counts from 1.
+lldb_addresses() {
+        lldb-22 --batch --no-lldbinit -o "trace load $1/trace.json" \
+                -o "thread trace dump instructions --all --forwards --raw $2" |
+                awk '$1 ~ /^[0-9]+:$/ && NF == 2 { print $2 }'
+}
