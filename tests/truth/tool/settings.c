@@ -35,7 +35,6 @@ static const struct setting {
         NUMBER("mtc-period", "N", mtc_period, "an MTC every 2^N crystal ticks of 100 TSC ticks (3)"),
         FLAG("cyc", cyc, "CYC packets"),
         FLAG("no-return-compression", no_return_compression, "a TIP for every return"),
-        FLAG("keep-returns", keep_returns, "a return that goes astray costs one remembered call, not all"),
         FLAG("long-tnt", long_tnt, "up to 47 branches in a packet"),
         FLAG("deferred-tip", deferred_tip, "TIPs wait until the TNT in progress is full"),
         FLAG("pad", pad, "PAD packets here and there"),

@@ -205,7 +205,7 @@ void unit_call(pt_unit *u, uint64_t return_address) {
 }
 
 /* After a return that misses its call, the manual and perf drop that call, while libipt keeps it. Both are
- * right if no older call is used for compression afterwards, so that is the default. */
+ * right if no older call is used for compression afterwards. */
 void unit_return(pt_unit *u, uint64_t target) {
         if (!u->in_user)
                 return;
@@ -215,8 +215,7 @@ void unit_return(pt_unit *u, uint64_t target) {
                         unit_branch(u, true);
                         return;
                 }
-                if (!settings.keep_returns)
-                        u->depth = 0;
+                u->depth = 0;
         }
         /* Never deferred, or the next TNT bit would read as this return. */
         write_flow(u, ppt_tip, target);
