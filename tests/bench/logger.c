@@ -54,7 +54,8 @@ static void log_write(log_record record, const void *payload) {
 static void log_mapping_of(Addr address) {
         const NSegment *segment = VG_(am_find_nsegment)(address);
         const HChar *path = VG_(am_get_filename)(segment) ?: LOG_ANONYMOUS;
-        log_record record = { LOG_MAP, VG_(strlen)(path) + 1,
+        log_record record = { LOG_MAP,
+                              VG_(strlen)(path) + 1,
                               { segment->start, segment->end + 1, segment->offset } };
 
         for (UInt i = 0; i < n_mappings; i++)
@@ -82,7 +83,8 @@ static IRSB *instrument(VgCallbackClosure *closure, IRSB *in, const VexGuestLayo
 
                 addStmtToIRSB(out, statement);
                 if (statement->tag == Ist_IMark)
-                        addStmtToIRSB(out, define_instruction(statement->Ist.IMark.addr, statement->Ist.IMark.len));
+                        addStmtToIRSB(out, define_instruction(statement->Ist.IMark.addr,
+                                                              statement->Ist.IMark.len));
         }
         return out;
 }

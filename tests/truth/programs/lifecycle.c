@@ -43,7 +43,8 @@ static void run_generated_code(void) {
                 { 0x50, 0xff, 0xd6, 0x59, 0xc3 },                   /* push; call *%rsi; pop; ret */
                 { 0x90, 0x90, 0x50, 0x90, 0xff, 0xd6, 0x59, 0xc3 }, /* the same among nops */
         };
-        void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        void *page =
+                mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
         for (int i = 0; i < 2; i++) {
                 memcpy(page, versions[i], sizeof(versions[i]));

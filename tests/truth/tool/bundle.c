@@ -69,7 +69,8 @@ static ptd_blob borrow(const void *data, size_t offset, size_t size) {
 static ptd_stream stream_of(pt_unit *u) {
         if (settings.ring && u->size > settings.ring)
                 u->ring_start = u->size - settings.ring;
-        return (ptd_stream){ .packets = borrow(u->data, u->ring_start, u->size), .wrapped = u->ring_start > 0 };
+        return (ptd_stream){ .packets = borrow(u->data, u->ring_start, u->size),
+                             .wrapped = u->ring_start > 0 };
 }
 
 static void add_cpu(ptd_bundle *b, cpu *c) {

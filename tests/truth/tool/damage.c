@@ -5,7 +5,13 @@
 
 #include "tests/truth/tool/tool.h"
 
-enum { FLIP, NOISE, ZEROS, MISPLACE, DAMAGE_KINDS };
+enum {
+        FLIP,
+        NOISE,
+        ZEROS,
+        MISPLACE,
+        DAMAGE_KINDS
+};
 
 static void damage_once(uint8_t *data, size_t size, uint64_t *seed) {
         size_t at = random_below(seed, size);

@@ -99,7 +99,8 @@ static void step(run *r) {
 
         if (i->kind == KIND_INTERRUPTED) {
                 /* A fault on the first instruction after the kernel is still seen to begin and end. */
-                if (!r->in_user && t->position > 0 && instruction_at(t, t->position - 1)->kind != KIND_SYSCALL)
+                if (!r->in_user && t->position > 0 &&
+                    instruction_at(t, t->position - 1)->kind != KIND_SYSCALL)
                         enter_user(r);
                 interrupt(r);
                 t->position++;

@@ -19,9 +19,9 @@ static bool is_in_ring(const stretch *s) {
 
 static const char *flow_name(const thread *t, uint64_t position) {
         static const char *const names[] = {
-                [KIND_OTHER] = "other",        [KIND_BRANCH] = "taken",       [KIND_JUMP] = "jump",
-                [KIND_CALL] = "call",          [KIND_INDIRECT_JUMP] = "jump", [KIND_INDIRECT_CALL] = "call",
-                [KIND_RETURN] = "return",      [KIND_SYSCALL] = "syscall",
+                [KIND_OTHER] = "other",   [KIND_BRANCH] = "taken",       [KIND_JUMP] = "jump",
+                [KIND_CALL] = "call",     [KIND_INDIRECT_JUMP] = "jump", [KIND_INDIRECT_CALL] = "call",
+                [KIND_RETURN] = "return", [KIND_SYSCALL] = "syscall",
         };
         const instruction *i = instruction_at(t, position);
 

@@ -43,7 +43,8 @@ static void print_pattern(const char *pattern, unsigned function, unsigned block
                 printf("%.*s.L%u_%u%s\n", (int) (at - pattern), pattern, function, later_block,
                        at + strlen("BLOCK"));
         else if ((at = strstr(pattern, "FUNCTION")))
-                printf("%.*sf%u%s\n", (int) (at - pattern), pattern, later_function, at + strlen("FUNCTION"));
+                printf("%.*sf%u%s\n", (int) (at - pattern), pattern, later_function,
+                       at + strlen("FUNCTION"));
         else
                 puts(pattern);
 }

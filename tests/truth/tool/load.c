@@ -94,7 +94,8 @@ static void select_thread(loader *l, const log_record *record) {
         if (!ptd_map_find(&l->thread_indexes, record->values[1])) {
                 MUST(ptd_map_ensure(&l->thread_indexes, record->values[1]))->number = p->n_threads;
                 int32_t tid = l->first_id + p->n_threads;
-                int32_t pid = l->first_id + MUST(ptd_map_find(&l->thread_indexes, record->values[0]))->number;
+                int32_t pid =
+                        l->first_id + MUST(ptd_map_find(&l->thread_indexes, record->values[0]))->number;
                 *APPEND(p->threads, p->n_threads) = (thread){ .program = p, .pid = pid, .tid = tid };
         }
         l->current = ptd_map_find(&l->thread_indexes, record->values[1])->number;

@@ -19,9 +19,11 @@ static const struct setting {
         const char *help;
         const char **text;
 } table[] = {
-#define NUMBER(name, argument, field, help) { name, argument, &settings.field, help, NULL }
+#define NUMBER(name, argument, field, help) \
+        { name, argument, &settings.field, help, NULL }
 #define FLAG(name, field, help) NUMBER(name, NULL, field, help)
-#define TEXT(name, argument, field, help) { name, argument, NULL, help, &settings.field }
+#define TEXT(name, argument, field, help) \
+        { name, argument, NULL, help, &settings.field }
         TEXT("output", "DIR", output, "the bundle; the truth goes in DIR.truth"),
         NUMBER("cpus", "N", cpus, "simulated CPUs (1)"),
         FLAG("per-thread", per_thread, "one stream for each thread, not for each CPU"),
