@@ -46,11 +46,13 @@ int ptd_read_file(int dir_fd, const char *path, size_t limit_bytes, char **ret, 
                 return fd;
 
         /* The stated size is only a hint: /proc says 0 and /sys a page. */
+        if (stated > PTD_MAX(limit_bytes, 4096))
+                return -EFBIG;
         do {
                 if (size == capacity) {
                         char *grown;
 
-                        capacity = PTD_MAX(PTD_MIN(stated, limit_bytes) + 1, PTD_MAX(2 * size, 4096));
+                        capacity = PTD_MAX(stated + 1, PTD_MAX(2 * size, 4096));
                         grown = realloc(data, capacity + 1);
                         if (!grown)
                                 return -ENOMEM;

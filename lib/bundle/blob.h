@@ -27,7 +27,7 @@ static inline bool ptd_blob_present(const ptd_blob *blob) {
 int ptd_blob_map(ptd_blob *blob, int dir_fd, const char *path);
 
 /* Gives the content to fn piece by piece, and stops at its first failure. -ENODATA if a file is shorter
- * than the blob says. */
+ * than the blob says, or cannot be read. */
 typedef int (*ptd_blob_fn)(const uint8_t *data, size_t size, void *userdata);
 int ptd_blob_read(const ptd_blob *blob, ptd_blob_fn fn, void *userdata);
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "lib/base/array.h"
+#include "lib/base/stage.h"
 #include "lib/bundle/blob.h"
 #include "lib/bundle/tsc.h"
 
@@ -32,7 +33,14 @@ typedef struct ptd_mapping {
         uint64_t offset;            /* in the file */
         uint64_t file;              /* index into the bundle's files */
         uint64_t from_ns, until_ns; /* 0 is open-ended */
+        uint64_t reach;             /* set by sorting: the highest end up to this one */
 } ptd_mapping;
+
+/* LLDB's view of a mapped file. Only the reader and the writer deal in these. */
+typedef struct ptd_module {
+        char *system_path, *file, *uuid;
+        uint64_t load_address;
+} ptd_module;
 
 /* A place where the bytes of a stream do not continue the ones before. */
 typedef struct ptd_break {
@@ -68,6 +76,8 @@ typedef struct ptd_process {
         size_t n_mappings;
         uint64_t *execs_ns; /* when the process began another program */
         size_t n_execs;
+        ptd_module *modules;
+        size_t n_modules;
 } ptd_process;
 
 typedef struct ptd_cpu {
@@ -145,8 +155,10 @@ typedef struct ptd_bundle {
         /* LLDB's kernel bundle. It opens as process 0, which maps the kernel and has a task for each CPU,
          * whose tid is the CPU's id. */
         bool kernel;
-        char *directory; /* that an opened bundle's relative paths start from */
-        bool unpacked;   /* directory is temporary, and goes with the bundle */
+        ptd_module kernel_image;
+
+        ptd_blob description; /* the text that an opened bundle was read from */
+        char *directory;      /* where it lies; NULL if it was packed */
 } ptd_bundle;
 
 /* NULL if memory is short. */
@@ -155,7 +167,13 @@ void ptd_bundle_free(ptd_bundle *bundle);
 PTD_DEFINE_CLEANUP(ptd_bundle, ptd_bundle_free)
 
 void ptd_file_clear(ptd_file *file);
+/* Drops the content, and says why. */
+int ptd_file_set_missing(ptd_file *file, const char *cause);
+void ptd_module_clear(ptd_module *module);
 void ptd_process_clear(ptd_process *process);
+
+/* Calls fn for each trace, sample, switch and module blob that is present or has a path, until it fails. */
+int ptd_bundle_each_blob(ptd_bundle *bundle, int (*fn)(ptd_blob *blob, void *userdata), void *userdata);
 
 /* path is a directory, a JSON description or a packed bundle. All blobs come mapped. A module that cannot
  * be read, or whose build id differs, is a file with `missing` set. Threads of the listed processes that
@@ -171,14 +189,11 @@ typedef struct ptd_write_options {
         /* A directory in which modules are kept once and hard-linked from, or NULL. A file in it with one
          * link is no longer used. */
         const char *module_pool;
+        bool group_readable; /* otherwise only the owner may read the bundle */
 } ptd_write_options;
 
-/* What the writer names a directory while it fills it, beside the destination. One that is left over
- * after a crash may be removed. */
-#define PTD_BUNDLE_PARTIAL_PREFIX ".ptd-partial-"
-
 /* Writes the directory path under dir_fd, whole or not at all; -EEXIST rather than replace anything.
- * Files that no mapping uses are left out. A module whose descriptor turns out short is marked missing.
- * Blobs are given their paths. options may be NULL. */
+ * Files that no mapping uses are dropped from the bundle. A module whose descriptor turns out short is
+ * marked missing. Blobs are given their paths. options may be NULL. */
 int ptd_bundle_write(ptd_bundle *bundle, int dir_fd, const char *path, const ptd_write_options *options,
                      ptd_error *err);

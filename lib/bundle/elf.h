@@ -19,7 +19,7 @@ typedef struct ptd_elf {
 int ptd_elf_inspect(const ptd_blob *blob, ptd_elf *ret);
 void ptd_elf_clear(ptd_elf *elf);
 
-/* The link-time address of a file offset in or just around an executable segment. */
+/* The link-time address of a file offset in an executable segment, or before it in its first page. */
 bool ptd_elf_address_of(const ptd_elf *elf, uint64_t offset, uint64_t *ret);
 
 /* Lower-case hex, for the caller to free. NULL if memory is short. */

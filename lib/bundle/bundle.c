@@ -1,0 +1,144 @@
+#include "lib/bundle/bundle.h"
+
+#include "lib/base/text.h"
+
+ptd_bundle *ptd_bundle_new(void) {
+        return calloc(1, sizeof(ptd_bundle));
+}
+
+static void stream_clear(ptd_stream *stream) {
+        ptd_blob_clear(&stream->packets);
+        PTD_FOREACH(b, stream->breaks, stream->n_breaks)
+                free(b->cause);
+        free(stream->breaks);
+}
+
+void ptd_file_clear(ptd_file *file) {
+        ptd_blob_clear(&file->content);
+        free(file->system_path);
+        free(file->build_id);
+        free(file->missing);
+        *file = (ptd_file){ 0 };
+}
+
+int ptd_file_set_missing(ptd_file *file, const char *cause) {
+        ptd_blob_clear(&file->content);
+        return ptd_set_string(&file->missing, cause);
+}
+
+void ptd_module_clear(ptd_module *module) {
+        free(module->system_path);
+        free(module->file);
+        free(module->uuid);
+        *module = (ptd_module){ 0 };
+}
+
+void ptd_process_clear(ptd_process *process) {
+        PTD_FOREACH(task, process->tasks, process->n_tasks) {
+                stream_clear(&task->stream);
+                free(task->name);
+        }
+        PTD_FOREACH(module, process->modules, process->n_modules)
+                ptd_module_clear(module);
+        free(process->name);
+        free(process->tasks);
+        free(process->mappings);
+        free(process->execs_ns);
+        free(process->modules);
+        *process = (ptd_process){ 0 };
+}
+
+void ptd_bundle_free(ptd_bundle *bundle) {
+        if (!bundle)
+                return;
+
+        PTD_FOREACH(file, bundle->files, bundle->n_files)
+                ptd_file_clear(file);
+        PTD_FOREACH(process, bundle->processes, bundle->n_processes)
+                ptd_process_clear(process);
+        PTD_FOREACH(cpu, bundle->cpus, bundle->n_cpus) {
+                stream_clear(&cpu->stream);
+                ptd_blob_clear(&cpu->samples);
+                ptd_blob_clear(&cpu->switches);
+        }
+        PTD_FOREACH(pause, bundle->pauses, bundle->n_pauses)
+                free(pause->cause);
+        PTD_FOREACH(checksum, bundle->checksums, bundle->n_checksums)
+                free(checksum->path);
+        ptd_module_clear(&bundle->kernel_image);
+        ptd_blob_clear(&bundle->description);
+
+        free(bundle->files);
+        free(bundle->processes);
+        free(bundle->cpus);
+        free(bundle->pauses);
+        free(bundle->checksums);
+        free(bundle->cpu_info.vendor);
+        free(bundle->recording.name);
+        free(bundle->recording.target);
+        free(bundle->host.name);
+        free(bundle->host.kernel);
+        free(bundle->trigger.kind);
+        free(bundle->trigger.reason);
+        free(bundle->trigger.core_dump);
+        free(bundle->directory);
+        free(bundle);
+}
+
+static int visit(ptd_blob *blob, int (*fn)(ptd_blob *blob, void *userdata), void *userdata) {
+        return ptd_blob_present(blob) || blob->path ? fn(blob, userdata) : 0;
+}
+
+int ptd_bundle_each_blob(ptd_bundle *bundle, int (*fn)(ptd_blob *blob, void *userdata), void *userdata) {
+        int r = 0;
+
+        PTD_FOREACH(cpu, bundle->cpus, bundle->n_cpus) {
+                r = r ?: visit(&cpu->stream.packets, fn, userdata);
+                r = r ?: visit(&cpu->samples, fn, userdata);
+                r = r ?: visit(&cpu->switches, fn, userdata);
+        }
+        PTD_FOREACH(process, bundle->processes, bundle->n_processes)
+                PTD_FOREACH(task, process->tasks, process->n_tasks)
+                        r = r ?: visit(&task->stream.packets, fn, userdata);
+        PTD_FOREACH(file, bundle->files, bundle->n_files)
+                r = r ?: visit(&file->content, fn, userdata);
+        return r;
+}
+
+static int compare_mappings(const void *left, const void *right) {
+        const ptd_mapping *a = left, *b = right;
+
+        return PTD_COMPARE(a->start, b->start) ?: PTD_COMPARE(a->from_ns, b->from_ns);
+}
+
+void ptd_process_sort_mappings(ptd_process *process) {
+        uint64_t reach = 0;
+
+        PTD_SORT(process->mappings, process->n_mappings, compare_mappings);
+        PTD_FOREACH(mapping, process->mappings, process->n_mappings)
+                mapping->reach = reach = PTD_MAX(reach, mapping->end);
+}
+
+const ptd_mapping *ptd_process_find_mapping(const ptd_process *process, uint64_t address, uint64_t time_ns) {
+        size_t low = 0, high = process->n_mappings;
+        const ptd_mapping *best = NULL;
+
+        while (low < high) {
+                size_t middle = low + (high - low) / 2;
+
+                if (process->mappings[middle].start <= address)
+                        low = middle + 1;
+                else
+                        high = middle;
+        }
+
+        while (low-- > 0 && process->mappings[low].reach > address) {
+                const ptd_mapping *m = &process->mappings[low];
+                bool current =
+                        !time_ns || (m->from_ns <= time_ns && (!m->until_ns || time_ns < m->until_ns));
+
+                if (address < m->end && current && (!best || m->from_ns > best->from_ns))
+                        best = m;
+        }
+        return best;
+}

@@ -1,0 +1,21 @@
+/* A bundle as one .tar.zst file. */
+#pragma once
+
+#include "lib/bundle/bundle.h"
+
+#define PTD_UNPACKED_MAX_BYTES (16 * PTD_GIB)
+#define PTD_UNPACKED_MAX_ENTRIES 200000
+
+/* Packs an opened bundle into the new file path. Its files go in unchanged, unless some lie outside its
+ * directory: then a self-contained bundle is written first. */
+int ptd_bundle_pack(ptd_bundle *bundle, const char *path, ptd_error *err);
+
+bool ptd_bundle_is_packed(int fd);
+
+/* Unpacks fd into an empty directory, and nowhere else. name is for messages. The caller frees the path of
+ * the description. */
+int ptd_bundle_unpack(int fd, const char *name, const char *directory, char **ret_description,
+                      ptd_error *err);
+
+/* Whether a path stays below the directory that it starts from, links aside. */
+bool ptd_path_is_inside(const char *path);

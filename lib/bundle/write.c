@@ -1,0 +1,278 @@
+#include <ctype.h>
+#include <inttypes.h>
+#include <zlib.h>
+
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/bundle/description.h"
+#include "lib/bundle/modules.h"
+
+#define MAX_MODULE_NAME 128
+
+typedef struct writer {
+        ptd_bundle *bundle;
+        int dir_fd;
+        const char *pool;
+        mode_t file_mode, directory_mode;
+} writer;
+
+typedef struct output {
+        int fd;
+        uint32_t crc;
+} output;
+
+static int put_piece(const uint8_t *data, size_t size, void *userdata) {
+        output *out = userdata;
+
+        out->crc = crc32_z(out->crc, data, size);
+        return ptd_write_all(out->fd, data, size);
+}
+
+static int copy_blob(const writer *w, const ptd_blob *blob, uint32_t *ret_crc) {
+        PTD_AUTO(ptd_closep)
+        int fd = openat(w->dir_fd, blob->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, w->file_mode);
+        output out = { .fd = fd };
+        int r = fd < 0 ? ptd_errno() : ptd_blob_read(blob, put_piece, &out);
+
+        if (r < 0)
+                return r;
+
+        /* Starts the disk now, so that the fsync() of thousands of files does not wait for each in turn. */
+        sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+        *ret_crc = out.crc;
+        return 0;
+}
+
+static int add_checksum(const writer *w, const ptd_blob *blob, uint32_t crc) {
+        ptd_checksum *checksum = PTD_APPEND(w->bundle->checksums, w->bundle->n_checksums);
+
+        if (!checksum)
+                return -ENOMEM;
+        *checksum = (ptd_checksum){ .size = blob->size, .crc32 = crc };
+        return ptd_set_string(&checksum->path, blob->path);
+}
+
+/* Takes path over. */
+static int name_blob(const writer *w, ptd_blob *blob, char *path) {
+        free(blob->path);
+        blob->path = path;
+        return path ? ptd_make_parents(w->dir_fd, path, w->directory_mode) : -ENOMEM;
+}
+
+static int write_blob(const writer *w, ptd_blob *blob, char *path) {
+        uint32_t crc = 0;
+        int r = name_blob(w, blob, path) ?: copy_blob(w, blob, &crc);
+
+        return r ?: add_checksum(w, blob, crc);
+}
+
+/* A CPU's files are written even if empty, since LLDB demands them. */
+static int write_cpu(const writer *w, ptd_cpu *cpu) {
+        int r = write_blob(w, &cpu->switches, ptd_format("cpus/%" PRIu64 ".switches", cpu->id));
+
+        if (r < 0)
+                return r;
+        if (w->bundle->type == PTD_BUNDLE_SAMPLE)
+                return write_blob(w, &cpu->samples, ptd_format("cpus/%" PRIu64 ".samples", cpu->id));
+        return write_blob(w, &cpu->stream.packets, ptd_format("cpus/%" PRIu64 ".pt", cpu->id));
+}
+
+static int write_thread(const writer *w, ptd_task *task) {
+        ptd_blob *packets = &task->stream.packets;
+        int r;
+
+        if (!ptd_blob_present(packets))
+                return 0;
+
+        r = write_blob(w, packets, ptd_format("threads/%" PRId64 ".pt", task->tid));
+        if (r == -EEXIST) /* The id was used twice. */
+                r = write_blob(w, packets,
+                               ptd_format("threads/%" PRId64 "-%zu.pt", task->tid, w->bundle->n_checksums));
+        return r;
+}
+
+static int compare_piece(const uint8_t *data, size_t size, void *userdata) {
+        const uint8_t **other = userdata;
+
+        return memcmp(data, PTD_EXCHANGE(*other, *other + size), size) == 0 ? 0 : -ESTALE;
+}
+
+static char *pool_path(const writer *w, const ptd_blob *blob, uint32_t crc) {
+        return ptd_format("%s/%08" PRIx32 "-%zu", w->pool, crc, blob->size);
+}
+
+/* A traced program can choose its checksum, so only equal bytes count. */
+static bool link_from_pool(const writer *w, const ptd_blob *blob, uint32_t *ret_crc) {
+        PTD_AUTO(ptd_blob_clear) ptd_blob pooled = { 0 };
+        PTD_AUTO(ptd_freep) char *path = NULL;
+        const uint8_t *at;
+
+        if (ptd_blob_checksum(blob, ret_crc) < 0)
+                return false;
+        path = pool_path(w, blob, *ret_crc);
+        if (!path || ptd_blob_map(&pooled, AT_FDCWD, path) < 0 || pooled.size != blob->size)
+                return false;
+
+        at = pooled.data;
+        return ptd_blob_read(blob, compare_piece, &at) == 0 &&
+               linkat(AT_FDCWD, path, w->dir_fd, blob->path, 0) == 0;
+}
+
+static bool link_into_pool(const writer *w, const ptd_blob *blob, uint32_t crc) {
+        PTD_AUTO(ptd_freep) char *path = pool_path(w, blob, crc);
+
+        return path && ptd_make_parents(AT_FDCWD, path, w->directory_mode) == 0 &&
+               linkat(w->dir_fd, blob->path, AT_FDCWD, path, 0) == 0;
+}
+
+/* Keeps the file's own name, which debuggers show, as far as it is harmless. */
+static char *module_path(const ptd_file *file, size_t index) {
+        const char *own = basename(file->system_path ?: "");
+        char name[MAX_MODULE_NAME];
+
+        snprintf(name, sizeof(name), "%s", ptd_streq(own, "[vdso]") ? "vdso.so" : *own ? own : "code");
+        for (char *c = name; *c; c++)
+                if (!(isascii(*c) && isalnum(*c)) && (c == name || !strchr("._+-", *c)))
+                        *c = '_';
+        return ptd_format("modules/%zu/%s", index, name);
+}
+
+static int write_module(const writer *w, ptd_file *file) {
+        ptd_blob *blob = &file->content;
+        uint32_t crc = 0;
+        int r;
+
+        if (!ptd_blob_present(blob)) {
+                ptd_blob_clear(blob);
+                return 0;
+        }
+
+        r = name_blob(w, blob, module_path(file, file - w->bundle->files));
+        if (r < 0)
+                return r;
+        if (w->pool && link_from_pool(w, blob, &crc))
+                return add_checksum(w, blob, crc);
+
+        r = copy_blob(w, blob, &crc);
+        if (r == -ENODATA) {
+                unlinkat(w->dir_fd, blob->path, 0);
+                return ptd_file_set_missing(file,
+                                            "it was truncated or unreadable when the bundle was written");
+        }
+        /* The pool only saves space, so the bundle is whole without it. */
+        if (r == 0 && w->pool)
+                link_into_pool(w, blob, crc);
+        return r ?: add_checksum(w, blob, crc);
+}
+
+static int drop_unused_files(ptd_bundle *bundle) {
+        PTD_AUTO(ptd_freep) size_t *renumbered = calloc(bundle->n_files + 1, sizeof(*renumbered));
+        size_t kept = 0;
+
+        if (!renumbered)
+                return -ENOMEM;
+
+        PTD_FOREACH(process, bundle->processes, bundle->n_processes)
+                PTD_FOREACH(mapping, process->mappings, process->n_mappings) {
+                        if (mapping->file >= bundle->n_files)
+                                return -EINVAL;
+                        renumbered[mapping->file] = true;
+                }
+
+        for (size_t i = 0; i < bundle->n_files; i++)
+                if (renumbered[i]) {
+                        renumbered[i] = kept;
+                        bundle->files[kept++] = bundle->files[i];
+                } else
+                        ptd_file_clear(&bundle->files[i]);
+        bundle->n_files = kept;
+
+        PTD_FOREACH(process, bundle->processes, bundle->n_processes)
+                PTD_FOREACH(mapping, process->mappings, process->n_mappings)
+                        mapping->file = renumbered[mapping->file];
+        return 0;
+}
+
+static int write_description(const writer *w) {
+        PTD_AUTO(ptd_json_freep) ptd_json *json = ptd_json_new(NULL, true);
+        ptd_blob blob = { .storage = PTD_BLOB_BORROWED, .path = PTD_BUNDLE_DESCRIPTION };
+        const char *text;
+        uint32_t crc;
+        int r;
+
+        ptd_description_write(w->bundle, json);
+        r = ptd_json_text(json, &text, &blob.size);
+        if (r < 0)
+                return r;
+        /* Such a bundle could never be opened. */
+        if (blob.size > PTD_DESCRIPTION_MAX_BYTES)
+                return -EFBIG;
+
+        blob.data = (const uint8_t *) text;
+        return copy_blob(w, &blob, &crc);
+}
+
+static int sync_path(int dir_fd, const char *path) {
+        PTD_AUTO(ptd_closep) int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
+
+        return fd < 0 || fsync(fd) < 0 ? ptd_errno() : 0;
+}
+
+/* Syncs a file, and those directories above it that the previous file did not have. */
+static int sync_with_parents(int dir_fd, const char *path, const char *previous) {
+        char parent[64];
+        int r = sync_path(dir_fd, path);
+
+        for (const char *slash = path; r == 0 && (slash = strchr(slash + 1, '/'));)
+                if (strncmp(path, previous, slash - path + 1) != 0) {
+                        snprintf(parent, sizeof(parent), "%.*s", (int) (slash - path), path);
+                        r = sync_path(dir_fd, parent);
+                }
+        return r;
+}
+
+static int write_contents(const writer *w) {
+        ptd_bundle *bundle = w->bundle;
+        const char *previous = "";
+        int r = drop_unused_files(bundle);
+
+        while (bundle->n_checksums > 0)
+                free(bundle->checksums[--bundle->n_checksums].path);
+
+        PTD_FOREACH(cpu, bundle->cpus, bundle->n_cpus)
+                r = r ?: write_cpu(w, cpu);
+        PTD_FOREACH(process, bundle->processes, bundle->n_processes)
+                PTD_FOREACH(task, process->tasks, process->n_tasks)
+                        r = r ?: write_thread(w, task);
+        PTD_FOREACH(file, bundle->files, bundle->n_files)
+                r = r ?: write_module(w, file);
+        r = r ?: ptd_modules_derive(bundle);
+        r = r ?: write_description(w);
+
+        PTD_FOREACH(checksum, bundle->checksums, bundle->n_checksums)
+                r = r
+                            ?: sync_with_parents(w->dir_fd, checksum->path,
+                                                 PTD_EXCHANGE(previous, checksum->path));
+        return r ?: sync_path(w->dir_fd, PTD_BUNDLE_DESCRIPTION);
+}
+
+int ptd_bundle_write(ptd_bundle *bundle, int dir_fd, const char *path, const ptd_write_options *options,
+                     ptd_error *err) {
+        PTD_AUTO(ptd_stage_freep) ptd_stage *stage = NULL;
+        bool shared = options && options->group_readable;
+        writer w = {
+                .bundle = bundle,
+                .pool = options ? options->module_pool : NULL,
+                .file_mode = shared ? 0640 : 0600,
+                .directory_mode = shared ? 0750 : 0700,
+        };
+        int r;
+
+        r = ptd_stage_new(dir_fd, path, S_IFDIR | w.directory_mode, false, &stage, err);
+        if (r < 0)
+                return r;
+
+        w.dir_fd = ptd_stage_fd(stage);
+        r = write_contents(&w);
+        return r < 0 ? ptd_stage_explain(path, r, err) : ptd_stage_commit(stage, err);
+}
