@@ -19,11 +19,11 @@ const char *ctl_paint(ctl_colour colour);
 /* Sends stdout through $PAGER if it is a terminal, unless --json or --no-pager was given. */
 void ctl_page(void);
 
-/* Sends stdout to a file, for -o. NULL and "-" leave it alone. */
+/* Sends stdout to a file, for -o. It appears only if the verb succeeds. NULL and "-" leave stdout alone. */
 int ctl_redirect(const char *path, ptd_error *err);
 
 /* Flushes stdout and waits for the pager. main() calls it. */
-int ctl_output_finish(ptd_error *err);
+int ctl_output_finish(bool succeeded, ptd_error *err);
 
 /* One line on stderr, escaped. */
 void ctl_warn(const char *format, ...) PTD_PRINTF(1, 2);

@@ -10,7 +10,7 @@ void *ptd_array_append(void *items_pointer, size_t *count, size_t item_size);
 #define PTD_APPEND(items, count) ((__typeof__(items)) ptd_array_append(&(items), &(count), sizeof(*(items))))
 
 #define PTD_FOREACH(item, items, count) \
-        for (__typeof__(&(items)[0]) item = (items); item && item < (items) + (count); item++)
+        for (__typeof__(*(items)) *item = (items); item && item < (items) + (count); item++)
 
 /* qsort(), for arrays that may be NULL when empty. */
 #define PTD_SORT(items, count, compare)                                     \
