@@ -24,7 +24,7 @@ const ctl_option ctl_common_option_table[] = {
 };
 
 /* The linker gathers what CTL_VERB defines between these. */
-extern const ctl_verb *const __start_ctl_verbs[], *const __stop_ctl_verbs[];
+extern const ctl_verb *const __start_ctl_verb_table[], *const __stop_ctl_verb_table[];
 
 static int compare_verbs(const void *left, const void *right) {
         const ctl_verb *a = *(const ctl_verb *const *) left, *b = *(const ctl_verb *const *) right;
@@ -34,17 +34,17 @@ static int compare_verbs(const void *left, const void *right) {
 
 const ctl_verb *const *ctl_verbs(size_t *ret_count) {
         static const ctl_verb *sorted[64];
-        size_t count = __stop_ctl_verbs - __start_ctl_verbs;
+        size_t count = __stop_ctl_verb_table - __start_ctl_verb_table;
 
         assert(count <= PTD_ELEMENTS(sorted));
-        memcpy(sorted, __start_ctl_verbs, count * sizeof(*sorted));
+        memcpy(sorted, __start_ctl_verb_table, count * sizeof(*sorted));
         PTD_SORT(sorted, count, compare_verbs);
         *ret_count = count;
         return sorted;
 }
 
 int ctl_find_verb(const char *name, const ctl_verb **ret, ptd_error *err) {
-        for (const ctl_verb *const *verb = __start_ctl_verbs; verb < __stop_ctl_verbs; verb++)
+        for (const ctl_verb *const *verb = __start_ctl_verb_table; verb < __stop_ctl_verb_table; verb++)
                 if (strcasecmp((*verb)->name, name) == 0) {
                         *ret = *verb;
                         return 0;

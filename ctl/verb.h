@@ -60,9 +60,10 @@ typedef struct ctl_verb {
 } ctl_verb;
 
 /* CTL_VERB(info) = { .name = "info", ... }; */
-#define CTL_VERB(id)                                                                                      \
-        static const ctl_verb verb_##id;                                                                  \
-        static const ctl_verb *const entry_##id __attribute__((used, section("ctl_verbs"))) = &verb_##id; \
+#define CTL_VERB(id)                                                                               \
+        static const ctl_verb verb_##id;                                                           \
+        static const ctl_verb *const entry_##id __attribute__((used, section("ctl_verb_table"))) = \
+                &verb_##id;                                                                        \
         static const ctl_verb verb_##id
 
 /* The options that every verb takes. */

@@ -26,11 +26,11 @@ int ptd_file_set_missing(ptd_file *file, const char *cause) {
         return ptd_set_string(&file->missing, cause);
 }
 
-void ptd_module_clear(ptd_module *module) {
+void ptd_listed_module_clear(ptd_listed_module *module) {
         free(module->system_path);
         free(module->file);
         free(module->uuid);
-        *module = (ptd_module){ 0 };
+        *module = (ptd_listed_module){ 0 };
 }
 
 void ptd_process_clear(ptd_process *process) {
@@ -39,7 +39,7 @@ void ptd_process_clear(ptd_process *process) {
                 free(task->name);
         }
         PTD_FOREACH(module, process->modules, process->n_modules)
-                ptd_module_clear(module);
+                ptd_listed_module_clear(module);
         free(process->name);
         free(process->tasks);
         free(process->mappings);
@@ -65,7 +65,7 @@ void ptd_bundle_free(ptd_bundle *bundle) {
                 free(pause->cause);
         PTD_FOREACH(checksum, bundle->checksums, bundle->n_checksums)
                 free(checksum->path);
-        ptd_module_clear(&bundle->kernel_image);
+        ptd_listed_module_clear(&bundle->kernel_image);
         ptd_blob_clear(&bundle->description);
 
         free(bundle->files);

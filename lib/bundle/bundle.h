@@ -37,10 +37,10 @@ typedef struct ptd_mapping {
 } ptd_mapping;
 
 /* LLDB's view of a mapped file. Only the reader and the writer deal in these. */
-typedef struct ptd_module {
+typedef struct ptd_listed_module {
         char *system_path, *file, *uuid;
         uint64_t load_address;
-} ptd_module;
+} ptd_listed_module;
 
 /* A place where the bytes of a stream do not continue the ones before. */
 typedef struct ptd_break {
@@ -76,7 +76,7 @@ typedef struct ptd_process {
         size_t n_mappings;
         uint64_t *execs_ns; /* when the process began another program */
         size_t n_execs;
-        ptd_module *modules;
+        ptd_listed_module *modules;
         size_t n_modules;
 } ptd_process;
 
@@ -155,7 +155,7 @@ typedef struct ptd_bundle {
         /* LLDB's kernel bundle. It opens as process 0, which maps the kernel and has a task for each CPU,
          * whose tid is the CPU's id. */
         bool kernel;
-        ptd_module kernel_image;
+        ptd_listed_module kernel_image;
 
         ptd_blob description; /* the text that an opened bundle was read from */
         char *directory;      /* where it lies; NULL if it was packed */
@@ -169,7 +169,7 @@ PTD_DEFINE_CLEANUP(ptd_bundle, ptd_bundle_free)
 void ptd_file_clear(ptd_file *file);
 /* Drops the content, and says why. */
 int ptd_file_set_missing(ptd_file *file, const char *cause);
-void ptd_module_clear(ptd_module *module);
+void ptd_listed_module_clear(ptd_listed_module *module);
 void ptd_process_clear(ptd_process *process);
 
 /* Calls fn for each trace, sample, switch and module blob that is present or has a path, until it fails. */

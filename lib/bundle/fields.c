@@ -42,10 +42,10 @@ static const field lldb_thread[] = {
 };
 
 static const field module[] = {
-        VALUE(ptd_module, system_path, "systemPath", STRING, "Path on the traced host", REQUIRED),
-        VALUE(ptd_module, file, "file", STRING, "A copy, which is read instead"),
-        VALUE(ptd_module, load_address, "loadAddress", ADDRESS, "Where the first PT_LOAD lies", REQUIRED),
-        VALUE(ptd_module, uuid, "uuid", STRING, "Build id, in hexadecimal"),
+        VALUE(ptd_listed_module, system_path, "systemPath", STRING, "Path on the traced host", REQUIRED),
+        VALUE(ptd_listed_module, file, "file", STRING, "A copy, which is read instead"),
+        VALUE(ptd_listed_module, load_address, "loadAddress", ADDRESS, "Where the first PT_LOAD lies", REQUIRED),
+        VALUE(ptd_listed_module, uuid, "uuid", STRING, "Build id, in hexadecimal"),
         { 0 },
 };
 

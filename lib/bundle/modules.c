@@ -95,13 +95,13 @@ static uint64_t hash_string(uint64_t hash, const char *text) {
         return text ? crc32_z(hash, (const uint8_t *) text, strlen(text)) : hash;
 }
 
-static bool same_module(const ptd_module *a, const ptd_module *b) {
+static bool same_module(const ptd_listed_module *a, const ptd_listed_module *b) {
         return ptd_streq(a->system_path, b->system_path) && ptd_streq(a->file ?: "", b->file ?: "") &&
                ptd_streq(a->uuid ?: "", b->uuid ?: "");
 }
 
 /* Processes that list the same module share one file, and so one control-flow graph. */
-static int file_of_module(loader *l, ptd_module *module, size_t *ret) {
+static int file_of_module(loader *l, ptd_listed_module *module, size_t *ret) {
         uint64_t hash =
                 hash_string(hash_string(hash_string(0, module->system_path), module->file), module->uuid);
         ptd_map_entry *earlier = ptd_map_ensure(&l->by_hash, hash), *index = ptd_map_ensure(&l->files, hash);
@@ -145,7 +145,8 @@ static int add_mapping(ptd_process *process, size_t file, uint64_t start, uint64
 }
 
 static int compare_modules(const void *a, const void *b) {
-        return PTD_COMPARE(((const ptd_module *) a)->load_address, ((const ptd_module *) b)->load_address);
+        return PTD_COMPARE(((const ptd_listed_module *) a)->load_address,
+                           ((const ptd_listed_module *) b)->load_address);
 }
 
 static int map_modules(loader *l, ptd_process *process) {
@@ -179,7 +180,7 @@ static int map_modules(loader *l, ptd_process *process) {
 
 static int add_kernel_process(ptd_bundle *bundle) {
         ptd_process *process = PTD_APPEND(bundle->processes, bundle->n_processes);
-        ptd_module *module = process ? PTD_APPEND(process->modules, process->n_modules) : NULL;
+        ptd_listed_module *module = process ? PTD_APPEND(process->modules, process->n_modules) : NULL;
 
         if (!module)
                 return -ENOMEM;
@@ -247,7 +248,8 @@ static bool conflicts(const placement *p, const placement *taken, size_t count) 
         return false;
 }
 
-static int describe_module(ptd_module *module, const ptd_file *file, const ptd_elf *elf, uint64_t address) {
+static int describe_module(ptd_listed_module *module, const ptd_file *file, const ptd_elf *elf,
+                           uint64_t address) {
         module->load_address = address;
         return ptd_set_string(&module->system_path, file->system_path)
                        ?: ptd_set_string(&module->file, file->content.path)
@@ -266,11 +268,11 @@ static int derive_process(const ptd_bundle *bundle, const layouts *l, ptd_proces
         PTD_SORT(placements, count, compare_latest_first);
 
         while (process->n_modules > 0)
-                ptd_module_clear(&process->modules[--process->n_modules]);
+                ptd_listed_module_clear(&process->modules[--process->n_modules]);
 
         PTD_FOREACH(p, placements, count) {
                 size_t file = p->mapping->file;
-                ptd_module *module;
+                ptd_listed_module *module;
 
                 if (conflicts(p, placements, process->n_modules))
                         continue;
