@@ -174,6 +174,13 @@ ptd_quantity ptd_format_duration(uint64_t ns) {
         return q;
 }
 
+ptd_quantity ptd_format_clock(uint64_t ns) {
+        ptd_quantity q;
+
+        snprintf(q.text, sizeof(q.text), "%" PRIu64 ".%09" PRIu64, ns / PTD_NS_PER_SEC, ns % PTD_NS_PER_SEC);
+        return q;
+}
+
 ptd_quantity ptd_format_count(uint64_t count) {
         char digits[21];
         int length = snprintf(digits, sizeof(digits), "%" PRIu64, count);

@@ -21,6 +21,7 @@ typedef struct ptd_quantity {
 
 ptd_quantity ptd_format_size(uint64_t bytes);  /* "4 MiB", "1.5 GiB" */
 ptd_quantity ptd_format_duration(uint64_t ns); /* "870 ns", "1.25 ms", "3.50 s" */
+ptd_quantity ptd_format_clock(uint64_t ns);    /* a clock's reading, in seconds: "81.000250000" */
 ptd_quantity ptd_format_count(uint64_t count); /* "1,234,567" */
 
 /* The time on a clock such as CLOCK_MONOTONIC. */

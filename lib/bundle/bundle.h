@@ -24,6 +24,7 @@ typedef struct ptd_file {
         char *build_id;    /* in lower-case hex */
         ptd_blob content;  /* absent if the code is not to be had */
         char *missing;     /* why not, as a clause: "a JIT wrote it" */
+        bool damaged;      /* the description names a copy, but that is gone or is another file */
 } ptd_file;
 
 /* Executable memory from from_ns until just before until_ns. Where two overlap in both place and time,

@@ -97,3 +97,15 @@ void ptd_description_write(const ptd_bundle *bundle, ptd_json *json) {
         ptd_json_end_object(json);
         ptd_json_end_object(json);
 }
+
+static void write_groups(const field *members, const ptd_bundle *bundle, ptd_json *json) {
+        for (const field *f = members; f->key; f++)
+                if (f->type == FIELD_OBJECT && !is_zero(f, bundle))
+                        write_value(f, f->key, bundle, json);
+}
+
+void ptd_description_write_summary(const ptd_bundle *bundle, ptd_json *json) {
+        ptd_json_string(json, "type", ptd_bundle_type_names[bundle->type]);
+        write_groups(ptd_lldb_fields, bundle, json);
+        write_groups(ptd_own_fields, bundle, json);
+}

@@ -10,6 +10,8 @@
 int ptd_description_read(const char *text, ptd_bundle *bundle, ptd_error *err);
 
 void ptd_description_write(const ptd_bundle *bundle, ptd_json *json);
+/* Adds the type and all that is no list, such as the recording and the trigger, to an open object. */
+void ptd_description_write_summary(const ptd_bundle *bundle, ptd_json *json);
 
 /* Writes the JSON Schema of descriptions. */
 void ptd_description_schema(ptd_json *json);

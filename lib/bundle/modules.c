@@ -74,6 +74,7 @@ static int load_file(ptd_bundle *bundle, layouts *l, int dir_fd) {
                                ?: ptd_set_string(&file->missing, NULL);
 
         ptd_elf_clear(elf);
+        file->damaged = true;
         return ptd_file_set_missing(file, why.message);
 }
 
@@ -106,6 +107,7 @@ static int file_of_module(loader *l, ptd_listed_module *module, size_t *ret) {
                 hash_string(hash_string(hash_string(0, module->system_path), module->file), module->uuid);
         ptd_map_entry *earlier = ptd_map_ensure(&l->by_hash, hash), *index = ptd_map_ensure(&l->files, hash);
         ptd_file *file;
+        ptd_error why;
         int r;
 
         if (!earlier || !index)
@@ -125,9 +127,12 @@ static int file_of_module(loader *l, ptd_listed_module *module, size_t *ret) {
         r = r ?: ptd_set_string(&file->build_id, module->uuid);
         r = r ?: ptd_set_string(&file->content.path, module->file ?: module->system_path);
         r = r ?: load_file(l->bundle, &l->layouts, l->dir_fd);
-        if (r == 0 && ptd_blob_present(&file->content) && l->layouts.items[*ret].n_segments == 0)
-                return ptd_file_set_missing(file, "it is not a loadable ELF file");
-        return r;
+        if (r < 0 || !ptd_blob_present(&file->content) || l->layouts.items[*ret].n_segments > 0)
+                return r;
+
+        file->damaged = true;
+        ptd_error_format(&why, 0, "%s is not a loadable ELF file", file->content.path);
+        return ptd_file_set_missing(file, why.message);
 }
 
 static int add_mapping(ptd_process *process, size_t file, uint64_t start, uint64_t size, uint64_t offset) {
