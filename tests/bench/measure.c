@@ -1,0 +1,96 @@
+/* Runs a command with its output discarded, and prints one figure about it:
+ *
+ *   cpu     seconds of user and system time
+ *   wall    seconds from start to end
+ *   memory  the peak of its resident memory that is not a mapped file, in MB
+ *
+ * A command that is quick runs several times, and the smallest figure counts. */
+#include <err.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <time.h>
+
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
+
+#define MAX_RUNS 15
+#define ENOUGH_NS (2 * PTD_NS_PER_SEC)
+#define POLL_USEC 500
+
+static pid_t start(char **command) {
+        pid_t pid = fork();
+
+        if (pid < 0)
+                err(EXIT_FAILURE, "fork");
+        if (pid == 0) {
+                if (freopen("/dev/null", "w", stdout))
+                        execvp(command[0], command);
+                err(EXIT_FAILURE, "%s", command[0]);
+        }
+        return pid;
+}
+
+static bool has_ended(pid_t pid, int flags, struct rusage *ret) {
+        int status;
+
+        if (wait4(pid, &status, flags, ret) <= 0)
+                return false;
+        if (status != 0)
+                errx(EXIT_FAILURE, "the command failed");
+        return true;
+}
+
+/* The kernel keeps a peak only of all resident memory, mapped files included, so this one is sampled. */
+static double peak_memory(pid_t pid) {
+        PTD_AUTO(ptd_freep) char *path = ptd_format("/proc/%d/status", pid);
+        double peak_kib = 0;
+
+        while (!has_ended(pid, WNOHANG, NULL)) {
+                PTD_AUTO(ptd_freep) char *status = NULL;
+                const char *line;
+
+                if (ptd_read_file(AT_FDCWD, path, PTD_MIB, &status, NULL) >= 0 &&
+                    (line = strstr(status, "RssAnon:")))
+                        peak_kib = PTD_MAX(peak_kib, strtod(line + strlen("RssAnon:"), NULL));
+                usleep(POLL_USEC);
+        }
+        return peak_kib * 1024 / 1e6;
+}
+
+static double seconds(struct timeval time) {
+        return time.tv_sec + time.tv_usec / 1e6;
+}
+
+static double measure_time(bool wall, char **command) {
+        uint64_t began_ns = ptd_now_ns(CLOCK_MONOTONIC);
+        struct rusage usage;
+
+        if (!has_ended(start(command), 0, &usage))
+                err(EXIT_FAILURE, "wait4");
+        if (wall)
+                return (double) (ptd_now_ns(CLOCK_MONOTONIC) - began_ns) / PTD_NS_PER_SEC;
+        return seconds(usage.ru_utime) + seconds(usage.ru_stime);
+}
+
+static double best_time(bool wall, char **command) {
+        uint64_t began_ns = ptd_now_ns(CLOCK_MONOTONIC);
+        double best = measure_time(wall, command);
+
+        for (int runs = 1; runs < MAX_RUNS && ptd_now_ns(CLOCK_MONOTONIC) - began_ns < ENOUGH_NS; runs++) {
+                double time = measure_time(wall, command);
+
+                best = PTD_MIN(best, time);
+        }
+        return best;
+}
+
+int main(int argc, char **argv) {
+        if (argc < 3)
+                errx(2, "usage: measure cpu|wall|memory COMMAND...");
+        if (ptd_streq(argv[1], "memory"))
+                printf("%.1f\n", peak_memory(start(argv + 2)));
+        else
+                printf("%.4f\n", best_time(ptd_streq(argv[1], "wall"), argv + 2));
+        return 0;
+}
