@@ -39,6 +39,8 @@ reset_guest() {
         for parameter in "$PT_PARAMETERS"/*; do
                 echo 0 >"$parameter"
         done
+        # The guest's files are in its RAM.
+        rm -rf "${BATS_TEST_TMPDIR:?}"/*
 }
 
 # json_strings KEY: the plain string values of KEY. jq takes a second to start under emulation.
@@ -129,7 +131,8 @@ truth() {
         fi
         if [[ ! -s $prefix.0 ]]; then
                 mkdir -p /var/cache/truth
-                single-step "${options[@]}" "$prefix" "$@" >&2
+                # On one CPU, a step need not wait for the host to run the other.
+                taskset --cpu-list 0 single-step "${options[@]}" "$prefix" "$@" >&2
         fi
         echo "$prefix.0"
 }
@@ -152,4 +155,97 @@ assert_ends_with() {
 # address_of SYMBOL PROGRAM: as "decode --raw" prints it. For programs that are not position-independent.
 address_of() {
         nm "$(command -v "$2")" | sed -n "s/^\\(.*\\) . $1\$/0x\\1/p"
+}
+
+# record_cgroup [OPTION...]: starts the daemon, and a PT recording of $CGROUP.
+record_cgroup() {
+        record --cgroup "$CGROUP" "$@"
+}
+
+# record OPTION...: the same for any target. Small rings keep the snapshots quick.
+record() {
+        local size=(--buffer-size 1M)
+
+        [[ $* == *--buffer-size* ]] && size=()
+        systemctl start ptd
+        ptctl start --source intel-pt "${size[@]}" "$@"
+}
+
+# threads BUNDLE: a line "PID TID INSTRUCTIONS ERRORS" for each thread that ran, by TID.
+threads() {
+        ptctl info --json "$1" | jq --raw-output \
+                '.threads | sort_by(.tid)[] | select(.instructions + .errors > 0) | "\(.pid) \(.tid) \(.instructions) \(.errors)"'
+}
+
+# addresses BUNDLE TID: the name of a file with the thread's decoded addresses.
+addresses() {
+        ptctl decode --raw --tid "$2" "$1" >"$BATS_TEST_TMPDIR/decoded.$2"
+        echo "$BATS_TEST_TMPDIR/decoded.$2"
+}
+
+# assert_exact BUNDLE TID TRUTH_FILE
+assert_exact() {
+        assert_same_lines "$(addresses "$1" "$2")" "$3"
+}
+
+is_stopped() {
+        [[ $(<"/proc/$1/stat") == *') T '* ]]
+}
+
+# For a program that stops itself: sets $pid once it has.
+until_stop_in_cgroup() {
+        start_in_cgroup "$@"
+        wait_until is_stopped "$pid"
+}
+
+# For bare-threads: makes the FIFO "gate", starts the program, and sets $pid and $early_tid.
+start_at_gate() {
+        local tasks
+
+        mkfifo gate
+        start_in_cgroup "$@" gate
+        wait_until both_threads_wait
+        tasks=("/proc/$pid/task"/*)
+        tasks=("${tasks[@]##*/}")
+        # shellcheck disable=SC2034 # For the tests.
+        early_tid=$((tasks[0] + tasks[1] - pid))
+}
+
+both_threads_wait() {
+        [[ $(grep --files-with-matches wait_for_partner "/proc/$pid/task"/*/wchan | wc --lines) == 2 ]]
+}
+
+open_gate() {
+        wait "$pid" 4>gate
+}
+
+# assert_exact_after_gate BUNDLE TID TRUTH_FILE: only the few instructions before the gate may be missing.
+assert_exact_after_gate() {
+        local decoded
+
+        decoded=$(addresses "$1" "$2")
+        assert_ends_with "$3" "$decoded"
+        (($(wc --lines <"$3") - $(wc --lines <"$decoded") < 50))
+}
+
+# refused TEXT... -- COMMAND...: it fails with one line on standard error, which holds each TEXT.
+# shellcheck disable=SC2154 # "run" sets stderr and stderr_lines.
+refused() {
+        local texts=() text
+
+        while [[ $1 != -- ]]; do
+                texts+=("$1")
+                shift
+        done
+        run ! --separate-stderr "${@:2}"
+        assert_equal "$output" ''
+        assert_equal "${#stderr_lines[@]} line: $stderr" "1 line: $stderr"
+        for text in "${texts[@]}"; do
+                assert_contains "$stderr" "$text"
+        done
+}
+
+# assert_only_omits ACTUAL EXPECTED: ACTUAL is EXPECTED with some lines left out.
+assert_only_omits() {
+        assert_equal "$(diff --minimal "$1" "$2" | grep -o '^[<>]' | sort -u)" '>'
 }

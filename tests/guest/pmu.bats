@@ -60,9 +60,7 @@ perf_packets() {
         grep -q 'Overflow packet' decoded
         refute_contains "$(grep -v '^0x\|Overflow packet' decoded)" ' '
 
-        grep '^0x' decoded | diff --minimal - "$(truth bare-walk)" | cut -c 1 | sort -u >changes
-        assert_contains "$(<changes)" '>'
-        refute_contains "$(<changes)" '<'
+        assert_only_omits <(grep '^0x' decoded) "$(truth bare-walk)"
 }
 
 @test "hardware breakpoints and signal tracepoints fire, and leave the trace exact" {

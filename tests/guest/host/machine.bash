@@ -21,7 +21,7 @@ describe_machine() {
         local entry directory access
 
         # Nehalem's features are quick to emulate; Skylake's model number is one that libipt knows.
-        qemu=(qemu-system-x86_64 -accel tcg -machine pc -smp 2 -m "$memory_mib"
+        qemu=(qemu-system-x86_64 -accel "tcg,thread=$threads" -machine pc -smp 2 -m "$memory_mib"
                 -cpu 'Nehalem,model=85,stepping=4' -nodefaults -nic none -display none -no-reboot
                 -serial "file:$1")
 

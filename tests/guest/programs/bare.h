@@ -19,12 +19,15 @@ __asm__(".globl _start\n"
         ".size _start, . - _start\n");
 /* clang-format on */
 
+/* The fifth and sixth arguments are zero. */
 static inline long system_call(long number, long first, long second, long third, long fourth) {
         register long r10 __asm__("r10") = fourth;
+        register long r8 __asm__("r8") = 0;
+        register long r9 __asm__("r9") = 0;
 
         __asm__ volatile("syscall"
                          : "+a"(number)
-                         : "D"(first), "S"(second), "d"(third), "r"(r10)
+                         : "D"(first), "S"(second), "d"(third), "r"(r10), "r"(r8), "r"(r9)
                          : "rcx", "r11", "memory");
         return number;
 }

@@ -5,17 +5,24 @@ source := $(dir $(lastword $(MAKEFILE_LIST)))
 VPATH := $(source)
 CFLAGS := -std=gnu11 -D_GNU_SOURCE -O1 -g -pthread -Wall -Wextra
 
+headers := $(wildcard $(source)*.h)
 names := $(basename $(notdir $(wildcard $(source)*.c)))
 libraries := $(addsuffix .so,$(filter lib%,$(names)))
 programs := $(filter-out lib%,$(names))
 
-all: $(programs) $(libraries)
+all: $(programs) $(libraries) use-vdso-static use-vdso-no-pie
 
 # Without libc, a program is short enough to be single-stepped from its first instruction.
 bare-%: CFLAGS += -static -nostdlib -fno-pie -no-pie -fno-stack-protector
 
-%: %.c $(wildcard $(source)*.h)
+%: %.c $(headers)
 	gcc $(CFLAGS) -o $@ $< $(LDLIBS)
 
-%.so: %.c
+%-static: %.c $(headers)
+	gcc $(CFLAGS) -static -o $@ $<
+
+%-no-pie: %.c $(headers)
+	gcc $(CFLAGS) -fno-pie -no-pie -o $@ $<
+
+%.so: %.c $(headers)
 	gcc $(CFLAGS) -shared -fPIC -o $@ $<

@@ -85,6 +85,7 @@ static pid_t start(char **command, bool from_stop) {
         const long options =
                 PTRACE_O_EXITKILL | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEFORK;
         pid_t pid = fork();
+        int status;
 
         if (pid == 0) {
                 ptrace(PTRACE_TRACEME, 0, 0, 0);
@@ -92,10 +93,11 @@ static pid_t start(char **command, bool from_stop) {
                 err(EXIT_FAILURE, "Cannot run %s", command[0]);
         }
 
-        if (waitpid(pid, NULL, 0) < 0 || ptrace(PTRACE_SETOPTIONS, pid, 0, options) < 0)
+        if (waitpid(pid, &status, 0) < 0 || ptrace(PTRACE_SETOPTIONS, pid, 0, options) < 0)
                 err(EXIT_FAILURE, "Cannot trace %s", command[0]);
-        if (from_stop && (ptrace(PTRACE_CONT, pid, 0, 0) < 0 || waitpid(pid, NULL, 0) < 0))
-                err(EXIT_FAILURE, "Cannot run %s up to its stop", command[0]);
+        while (from_stop && WSTOPSIG(status) != SIGSTOP)
+                if (ptrace(PTRACE_CONT, pid, 0, 0) < 0 || waitpid(pid, &status, 0) < 0)
+                        err(EXIT_FAILURE, "Cannot run %s up to its stop", command[0]);
         return pid;
 }
 

@@ -1,0 +1,7 @@
+#include "work.h"
+
+void entry(void);
+
+void entry(void) {
+        sink = count_bits(0xdecade);
+}

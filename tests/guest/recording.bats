@@ -1,0 +1,204 @@
+#!/usr/bin/env bats
+# From "systemctl start ptd" to a decoded bundle, on the PT code path.
+
+load common
+
+# Two different programs take turns on one CPU, while a third does so from outside the cgroup.
+record_two_programs() {
+        local outsider
+
+        stopped_in_cgroup bare-walk
+        walk=$pid
+        stopped_in_cgroup bare-sort
+        sort=$pid
+        outsider=$(start-stopped bare-walk 200 3>&-)
+        for pid in "$walk" "$sort" "$outsider"; do
+                taskset --pid --cpu-list 1 "$pid"
+        done
+
+        record_cgroup "$@"
+        taskset --cpu-list 1 chrt --fifo 1 kill -CONT "$walk" "$sort" "$outsider"
+        run_to_end "$walk" "$sort" "$outsider"
+        ptctl snapshot bundle
+}
+
+assert_two_programs_exact() {
+        assert_exact bundle "$walk" "$(truth bare-walk)"
+        assert_exact bundle "$sort" "$(truth bare-sort)"
+        assert_equal "$(threads bundle)" "$walk $walk $(wc --lines <"$(truth bare-walk)") 0
+$sort $sort $(wc --lines <"$(truth bare-sort)") 0"
+}
+
+# run_and_snapshot PROGRAM BUNDLE: the program is in the bundle, exactly.
+run_and_snapshot() {
+        in_cgroup "$1"
+        ptctl snapshot "$2"
+        assert_ends_with "$(addresses "$2" "$pid")" "$(truth "$1")"
+}
+
+@test "a program's decode equals its true instructions, with either engine" {
+        stopped_in_cgroup bare-walk
+        record_cgroup
+        run_to_end "$pid"
+        ptctl snapshot /var/lib/ptd/exact
+
+        assert_exact /var/lib/ptd/exact "$pid" "$(truth bare-walk)"
+        ptctl decode --raw --engine libipt /var/lib/ptd/exact >reference
+        assert_same_lines reference "$(truth bare-walk)"
+        assert_contains "$(ptctl decode --last 20 /var/lib/ptd/exact)" _start
+        ptctl rm exact
+}
+
+@test "two programs that share a CPU are each exact, and no outsider appears" {
+        record_two_programs
+        assert_two_programs_exact
+}
+
+@test "so they are on a CPU that writes a PSB whenever it is enabled" {
+        pt_parameter psb_on_enable 1
+        record_two_programs
+        assert_two_programs_exact
+}
+
+@test "after the ring has wrapped, the decode is a suffix of the truth" {
+        local decoded
+
+        stopped_in_cgroup bare-walk 60
+        taskset --pid --cpu-list 1 "$pid"
+        record_cgroup --buffer-size 4096 --psb-period 0
+        run_to_end "$pid"
+        ptctl snapshot bundle
+
+        decoded=$(addresses bundle "$pid")
+        assert_ends_with "$(truth bare-walk 60)" "$decoded"
+        (($(wc --lines <"$decoded") < $(wc --lines <"$(truth bare-walk 60)")))
+}
+
+@test "a bundle decodes the same after it is moved and the binaries are deleted" {
+        mkdir bin
+        cp /usr/local/bin/use-vdso /usr/lib/x86_64-linux-gnu/libc.so.6 bin
+        record_cgroup
+        until_stop_in_cgroup env -i LD_LIBRARY_PATH=bin bin/use-vdso
+        run_to_end "$pid"
+        ptctl snapshot bundle
+        ptctl decode --tid "$pid" --last 3000 bundle >before
+        grep -q collatz_steps before
+
+        systemctl stop ptd.socket ptd
+        mv bundle 'some where else'
+        rm -r bin
+        chown -R user 'some where else'
+        as_user ptctl decode --tid "$pid" --last 3000 'some where else' >after
+        assert_same_lines after before
+}
+
+@test "recording goes on after a snapshot, and everything works after a restart" {
+        record_cgroup
+        run_and_snapshot bare-walk first
+        run_and_snapshot bare-sort second
+
+        systemctl restart ptd
+        record_cgroup
+        run_and_snapshot bare-walk third
+        run_and_snapshot bare-sort fourth
+}
+
+@test "nothing is recorded during a pause" {
+        local unseen
+
+        record_cgroup
+        ptctl pause
+        in_cgroup bare-sort
+        unseen=$pid
+        ptctl resume
+        run_and_snapshot bare-walk bundle
+        refute_contains " $(threads bundle)" " $unseen $unseen "
+}
+
+@test "--unit records a service with its child cgroups" {
+        systemd-run --quiet --unit=tested --property=Delegate=yes sleep infinity
+        mkdir /sys/fs/cgroup/system.slice/tested.service/child
+        CGROUP=/system.slice/tested.service/child stopped_in_cgroup bare-walk
+        record --unit tested.service
+        run_to_end "$pid"
+        ptctl snapshot bundle
+        systemctl stop tested
+        assert_exact bundle "$pid" "$(truth bare-walk)"
+}
+
+@test "--all records programs of different cgroups" {
+        local inside
+
+        stopped_in_cgroup bare-walk
+        inside=$pid
+        pid=$(start-stopped bare-sort 3>&-)
+        record --all --buffer-size 16M
+        run_to_end "$inside" "$pid"
+        ptctl snapshot /var/lib/ptd/all
+
+        assert_exact /var/lib/ptd/all "$inside" "$(truth bare-walk)"
+        assert_exact /var/lib/ptd/all "$pid" "$(truth bare-sort)"
+        ptctl rm all
+}
+
+@test "ptctl record traces a command, with the system's daemon and with a private one" {
+        systemctl start ptd
+        ptctl record -o shared -- bare-walk
+        ptctl decode --raw shared >decoded
+        assert_ends_with decoded "$(truth bare-walk)"
+
+        systemctl stop ptd.socket ptd
+        ptctl record -o private -- bare-sort
+        ptctl decode --raw private >decoded
+        assert_ends_with decoded "$(truth bare-sort)"
+}
+
+@test "ptctl doctor checks a known program's decode" {
+        systemctl start ptd
+        run -0 ptctl doctor
+        assert_contains "$output" instructions
+}
+
+@test "the budget is charged for the rings, and given back" {
+        local before rings used
+
+        systemctl start ptd
+        before=$(ptctl status --json | jq .budget.usedBytes)
+        assert_equal "$before" 0
+
+        record_cgroup
+        used=$(ptctl status --json | jq .budget.usedBytes)
+        rings=$(awk '/^[0-9a-f]+-/ { ring = /perf_event/ } ring && /^Size:/ { total += $2 * 1024 } END { print total }' \
+                "/proc/$(systemctl show --value --property=MainPID ptd)/smaps")
+        assert_equal "$used" "$rings"
+
+        ptctl stop
+        assert_equal "$(ptctl status --json | jq .budget.usedBytes)" 0
+}
+
+@test "lldb-22 loads a bundle and shows the same instructions" {
+        command -v lldb-22 || skip 'lldb-22 is not installed'
+
+        # LLDB gives a whole PSB block to the thread that is on the CPU when the block begins.
+        stopped_in_cgroup bare-walk
+        taskset --pid --cpu-list 1 "$pid"
+        record --tid "$pid"
+        run_to_end "$pid"
+        ptctl snapshot per-thread
+        ptctl stop
+
+        stopped_in_cgroup bare-spin
+        record_cgroup --buffer-size 16K --psb-period 0
+        kill -CONT "$pid"
+        sleep 0.5
+        ptctl snapshot per-cpu
+        kill "$pid"
+
+        lldb-22 --no-lldbinit --batch --one-line 'trace load per-thread/trace.json' \
+                --one-line 'thread trace dump instructions --forwards --raw --all --file listing' \
+                --one-line 'trace load per-cpu/trace.json' --one-line 'thread trace dump info' >info
+        grep -o '0x[0-9a-f]\{16\}' listing >decoded
+        assert_same_lines decoded "$(truth bare-walk)"
+        grep "tid = $pid" info
+        grep 'Total number of trace items: [0-9]\{4\}' info
+}
