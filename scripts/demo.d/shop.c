@@ -1,0 +1,112 @@
+/* The demo's service. Three threads price orders; SIGUSR1 brings the one order that crashes it. */
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+        N_WORKERS = 3,
+        MAX_ITEMS = 8
+};
+
+struct order {
+        long cents[MAX_ITEMS];
+        size_t n_items;
+        const char *coupon;
+};
+
+struct coupon {
+        const char *code;
+        long (*apply)(long cents);
+};
+
+static atomic_bool bad_order_is_due;
+static atomic_long takings;
+
+static long full_price(long cents) {
+        return cents;
+}
+
+static long tenth_off(long cents) {
+        return cents - cents / 10;
+}
+
+static const struct coupon coupons[] = {
+        { "NONE", full_price }, { "TENOFF", tenth_off }, { "EXPIRED", NULL }, /* The bug. */
+};
+
+static const struct coupon *find_coupon(const char *code) {
+        for (size_t i = 0; i < sizeof(coupons) / sizeof(coupons[0]); i++)
+                if (strcmp(coupons[i].code, code) == 0)
+                        return &coupons[i];
+        return &coupons[0];
+}
+
+static long add_up(const struct order *order) {
+        long cents = 0;
+
+        for (size_t i = 0; i < order->n_items; i++)
+                cents += order->cents[i];
+        return cents;
+}
+
+static long price_order(const struct order *order) {
+        long cents = add_up(order);
+        const struct coupon *coupon = find_coupon(order->coupon);
+
+        return coupon->apply(cents);
+}
+
+static void receive_order(struct order *order, unsigned *seed) {
+        order->n_items = 1 + (size_t) rand_r(seed) % MAX_ITEMS;
+        for (size_t i = 0; i < order->n_items; i++)
+                order->cents[i] = rand_r(seed) % 10000;
+
+        order->coupon = rand_r(seed) % 4 ? "NONE" : "TENOFF";
+        if (atomic_exchange(&bad_order_is_due, false))
+                order->coupon = "EXPIRED";
+}
+
+static void handle_request(unsigned *seed) {
+        struct order order;
+
+        receive_order(&order, seed);
+        takings += price_order(&order);
+}
+
+static void *serve(void *unused) {
+        unsigned seed = (unsigned) gettid();
+
+        (void) unused;
+        pthread_setname_np(pthread_self(), "shop-worker");
+        for (;;) {
+                for (int i = 0; i < 200; i++)
+                        handle_request(&seed);
+                usleep(10000);
+        }
+        return NULL;
+}
+
+static void on_signal(int number) {
+        (void) number;
+        bad_order_is_due = true;
+}
+
+int main(void) {
+        signal(SIGUSR1, on_signal);
+
+        for (int i = 0; i < N_WORKERS; i++) {
+                pthread_t thread;
+
+                if (pthread_create(&thread, NULL, serve, NULL) != 0) {
+                        fputs("Cannot start a worker\n", stderr);
+                        return EXIT_FAILURE;
+                }
+        }
+        for (;;)
+                pause();
+}
