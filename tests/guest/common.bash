@@ -229,7 +229,6 @@ assert_exact_after_gate() {
 }
 
 # refused TEXT... -- COMMAND...: it fails with one line on standard error, which holds each TEXT.
-# shellcheck disable=SC2154 # "run" sets stderr and stderr_lines.
 refused() {
         local texts=() text
 

@@ -115,9 +115,9 @@ assert_three_threads_exact() {
         record_cgroup --buffer-size '64 KiB'
         run_to_end "$pid"
 
-        ptctl status --json >status
+        ptctl status --json >report
         assert_equal "$(jq --compact-output '[[.recordings[0].buffers[] | select(.kind == "trace") | [.cpu, .sizeBytes]],
-                .cpu.model, .cpu.intelPt, .tscConversion.timeMult > 0]' status)" '[[[0,65536],[1,65536]],85,true,true]'
+                .cpu.model, .cpu.intelPt, .tscConversion.timeMult > 0]' report)" '[[[0,65536],[1,65536]],85,true,true]'
 
         ptctl decode --live --raw >decoded
         assert_same_lines decoded "$(truth bare-walk)"

@@ -16,7 +16,7 @@ record_two_programs() {
                 taskset --pid --cpu-list 1 "$pid"
         done
 
-        record_cgroup "$@"
+        record_cgroup
         taskset --cpu-list 1 chrt --fifo 1 kill -CONT "$walk" "$sort" "$outsider"
         run_to_end "$walk" "$sort" "$outsider"
         ptctl snapshot bundle

@@ -79,6 +79,7 @@ assert_nothing_left() {
         local daemon
 
         # A private daemon, for which the kernel lists no PMU.
+        # shellcheck disable=SC2016 # The inner shell expands them.
         unshare --mount bash -c 'mount -t tmpfs none /sys/bus/event_source/devices &&
                 exec ptd --socket "$PWD/socket" --state-dir "$PWD/state"' 3>&- &
         daemon=$!

@@ -1,5 +1,5 @@
 # Builds the guest's kernel and PT unit into a cache that several checkouts can share.
-# shellcheck disable=SC2034,SC2154 # The variables are shared with tests/guest/run.
+# shellcheck disable=SC2034 # The variables are shared with tests/guest/run.
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/ptd-guest
 kernel=$cache/kernel

@@ -1,6 +1,6 @@
 # Describes the virtual machine, boots it once, and keeps its state in the cache. Restoring that state
 # takes a fraction of the time that a boot takes under emulation.
-# shellcheck disable=SC2034,SC2154 # The variables are shared with tests/guest/run.
+# shellcheck disable=SC2034 # The variables are shared with tests/guest/run.
 
 # The base system: what runs before the host's /usr is mounted, and what every run needs at once.
 base_programs=(/usr/lib/systemd/{systemd,systemd-journald}
