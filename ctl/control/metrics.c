@@ -31,7 +31,6 @@ static const metric counter_metrics[] = {
         { "lost_records_total", "lostRecords", "Records about processes that the kernel dropped." },
         { "refused_clients_total", "refusedClients", "Connections turned away." },
         { "last_freeze_seconds", "lastFreezeNs", "How long the rings stood still in the latest snapshot." },
-        { "last_trigger_latency_seconds", "lastTriggerLatencyNs", "From the latest trigger to the freeze." },
         { 0 },
 };
 
@@ -95,8 +94,10 @@ static void begin_series(const metric *m, yajl_val recording) {
 }
 
 static void print_activity(yajl_val recordings) {
-        static const metric active = { "recording_active", NULL,
-                                       "1 while it records; 0 while it is paused, waiting or yielded." };
+        static const metric active = {
+                "recording_active", NULL,
+                "1 while it records; 0 while it is paused, waiting, yielded or ended."
+        };
 
         print_header(&active);
         PTD_JSON_FOREACH(recording, recordings) {

@@ -38,6 +38,15 @@ static const char *function_of(const char *trigger) {
                                                                                      : NULL;
 }
 
+/* NULL if there is no such trigger. "program" is always on, but ptd.conf takes the word too. */
+static const char *kind_of(const char *trigger) {
+        if (strcasecmp(trigger, "crash") == 0)
+                return "crash";
+        if (strcasecmp(trigger, "program") == 0)
+                return "program";
+        return function_of(trigger) ? "function" : NULL;
+}
+
 static int check_usage(const ctl_tids *tids, ptd_error *err) {
         if (!!cgroup + !!unit + pid.given + (tids->count > 0) + all != 1)
                 return ctl_usage_error(
@@ -49,7 +58,7 @@ static int check_usage(const ctl_tids *tids, ptd_error *err) {
                 return ctl_usage_error(err, "--no-cgroup-filter goes with --pid and --per-cpu; add them");
 
         PTD_FOREACH(trigger, triggers.items, triggers.count)
-                if (strcasecmp(*trigger, "crash") != 0 && !function_of(*trigger))
+                if (!kind_of(*trigger))
                         return ctl_usage_error(
                                 err, "There is no trigger \"%s\"; use --on crash or --on function:NAME",
                                 *trigger);
@@ -86,7 +95,7 @@ static int write_triggers(ptd_json *json, yajl_val pids, ptd_error *err) {
                 const char *function = function_of(*trigger);
 
                 ptd_json_begin_object(json, NULL);
-                ptd_json_string(json, "kind", function ? "function" : "crash");
+                ptd_json_string(json, "kind", kind_of(*trigger));
                 if (function) {
                         int r = ctl_function_write(json, function, pids, err);
 

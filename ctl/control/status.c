@@ -26,18 +26,22 @@ static void print_daemon(yajl_val status) {
                ctl_size(budget, "limitBytes").text);
 }
 
-static void add_recording(ctl_table *table, yajl_val recording) {
-        uint64_t history_ns = ptd_json_get_u64(recording, "historyNs", 0);
+static void add_history(ctl_table *table, yajl_val object) {
+        uint64_t history_ns = ptd_json_get_u64(object, "historyNs", 0);
 
+        if (history_ns > 0)
+                ctl_table_cell(table, "~%s", ptd_format_duration(history_ns).text);
+        else
+                ctl_table_cell(table, "-");
+}
+
+static void add_recording(ctl_table *table, yajl_val recording) {
         ctl_table_cell(table, "%s", ctl_text(recording, "name"));
         ctl_table_cell(table, "%s", ctl_text(recording, "description"));
         ctl_table_cell(table, "%s", ctl_text(recording, "source"));
         ctl_table_cell(table, "%s", ctl_text(recording, "state"));
         ctl_table_cell(table, "%s", ctl_size(recording, "usedBytes").text);
-        if (history_ns > 0)
-                ctl_table_cell(table, "~%s", ptd_format_duration(history_ns).text);
-        else
-                ctl_table_cell(table, "-");
+        add_history(table, recording);
         ctl_table_cell(table, "%" PRIu64, ptd_json_get_u64(recording, "snapshots", 0));
 }
 
@@ -58,13 +62,18 @@ static void print_remarks(yajl_val recording) {
         const char *name = PTD_ESCAPED(ctl_text(recording, "name"));
         const char *note = ptd_json_get_string(recording, "note");
         uint64_t lost = ptd_json_get_u64(recording, "lostRecords", 0);
+        uint64_t untraced = ptd_json_get_u64(recording, "untracedThreads", 0);
 
         if (note)
                 printf("%s: %s\n", name, PTD_ESCAPED(note));
         if (ptd_json_get_bool(recording, "standing"))
                 printf("%s: comes from the configuration\n", name);
         if (ptd_json_get_bool(recording, "shared"))
-                printf("%s: its rings are shared, and also hold the trace of other cgroups\n", name);
+                printf("%s: its rings are shared, and also hold the trace of other processes in cgroup %s\n",
+                       name, PTD_ESCAPED(ptd_json_get_string(recording, "tracedCgroup") ?: "/"));
+        if (untraced > 0)
+                printf("%s: %s threads have no ring; use a smaller --buffer-size, or --per-cpu\n", name,
+                       ptd_format_count(untraced).text);
         if (lost > 0)
                 printf("%s: %s records about its processes were lost\n", name, ptd_format_count(lost).text);
         PTD_JSON_FOREACH(trigger, ptd_json_get(recording, "triggers"))
@@ -96,7 +105,8 @@ static void add_optional_number(ctl_table *table, yajl_val object, const char *k
 }
 
 static int print_buffers(yajl_val recordings, ptd_error *err) {
-        static const char *const headings[] = { "NAME", "RING", ">CPU", ">TID", ">SIZE", NULL };
+        static const char *const headings[] = { "NAME",  "RING",     ">CPU",    ">TID",
+                                                ">SIZE", ">HISTORY", "WRAPPED", NULL };
         PTD_AUTO(ctl_table_freep) ctl_table *table = ctl_table_new(headings);
 
         PTD_JSON_FOREACH(recording, recordings)
@@ -106,6 +116,8 @@ static int print_buffers(yajl_val recordings, ptd_error *err) {
                         add_optional_number(table, buffer, "cpu");
                         add_optional_number(table, buffer, "tid");
                         ctl_table_cell(table, "%s", ctl_size(buffer, "sizeBytes").text);
+                        add_history(table, buffer);
+                        ctl_table_cell(table, "%s", ptd_json_get_bool(buffer, "wrapped") ? "yes" : "no");
                 }
 
         putchar('\n');

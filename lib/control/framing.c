@@ -58,9 +58,12 @@ ssize_t ptd_queue_receive(ptd_queue *queue, int fd) {
 
         n = recv(fd, queue->data + queue->end, queue->capacity - queue->end, 0);
         if (n < 0)
-                return ptd_errno();
+                n = ptd_errno();
+        else
+                queue->end += n;
 
-        queue->end += n;
+        if (ptd_queue_is_empty(queue))
+                ptd_queue_clear(queue);
         return n;
 }
 
