@@ -29,14 +29,14 @@ prepare_daemon() {
         export PTD_SOCKET=$PWD/control
         STORE=$PWD/store
         DAEMON_LOG=$PWD/daemon.log
+        DAEMON_COMMAND=(ptd --config /dev/null --socket "$PTD_SOCKET" --state-dir "$STORE")
         DAEMON_WRAPPER=()
         DAEMON_PID=
 }
 
 # start_daemon [OPTION...]: sets DAEMON_PID. DAEMON_WRAPPER is a command that execs ptd, such as prlimit.
 start_daemon() {
-        "${DAEMON_WRAPPER[@]}" ptd --config /dev/null --socket "$PTD_SOCKET" --state-dir "$STORE" "$@" \
-                </dev/null &>>"$DAEMON_LOG" 3>&- &
+        "${DAEMON_WRAPPER[@]}" "${DAEMON_COMMAND[@]}" "$@" </dev/null &>>"$DAEMON_LOG" 3>&- &
         DAEMON_PID=$!
         wait_until daemon_has_settled
         ptctl status >/dev/null
@@ -114,6 +114,18 @@ in_cgroup() {
         wait "$pid"
 }
 
+# start_subject ACTION...: starts tests/control/subject there, and waits for its "ready".
+start_subject() {
+        rm -f ready
+        start_in_cgroup "$PTD_BUILD/tests/control/subject" "$@"
+        wait_until test -e ready
+}
+
+# described BUNDLE FILTER: what jq makes of its description.
+described() {
+        jq --raw-output --compact-output "$2" "$1/trace.json"
+}
+
 as_nobody() {
         setpriv --reuid=65534 --regid=65534 --clear-groups "$@"
 }
@@ -137,6 +149,13 @@ assert_nothing_is_recorded() {
 refuses() {
         run -1 --separate-stderr "${@:2}"
         assert_equal "$output" ''
+        assert_contains "$stderr" "$1"
+        assert_equal "${#stderr_lines[@]}" 1
+}
+
+# misused PART COMMAND...: the same for bad usage, which exits with 2.
+misused() {
+        run -2 --separate-stderr "${@:2}"
         assert_contains "$stderr" "$1"
         assert_equal "${#stderr_lines[@]}" 1
 }
