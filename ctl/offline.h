@@ -13,10 +13,14 @@ extern const ctl_option ctl_window_options[]; /* --since, --until */
 int ctl_open_bundle(const char *operand, ptd_bundle **ret, ptd_error *err);
 /* The same for decoding. Prints the trace's warnings. */
 int ctl_open_trace(const char *operand, ptd_trace **ret, ptd_error *err);
+/* The same for a bundle that is open already. Takes it over, on failure too. */
+int ctl_trace_of(ptd_bundle *bundle, ptd_trace **ret, ptd_error *err);
 
 /* The thread that --tid names, or NULL without that option. */
 int ctl_named_thread(ptd_trace *trace, ptd_thread **ret, ptd_error *err);
-/* That one, or else the obvious one: the trigger's, or the only one that ran. */
+/* That one, or else the obvious one: the trigger's, or the only one that ran. NULL if none is obvious. */
+int ctl_obvious_thread(ptd_trace *trace, ptd_thread **ret, ptd_error *err);
+/* The same, but asks for --tid if none is obvious. */
 int ctl_pick_thread(ptd_trace *trace, ptd_thread **ret, ptd_error *err);
 
 /* --since and --until on the bundle's clock; 0 is open-ended. */
