@@ -1,0 +1,135 @@
+/* Finds the code that an imported trace ran. */
+#include <sys/auxv.h>
+#include <sys/utsname.h>
+
+#include <elf.h>
+
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/bundle/elf.h"
+#include "lib/convert/importer.h"
+
+typedef struct finder {
+        const ptd_import_options *options;
+        bool same_host, same_kernel;
+        size_t n_unchecked;
+} finder;
+
+/* Older versions of perf pad a short id with zeros. */
+static bool same_build_id(const char *wanted, const char *found) {
+        const char *rest = found ? ptd_skip_prefix(wanted, found) : NULL;
+
+        return rest && rest[strspn(rest, "0")] == '\0';
+}
+
+/* Keeps the content if it is the right binary. -ESTALE if it is another build. */
+static int check_content(ptd_file *file) {
+        PTD_AUTO(ptd_elf_clear) ptd_elf elf = { 0 };
+        int r = ptd_elf_inspect(&file->content, &elf);
+
+        if (r >= 0 && file->build_id && !same_build_id(file->build_id, elf.build_id))
+                r = -ESTALE;
+        if (r < 0) {
+                ptd_blob_drop(&file->content);
+                return r;
+        }
+        return ptd_set_string(&file->build_id, elf.build_id);
+}
+
+static int try_path(ptd_file *file, const char *directory, const char *name) {
+        PTD_AUTO(ptd_freep) char *path = ptd_format("%s%s", directory, name);
+        int r = path ? ptd_blob_map(&file->content, AT_FDCWD, path) : -ENOMEM;
+
+        return r < 0 ? r : check_content(file);
+}
+
+static int try_cache(ptd_file *file, const char *cache, const char *name) {
+        PTD_AUTO(ptd_freep) char *entry = NULL;
+
+        if (!cache || !file->build_id)
+                return -ENOENT;
+        entry = ptd_format("%s/.build-id/%.2s/%s/", cache, file->build_id, file->build_id + 2);
+        return entry ? try_path(file, entry, name) : -ENOMEM;
+}
+
+/* Every 64-bit process has the running kernel's vdso, which ends with its section headers. */
+static int try_own_vdso(ptd_file *file) {
+        const Elf64_Ehdr *header = (const Elf64_Ehdr *) getauxval(AT_SYSINFO_EHDR);
+
+        if (!header)
+                return -ENOENT;
+        file->content = (ptd_blob){
+                .storage = PTD_BLOB_BORROWED,
+                .data = (const uint8_t *) header,
+                .size = header->e_shoff + (size_t) header->e_shnum * header->e_shentsize,
+        };
+        return check_content(file);
+}
+
+/* Without a build id, only the host that recorded, or the user, can vouch for a file: otherwise -ENOKEY. */
+static int find_content(const finder *state, ptd_file *file) {
+        const ptd_import_options *options = state->options;
+        bool vdso = ptd_streq(file->system_path, "[vdso]");
+
+        if (try_cache(file, options->build_id_cache, vdso ? "vdso" : "elf") >= 0)
+                return 0;
+        if (vdso)
+                return file->build_id || state->same_kernel ? try_own_vdso(file) : -ENOKEY;
+        if (!file->build_id && !state->same_host && !options->root)
+                return -ENOKEY;
+        return try_path(file, options->root ?: "", file->system_path);
+}
+
+static const char *explain(int code) {
+        switch (code) {
+        case -ENOENT:
+                return "it is neither in perf's build-id cache nor at its path";
+        case -ESTALE:
+                return "it is not in perf's build-id cache, and this host has another build";
+        case -ENOKEY:
+                return "it ran on another host and perf recorded no build id";
+        case -ENOEXEC:
+                return "it is not an ELF file";
+        default:
+                return strerror(-code);
+        }
+}
+
+static int find_binary(finder *state, ptd_file *file) {
+        bool unchecked = !file->build_id;
+        int r = find_content(state, file);
+
+        if (r >= 0)
+                state->n_unchecked += unchecked;
+        if (r >= 0 || r == -ENOMEM)
+                return r;
+        ptd_import_warn(state->options, "%s is left out: %s", file->system_path, explain(r));
+        return ptd_set_string(&file->missing, explain(r));
+}
+
+int ptd_import_find_binaries(ptd_bundle *bundle, const ptd_import_options *options, ptd_error *err) {
+        finder state = { .options = options };
+        struct utsname host;
+
+        if (uname(&host) < 0)
+                return ptd_error_set(err, ptd_errno(), "Cannot get this host's name: %m");
+        state.same_host = bundle->host.name && ptd_streq(bundle->host.name, host.nodename);
+        state.same_kernel = state.same_host && ptd_streq(bundle->host.kernel ?: "", host.release);
+
+        PTD_FOREACH(process, bundle->processes, bundle->n_processes)
+                PTD_FOREACH(mapping, process->mappings, process->n_mappings) {
+                        ptd_file *file = bundle->files + mapping->file;
+
+                        if (!file->missing && !ptd_blob_present(&file->content) &&
+                            find_binary(&state, file) < 0)
+                                return ptd_error_oom(err);
+                }
+
+        if (state.n_unchecked > 0)
+                ptd_import_warn(
+                        options,
+                        "perf recorded no build id for %zu of the binaries, so they are taken as they "
+                        "are now; record with --buildid-mmap",
+                        state.n_unchecked);
+        return 0;
+}

@@ -1,0 +1,101 @@
+/* Works out who ran on each traced CPU. */
+#include "lib/bundle/records.h"
+#include "lib/convert/importer.h"
+
+typedef struct history {
+        ptd_switch *switches;
+        size_t count;
+} history;
+
+static bool read_switch(const ptd_perf_record *record, ptd_switch *ret) {
+        ptd_perf_ids other = { -1, -1 };
+        ptd_bytes body = record->body;
+
+        if (record->type != PERF_RECORD_SWITCH &&
+            (record->type != PERF_RECORD_SWITCH_CPU_WIDE || !ptd_bytes_take(&body, &other, sizeof(other))))
+                return false;
+        *ret = (ptd_switch){
+                .time_ns = record->time_ns,
+                .pid = record->pid,
+                .tid = record->tid,
+                .other_pid = other.pid,
+                .other_tid = other.tid,
+                .out = record->misc & PERF_RECORD_MISC_SWITCH_OUT,
+                .preempted = record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT,
+        };
+        return true;
+}
+
+/* The thread that was running when tracing began has no switch-in, but this record names it. */
+static bool read_start(const ptd_perf_record *record, ptd_switch *ret) {
+        ptd_bytes body = record->body;
+        ptd_perf_ids ids;
+
+        if (record->type != PERF_RECORD_ITRACE_START || !ptd_bytes_take(&body, &ids, sizeof(ids)))
+                return false;
+        *ret = (ptd_switch){
+                .time_ns = record->time_ns, .pid = ids.pid, .tid = ids.tid, .other_pid = -1, .other_tid = -1
+        };
+        return true;
+}
+
+static int add_switch(ptd_importer *importer, history *cpu, const ptd_switch *change) {
+        ptd_switch *slot = PTD_APPEND(cpu->switches, cpu->count);
+
+        if (!slot)
+                return -ENOMEM;
+        *slot = *change;
+        if (change->tid <= 0 || !ptd_map_find(&importer->processes, change->pid))
+                return 0;
+        if (!ptd_import_task(importer, change->pid, change->tid) ||
+            !ptd_map_ensure(&importer->ran, change->tid))
+                return -ENOMEM;
+        return 0;
+}
+
+static int collect(ptd_importer *importer, history *histories) {
+        PTD_FOREACH(record, importer->file.records, importer->file.n_records) {
+                const ptd_map_entry *entry = ptd_map_find(&importer->cpus, record->cpu);
+                history *cpu = entry ? histories + entry->number : NULL;
+                ptd_switch change;
+
+                if (cpu &&
+                    (read_switch(record, &change) || (cpu->count == 0 && read_start(record, &change))) &&
+                    add_switch(importer, cpu, &change) < 0)
+                        return -ENOMEM;
+        }
+        return 0;
+}
+
+static bool has_switches(const ptd_perf_file *file) {
+        PTD_FOREACH(event, file->events, file->n_events)
+                if (event->context_switch)
+                        return true;
+        return false;
+}
+
+int ptd_import_switches(ptd_importer *importer, ptd_error *err) {
+        PTD_AUTO(ptd_freep) history *histories = NULL;
+        ptd_bundle *bundle = importer->bundle;
+        int r;
+
+        if (bundle->n_cpus == 0)
+                return 0;
+        if (!has_switches(&importer->file) && importer->tasks.count > 1)
+                return ptd_error_set(
+                        err, -EPROTONOSUPPORT,
+                        "The trace is per CPU but has no switch records to tell threads apart by; "
+                        "record with --switch-events");
+
+        histories = calloc(bundle->n_cpus, sizeof(*histories));
+        if (!histories)
+                return ptd_error_oom(err);
+        r = collect(importer, histories);
+        for (size_t i = 0; i < bundle->n_cpus; i++) {
+                if (r >= 0)
+                        r = ptd_switches_encode(histories[i].switches, histories[i].count,
+                                                &bundle->cpus[i].switches);
+                free(histories[i].switches);
+        }
+        return r < 0 ? ptd_error_oom(err) : 0;
+}

@@ -1,0 +1,9 @@
+/* Keeps a stream that is being made in a temporary file, so that memory stays flat. */
+#pragma once
+
+#include "lib/bundle/blob.h"
+
+int ptd_spool_open(FILE **ret, ptd_error *err);
+
+/* Maps all that was written. The blob outlives the spool. */
+int ptd_spool_map(FILE *spool, ptd_blob *blob, ptd_error *err);
