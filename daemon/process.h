@@ -1,0 +1,17 @@
+/* What a trigger's record needs to know about the process that set it off. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "lib/bundle/bundle.h"
+
+/* The thread of a process that calls itself own_tid, which differs in a PID namespace. 0 if none does. */
+pid_t ptd_process_find_thread(pid_t pid, long own_tid);
+
+/* Where to look for the core dump, given the kernel's core_pattern and the crashed program's name, which
+ * may be NULL. The caller frees it. NULL if memory is short. */
+char *ptd_core_dump_hint(const char *pattern, bool uses_pid, const ptd_trigger_record *trigger,
+                         const char *program);
+
+/* Adds the hint for this host to the bundle of a crash. */
+void ptd_bundle_add_core_dump_hint(ptd_bundle *bundle);

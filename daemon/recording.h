@@ -1,0 +1,69 @@
+/* A named recording: its spec, and the recorder that carries it out once the target is there. */
+#pragma once
+
+#include "daemon/manager.h"
+
+typedef struct ptd_trigger_state {
+        const char *kind;     /* "crash", "function" or "program" */
+        const char *function; /* in the spec; or NULL */
+        ptd_ratelimit limit;
+        uint64_t fired, suppressed;
+        bool announced; /* the journal knows that it is being suppressed */
+} ptd_trigger_state;
+
+struct ptd_recording {
+        ptd_manager *manager;
+        TAILQ_ENTRY(ptd_recording) link;
+        ptd_spec spec;
+        bool standing;
+        ptd_connection *owner; /* of a transient recording */
+        uint64_t start_time;   /* in seconds since 1970 */
+
+        ptd_recorder *recorder; /* NULL until it could be started */
+        ptd_error obstacle;     /* why it could not be, or could not follow its unit; code 0 if none */
+        bool paused;            /* to apply to a recorder that is still to come */
+
+        /* For following the target. */
+        char *unit_cgroup;
+        sd_bus_slot *unit_watch;
+        sd_event_source *directory_watch, *retry;
+        uint64_t retry_usec;
+
+        ptd_trigger_state *triggers;
+        size_t n_triggers;
+        uint64_t n_snapshots;
+};
+
+/* The body may stop the recording that it visits. */
+#define PTD_FOREACH_RECORDING(recording, manager)                                    \
+        for (ptd_recording *next_ = TAILQ_FIRST(&(manager)->recordings), *recording; \
+             (recording = next_) && (next_ = TAILQ_NEXT(recording, link), true);)
+
+typedef enum ptd_start_mode {
+        PTD_START_NOW,
+        PTD_START_WAIT,     /* for a target that is not there yet */
+        PTD_START_STANDING, /* waits out every obstacle */
+} ptd_start_mode;
+
+/* Takes the spec's content. ret may be NULL. */
+int ptd_recording_start(ptd_manager *manager, ptd_spec *spec, ptd_start_mode mode, ptd_recording **ret,
+                        ptd_error *err);
+/* Lets the snapshots that wait for it take their copies, and frees it. */
+void ptd_recording_stop(ptd_recording *recording);
+
+int ptd_recording_set_paused(ptd_recording *recording, bool paused, ptd_error *err);
+
+ptd_recording *ptd_recording_named(const ptd_manager *manager, const char *name);
+/* With a NULL name, the only recording. */
+int ptd_recording_find(const ptd_manager *manager, const char *name, ptd_recording **ret, ptd_error *err);
+
+/* Something has changed that may have removed an obstacle. */
+void ptd_retry_recordings(ptd_manager *manager);
+
+/* Between recording.c and follow.c. */
+
+/* Starts the recorder; cgroup is the target's, if it has one. */
+int ptd_recording_open(ptd_recording *recording, const char *cgroup, ptd_error *err);
+/* Makes the first attempt to start the recorder and, as far as mode allows, keeps trying. */
+int ptd_follow_begin(ptd_recording *recording, ptd_start_mode mode, ptd_error *err);
+void ptd_follow_end(ptd_recording *recording);

@@ -1,0 +1,117 @@
+#include "daemon/server.h"
+
+#include <fcntl.h>
+
+#include "daemon/errors.h"
+#include "daemon/log.h"
+#include "daemon/timer.h"
+
+#define ACCEPT_PAUSE_USEC (100 * PTD_USEC_PER_MSEC)
+
+static void refuse(ptd_server *server, int fd, int code, const char *message) {
+        ptd_error err;
+
+        server->n_refused++;
+        ptd_error_format(&err, code, "%s", message);
+        ptd_send_refusal(fd, &err);
+        close(fd);
+}
+
+/* Clients that connect and say nothing must not lock the others out. */
+static bool close_idlest(ptd_server *server) {
+        ptd_connection *connection;
+
+        TAILQ_FOREACH(connection, &server->connections, link)
+        if (!connection->busy && !connection->holds) {
+                ptd_connection_close(connection);
+                return true;
+        }
+        return false;
+}
+
+static void admit(ptd_server *server, int fd) {
+        int r;
+
+        if (!ptd_access_allows(&server->access, fd)) {
+                refuse(server, fd, -EACCES,
+                       "Only root and members of the " PTD_GROUP
+                       " group may use ptd; use sudo, or join the group");
+                return;
+        }
+        if (server->n_connections >= PTD_MAX_CLIENTS && !close_idlest(server)) {
+                refuse(server, fd, PTD_LIMIT_EXCEEDED, "ptd has too many clients; try again later");
+                return;
+        }
+
+        r = ptd_connection_new(server, fd);
+        if (r < 0)
+                ptd_log(LOG_WARNING, "Cannot take a client: %s", strerror(-r));
+}
+
+static int open_spare(void) {
+        return open("/dev/null", O_RDONLY | O_CLOEXEC);
+}
+
+/* The spare descriptor lets one more client in, so that somebody can still stop a recording. */
+static int accept_with_spare(ptd_server *server, int listen_fd) {
+        int fd;
+
+        if (server->spare_fd < 0)
+                server->spare_fd = open_spare();
+
+        fd = accept4(listen_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        if (fd >= 0 || (errno != EMFILE && errno != ENFILE))
+                return fd;
+
+        ptd_closep(&server->spare_fd);
+        return accept4(listen_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+}
+
+static int on_pause_over(PTD_UNUSED sd_event_source *source, PTD_UNUSED uint64_t usec, void *userdata) {
+        ptd_server *server = userdata;
+
+        return sd_event_source_set_enabled(server->source, SD_EVENT_ON);
+}
+
+static int on_client(sd_event_source *source, int listen_fd, PTD_UNUSED uint32_t events, void *userdata) {
+        ptd_server *server = userdata;
+        int fd = accept_with_spare(server, listen_fd);
+
+        if (fd >= 0) {
+                admit(server, fd);
+        } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
+                /* The client stays in the backlog, where it would wake the loop without end. */
+                if (errno == EMFILE)
+                        close_idlest(server);
+                sd_event_source_set_enabled(source, SD_EVENT_OFF);
+                ptd_timer_start(server->pause, ACCEPT_PAUSE_USEC);
+        }
+        return 0;
+}
+
+int ptd_server_start(ptd_server *server, sd_event *event, int fd) {
+        int r;
+
+        r = sd_event_add_io(event, &server->source, fd, EPOLLIN, on_client, server);
+        if (r < 0) {
+                close(fd);
+                return r;
+        }
+
+        sd_event_source_set_io_fd_own(server->source, true);
+        TAILQ_INIT(&server->connections);
+        server->spare_fd = open_spare();
+        return ptd_timer_new(event, CLOCK_MONOTONIC, on_pause_over, server, &server->pause);
+}
+
+void ptd_server_stop(ptd_server *server) {
+        if (!server->source)
+                return;
+
+        while (!TAILQ_EMPTY(&server->connections))
+                ptd_connection_close(TAILQ_FIRST(&server->connections));
+
+        server->source = sd_event_source_disable_unref(server->source);
+        server->pause = sd_event_source_disable_unref(server->pause);
+        ptd_closep(&server->spare_fd);
+}

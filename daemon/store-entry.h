@@ -1,0 +1,26 @@
+/* What the store knows of one bundle, and the label inside the bundle that it knows it from. */
+#pragma once
+
+#include <dirent.h>
+
+#include "daemon/store.h"
+#include "lib/base/map.h"
+
+PTD_DEFINE_CLEANUP(DIR, closedir)
+
+/* Follows no symbolic link. NULL with errno set on failure. */
+DIR *ptd_open_directory(int dir_fd, const char *name);
+
+/* Gives a new entry its label, and stores that in the bundle. */
+int ptd_store_entry_label(const ptd_store *store, ptd_store_entry *entry, const ptd_bundle *bundle);
+
+/* -ENOENT if the directory is no bundle. */
+int ptd_store_entry_load(const ptd_store *store, const char *name, ptd_store_entry *ret);
+void ptd_store_entry_clear(ptd_store_entry *entry);
+/* As the interface's Bundle. */
+void ptd_store_entry_write(const ptd_store *store, const ptd_store_entry *entry, ptd_json *json,
+                           const char *key);
+
+/* The bytes in a directory of the store. With seen, files that are in that map of inodes count for nothing,
+ * and the others are added to it. */
+uint64_t ptd_store_measure(const ptd_store *store, const char *name, ptd_map *seen);

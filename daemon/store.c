@@ -1,0 +1,284 @@
+#include "daemon/store.h"
+
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <time.h>
+
+#include "daemon/errors.h"
+#include "daemon/log.h"
+#include "daemon/store-entry.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
+#include "lib/control/paths.h"
+
+static bool exists(const ptd_store *store, const char *name) {
+        return faccessat(store->fd, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+/* A hidden name that is free. The next daemon removes whatever has such a name. */
+static void make_scratch_name(const ptd_store *store, const char *prefix, char name[NAME_MAX + 1]) {
+        static unsigned serial;
+
+        do
+                snprintf(name, NAME_MAX + 1, "%s%d-%u", prefix, getpid(), ++serial);
+        while (exists(store, name));
+}
+
+static void collect_modules(const ptd_store *store) {
+        PTD_AUTO(closedirp) DIR *pool = ptd_open_directory(store->fd, PTD_STORE_POOL);
+        const struct dirent *module;
+        struct stat st;
+
+        while (pool && (module = readdir(pool)))
+                if (fstatat(dirfd(pool), module->d_name, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
+                    S_ISREG(st.st_mode) && st.st_nlink == 1)
+                        unlinkat(dirfd(pool), module->d_name, 0);
+
+        /* This succeeds only once the pool is empty. */
+        unlinkat(store->fd, PTD_STORE_POOL, AT_REMOVEDIR);
+}
+
+static void sweep(const ptd_store *store) {
+        PTD_AUTO(closedirp) DIR *dir = ptd_open_directory(store->fd, ".");
+        const struct dirent *child;
+
+        while (dir && (child = readdir(dir)))
+                if (ptd_skip_prefix(child->d_name, PTD_STAGE_PREFIX) ||
+                    ptd_skip_prefix(child->d_name, PTD_STORE_TEMPORARY_PREFIX))
+                        ptd_remove_tree(store->fd, child->d_name);
+
+        collect_modules(store);
+        ptd_store_mend_last(store);
+}
+
+int ptd_store_open(ptd_store *store, const char *path, ptd_error *err) {
+        PTD_AUTO(ptd_freep) char *absolute = NULL;
+        int fd;
+
+        /* If this fails, mkdir() says why. */
+        ptd_make_parents(AT_FDCWD, path, 0755);
+        if (mkdir(path, 0750) < 0 && errno != EEXIST)
+                return ptd_error_set(err, -errno, "Cannot create %s: %m; choose another with --state-dir",
+                                     path);
+
+        absolute = realpath(path, NULL);
+        fd = absolute ? open(absolute, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+        if (fd < 0)
+                return ptd_error_set(err, -errno, "Cannot open %s: %m; choose another with --state-dir",
+                                     path);
+
+        *store = (ptd_store){ .fd = fd, .path = PTD_STEAL(absolute) };
+
+        /* Unfinished work is garbage only if no other daemon uses the directory. */
+        if (flock(fd, LOCK_EX | LOCK_NB) == 0)
+                sweep(store);
+        flock(fd, LOCK_SH | LOCK_NB);
+        return 0;
+}
+
+void ptd_store_close(ptd_store *store) {
+        ptd_closep(&store->fd);
+        free(PTD_STEAL(store->path));
+}
+
+/* Compares inodes, so that any spelling of the directory will do. The client's path is never opened. */
+static bool is_store(const ptd_store *store, const char *path) {
+        struct stat ours, theirs;
+
+        return fstat(store->fd, &ours) == 0 && stat(path, &theirs) == 0 && ours.st_dev == theirs.st_dev &&
+               ours.st_ino == theirs.st_ino;
+}
+
+int ptd_store_resolve(const ptd_store *store, const char *text, char ret_name[NAME_MAX + 1],
+                      ptd_error *err) {
+        PTD_AUTO(ptd_freep) char *path = strdup(text);
+        char *name = path, *slash;
+
+        if (!path)
+                return ptd_error_oom(err);
+
+        for (size_t n = strlen(path); n > 1 && path[n - 1] == '/'; n--)
+                path[n - 1] = '\0';
+
+        slash = strrchr(path, '/');
+        if (slash) {
+                *slash = '\0';
+                name = slash + 1;
+                if (text[0] != '/' || !is_store(store, slash == path ? "/" : path))
+                        return ptd_error_set(err, PTD_OUTSIDE_STORE,
+                                             "%s is not directly in %s; name a bundle there", text,
+                                             store->path);
+        }
+
+        if (name[0] == '\0' || name[0] == '.' || strlen(name) > NAME_MAX)
+                return ptd_error_set(err, -EINVAL,
+                                     "A bundle's name must have 1 to %d bytes and not start with a dot",
+                                     NAME_MAX);
+
+        snprintf(ret_name, NAME_MAX + 1, "%s", name);
+        return 0;
+}
+
+static int name_taken(const ptd_store *store, const char *name, ptd_error *err) {
+        return ptd_error_set(err, -EEXIST,
+                             "%s/%s already exists; choose another name, or remove it with ptctl rm",
+                             store->path, name);
+}
+
+int ptd_store_check_name(const ptd_store *store, const char *name, ptd_error *err) {
+        if (ptd_streq(name, PTD_STORE_LAST))
+                return ptd_error_set(err, -EINVAL,
+                                     "\"" PTD_STORE_LAST
+                                     "\" stands for the newest bundle; choose another name");
+        return exists(store, name) ? name_taken(store, name, err) : 0;
+}
+
+/* As in web-crash-20250131T235959Z. */
+static void make_name(const ptd_store *store, const ptd_bundle *bundle, char name[NAME_MAX + 1]) {
+        time_t now = time(NULL);
+        char stamp[32];
+        struct tm tm;
+        int length;
+
+        strftime(stamp, sizeof(stamp), "%Y%m%dT%H%M%SZ", gmtime_r(&now, &tm));
+        length = snprintf(name, NAME_MAX + 1, "%.128s-%.16s-%s", bundle->recording.name,
+                          bundle->trigger.kind, stamp);
+        for (unsigned serial = 2; exists(store, name); serial++)
+                snprintf(name + length, NAME_MAX + 1 - length, "-%u", serial);
+}
+
+/* Replaces only a link: a file that somebody else called "last" stays. */
+static void set_last(const ptd_store *store, const char *name) {
+        char draft[NAME_MAX + 1];
+        struct stat st;
+
+        if (fstatat(store->fd, PTD_STORE_LAST, &st, AT_SYMLINK_NOFOLLOW) == 0 && !S_ISLNK(st.st_mode))
+                return;
+        if (!name) {
+                unlinkat(store->fd, PTD_STORE_LAST, 0);
+                return;
+        }
+
+        make_scratch_name(store, PTD_STAGE_PREFIX, draft);
+        if (symlinkat(name, store->fd, draft) == 0 &&
+            renameat(store->fd, draft, store->fd, PTD_STORE_LAST) == 0)
+                return;
+
+        /* No link is better than one that leads to an older bundle. */
+        ptd_log(LOG_WARNING, "Cannot update %s/" PTD_STORE_LAST ": %m", store->path);
+        unlinkat(store->fd, draft, 0);
+        unlinkat(store->fd, PTD_STORE_LAST, 0);
+}
+
+void ptd_store_mend_last(const ptd_store *store) {
+        PTD_AUTO(ptd_listing_clear) ptd_listing listing = { 0 };
+
+        if (ptd_store_list(store, &listing, NULL) >= 0)
+                set_last(store, listing.n_entries > 0 ? listing.entries[listing.n_entries - 1].name : NULL);
+}
+
+static int write_bundle(const ptd_store *store, ptd_bundle *bundle, const char *name, ptd_error *err) {
+        PTD_AUTO(ptd_freep) char *pool = ptd_format("%s/" PTD_STORE_POOL, store->path);
+        PTD_AUTO(ptd_freep) char *path = ptd_format("%s/%s", store->path, name);
+
+        if (!pool || !path)
+                return ptd_error_oom(err);
+
+        /* The umask decides whether the group may read. */
+        return ptd_bundle_write(bundle, AT_FDCWD, path,
+                                &(ptd_write_options){ .module_pool = pool, .group_readable = true }, err);
+}
+
+int ptd_store_save(const ptd_store *store, ptd_bundle *bundle, const char *name, ptd_save_mode mode,
+                   ptd_store_entry *ret, ptd_error *err) {
+        ptd_store_entry entry = { .keep = mode == PTD_SAVE_KEPT };
+        int r;
+
+        if (mode == PTD_SAVE_TEMPORARY)
+                make_scratch_name(store, PTD_STORE_TEMPORARY_PREFIX, entry.name);
+        else if (name)
+                snprintf(entry.name, sizeof(entry.name), "%s", name);
+        else
+                make_name(store, bundle, entry.name);
+
+        r = write_bundle(store, bundle, entry.name, err);
+        if (r < 0) {
+                collect_modules(store);
+                return r;
+        }
+
+        /* The bundle is whole and visible by now, so nothing below may fail the snapshot. */
+        entry.time_ns = ptd_now_ns(CLOCK_REALTIME);
+        entry.size_bytes = ptd_store_measure(store, entry.name, NULL);
+        if (mode != PTD_SAVE_TEMPORARY) {
+                set_last(store, entry.name);
+                r = ptd_store_entry_label(store, &entry, bundle);
+                if (r < 0)
+                        ptd_log(LOG_WARNING, "Cannot label %s/%s, so it will never be pruned: %s",
+                                store->path, entry.name, strerror(-r));
+        }
+
+        *ret = entry;
+        return 0;
+}
+
+int ptd_store_discard(const ptd_store *store, const char *name) {
+        char doomed[NAME_MAX + 1];
+        int r;
+
+        /* Half a bundle must never be seen under its name. On a full disk, even a rename may fail. */
+        make_scratch_name(store, PTD_STAGE_PREFIX, doomed);
+        if (renameat(store->fd, name, store->fd, doomed) == 0)
+                name = doomed;
+        else if (errno != ENOSPC)
+                return ptd_errno();
+
+        r = ptd_remove_tree(store->fd, name);
+        collect_modules(store);
+        return r;
+}
+
+int ptd_store_remove(const ptd_store *store, char name[NAME_MAX + 1], ptd_error *err) {
+        PTD_AUTO(ptd_store_entry_clear) ptd_store_entry entry = { 0 };
+        char last[NAME_MAX + 1] = "";
+        int r;
+
+        if (readlinkat(store->fd, PTD_STORE_LAST, last, NAME_MAX) > 0 && !strchr(last, '/') &&
+            last[0] != '.' && ptd_streq(name, PTD_STORE_LAST))
+                memcpy(name, last, sizeof(last));
+
+        r = ptd_store_entry_load(store, name, &entry);
+        if (r == -ENOENT)
+                return ptd_error_set(err, PTD_NO_SUCH_BUNDLE, "%s has no bundle named %s; see ptctl list",
+                                     store->path, name);
+        if (r >= 0)
+                r = ptd_store_discard(store, name);
+        if (r < 0)
+                return ptd_error_set(err, r, "Cannot remove %s/%s: %m", store->path, name);
+
+        if (ptd_streq(name, last))
+                ptd_store_mend_last(store);
+        return 0;
+}
+
+uint64_t ptd_store_free_bytes(const ptd_store *store) {
+        struct statvfs fs;
+
+        return fstatvfs(store->fd, &fs) < 0 ? 0 : (uint64_t) fs.f_bavail * fs.f_frsize;
+}
+
+uint64_t ptd_store_default_floor(const ptd_store *store) {
+        struct statvfs fs;
+
+        return fstatvfs(store->fd, &fs) < 0
+                       ? 0
+                       : PTD_MIN((uint64_t) fs.f_blocks * fs.f_frsize / 20, 256 * PTD_MIB);
+}
+
+bool ptd_store_has_room(const ptd_store *store, const ptd_retention *retention, uint64_t bytes) {
+        uint64_t free_bytes = ptd_store_free_bytes(store);
+
+        return free_bytes >= bytes && free_bytes - bytes >= retention->keep_free_bytes;
+}

@@ -1,0 +1,29 @@
+/* Runs work that waits for the disk on a thread, one job at a time and in order. Jobs therefore share the
+ * state directory without locks. */
+#pragma once
+
+#include <pthread.h>
+#include <sys/queue.h>
+#include <systemd/sd-event.h>
+
+#include "lib/base/error.h"
+
+/* The first member of a larger struct. */
+typedef struct ptd_job ptd_job;
+struct ptd_job {
+        void (*run)(ptd_job *job);    /* on the thread */
+        void (*finish)(ptd_job *job); /* afterwards, on the loop; it frees the job */
+        STAILQ_ENTRY(ptd_job) link;
+};
+
+typedef struct ptd_worker ptd_worker;
+
+int ptd_worker_new(sd_event *event, ptd_worker **ret);
+/* Blocks until the job in progress, which there must be, is complete. */
+void ptd_worker_wait(ptd_worker *worker);
+/* Completes every job, also those that finishing ones submit. */
+void ptd_worker_drain(ptd_worker *worker);
+void ptd_worker_free(ptd_worker *worker);
+PTD_DEFINE_CLEANUP(ptd_worker, ptd_worker_free)
+
+void ptd_worker_submit(ptd_worker *worker, ptd_job *job);
