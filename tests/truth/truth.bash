@@ -126,3 +126,42 @@ lldb_addresses() {
                 -o "thread trace dump instructions --all --forwards --raw $2" |
                 awk '$1 ~ /^[0-9]+:$/ && NF == 2 { print $2 }'
 }
+
+# Usage: items DIR TID [OPTION...]
+# A thread's whole timeline, one JSON object a line.
+items() {
+        ptctl decode "$1" --json --raw --events --tid "$2" "${@:3}"
+}
+
+# Usage: gaps DIR TID [OPTION...]
+# The kinds of gap in a thread's timeline, each once.
+gaps() {
+        ptctl decode "$1" --json --raw --tid "$2" "${@:3}" | jq -rs 'map(.error // .event // empty) | unique | join(" ")'
+}
+
+# Usage: assert_no_gaps DIR
+assert_no_gaps() {
+        assert_equal "$(ptctl info --json "$1" | jq -c '[.gaps, .errors, .unattributed.stretches]')" '[0,0,0]'
+}
+
+# Everything that may not depend on the decoder.
+whole_decode() {
+        ptctl decode --json --raw --events "$@" && ptctl info --json "$@" | jq 'del(.decoder)'
+}
+
+assert_decodes_like() {
+        whole_decode "${@:2}" >"$BATS_TEST_TMPDIR/other" && assert_same_lines "$BATS_TEST_TMPDIR/other" "$1"
+}
+
+# Usage: assert_decoders_agree DIR [OPTION...]
+# On every item, with its id and time, and on every count.
+assert_decoders_agree() {
+        whole_decode "$@" >"$BATS_TEST_TMPDIR/default"
+        each_decoder assert_decodes_like "$BATS_TEST_TMPDIR/default" "$@"
+}
+
+# Usage: edit_description DIR FILTER
+edit_description() {
+        jq "$2" "$1/trace.json" >"$1/edited.json"
+        mv "$1/edited.json" "$1/trace.json"
+}

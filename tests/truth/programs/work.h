@@ -5,7 +5,9 @@
 #define WORK_SEED 1
 #endif
 
+#ifndef NOINLINE
 #define NOINLINE __attribute__((noinline))
+#endif
 
 static volatile unsigned sink;
 

@@ -1,0 +1,59 @@
+# Loaded by the bats files of this folder: the helpers, and the logs that several of them use.
+
+load ../cli/common
+load truth
+
+setup() {
+        cd "$BATS_TEST_TMPDIR" || return
+}
+
+# "work" and "other" have different code at the same addresses; "fixed" is not PIE.
+log_three_programs() {
+        truth_log work work.c
+        truth_log other work.c -DWORK_SEED=2 -DROUNDS=300
+        truth_log fixed work.c -DWORK_SEED=3 -DROUNDS=300 -no-pie -fno-pie
+}
+
+# Usage: log_lifecycle NAME ARGUMENT...
+log_lifecycle() {
+        truth_compile lifecycle lifecycle.c
+        truth_record "$1" --from main ./lifecycle "${@:2}"
+}
+
+compile_plugins() {
+        truth_compile first.so plugin.c -shared -fPIC
+        truth_compile second.so plugin.c -shared -fPIC -DWORK_SEED=3
+}
+
+# Usage: assert_exact_both_ways 'LOG...' [OPTION...]
+# As the bundles "per-thread" and "per-cpu".
+assert_exact_both_ways() {
+        truth_bundle per-thread "$@" --cpus 2 --per-thread
+        assert_exact per-thread
+        truth_bundle per-cpu "$@" --cpus 2
+        assert_exact per-cpu
+}
+
+# Usage: assert_time_never_decreases DIR TID
+assert_time_never_decreases() {
+        items "$1" "$2" | jq -r '.timeNs // empty' >times
+        [[ -s times ]]
+        sort --check --numeric-sort times
+}
+
+# Usage: assert_gaps_mark_losses DIR TID
+# Wherever instructions between two decoded ones were lost, the timeline has a gap.
+assert_gaps_mark_losses() {
+        ptctl decode "$1" --json --raw --tid "$2" | jq -r 'if .gap then "gap" else .kind end' |
+                awk -v details="$1.truth/$2.details" '
+                        $1 == "gap" { marked = 1; next }
+                        { getline <details }
+                        seen && $5 != ordinal + 1 && !marked { print "no gap before " $0; exit 1 }
+                        { seen = 1; marked = 0; ordinal = $5 }'
+}
+
+# Usage: assert_nothing_invented DIR TID [OPTION...]
+# Leaves the addresses in the file "decoded".
+assert_nothing_invented() {
+        ptctl decode "$1" --raw --tid "$2" "${@:3}" >decoded && assert_subsequence decoded "$1.truth/$2"
+}
