@@ -10,8 +10,16 @@
 
 #include "lib/base/macro.h"
 
+static bool is_event_counter(pid_t tid, unsigned long long fd) {
+        char path[64], target[64] = "";
+
+        snprintf(path, sizeof(path), "/proc/%d/fd/%llu", tid, fd);
+        return readlink(path, target, sizeof(target) - 1) > 0 &&
+               (ptd_streq(target, "anon_inode:[eventfd]") || ptd_streq(target, "anon_inode:[timerfd]"));
+}
+
 /* Linux never refuses these when they are used rightly: they wait, give something back or tell a fact. */
-static bool can_fail(const struct user_regs_struct *registers) {
+static bool can_fail(pid_t tid, const struct user_regs_struct *registers) {
         static const unsigned long long infallible[] = {
                 SYS_brk,
                 SYS_clock_gettime,
@@ -37,6 +45,8 @@ static bool can_fail(const struct user_regs_struct *registers) {
         for (size_t i = 0; i < PTD_ELEMENTS(infallible); i++)
                 if (registers->orig_rax == infallible[i])
                         return false;
+        if (registers->orig_rax == SYS_read || registers->orig_rax == SYS_write)
+                return !is_event_counter(tid, registers->rdi);
         return true;
 }
 
@@ -70,7 +80,7 @@ static bool on_system_call(pid_t tid, countdown *calls, bool kill_target) {
         if (ptrace(PTRACE_GET_SYSCALL_INFO, tid, sizeof(info), &info) < 0 ||
             info.op != PTRACE_SYSCALL_INFO_ENTRY || ptrace(PTRACE_GETREGS, tid, NULL, &registers) < 0)
                 return false;
-        if (!can_fail(&registers) || !countdown_tick(calls))
+        if (!can_fail(tid, &registers) || !countdown_tick(calls))
                 return false;
 
         snprintf(calls->victim, sizeof(calls->victim), "system call %llu(%#llx, %#llx)", registers.orig_rax,
