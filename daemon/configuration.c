@@ -251,6 +251,8 @@ static int on_setting(void *userdata, PTD_UNUSED const char *title, const char *
 
         snprintf(copy, sizeof(copy), "%s", value);
         p->result = set(p, key, trim(copy));
+        if (p->result >= 0 && p->section == SECTION_RECORDING)
+                p->result = ptd_spec_check_values(current_spec(p), &p->error);
         return true;
 }
 

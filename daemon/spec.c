@@ -157,7 +157,7 @@ int ptd_spec_read(ptd_spec *spec, yajl_val target, yajl_val options, yajl_val tr
         return r;
 }
 
-static int complete_target(ptd_target *target, ptd_error *err) {
+static int check_target(const ptd_target *target, ptd_error *err) {
         if (!!target->cgroup + !!target->unit + !!target->pid + !!target->n_tids + target->all != 1)
                 return ptd_error_set(err, -EINVAL, "Give exactly one target, such as a cgroup or a unit");
         if (target->pid > INT_MAX)
@@ -166,34 +166,48 @@ static int complete_target(ptd_target *target, ptd_error *err) {
         /* An unset shell variable must not select the root cgroup. */
         if (target->cgroup && (target->cgroup[0] == '\0' || strlen(target->cgroup) >= PATH_MAX))
                 return ptd_error_set(err, -EINVAL, "Give the cgroup's path as /proc/PID/cgroup shows it");
-
-        return target->unit ? ptd_unit_complete_name(&target->unit, err) : 0;
+        return 0;
 }
 
-static int complete_options(ptd_options *options, const ptd_target *target, ptd_error *err) {
-        static const char *const sources[] = { "auto", "intel-pt", "sample" };
-        uint64_t size = options->buffer_bytes, below;
-
+static int check_options(const ptd_options *options, const ptd_target *target, ptd_error *err) {
         if (options->no_cgroup_filter && !(target->pid && options->per_cpu))
                 return ptd_error_set(err, -EINVAL, "--no-cgroup-filter needs --pid and --per-cpu");
         if (options->per_cpu && target->n_tids > 0)
                 return ptd_error_set(err, -EINVAL, "Threads cannot be recorded per CPU; use --pid instead");
+        return 0;
+}
+
+static int check_buffer_size(uint64_t size, ptd_error *err) {
+        uint64_t below;
 
         if (size > 0 && size < 4 * PTD_KIB)
-                return ptd_error_set(err, -EINVAL, "The buffer size must be a power of two of at least 4K");
-        if (size & (size - 1)) {
-                below = UINT64_C(1) << (63 - __builtin_clzll(size));
-                return ptd_error_set(err, -EINVAL, "The buffer size must be a power of two, such as %s",
-                                     ptd_format_size(below).text);
-        }
-
-        if (!options->source)
+                return ptd_error_set(err, -EINVAL,
+                                     "The buffer size must be a power of two of at least 4 KiB");
+        if ((size & (size - 1)) == 0)
                 return 0;
+
+        below = UINT64_C(1) << (63 - __builtin_clzll(size));
+        return ptd_error_set(err, -EINVAL, "The buffer size must be a power of two, such as %s or %s",
+                             ptd_format_size(below).text, ptd_format_size(PTD_MAX(below, 2 * below)).text);
+}
+
+static int respell_source(char **text, ptd_error *err) {
+        static const char *const sources[] = { "auto", "intel-pt", "sample" };
+
         PTD_FOREACH(source, sources, PTD_ELEMENTS(sources))
-                if (ptd_words_match(*source, options->source))
-                        return ptd_set_string(&options->source, *source) < 0 ? ptd_error_oom(err) : 0;
-        return ptd_error_set(err, -EINVAL, "'%.64s' is no source; use auto, intel-pt or sample",
-                             options->source);
+                if (ptd_words_match(*source, *text))
+                        return ptd_set_string(text, *source) < 0 ? ptd_error_oom(err) : 0;
+        return ptd_error_set(err, -EINVAL, "'%.64s' is no source; use auto, intel-pt or sample", *text);
+}
+
+int ptd_spec_check_values(ptd_spec *spec, ptd_error *err) {
+        int r = check_buffer_size(spec->options.buffer_bytes, err);
+
+        if (r >= 0 && spec->options.source)
+                r = respell_source(&spec->options.source, err);
+        if (r >= 0 && spec->target.unit)
+                r = ptd_unit_complete_name(&spec->target.unit, err);
+        return r;
 }
 
 static char *describe(const ptd_target *target) {
@@ -248,9 +262,11 @@ static bool is_valid_name(const char *name) {
 int ptd_spec_complete(ptd_spec *spec, ptd_error *err) {
         int r;
 
-        r = complete_target(&spec->target, err);
+        r = check_target(&spec->target, err);
         if (r >= 0)
-                r = complete_options(&spec->options, &spec->target, err);
+                r = check_options(&spec->options, &spec->target, err);
+        if (r >= 0)
+                r = ptd_spec_check_values(spec, err);
         if (r < 0)
                 return r;
 

@@ -58,7 +58,9 @@ void ptd_spec_clear(ptd_spec *spec);
 /* Reads the interface's Target, Options and []Trigger. Each may be NULL. */
 int ptd_spec_read(ptd_spec *spec, yajl_val target, yajl_val options, yajl_val triggers, ptd_fault *fault);
 int ptd_read_tids(yajl_val list, ptd_target *target, ptd_fault *fault);
-/* Checks the spec as a whole, spells its parts one way, and fills in the description and a missing name. */
+/* Checks each value that is set by itself, and spells it one way. */
+int ptd_spec_check_values(ptd_spec *spec, ptd_error *err);
+/* Does that, checks the spec as a whole, and fills in the description and a missing name. */
 int ptd_spec_complete(ptd_spec *spec, ptd_error *err);
 
 void ptd_target_write(const ptd_target *target, ptd_json *json);
