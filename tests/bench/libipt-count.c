@@ -7,12 +7,14 @@
 #include "lib/base/text.h"
 #include "lib/bundle/bundle.h"
 
-static void add_code(struct pt_image *image, struct pt_image_section_cache *cache, const ptd_bundle *bundle) {
+static void add_code(struct pt_image *image, struct pt_image_section_cache *cache,
+                     const ptd_bundle *bundle) {
         PTD_FOREACH(mapping, bundle->processes[0].mappings, bundle->processes[0].n_mappings) {
                 PTD_AUTO(ptd_freep)
-                char *path = ptd_format("%s/%s", bundle->directory, bundle->files[mapping->file].content.path);
-                int section = pt_iscache_add_file(cache, path, mapping->offset, mapping->end - mapping->start,
-                                                  mapping->start);
+                char *path =
+                        ptd_format("%s/%s", bundle->directory, bundle->files[mapping->file].content.path);
+                int section = pt_iscache_add_file(cache, path, mapping->offset,
+                                                  mapping->end - mapping->start, mapping->start);
 
                 if (section < 0 || pt_image_add_cached(image, cache, section, NULL) < 0)
                         errx(EXIT_FAILURE, "libipt cannot load %s", path);

@@ -36,9 +36,9 @@ assert_exact_both_ways() {
 
 # Usage: assert_time_never_decreases DIR TID
 assert_time_never_decreases() {
-        items "$1" "$2" | jq -r '.timeNs // empty' >times
-        [[ -s times ]]
-        sort --check --numeric-sort times
+        items "$1" "$2" | jq -r '.timeNs // empty' >times.txt
+        [[ -s times.txt ]]
+        sort --check --numeric-sort times.txt
 }
 
 # Usage: assert_gaps_mark_losses DIR TID

@@ -104,9 +104,9 @@ assert_exact() {
         local tid
 
         grep -qv ' 0$' "$1.truth/threads"
-        for tid in $(awk '$3 > 0 { print $2 }' "$1.truth/threads"); do
+        while read -r _ tid _; do
                 each_decoder assert_thread_exact "$1" "$tid" || return
-        done
+        done < <(grep -v ' 0$' "$1.truth/threads")
         each_decoder assert_counts_exact "$1"
 }
 

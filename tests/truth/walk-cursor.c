@@ -40,12 +40,14 @@ static void expect(const ptd_cursor *cursor, int result, int64_t index, const ch
 
         item found = item_under(cursor);
         if (memcmp(&found, &items[index], sizeof(found)) != 0)
-                errx(EXIT_FAILURE, "%s to item %" PRId64 " with id %" PRIu64 " finds another, with id %" PRIu64,
-                     move, index, items[index].id, found.id);
+                errx(EXIT_FAILURE,
+                     "%s to item %" PRId64 " with id %" PRIu64 " finds another, with id %" PRIu64, move,
+                     index, items[index].id, found.id);
 }
 
 static void walk_forward(ptd_cursor *cursor) {
-        for (int r = ptd_cursor_seek(cursor, 0, PTD_SEEK_START); r > 0; r = ptd_cursor_next(cursor, PTD_FORWARD)) {
+        for (int r = ptd_cursor_seek(cursor, 0, PTD_SEEK_START); r > 0;
+             r = ptd_cursor_next(cursor, PTD_FORWARD)) {
                 item *i = APPEND(items, n_items);
 
                 *i = item_under(cursor);
@@ -78,7 +80,8 @@ static void jump_about(ptd_cursor *cursor) {
                         errx(EXIT_FAILURE, "wrong about id %" PRIu64, items[a].id + 1);
                 expect(cursor, ptd_cursor_seek(cursor, b, PTD_SEEK_START), b, "a seek from the start");
                 expect(cursor, ptd_cursor_next(cursor, PTD_FORWARD), b + 1, "a step");
-                expect(cursor, ptd_cursor_seek(cursor, -a, PTD_SEEK_END), count - 1 - a, "a seek from the end");
+                expect(cursor, ptd_cursor_seek(cursor, -a, PTD_SEEK_END), count - 1 - a,
+                       "a seek from the end");
         }
         expect(cursor, ptd_cursor_seek(cursor, count, PTD_SEEK_START), count, "a seek past the end");
         expect(cursor, ptd_cursor_seek(cursor, -count, PTD_SEEK_END), -1, "a seek before the start");
@@ -88,14 +91,16 @@ static void jump_about(ptd_cursor *cursor) {
 /* Each walk has a trace of its own, so that none profits from what another has decoded. */
 static void walk(char **argv, void (*how)(ptd_cursor *cursor)) {
         ptd_trace_options options = { .size = sizeof(options),
-                                      .engine = ptd_streq(argv[4], "fast") ? PTD_ENGINE_FAST : PTD_ENGINE_LIBIPT,
+                                      .engine = ptd_streq(argv[4], "fast") ? PTD_ENGINE_FAST
+                                                                           : PTD_ENGINE_LIBIPT,
                                       .jobs = strtoul(argv[6], NULL, 10) };
         ptd_trace *trace;
         ptd_cursor *cursor;
         ptd_error error;
 
         if (ptd_trace_open(argv[1], &options, &trace, &error) < 0 ||
-            ptd_cursor_new(MUST(ptd_trace_find_thread(trace, strtol(argv[2], NULL, 10))), &cursor, &error) < 0)
+            ptd_cursor_new(MUST(ptd_trace_find_thread(trace, strtol(argv[2], NULL, 10))), &cursor, &error) <
+                    0)
                 errx(EXIT_FAILURE, "%s", error.message);
         how(cursor);
         ptd_cursor_free(cursor);

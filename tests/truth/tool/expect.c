@@ -44,7 +44,9 @@ static uint64_t write_lists(const machine *m, const thread *t, const char *direc
                         if (i->missing)
                                 continue;
                         fprintf(addresses, "0x%016" PRIx64 "\n", i->address);
-                        fprintf(details, "0x%016" PRIx64 " %s %u %" PRIu64 " %" PRIu64 "\n", i->address, flow_name(t, position), s->cpu, ptd_tsc_to_ns(&m->bundle->conversion, tsc), position);
+                        fprintf(details, "0x%016" PRIx64 " %s %u %" PRIu64 " %" PRIu64 "\n", i->address,
+                                flow_name(t, position), s->cpu, ptd_tsc_to_ns(&m->bundle->conversion, tsc),
+                                position);
                         count++;
                 }
 
