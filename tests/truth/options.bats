@@ -92,11 +92,11 @@ assert_lines() {
         decode --json --raw --only-events >events
         assert_equal "$(jq 'select(.event == "cpuChanged") | .cpu' events | xargs)" \
                 "$(cut -d' ' -f3 "$TRUTH.details" | uniq | xargs)"
-        assert_equal "$(grep -c disabledSoftware events)" "$(grep -c ' farCall ' "$TRUTH.details")"
+        assert_equal "$(grep -c disabledBySoftware events)" "$(grep -c ' farCall ' "$TRUTH.details")"
 }
 
 @test "events: an interrupt names the instruction that runs next" {
-        items "$B" 300 | jq -r 'select(.flow or .event == "disabledHardware") | "\(.kind) \(.address)"' |
+        items "$B" 300 | jq -r 'select(.flow or .event == "disabledByHardware") | "\(.kind) \(.address)"' |
                 awk '$1 == "event" { due = $2; count++; next } due && due != $2 { wrong = 1 } { due = "" }
                         END { exit wrong || count < 5 }'
 }

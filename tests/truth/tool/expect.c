@@ -19,14 +19,14 @@ static bool is_in_ring(const stretch *s) {
 
 static const char *flow_name(const thread *t, uint64_t position) {
         static const char *const names[] = {
-                [KIND_OTHER] = "other",   [KIND_BRANCH] = "taken",       [KIND_JUMP] = "jump",
+                [KIND_OTHER] = "other",   [KIND_BRANCH] = "branchTaken", [KIND_JUMP] = "jump",
                 [KIND_CALL] = "call",     [KIND_INDIRECT_JUMP] = "jump", [KIND_INDIRECT_CALL] = "call",
-                [KIND_RETURN] = "return", [KIND_SYSCALL] = "syscall",
+                [KIND_RETURN] = "return", [KIND_SYSCALL] = "farCall",
         };
         const instruction *i = instruction_at(t, position);
 
         if (i->kind == KIND_BRANCH && instruction_at(t, position + 1)->address == i->address + i->length)
-                return "not-taken";
+                return "branchNotTaken";
         return names[i->kind];
 }
 
