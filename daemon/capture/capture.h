@@ -61,6 +61,12 @@ typedef struct ptd_host {
 
 void ptd_capture_host(ptd_capture *capture, ptd_host *ret);
 
+/* For a cgroup as the user typed it: its directory, whether or not that exists, and the processes of its
+ * subtree. The caller frees *ret. */
+int ptd_capture_cgroup_directory(ptd_capture *capture, const char *typed, char **ret, ptd_error *err);
+int ptd_capture_cgroup_processes(ptd_capture *capture, const char *typed, pid_t **ret, size_t *ret_count,
+                                 ptd_error *err);
+
 /* Starting and stopping */
 
 typedef enum ptd_target_kind {
@@ -93,9 +99,10 @@ typedef struct ptd_function {
 } ptd_function;
 
 /* A trigger has fired, and the rings are already held (see ptd_recorder_hold). Now or later, call
- * ptd_recorder_release(), after ptd_recorder_freeze() if a snapshot is wanted. trigger lasts for the call.
- * The handler must not free the recorder. */
-typedef void (*ptd_trigger_handler)(ptd_recorder *recorder, const ptd_trigger_record *trigger, void *userdata);
+ * ptd_recorder_release(), after ptd_recorder_freeze() if a snapshot is wanted. trigger lasts for the call,
+ * and has no core_dump. The handler must not free the recorder. */
+typedef void (*ptd_trigger_handler)(ptd_recorder *recorder, const ptd_trigger_record *trigger,
+                                    void *userdata);
 /* Something for the journal, such as lost records or a CPU that could not be reopened. */
 typedef void (*ptd_notice_handler)(ptd_recorder *recorder, const char *message, void *userdata);
 
@@ -164,9 +171,9 @@ typedef struct ptd_recorder_status {
         ptd_source source; /* never AUTO */
         bool per_cpu;
         bool paused, yielded;
-        bool target_gone;   /* the cgroup is removed, or the process or all threads have exited */
-        const char *cgroup; /* as /proc/PID/cgroup has it, or NULL */
-        bool shared;        /* the rings also hold the trace of other processes */
+        bool target_gone;          /* the cgroup is removed, or the process or all threads have exited */
+        const char *cgroup;        /* as /proc/PID/cgroup has it, or NULL */
+        bool shared;               /* the rings also hold the trace of other processes */
         const char *traced_cgroup; /* the filter on per-CPU rings, or NULL */
         ptd_pt_options pt;         /* as in force */
         uint64_t sample_period_ns;

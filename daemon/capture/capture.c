@@ -1,0 +1,149 @@
+#include <cpuid.h>
+
+#include "daemon/capture/cgroup.h"
+#include "daemon/capture/recorder.h"
+#include "lib/base/text.h"
+
+static void on_hotplug(int cpu, bool online, void *userdata) {
+        ptd_capture *capture = userdata;
+        ptd_recorder *recorder;
+
+        /* An offline CPU's rings stay as they are, with their history. */
+        if (ptd_cpus_read(&capture->cpus) < 0 || !online || (size_t) cpu >= capture->cpus.n_possible)
+                return;
+        LIST_FOREACH(recorder, &capture->recorders, siblings)
+                ptd_recorder_reopen_cpu(recorder, cpu);
+}
+
+int ptd_capture_new(sd_event *event, ptd_budget *budget, ptd_capture **ret, ptd_error *err) {
+        PTD_AUTO(ptd_capture_freep) ptd_capture *capture = malloc(sizeof(*capture));
+        int r;
+
+        if (!capture)
+                return ptd_error_oom(err);
+        *capture = (ptd_capture){
+                .event = event,
+                .budget = budget,
+                .hotplug = { .on_change = on_hotplug, .userdata = capture },
+        };
+
+        /* A host that lacks these can still record, and the probe says what it misses. */
+        ptd_hotplug_watch(&capture->hotplug, event);
+        ptd_tracepoints_find(&capture->tracepoints);
+
+        r = ptd_cpus_read(&capture->cpus);
+        if (r < 0)
+                return ptd_error_set(err, r, "Cannot read the list of CPUs in /sys/devices/system/cpu: %m");
+        r = ptd_pmu_read(PTD_PMU_PATH, &capture->pmu);
+        if (r < 0)
+                return ptd_error_set(err, r, "Cannot read " PTD_PMU_PATH ": %m");
+
+        *ret = PTD_STEAL(capture);
+        return 0;
+}
+
+void ptd_capture_free(ptd_capture *capture) {
+        if (!capture)
+                return;
+        sd_event_source_disable_unref(capture->hotplug.source);
+        ptd_map_clear(&capture->code.by_path);
+        free(capture->cpus.online);
+        free(capture->cgroup_mount);
+        free(capture);
+}
+
+int ptd_capture_find_cgroups(ptd_capture *capture, ptd_error *err) {
+        return capture->cgroup_mount ? 0 : ptd_cgroup_find_mount(&capture->cgroup_mount, err);
+}
+
+static int normalize(ptd_capture *capture, const char *typed, char **ret, ptd_error *err) {
+        int r = ptd_capture_find_cgroups(capture, err);
+
+        return r < 0 ? r : ptd_cgroup_normalize(capture->cgroup_mount, typed, ret, err);
+}
+
+int ptd_capture_cgroup_directory(ptd_capture *capture, const char *typed, char **ret, ptd_error *err) {
+        PTD_AUTO(ptd_freep) char *path = NULL;
+        int r = normalize(capture, typed, &path, err);
+
+        if (r < 0)
+                return r;
+        *ret = ptd_format("%s%s", capture->cgroup_mount, ptd_streq(path, "/") ? "" : path);
+        return *ret ? 0 : ptd_error_oom(err);
+}
+
+int ptd_capture_cgroup_processes(ptd_capture *capture, const char *typed, pid_t **ret, size_t *ret_count,
+                                 ptd_error *err) {
+        PTD_AUTO(ptd_pids_clear) ptd_pids pids = { 0 };
+        PTD_AUTO(ptd_freep) char *path = NULL;
+        PTD_AUTO(ptd_closep) int fd = -1;
+        uint64_t id;
+        int r = normalize(capture, typed, &path, err);
+
+        if (r < 0)
+                return r;
+        fd = ptd_cgroup_open(capture->cgroup_mount, path, &id, err);
+        if (fd < 0)
+                return fd;
+        r = ptd_cgroup_list_processes(capture->cgroup_mount, path, &pids);
+        if (r < 0)
+                return ptd_error_set(err, r, "Cannot list the processes of cgroup %s: %m", path);
+        *ret = PTD_STEAL(pids.items);
+        *ret_count = pids.count;
+        return 0;
+}
+
+const ptd_recorder *ptd_capture_pt_holder(const ptd_capture *capture, bool per_cpu) {
+        const ptd_recorder *recorder, *oldest = NULL;
+
+        LIST_FOREACH(recorder, &capture->recorders, siblings)
+                if (recorder->source == PTD_SOURCE_INTEL_PT && per_cpu == !!recorder->tracer)
+                        oldest = recorder;
+        return oldest;
+}
+
+void ptd_capture_yield(ptd_capture *capture) {
+        ptd_recorder *recorder;
+
+        if (capture->yielded)
+                return;
+        capture->yielded = true;
+        if (capture->pt_tracer)
+                ptd_tracer_yield(capture->pt_tracer);
+        LIST_FOREACH(recorder, &capture->recorders, siblings)
+                if (recorder->threads)
+                        ptd_threads_yield(recorder->threads);
+}
+
+int ptd_capture_take_back(ptd_capture *capture, ptd_error *err) {
+        int r = capture->pt_tracer ? ptd_tracer_take_back(capture->pt_tracer, err) : 0;
+        ptd_recorder *recorder;
+
+        LIST_FOREACH(recorder, &capture->recorders, siblings)
+                if (r >= 0 && recorder->threads)
+                        r = ptd_threads_take_back(recorder->threads, err);
+        if (r >= 0)
+                capture->yielded = false;
+        return r;
+}
+
+void ptd_capture_host(ptd_capture *capture, ptd_host *ret) {
+        unsigned a, b, c, d, family;
+        ptd_clock clock = { 0 };
+
+        ptd_clock_read(&clock, NULL);
+        *ret = (ptd_host){
+                .n_cpus = capture->cpus.n_online,
+                .has_pt = capture->pmu.present,
+                .yielded = capture->yielded,
+                .conversion = clock.conversion,
+        };
+
+        __cpuid(0, a, b, c, d);
+        memcpy(ret->vendor, (unsigned[]){ b, d, c }, 12);
+        __cpuid(1, a, b, c, d);
+        family = a >> 8 & 0xf;
+        ret->family = family + (family == 0xf ? a >> 20 & 0xff : 0);
+        ret->model = (a >> 4 & 0xf) | (family >= 6 ? (a >> 16 & 0xf) << 4 : 0);
+        ret->stepping = a & 0xf;
+}

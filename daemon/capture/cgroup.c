@@ -1,0 +1,172 @@
+#include "daemon/capture/cgroup.h"
+
+#include <ctype.h>
+#include <libcgroup.h>
+#include <mntent.h>
+#include <sys/stat.h>
+
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+
+#define USUAL_MOUNT "/sys/fs/cgroup"
+/* What libcgroup calls the v2 hierarchy as a whole. */
+#define UNIFIED "cgroup"
+
+PTD_DEFINE_CLEANUP(FILE, endmntent)
+
+int ptd_cgroup_find_mount(char **ret, ptd_error *err) {
+        PTD_AUTO(endmntentp) FILE *mounts = setmntent("/proc/self/mounts", "re");
+        struct mntent *entry;
+        int r;
+
+        if (!mounts)
+                return ptd_error_set(err, ptd_errno(), "Cannot read /proc/self/mounts: %m");
+        while ((entry = getmntent(mounts)) && !ptd_streq(entry->mnt_type, "cgroup2"))
+                continue;
+        if (!entry)
+                return ptd_error_set(
+                        err, -EOPNOTSUPP,
+                        "cgroup v2 is not mounted; boot with systemd.unified_cgroup_hierarchy=1, "
+                        "or record with --pid");
+
+        r = cgroup_init();
+        if (r != 0)
+                return ptd_error_set(err, -EOPNOTSUPP,
+                                     "Cannot read the cgroup hierarchy (%s); record with --pid",
+                                     cgroup_strerror(r));
+        *ret = strdup(entry->mnt_dir);
+        return *ret ? 0 : ptd_error_oom(err);
+}
+
+bool ptd_cgroup_contains(const char *ancestor, const char *path) {
+        const char *rest = ptd_skip_prefix(path, ancestor);
+
+        return rest && (*rest == '\0' || *rest == '/' || ptd_streq(ancestor, "/"));
+}
+
+void ptd_cgroup_widen(char *path, const char *other) {
+        while (!ptd_cgroup_contains(path, other)) {
+                char *slash = strrchr(path, '/');
+
+                slash[slash == path] = '\0';
+        }
+}
+
+/* Writes the components of text after single slashes. result has room for two more bytes than text. */
+static int clean_path(char *text, char *result) {
+        char *end = result, *state;
+
+        for (char *part = strtok_r(text, "/", &state); part; part = strtok_r(NULL, "/", &state)) {
+                if (ptd_streq(part, ".."))
+                        return -EINVAL;
+                if (!ptd_streq(part, "."))
+                        end = stpcpy(stpcpy(end, "/"), part);
+        }
+        if (end == result)
+                stpcpy(end, "/");
+        return 0;
+}
+
+int ptd_cgroup_normalize(const char *mount, const char *typed, char **ret, ptd_error *err) {
+        const char *start = typed + strspn(typed, " \t"), *rest;
+        PTD_AUTO(ptd_freep) char *text = strdup(ptd_skip_prefix(start, "0::") ?: start);
+        PTD_AUTO(ptd_freep) char *path = malloc(strlen(typed) + 2);
+
+        if (!text || !path)
+                return ptd_error_oom(err);
+        for (size_t n = strlen(text); n > 0 && isspace((unsigned char) text[n - 1]); n--)
+                text[n - 1] = '\0';
+        if (!*text || clean_path(text, path) < 0)
+                return ptd_error_set(err, -EINVAL,
+                                     "\"%s\" is not a cgroup path; give it as /proc/PID/cgroup shows it",
+                                     typed);
+
+        rest = path;
+        if (ptd_cgroup_contains(mount, path))
+                rest += strlen(mount);
+        else if (ptd_cgroup_contains(USUAL_MOUNT, path))
+                rest += strlen(USUAL_MOUNT);
+        *ret = strdup(*rest ? rest : "/");
+        return *ret ? 0 : ptd_error_oom(err);
+}
+
+int ptd_cgroup_of(pid_t pid, char **ret) {
+        PTD_AUTO(ptd_freep) char *text = NULL;
+        char path[32], *state;
+        int r;
+
+        snprintf(path, sizeof(path), "/proc/%d/cgroup", pid);
+        r = ptd_read_line(AT_FDCWD, path, &text);
+        if (r < 0)
+                return r == -ENOENT ? -ESRCH : r;
+
+        for (char *line = strtok_r(text, "\n", &state); line; line = strtok_r(NULL, "\n", &state))
+                if (ptd_skip_prefix(line, "0::/")) {
+                        *ret = strdup(line + strlen("0::"));
+                        return *ret ? 0 : -ENOMEM;
+                }
+        return -ENODATA;
+}
+
+int ptd_cgroup_open(const char *mount, const char *path, uint64_t *ret_id, ptd_error *err) {
+        PTD_AUTO(ptd_freep) char *full = ptd_format("%s%s", mount, path);
+        PTD_AUTO(ptd_closep) int fd = -1;
+        struct stat st;
+
+        if (!full)
+                return ptd_error_oom(err);
+        fd = open(full, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (fd < 0 && (errno == ENOENT || errno == ENOTDIR))
+                return ptd_error_set(err, -ENOENT,
+                                     "There is no cgroup %s; systemd-cgls lists the ones that exist", path);
+        if (fd < 0 || fstat(fd, &st) < 0)
+                return ptd_error_set(err, ptd_errno(), "Cannot open cgroup %s: %m", path);
+        *ret_id = st.st_ino;
+        return PTD_STEAL_FD(fd);
+}
+
+uint64_t ptd_cgroup_id(const char *mount, const char *path) {
+        uint64_t id = 0;
+        int fd = ptd_cgroup_open(mount, path, &id, NULL);
+
+        ptd_closep(&fd);
+        return id;
+}
+
+static int list_one(const char *path, ptd_pids *pids) {
+        PTD_AUTO(ptd_freep) pid_t *members = NULL;
+        int count = 0;
+
+        /* It fails for a cgroup that has just gone, and for a threaded one, whose processes its domain
+         * lists. */
+        if (cgroup_get_procs((char *) path, UNIFIED, &members, &count) != 0) {
+                int cause = cgroup_get_last_errno();
+
+                members = NULL;
+                return cause == EMFILE || cause == ENOMEM ? -cause : 0;
+        }
+        /* A process from outside the daemon's pid namespace is listed as 0. */
+        PTD_FOREACH(pid, members, count)
+                if (*pid > 0 && ptd_pids_add(pids, *pid) < 0)
+                        return -ENOMEM;
+        return 0;
+}
+
+int ptd_cgroup_list_processes(const char *mount, const char *path, ptd_pids *pids) {
+        struct cgroup_file_info info;
+        void *walk = NULL;
+        int level, step, r = 0;
+
+        step = cgroup_walk_tree_begin(UNIFIED, path, 0, &walk, &info, &level);
+        if (step != 0)
+                return ptd_cgroup_id(mount, path) ? -EIO : 0;
+        while (step == 0 && r >= 0) {
+                const char *name = ptd_skip_prefix(info.full_path, mount);
+
+                if (info.type == CGROUP_FILE_TYPE_DIR && name)
+                        r = list_one(name, pids);
+                step = cgroup_walk_tree_next(0, &walk, &info, level);
+        }
+        cgroup_walk_tree_end(&walk);
+        return r;
+}

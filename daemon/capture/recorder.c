@@ -1,0 +1,330 @@
+/* A running recorder: how its parts react to each other, and what can be done to it. */
+#include "daemon/capture/recorder.h"
+
+#include <inttypes.h>
+
+#include "daemon/capture/cgroup.h"
+
+static void notice(ptd_recorder *recorder, const ptd_error *what) {
+        if (recorder->started && recorder->on_notice)
+                recorder->on_notice(recorder, what->message, recorder->userdata);
+}
+
+/* For a problem that would otherwise be reported for every new thread or process. */
+static void notice_once(ptd_recorder *recorder, bool *noticed, const ptd_error *what) {
+        if (!PTD_EXCHANGE(*noticed, true))
+                notice(recorder, what);
+}
+
+static void on_thread(const ptd_known_thread *thread, void *userdata) {
+        ptd_recorder *recorder = userdata;
+        ptd_error err, untraced;
+        int r;
+
+        if (!recorder->threads)
+                return;
+        if (thread->exit_ns) {
+                ptd_threads_note_exit(recorder->threads, thread->tid, thread->exit_ns);
+                return;
+        }
+        if (recorder->target.kind != PTD_TARGET_PROCESS ||
+            ptd_pids_contain(&recorder->dropped_tids, thread->tid))
+                return;
+
+        r = ptd_threads_add(recorder->threads, thread->process->pid, thread->tid, &err);
+        if (r < 0 && r != -ESRCH) {
+                ptd_error_format(&untraced, r, "Thread %d is not traced: %s", thread->tid, err.message);
+                notice_once(recorder, &recorder->noticed_untraced, &untraced);
+        }
+}
+
+static void on_processes_changed(void *userdata) {
+        ptd_recorder *recorder = userdata;
+        ptd_error err;
+
+        if (recorder->started && ptd_sentry_place_breakpoints(&recorder->sentry, &err) < 0)
+                notice_once(recorder, &recorder->noticed_breakpoints, &err);
+}
+
+static void on_loss(void *userdata) {
+        ptd_recorder *recorder = userdata;
+        ptd_error what;
+
+        ptd_error_format(&what, -ENOBUFS,
+                         "Read all processes again, as records about them were lost (%" PRIu64 " so far)",
+                         recorder->tracker.lost_records);
+        notice(recorder, &what);
+}
+
+static void on_fire(const ptd_trigger_record *trigger, void *userdata) {
+        ptd_recorder *recorder = userdata;
+
+        if (!recorder->on_trigger)
+                return;
+        ptd_recorder_hold(recorder);
+        recorder->on_trigger(recorder, trigger, recorder->userdata);
+}
+
+static int watch_cgroup(ptd_recorder *recorder, ptd_error *err) {
+        const ptd_target *target = &recorder->target;
+        int r;
+
+        if (target->kind != PTD_TARGET_CGROUP)
+                return 0;
+        r = ptd_follower_watch(&recorder->follower, recorder->capture->event, target->mount, target->cgroup);
+        if (r < 0)
+                return ptd_error_set(err, r,
+                                     "Cannot watch cgroup %s (%m); check the limits in /proc/sys/fs/inotify",
+                                     target->cgroup);
+        return 0;
+}
+
+int ptd_recorder_attach(ptd_recorder *recorder, int cpu, ptd_error *err) {
+        PTD_AUTO(ptd_scope_close) ptd_scope scope = { 0 };
+        uint64_t id = 0;
+        int r = watch_cgroup(recorder, err);
+
+        if (r >= 0)
+                r = ptd_target_open_scope(&recorder->target, &scope, &id, err);
+        if (r >= 0)
+                r = ptd_tracker_attach(&recorder->tracker, &scope, &recorder->capture->cpus, cpu, err);
+        if (r >= 0)
+                r = ptd_sentry_attach(&recorder->sentry, &scope, cpu, err);
+        if (r >= 0 && cpu == PTD_ANY_CPU)
+                recorder->cgroup_id = id;
+        return r;
+}
+
+/* Reopens everything if the target's path leads to another cgroup than before. */
+static int follow_cgroup(ptd_recorder *recorder, ptd_error *err) {
+        uint64_t id = ptd_cgroup_id(recorder->target.mount, recorder->target.cgroup);
+        int r = 0;
+
+        if (id != 0 && id != recorder->cgroup_id) {
+                r = ptd_recorder_attach(recorder, PTD_ANY_CPU, err);
+                if (r >= 0)
+                        r = ptd_tracer_update(recorder->tracer, err);
+                if (r < 0)
+                        recorder->cgroup_id = 0;
+        }
+        return r;
+}
+
+static void on_cgroup_changed(void *userdata) {
+        ptd_recorder *recorder = userdata;
+        ptd_error err;
+        int r = watch_cgroup(recorder, &err);
+
+        if (r >= 0)
+                r = follow_cgroup(recorder, &err);
+        if (r < 0 && r != -ENOENT)
+                notice(recorder, &err);
+        ptd_tracker_sync(&recorder->tracker);
+}
+
+void ptd_recorder_connect(ptd_recorder *recorder) {
+        recorder->tracker = (ptd_tracker){
+                .target = &recorder->target,
+                .on_change = on_processes_changed,
+                .on_loss = on_loss,
+                .userdata = recorder,
+        };
+        ptd_processes_init(&recorder->tracker.table, &recorder->capture->code);
+        recorder->tracker.table.on_thread = on_thread;
+        recorder->tracker.table.userdata = recorder;
+        recorder->sentry = (ptd_sentry){
+                .tracker = &recorder->tracker,
+                .cpus = &recorder->capture->cpus,
+                .on_fire = on_fire,
+                .userdata = recorder,
+        };
+        recorder->follower = (ptd_follower){ .on_change = on_cgroup_changed, .userdata = recorder };
+}
+
+int ptd_recorder_retarget(ptd_recorder *recorder, const char *cgroup, ptd_error *err) {
+        PTD_AUTO(ptd_target_clear) ptd_target other = { 0 };
+        ptd_target *target = &recorder->target;
+        int r;
+
+        if (target->kind != PTD_TARGET_CGROUP)
+                return ptd_error_set(err, -EINVAL, "Recording \"%s\" is not of a cgroup", recorder->name);
+        r = ptd_target_init(&other, &(ptd_recorder_options){ .cgroup = cgroup }, target->mount, err);
+        if (r < 0)
+                return r;
+        if (ptd_cgroup_id(target->mount, other.cgroup) == recorder->cgroup_id)
+                return 0;
+
+        target->cgroup = PTD_EXCHANGE(other.cgroup, target->cgroup);
+        r = follow_cgroup(recorder, err);
+        if (r < 0) {
+                target->cgroup = PTD_EXCHANGE(other.cgroup, target->cgroup);
+                follow_cgroup(recorder, NULL);
+        }
+        ptd_tracker_sync(&recorder->tracker);
+        return r;
+}
+
+void ptd_recorder_reopen_cpu(ptd_recorder *recorder, int cpu) {
+        ptd_tracer *tracer = recorder->tracer;
+        ptd_error err, what;
+        int r = ptd_recorder_attach(recorder, cpu, &err);
+
+        /* Shared rings are reopened for their first member, even if its own cgroup is gone. */
+        if (tracer && tracer->members[0].target == &recorder->target)
+                r = ptd_tracer_reopen_cpu(tracer, cpu, r < 0 ? NULL : &err) ?: r;
+        on_processes_changed(recorder);
+        if (r < 0 && r != -ENOENT) {
+                ptd_error_format(&what, r, "CPU %d is online but not recorded: %s", cpu, err.message);
+                notice(recorder, &what);
+        }
+}
+
+void ptd_recorder_stop_rings(ptd_recorder *recorder, ptd_stop reason) {
+        if (recorder->tracer)
+                ptd_tracer_stop(recorder->tracer, reason);
+        else
+                ptd_threads_stop(recorder->threads, reason);
+}
+
+void ptd_recorder_restart_rings(ptd_recorder *recorder, ptd_stop reason) {
+        if (recorder->tracer)
+                ptd_tracer_restart(recorder->tracer, reason);
+        else
+                ptd_threads_restart(recorder->threads, reason);
+}
+
+void ptd_recorder_hold(ptd_recorder *recorder) {
+        recorder->n_holds++;
+        ptd_recorder_stop_rings(recorder, PTD_STOP_HOLD);
+}
+
+void ptd_recorder_release(ptd_recorder *recorder) {
+        if (recorder->n_holds == 0)
+                return;
+        recorder->n_holds--;
+        ptd_recorder_restart_rings(recorder, PTD_STOP_HOLD);
+}
+
+int ptd_recorder_pause(ptd_recorder *recorder, ptd_error *err) {
+        const ptd_tracer *tracer = recorder->tracer;
+
+        if (tracer && tracer->n_members > 1)
+                return ptd_error_set(
+                        err, -EBUSY,
+                        "Recording \"%s\" shares its Intel PT rings with \"%s\", so it cannot be paused; "
+                        "take a snapshot, or stop one of them",
+                        recorder->name,
+                        tracer->members[tracer->members[0].target == &recorder->target].name);
+        if (!PTD_EXCHANGE(recorder->paused, true))
+                ptd_recorder_stop_rings(recorder, PTD_STOP_PAUSE);
+        return 0;
+}
+
+int ptd_recorder_resume(ptd_recorder *recorder, PTD_UNUSED ptd_error *err) {
+        if (PTD_EXCHANGE(recorder->paused, false))
+                ptd_recorder_restart_rings(recorder, PTD_STOP_PAUSE);
+        return 0;
+}
+
+bool ptd_recorder_covers(ptd_recorder *recorder, pid_t pid) {
+        return ptd_target_covers(&recorder->target, pid);
+}
+
+static bool records_thread(const ptd_recorder *recorder, pid_t tid) {
+        if (ptd_pids_contain(&recorder->dropped_tids, tid))
+                return false;
+        if (recorder->target.kind == PTD_TARGET_THREADS)
+                return ptd_pids_contain(&recorder->target.tids, tid);
+        return ptd_map_find(recorder->threads ? &recorder->threads->by_tid : &recorder->tracker.table.by_tid,
+                            tid);
+}
+
+int ptd_recorder_stop_thread(ptd_recorder *recorder, pid_t tid, ptd_error *err) {
+        ptd_target *target = &recorder->target;
+        int left = 0;
+
+        if (target->wide)
+                return ptd_error_set(
+                        err, -EINVAL,
+                        "Recording \"%s\" has a ring for each CPU, so one thread cannot be stopped; stop "
+                        "all of it, and record with --pid or --tid",
+                        recorder->name);
+        ptd_tracker_drain(&recorder->tracker);
+        if (!records_thread(recorder, tid))
+                return ptd_error_set(
+                        err, -ESRCH,
+                        "Recording \"%s\" does not have thread %d; ptctl status --json lists its buffers",
+                        recorder->name, tid);
+        if (ptd_pids_add(&recorder->dropped_tids, tid) < 0)
+                return ptd_error_oom(err);
+
+        ptd_pids_remove(&target->tids, tid);
+        if (recorder->threads)
+                ptd_threads_remove(recorder->threads, tid);
+        if (target->kind == PTD_TARGET_THREADS)
+                return (int) target->tids.count;
+        PTD_MAP_FOREACH(ptd_known_thread, thread, &recorder->tracker.table.by_tid)
+                left += records_thread(recorder, thread->tid);
+        return left;
+}
+
+static bool is_gone(const ptd_recorder *recorder, size_t n_processes) {
+        const ptd_target *target = &recorder->target;
+
+        if (target->kind == PTD_TARGET_CGROUP)
+                return ptd_cgroup_id(target->mount, target->cgroup) == 0;
+        PTD_FOREACH(tid, target->tids.items, target->tids.count) {
+                const ptd_known_thread *thread = ptd_map_get(&recorder->tracker.table.by_tid, *tid);
+
+                if (thread && !thread->exit_ns)
+                        return false;
+        }
+        return target->kind == PTD_TARGET_THREADS || n_processes == 0;
+}
+
+static void add_up(ptd_recorder_status *status, uint64_t age_ns) {
+        status->history_ns = age_ns;
+        PTD_FOREACH(buffer, status->buffers, status->n_buffers) {
+                status->charged_bytes += buffer->charged_bytes;
+                buffer->history_ns = PTD_MIN(buffer->history_ns, age_ns);
+                if (buffer->wrapped &&
+                    (ptd_streq(buffer->kind, "trace") || ptd_streq(buffer->kind, "samples")))
+                        status->history_ns = PTD_MIN(status->history_ns, buffer->history_ns);
+        }
+}
+
+int ptd_recorder_status_get(ptd_recorder *recorder, ptd_recorder_status *ret) {
+        ptd_tracer *tracer = recorder->tracer;
+        ptd_recorder_status status = {
+                .source = recorder->source,
+                .per_cpu = tracer,
+                .paused = recorder->paused,
+                .yielded = ptd_recorder_gate(recorder)->stops[PTD_STOP_YIELD],
+                .cgroup = recorder->target.cgroup,
+                .shared = tracer && tracer->setup.shared,
+                .traced_cgroup = tracer ? tracer->setup.cgroup : NULL,
+                .pt = tracer && recorder->source == PTD_SOURCE_INTEL_PT ? ptd_tracer_options(tracer)
+                                                                        : recorder->pt,
+                .sample_period_ns = tracer ? tracer->sample_period_ns : 0,
+                .buffer_bytes = tracer ? tracer->setup.buffer_bytes : recorder->threads->buffer_bytes,
+                .standstill_ns = recorder->standstill_ns,
+        };
+
+        ptd_tracker_drain(&recorder->tracker);
+        status.lost_records = recorder->tracker.lost_records;
+        status.n_breakpoints = ptd_sentry_count_breakpoints(&recorder->sentry);
+        status.n_processes =
+                recorder->tracker.table.by_pid.count - recorder->tracker.table.n_exited_processes;
+        status.target_gone = is_gone(recorder, status.n_processes);
+
+        if ((tracer ? ptd_tracer_report(tracer, &status) : ptd_threads_report(recorder->threads, &status)) <
+                    0 ||
+            ptd_rings_report(&recorder->tracker.rings, &status) < 0 ||
+            ptd_rings_report(&recorder->sentry.rings, &status) < 0) {
+                free(status.buffers);
+                return -ENOMEM;
+        }
+        add_up(&status, ptd_clock_now(&recorder->clock) - recorder->start_ns);
+        *ret = status;
+        return 0;
+}

@@ -1,0 +1,187 @@
+#include "daemon/capture/system.h"
+
+#include <dirent.h>
+#include <sys/resource.h>
+
+#include "lib/base/file.h"
+
+#define MAX_CPUS 65536
+#define DESCRIPTORS_FOR_WRITING 12
+
+PTD_DEFINE_CLEANUP(DIR, closedir)
+
+int ptd_read_line(int dir_fd, const char *path, char **ret) {
+        size_t size;
+        int r = ptd_read_file(dir_fd, path, 64 * PTD_KIB, ret, &size);
+
+        if (r < 0)
+                return r;
+        if (size > 0 && (*ret)[size - 1] == '\n')
+                (*ret)[size - 1] = '\0';
+        return 0;
+}
+
+/* Returns one more than the highest id, and marks the ids below n_marks. */
+static int parse_cpu_list(const char *list, bool *marks, size_t n_marks) {
+        unsigned long last = 0;
+
+        for (;;) {
+                char *end;
+                unsigned long first = last = strtoul(list, &end, 10);
+
+                if (end != list && *end == '-')
+                        last = strtoul(end + 1, &end, 10);
+                if (end == list || last < first || last >= MAX_CPUS)
+                        return -EINVAL;
+                for (size_t id = first; id <= last && id < n_marks; id++)
+                        marks[id] = true;
+                if (*end != ',')
+                        return *end ? -EINVAL : (int) last + 1;
+                list = end + 1;
+        }
+}
+
+int ptd_cpus_parse(const char *possible, const char *online, ptd_cpus *ret) {
+        PTD_AUTO(ptd_freep) bool *marks = NULL;
+        int count = parse_cpu_list(possible, NULL, 0);
+        size_t n_online = 0;
+
+        if (count <= 0)
+                return -EINVAL;
+        marks = calloc(count, sizeof(*marks));
+        if (!marks)
+                return -ENOMEM;
+        if (parse_cpu_list(online, marks, count) < 0)
+                return -EINVAL;
+        for (int id = 0; id < count; id++)
+                n_online += marks[id];
+
+        *ret = (ptd_cpus){ .online = PTD_STEAL(marks), .n_possible = count, .n_online = n_online };
+        return 0;
+}
+
+int ptd_cpus_read(ptd_cpus *cpus) {
+        PTD_AUTO(ptd_freep) char *possible = NULL;
+        PTD_AUTO(ptd_freep) char *online = NULL;
+        ptd_cpus now;
+        int r;
+
+        r = ptd_read_line(AT_FDCWD, "/sys/devices/system/cpu/possible", &possible);
+        if (r >= 0)
+                r = ptd_read_line(AT_FDCWD, "/sys/devices/system/cpu/online", &online);
+        if (r >= 0)
+                r = ptd_cpus_parse(possible, online, &now);
+        if (r < 0)
+                return r;
+
+        free(cpus->online);
+        *cpus = now;
+        return 0;
+}
+
+void ptd_pids_clear(ptd_pids *pids) {
+        free(pids->items);
+        *pids = (ptd_pids){ 0 };
+}
+
+int ptd_pids_add(ptd_pids *pids, pid_t pid) {
+        pid_t *slot = PTD_APPEND(pids->items, pids->count);
+
+        if (!slot)
+                return -ENOMEM;
+        *slot = pid;
+        return 0;
+}
+
+bool ptd_pids_contain(const ptd_pids *pids, pid_t pid) {
+        PTD_FOREACH(item, pids->items, pids->count)
+                if (*item == pid)
+                        return true;
+        return false;
+}
+
+void ptd_pids_remove(ptd_pids *pids, pid_t pid) {
+        PTD_FOREACH(item, pids->items, pids->count)
+                if (*item == pid) {
+                        *item = pids->items[--pids->count];
+                        return;
+                }
+}
+
+static int list_numbered(const char *path, ptd_pids *pids) {
+        PTD_AUTO(closedirp) DIR *dir = opendir(path);
+        struct dirent *entry;
+
+        if (!dir)
+                return errno == ENOENT ? -ESRCH : ptd_errno();
+        while ((entry = readdir(dir))) {
+                pid_t pid = (pid_t) strtol(entry->d_name, NULL, 10);
+
+                if (pid > 0 && ptd_pids_add(pids, pid) < 0)
+                        return -ENOMEM;
+        }
+        return 0;
+}
+
+int ptd_list_processes(ptd_pids *pids) {
+        return list_numbered("/proc", pids);
+}
+
+int ptd_list_threads(pid_t pid, ptd_pids *tids) {
+        char path[32];
+
+        snprintf(path, sizeof(path), "/proc/%d/task", pid);
+        return list_numbered(path, tids);
+}
+
+pid_t ptd_process_of(pid_t tid) {
+        PTD_AUTO(ptd_freep) char *status = NULL;
+        const char *line;
+        char path[32];
+        int r;
+
+        snprintf(path, sizeof(path), "/proc/%d/status", tid);
+        r = ptd_read_file(AT_FDCWD, path, PTD_MIB, &status, NULL);
+        if (r < 0)
+                return r == -ENOENT ? -ESRCH : r;
+        line = strstr(status, "\nTgid:");
+        return line ? (pid_t) strtol(line + strlen("\nTgid:"), NULL, 10) : -ESRCH;
+}
+
+int ptd_thread_name(pid_t pid, pid_t tid, char ret[16]) {
+        PTD_AUTO(ptd_freep) char *stat = NULL;
+        char path[48], *open, *close;
+        int r;
+
+        snprintf(path, sizeof(path), "/proc/%d/task/%d/stat", pid, tid);
+        r = ptd_read_line(AT_FDCWD, path, &stat);
+        if (r < 0)
+                return r == -ENOENT ? -ESRCH : r;
+
+        /* The name may hold parentheses itself. */
+        open = strchr(stat, '(');
+        close = strrchr(stat, ')');
+        if (!open || !close || strncmp(close, ") Z", 3) == 0 || strncmp(close, ") X", 3) == 0)
+                return -ESRCH;
+        *close = '\0';
+        snprintf(ret, 16, "%s", open + 1);
+        return 0;
+}
+
+int ptd_descriptor_admit(int fd, ptd_descriptor_use use) {
+        struct rlimit limit;
+        rlim_t spare = DESCRIPTORS_FOR_WRITING;
+
+        if (fd < 0 || getrlimit(RLIMIT_NOFILE, &limit) < 0)
+                return fd;
+        if (use == PTD_FD_MAPPED_FILE)
+                spare = limit.rlim_cur / 2;
+        else if (use == PTD_FD_EVENT)
+                spare = limit.rlim_cur / 4;
+
+        /* The kernel hands out the lowest free number, so all those below fd are taken. */
+        if (fd + spare < limit.rlim_cur)
+                return fd;
+        close(fd);
+        return -EMFILE;
+}
