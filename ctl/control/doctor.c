@@ -28,7 +28,6 @@ static void report_add(report *r, const char *name, verdict v, const char *messa
 
         printf("%s%-7s%s  %-16s  %s\n", ctl_paint(colours[v]), words[v], ctl_paint(CTL_PLAIN),
                PTD_ESCAPED(name), PTD_ESCAPED(message));
-        fflush(stdout);
 }
 
 static int call(ctl_session *session, const char *method, yajl_val *ret, ptd_error *finding) {

@@ -34,6 +34,15 @@ static int print_json(yajl_val reply, int exit_status, ptd_error *err) {
         return ctl_json_finish(json, err);
 }
 
+/* The run cannot be had again, so the store gets what the destination would not take. */
+static void rescue(ctl_session *session, const ctl_snapshot *snapshot) {
+        PTD_AUTO(yajl_tree_freep) yajl_val reply = NULL;
+
+        if (session->daemon.pid == 0 &&
+            ctl_snapshot_save(session->client, snapshot, NULL, &reply, NULL) >= 0)
+                ctl_warn("The bundle is in %s instead", ctl_text(ptd_json_get(reply, "bundle"), "path"));
+}
+
 static int save(ctl_session *session, const char *destination, const char *program, int wait_status,
                 ptd_error *err) {
         PTD_AUTO(yajl_tree_freep) yajl_val reply = NULL;
@@ -48,8 +57,10 @@ static int save(ctl_session *session, const char *destination, const char *progr
                 ctl_warn("%s", reason);
 
         r = ctl_snapshot_save(session->client, &snapshot, destination, &reply, err);
-        if (r < 0)
+        if (r < 0) {
+                rescue(session, &snapshot);
                 return r;
+        }
         if (ctl_common.json)
                 return print_json(reply, ctl_command_exit_status(wait_status), err);
 

@@ -35,6 +35,7 @@ prepare_daemon() {
 }
 
 # start_daemon [OPTION...]: sets DAEMON_PID. DAEMON_WRAPPER is a command that execs ptd, such as prlimit.
+# shellcheck disable=SC2120 # Test files pass the options.
 start_daemon() {
         "${DAEMON_WRAPPER[@]}" "${DAEMON_COMMAND[@]}" "$@" </dev/null &>>"$DAEMON_LOG" 3>&- &
         DAEMON_PID=$!

@@ -72,8 +72,8 @@ static void bring_up(drill *d) {
 }
 
 static void recover(drill *d, int result) {
-        if (result < 0 && result != -EREMOTEIO)
-                rig_reconnect(&d->rig);
+        /* Also where the connection survived, since each may make only so many requests a second. */
+        rig_reconnect(&d->rig);
         if (!d->snapshots && result != -EREMOTEIO)
                 rig_require(&d->rig, rig_stop(&d->rig));
         rig_require_usage(&d->rig, &d->usage);
