@@ -12,16 +12,16 @@
 #define MAX_SETTINGS 32
 
 static const ptd_field daemon_fields[] = {
-        { NULL, "budget", PTD_FIELD_SIZE, offsetof(ptd_config, budget_bytes), true },
-        { NULL, "socket", PTD_FIELD_STRING, offsetof(ptd_config, socket), false },
-        { NULL, "state-dir", PTD_FIELD_STRING, offsetof(ptd_config, state_dir), false },
+        { NULL, "budget", offsetof(ptd_config, budget_bytes), PTD_FIELD_SIZE, true },
+        { NULL, "socket", offsetof(ptd_config, socket), PTD_FIELD_STRING, false },
+        { NULL, "state-dir", offsetof(ptd_config, state_dir), PTD_FIELD_STRING, false },
         { 0 },
 };
 
 static const ptd_field store_fields[] = {
-        { NULL, "max-size", PTD_FIELD_SIZE, offsetof(ptd_retention, max_size_bytes), false },
-        { NULL, "max-age", PTD_FIELD_DURATION, offsetof(ptd_retention, max_age_ns), false },
-        { NULL, "keep-free", PTD_FIELD_SIZE, offsetof(ptd_retention, keep_free_bytes), false },
+        { NULL, "max-size", offsetof(ptd_retention, max_size_bytes), PTD_FIELD_SIZE, false },
+        { NULL, "max-age", offsetof(ptd_retention, max_age_ns), PTD_FIELD_DURATION, false },
+        { NULL, "keep-free", offsetof(ptd_retention, keep_free_bytes), PTD_FIELD_SIZE, false },
         { 0 },
 };
 

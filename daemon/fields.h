@@ -23,8 +23,8 @@ typedef enum ptd_field_type {
 typedef struct ptd_field {
         const char *key;     /* in JSON, or NULL */
         const char *setting; /* in the configuration, or NULL */
-        ptd_field_type type;
         size_t offset;
+        ptd_field_type type;
         bool positive; /* 0 is refused */
 } ptd_field;
 

@@ -230,8 +230,8 @@ void ptd_housekeeping_forget_client(ptd_manager *manager, const ptd_connection *
         size_t kept = 0;
 
         LIST_FOREACH(chore, &manager->chores, link)
-        if (chore->client == client)
-                chore->client = NULL;
+                if (chore->client == client)
+                        chore->client = NULL;
 
         PTD_FOREACH(temporary, manager->temporaries, manager->n_temporaries)
                 if (temporary->owner == client)

@@ -28,28 +28,23 @@ static long own_tid_of(int tasks_fd, long tid) {
         return strtol(strrchr(line, '\t'), NULL, 10);
 }
 
-pid_t ptd_process_find_thread(pid_t pid, long own_tid) {
+long ptd_process_find_thread(pid_t pid, long own_tid) {
         PTD_AUTO(closedirp) DIR *tasks = NULL;
         const struct dirent *task;
         char path[64];
 
         snprintf(path, sizeof(path), "/proc/%d/task", pid);
         tasks = ptd_open_directory(AT_FDCWD, path);
-        if (!tasks || own_tid <= 0)
-                return 0;
-
-        if (own_tid_of(dirfd(tasks), own_tid) == own_tid)
-                return (pid_t) own_tid;
-        if (own_tid_of(dirfd(tasks), pid) == pid)
-                return 0;
+        if (!tasks || own_tid <= 0 || own_tid_of(dirfd(tasks), pid) == pid)
+                return own_tid;
 
         while ((task = readdir(tasks))) {
                 long tid = strtol(task->d_name, NULL, 10);
 
                 if (tid > 0 && own_tid_of(dirfd(tasks), tid) == own_tid)
-                        return (pid_t) tid;
+                        return tid;
         }
-        return 0;
+        return own_tid;
 }
 
 /* core(5) lists the specifiers. Those whose value the daemon does not know become a shell's wildcard. */
@@ -105,25 +100,31 @@ char *ptd_core_dump_hint(const char *pattern, bool uses_pid, const ptd_trigger_r
         return file_hint(pattern, uses_pid, trigger, program);
 }
 
-/* The kernel names a core after the thread that crashed. */
-static const char *name_of_thread(const ptd_bundle *bundle, int64_t tid) {
+static const ptd_task *find_trigger_thread(const ptd_bundle *bundle) {
         PTD_FOREACH(process, bundle->processes, bundle->n_processes)
                 PTD_FOREACH(task, process->tasks, process->n_tasks)
-                        if (task->tid == tid)
-                                return task->name;
+                        if (process->pid == bundle->trigger.pid && task->tid == bundle->trigger.tid)
+                                return task;
         return NULL;
 }
 
-void ptd_bundle_add_core_dump_hint(ptd_bundle *bundle) {
+static char *core_dump_hint_for_host(const ptd_trigger_record *trigger, const char *program) {
         PTD_AUTO(ptd_freep) char *pattern = NULL, *uses_pid = NULL;
-        ptd_trigger_record *trigger = &bundle->trigger;
 
-        if (trigger->core_dump || !trigger->kind || !ptd_streq(trigger->kind, "crash") ||
-            ptd_read_file(AT_FDCWD, "/proc/sys/kernel/core_pattern", PATH_MAX, &pattern, NULL) < 0 ||
+        if (ptd_read_file(AT_FDCWD, "/proc/sys/kernel/core_pattern", PATH_MAX, &pattern, NULL) < 0 ||
             ptd_read_file(AT_FDCWD, "/proc/sys/kernel/core_uses_pid", PATH_MAX, &uses_pid, NULL) < 0)
-                return;
+                return NULL;
 
         *strchrnul(pattern, '\n') = '\0';
-        trigger->core_dump = ptd_core_dump_hint(pattern, uses_pid[0] != '0', trigger,
-                                                name_of_thread(bundle, trigger->tid));
+        return ptd_core_dump_hint(pattern, uses_pid[0] != '0', trigger, program);
+}
+
+void ptd_bundle_complete_trigger(ptd_bundle *bundle) {
+        const ptd_task *thread = find_trigger_thread(bundle);
+        ptd_trigger_record *trigger = &bundle->trigger;
+
+        if (ptd_streq(trigger->kind, "program") && !thread)
+                trigger->tid = 0;
+        if (ptd_streq(trigger->kind, "crash") && !trigger->core_dump)
+                trigger->core_dump = core_dump_hint_for_host(trigger, thread ? thread->name : NULL);
 }

@@ -5,13 +5,14 @@
 
 #include "lib/bundle/bundle.h"
 
-/* The thread of a process that calls itself own_tid, which differs in a PID namespace. 0 if none does. */
-pid_t ptd_process_find_thread(pid_t pid, long own_tid);
+/* The thread of a process that calls itself own_tid, which differs in a PID namespace. If none does, as
+ * when it has exited, own_tid itself. */
+long ptd_process_find_thread(pid_t pid, long own_tid);
 
 /* Where to look for the core dump, given the kernel's core_pattern and the crashed program's name, which
  * may be NULL. The caller frees it. NULL if memory is short. */
 char *ptd_core_dump_hint(const char *pattern, bool uses_pid, const ptd_trigger_record *trigger,
                          const char *program);
 
-/* Adds the hint for this host to the bundle of a crash. */
-void ptd_bundle_add_core_dump_hint(ptd_bundle *bundle);
+/* Adds the hint for this host to a crash. Drops a thread id that a program gave, but that is not its own. */
+void ptd_bundle_complete_trigger(ptd_bundle *bundle);

@@ -6,7 +6,7 @@
 #define MAX_REASON_BYTES 1024
 
 #define PARAMETER(member, type) \
-        { #member, NULL, PTD_FIELD_##type, offsetof(ptd_request, member), false }
+        { #member, NULL, offsetof(ptd_request, member), PTD_FIELD_##type, false }
 #define PARAMETERS(...) ((const ptd_field[]){ __VA_ARGS__, { 0 } })
 #define NONE ((const ptd_field[]){ { 0 } })
 

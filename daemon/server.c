@@ -22,10 +22,10 @@ static bool close_idlest(ptd_server *server) {
         ptd_connection *connection;
 
         TAILQ_FOREACH(connection, &server->connections, link)
-        if (!connection->busy && !connection->holds) {
-                ptd_connection_close(connection);
-                return true;
-        }
+                if (!connection->busy && !connection->holds) {
+                        ptd_connection_close(connection);
+                        return true;
+                }
         return false;
 }
 

@@ -87,7 +87,7 @@ static int save(ptd_snapshot *snapshot) {
         if (r < 0)
                 return r;
 
-        ptd_bundle_add_core_dump_hint(bundle);
+        ptd_bundle_complete_trigger(bundle);
         return ptd_store_save(&snapshot->manager->store, bundle, snapshot->name[0] ? snapshot->name : NULL,
                               snapshot->mode, &snapshot->entry, &snapshot->error);
 }
@@ -126,12 +126,12 @@ static void announce(const ptd_snapshot *snapshot) {
                 snapshot->trigger.reason ? snapshot->trigger.reason : "");
 
         TAILQ_FOREACH(watcher, &manager->server.connections, link)
-        if (watcher->watching) {
-                ptd_json *json = ptd_reply_begin(true);
+                if (watcher->watching) {
+                        ptd_json *json = ptd_reply_begin(true);
 
-                ptd_store_entry_write(&manager->store, &snapshot->entry, json, "bundle");
-                ptd_reply_send(watcher, json);
-        }
+                        ptd_store_entry_write(&manager->store, &snapshot->entry, json, "bundle");
+                        ptd_reply_send(watcher, json);
+                }
 }
 
 static void report_success(const ptd_snapshot *snapshot) {
@@ -213,8 +213,8 @@ static void enqueue(ptd_snapshot *snapshot) {
 
         if (is_triggered(snapshot))
                 TAILQ_FOREACH(later, &manager->waiting, link)
-        if (!is_triggered(later))
-                break;
+                        if (!is_triggered(later))
+                                break;
 
         if (later)
                 TAILQ_INSERT_BEFORE(later, snapshot, link);
@@ -308,7 +308,7 @@ bool ptd_snapshots_are_backed_up(const ptd_manager *manager) {
         size_t count = 0;
 
         TAILQ_FOREACH(snapshot, &manager->waiting, link)
-        count += is_triggered(snapshot);
+                count += is_triggered(snapshot);
         return count >= MAX_WAITING_TRIGGERS;
 }
 
@@ -316,8 +316,8 @@ static bool is_awaited(const ptd_manager *manager, const ptd_recording *recordin
         const ptd_snapshot *snapshot;
 
         TAILQ_FOREACH(snapshot, &manager->waiting, link)
-        if (snapshot->recording == recording)
-                return true;
+                if (snapshot->recording == recording)
+                        return true;
         return false;
 }
 
@@ -337,8 +337,8 @@ void ptd_snapshots_forget_client(ptd_manager *manager, const ptd_connection *cli
                 manager->writing->client = NULL;
 
         TAILQ_FOREACH(snapshot, &manager->waiting, link)
-        if (snapshot->client == client)
-                break;
+                if (snapshot->client == client)
+                        break;
         if (!snapshot)
                 return;
 

@@ -13,16 +13,16 @@
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-@:+"
 
 const ptd_field ptd_target_fields[] = {
-        { "cgroup", "cgroup", PTD_FIELD_STRING, offsetof(ptd_target, cgroup), false },
-        { "unit", "unit", PTD_FIELD_STRING, offsetof(ptd_target, unit), false },
-        { "pid", NULL, PTD_FIELD_NUMBER, offsetof(ptd_target, pid), true },
-        { "tids", NULL, PTD_FIELD_ARRAY, offsetof(ptd_target, tids_json), false },
-        { "all", "all", PTD_FIELD_BOOL, offsetof(ptd_target, all), false },
+        { "cgroup", "cgroup", offsetof(ptd_target, cgroup), PTD_FIELD_STRING, false },
+        { "unit", "unit", offsetof(ptd_target, unit), PTD_FIELD_STRING, false },
+        { "pid", NULL, offsetof(ptd_target, pid), PTD_FIELD_NUMBER, true },
+        { "tids", NULL, offsetof(ptd_target, tids_json), PTD_FIELD_ARRAY, false },
+        { "all", "all", offsetof(ptd_target, all), PTD_FIELD_BOOL, false },
         { 0 },
 };
 
 #define OPTION(key, setting, type, member, positive) \
-        { key, setting, PTD_FIELD_##type, offsetof(ptd_options, member), positive }
+        { key, setting, offsetof(ptd_options, member), PTD_FIELD_##type, positive }
 
 const ptd_field ptd_option_fields[] = {
         OPTION("source", "source", STRING, source, false),
@@ -77,9 +77,9 @@ int ptd_read_tids(yajl_val list, ptd_target *target, ptd_fault *fault) {
 
 static int read_location(ptd_spec *spec, const char *function, yajl_val object, ptd_fault *fault) {
         static const ptd_field fields[] = {
-                { "path", NULL, PTD_FIELD_STRING, offsetof(ptd_location, path), false },
-                { "buildId", NULL, PTD_FIELD_STRING, offsetof(ptd_location, build_id), false },
-                { "offset", NULL, PTD_FIELD_NUMBER, offsetof(ptd_location, offset), false },
+                { "path", NULL, offsetof(ptd_location, path), PTD_FIELD_STRING, false },
+                { "buildId", NULL, offsetof(ptd_location, build_id), PTD_FIELD_STRING, false },
+                { "offset", NULL, offsetof(ptd_location, offset), PTD_FIELD_NUMBER, false },
                 { 0 },
         };
         ptd_location *location;
@@ -112,9 +112,9 @@ static void trigger_object_clear(trigger_object *trigger) {
 
 static int read_trigger(ptd_spec *spec, yajl_val object, ptd_fault *fault) {
         static const ptd_field fields[] = {
-                { "kind", NULL, PTD_FIELD_STRING, offsetof(trigger_object, kind), false },
-                { "function", NULL, PTD_FIELD_STRING, offsetof(trigger_object, function), false },
-                { "locations", NULL, PTD_FIELD_ARRAY, offsetof(trigger_object, locations), false },
+                { "kind", NULL, offsetof(trigger_object, kind), PTD_FIELD_STRING, false },
+                { "function", NULL, offsetof(trigger_object, function), PTD_FIELD_STRING, false },
+                { "locations", NULL, offsetof(trigger_object, locations), PTD_FIELD_ARRAY, false },
                 { 0 },
         };
         PTD_AUTO(trigger_object_clear) trigger_object trigger = { 0 };

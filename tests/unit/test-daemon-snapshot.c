@@ -90,7 +90,14 @@ TEST(the_core_dump_hint_follows_the_pattern) {
 }
 
 TEST(a_program_cannot_claim_a_thread_of_another) {
-        CHECK_EQUAL(ptd_process_find_thread(getpid(), gettid()), gettid());
-        CHECK_EQUAL(ptd_process_find_thread(getpid(), getppid()), 0);
-        CHECK_EQUAL(ptd_process_find_thread(getpid(), -1), 0);
+        PTD_AUTO(ptd_bundle_freep) ptd_bundle *bundle = make_bundle(NULL, 0);
+
+        PTD_APPEND(bundle->processes[1].tasks, bundle->processes[1].n_tasks)->tid = 12;
+        bundle->trigger = (ptd_trigger_record){ .kind = strdup("program"), .pid = 11, .tid = 12 };
+        ptd_bundle_complete_trigger(bundle);
+        CHECK_EQUAL(bundle->trigger.tid, 12);
+
+        bundle->trigger.pid = 10;
+        ptd_bundle_complete_trigger(bundle);
+        CHECK_EQUAL(bundle->trigger.tid, 0);
 }

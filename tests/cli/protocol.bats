@@ -1,0 +1,115 @@
+#!/usr/bin/env bats
+# The control socket, as a plain Varlink client sees it.
+
+load common
+load daemon
+
+setup() {
+        command -v socat || skip 'socat is missing'
+        prepare_daemon
+        start_daemon
+}
+
+# message METHOD [PARAMETERS [MEMBERS]]
+message() {
+        printf '{"method":"io.ptd.Control.%s","parameters":{%s}%s}\0' "$1" "${2-}" "${3:+,$3}"
+}
+
+# Sends stdin, and prints the replies, one a line.
+exchange() {
+        socat -t 30 - "UNIX-CONNECT:$PTD_SOCKET" | tr '\0' '\n'
+}
+
+target() {
+        printf '"target":{"cgroup":"%s"},"options":{"source":"sample"}' "$CGROUP"
+}
+
+@test "the daemon describes itself" {
+        printf '{"method":"org.varlink.service.GetInfo"}\0' | exchange |
+                jq -e '.parameters.interfaces == ["org.varlink.service", "io.ptd.Control"]'
+        printf '{"method":"org.varlink.service.GetInterfaceDescription","parameters":{"interface":"io.ptd.Control"}}\0' |
+                exchange | jq --join-output .parameters.description | cmp - "$PTD_SOURCE/daemon/io.ptd.Control.varlink"
+}
+
+@test "requests in one write are answered in order, and an error does not end the connection" {
+        { message Start "$(target)" && message Snapshot '"bundle":"run1"' && message Snapshot '"bundle":"run1"' &&
+                message Stop && message Stop && message List; } | exchange >replies
+
+        assert_equal "$(jq -r '.error // (.parameters | keys | join(","))' replies | xargs)" \
+                'recording bundle,freezeNs io.ptd.Control.AlreadyExists names io.ptd.Control.NoSuchRecording bundles,store'
+        assert_equal "$(jq -r '.parameters.bundle.path // empty' replies)" "$STORE/run1"
+        [[ -f $STORE/run1/trace.json ]]
+}
+
+@test "a oneway request is carried out, and not answered" {
+        { message Start "$(target)" '"oneway":true' && message Fly '' '"oneway":true' && message Status; } |
+                exchange >replies
+        assert_equal "$(jq '.parameters.recordings | length' replies)" 1
+}
+
+@test "each refusal has its own name" {
+        message Start "$(target)" | exchange
+        {
+                message Start "$(target)"
+                message Start '"target":{"cgroup":"/no/such/cgroup"}'
+                message Start "\"name\":\"big\",\"target\":{\"cgroup\":\"$CGROUP\"},\"options\":{\"bufferSizeBytes\":1073741824}"
+                message Snapshot "\"bundle\":\"$PWD/elsewhere\""
+                message Remove '"bundle":"nothing"'
+                message Watch
+        } | exchange >replies
+        assert_equal "$(jq -r '.error | split(".")[-1]' replies | xargs)" \
+                'AlreadyExists NoSuchTarget OverBudget OutsideStore NoSuchBundle ExpectedMore'
+}
+
+@test "a transient recording and a temporary bundle go with their connection" {
+        { message Start "$(target),\"transient\":true" && message Snapshot '"temporary":true' && message List; } >requests
+        start_in_cgroup socat 'OPEN:requests,ignoreeof!!CREATE:replies' "UNIX-CONNECT:$PTD_SOCKET"
+        wait_until grep -qa bundles replies
+
+        temporary=$(tr '\0' '\n' <replies | jq -r '.parameters.bundle.path // empty')
+        [[ -f $temporary/trace.json && ! -e $STORE/last ]]
+        grep -qaF '"bundles":[]' replies
+
+        # shellcheck disable=SC2154 # start_in_cgroup sets it.
+        kill -KILL "$pid"
+        wait_until test ! -e "$temporary"
+        assert_nothing_is_recorded
+}
+
+@test "a client past the request rate is refused, and another is not" {
+        yes '{}' | head -n 20000 | tr '\n' '\0' >requests
+        exchange <requests >replies
+        assert_equal "$(wc -l <replies)" 20000
+        grep -q LimitExceeded replies
+        ptctl status
+}
+
+@test "silent clients past the limit make way for one that speaks" {
+        # shellcheck disable=SC2016 # It is Perl.
+        start_in_cgroup perl -MIO::Socket::UNIX -e \
+                'push @all, IO::Socket::UNIX->new($ENV{PTD_SOCKET}) || die for 1 .. 600; open F, ">ready"; sleep'
+        wait_until test -e ready
+        timeout 10 ptctl status
+        (($(find "/proc/$DAEMON_PID/fd" -lname 'socket:*' | wc -l) < 530))
+}
+
+@test "a second daemon leaves the first one's socket alone, but takes a dead one's" {
+        refuses 'Another daemon has' ptd --config /dev/null --socket "$PTD_SOCKET" --state-dir "$STORE"
+        ptctl status
+        kill_daemon
+        start_daemon
+
+        stop_daemon
+        [[ ! -e $PTD_SOCKET && ! -e $PTD_SOCKET.trigger ]]
+        touch "$PTD_SOCKET"
+        refuses 'is not a socket' ptd --config /dev/null --socket "$PTD_SOCKET" --state-dir "$STORE"
+}
+
+@test "an idle daemon does not wake" {
+        start_in_cgroup sh -c 'while :; do :; done'
+        ptctl start --cgroup "$CGROUP" --source sample
+        sleep 0.5
+        before=$(cat "/proc/$DAEMON_PID"/task/*/status | grep ctxt_switches)
+        sleep 1.5
+        assert_equal "$(cat "/proc/$DAEMON_PID"/task/*/status | grep ctxt_switches)" "$before"
+}
