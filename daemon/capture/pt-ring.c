@@ -139,6 +139,12 @@ uint64_t ptd_pt_ring_reopen_bytes(const ptd_pt_ring *ring, size_t size) {
                                                             : 0;
 }
 
+/* Older kernels map a ring's pages only when they are first read. */
+static void fault_in(const ptd_pt_ring *ring) {
+        for (size_t offset = 0; ring->header && offset < ring->size; offset += PTD_PAGE_BYTES)
+                (void) *(const volatile uint8_t *) (ring->data + offset);
+}
+
 int ptd_pt_copy_prepare(ptd_pt_ring *ring, uint64_t since_ns, ptd_pt_copy *copy) {
         const ptd_stream *kept = &ring->kept;
         ptd_stream *stream = &copy->stream;
@@ -148,6 +154,7 @@ int ptd_pt_copy_prepare(ptd_pt_ring *ring, uint64_t since_ns, ptd_pt_copy *copy)
                                .stream.wrapped = wanted && kept->wrapped };
         if (ptd_copy_reserve(&stream->packets, copy->used + (ring->header ? ring->size : 0)) < 0)
                 return -ENOMEM;
+        fault_in(ring);
         if (copy->used == 0)
                 return 0;
 

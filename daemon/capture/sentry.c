@@ -95,11 +95,11 @@ static void on_breakpoint(ptd_sentry *sentry, ptd_trigger_record *trigger) {
 
         trigger->kind = "function";
         trigger->reason = function->name;
-        sentry->on_fire(trigger, sentry->userdata);
         if (sd_event_add_time_relative(sentry->rings.event, &sentry->holdoff_timer, CLOCK_MONOTONIC,
                                        sentry->holdoff_ns / PTD_NS_PER_USEC, 1000, on_holdoff_over,
                                        sentry) >= 0)
                 enable_breakpoints(sentry, false);
+        sentry->on_fire(trigger, sentry->userdata);
 }
 
 static void on_death(ptd_sentry *sentry, const ptd_trigger_record *trigger) {
