@@ -67,7 +67,8 @@ typedef enum ptd_direction {
 PTD_PUBLIC int ptd_cursor_new(ptd_thread *thread, ptd_cursor **ret, ptd_error *err);
 PTD_PUBLIC void ptd_cursor_free(ptd_cursor *cursor);
 
-/* These return 1 on an item, 0 if there is none there, or a negative errno. */
+/* These return 1 on an item, 0 if there is none there, or a negative errno. The cursor moves only
+ * when they return 1. */
 PTD_PUBLIC int ptd_cursor_seek(ptd_cursor *cursor, int64_t offset, ptd_whence whence);
 PTD_PUBLIC int ptd_cursor_next(ptd_cursor *cursor, ptd_direction direction);
 PTD_PUBLIC int ptd_cursor_go_to_id(ptd_cursor *cursor, uint64_t id);

@@ -1,4 +1,4 @@
-/* An opened bundle and its threads. */
+/* An opened bundle and its threads. A trace and its cursors are for one thread at a time. */
 #pragma once
 
 #include <ptd/error.h>

@@ -1,0 +1,59 @@
+/* Follows the TSC through the timing packets of a stream. */
+#pragma once
+
+#include "lib/bundle/bundle.h"
+
+/* As an upper bound: none is known. */
+#define PTD_NEVER UINT64_MAX
+
+/* What the bundle says about its clocks. */
+typedef struct ptd_timing {
+        ptd_tsc_conversion conversion;
+        uint64_t reference_tsc; /* supplies the 8 bits that a TSC packet lacks; 0 if unknown */
+        uint64_t tsc_per_ctc;   /* with 32 bits of fraction; 0 if MTC packets cannot be read */
+        unsigned mtc_period;
+        uint64_t nominal_ratio;
+} ptd_timing;
+
+/* last_switch_ns helps to date a bundle that has no reference TSC. */
+ptd_timing ptd_timing_of(const ptd_bundle *bundle, uint64_t last_switch_ns);
+uint64_t ptd_timing_whole_tsc(const ptd_timing *timing, uint64_t low_bits);
+
+/* Keeps 0, which is unknown, and PTD_NEVER. */
+static inline uint64_t ptd_timing_ns(const ptd_timing *timing, uint64_t tsc) {
+        if (tsc == 0 || tsc == PTD_NEVER)
+                return tsc;
+        return timing->conversion.mult ? ptd_tsc_to_ns(&timing->conversion, tsc) : 0;
+}
+
+typedef struct ptd_clock {
+        const ptd_timing *timing;
+        uint64_t reading;  /* of the last TSC or MTC packet: the time is no earlier. 0 before the first. */
+        uint64_t deadline; /* when the next MTC is due: the time is no later. Or PTD_NEVER. */
+
+        bool aligned;      /* a TMA has tied the MTC packets to the TSC */
+        uint64_t base_tsc; /* at the MTC before that TMA */
+        uint64_t periods;  /* since then */
+        unsigned mtc, mtc_mask;
+
+        uint64_t cycles;        /* since the reading */
+        uint64_t tsc_per_cycle; /* with 16 bits of fraction; 0 if CYC packets cannot be read */
+} ptd_clock;
+
+static inline ptd_clock ptd_clock_start(const ptd_timing *timing) {
+        return (ptd_clock){ .timing = timing, .deadline = PTD_NEVER };
+}
+
+/* Returns whether the clock jumped back. */
+bool ptd_clock_tsc(ptd_clock *clock, uint64_t payload);
+void ptd_clock_tma(ptd_clock *clock, uint64_t payload);
+/* Returns whether that gave a reading. */
+bool ptd_clock_mtc(ptd_clock *clock, uint64_t payload);
+void ptd_clock_cbr(ptd_clock *clock, uint64_t payload);
+
+/* The reading, refined by the cycles since. Good for showing, but no bound. */
+static inline uint64_t ptd_clock_estimate(const ptd_clock *clock) {
+        uint64_t tsc = clock->reading + ((clock->cycles * clock->tsc_per_cycle) >> 16);
+
+        return PTD_MIN(tsc, clock->deadline);
+}

@@ -1,0 +1,239 @@
+#include "lib/decode/graph.h"
+
+#define NODE_LIMIT (UINT32_C(1) << 21)
+#define FUSE_DEPTH 8
+#define PAGE_SHIFT 8
+
+/* A piece of a file that some process maps. Nodes are found through a sparse table over its offsets. */
+typedef struct ptd_region {
+        const uint8_t *code;
+        uint64_t offset, size;
+        uint32_t same_code; /* another region that starts at the same byte, plus 1 */
+        uint32_t **pages;
+} region;
+
+int ptd_graph_init(ptd_graph *graph, uint64_t trace_bytes) {
+        *graph = (ptd_graph){
+                .capacity = PTD_MIN(NODE_LIMIT, 65536 + 16 * trace_bytes),
+                .lock = PTHREAD_MUTEX_INITIALIZER,
+                .count = PTD_LONE_NODES,
+        };
+        /* Pages that stay untouched cost nothing. */
+        graph->nodes = calloc(graph->capacity, sizeof(*graph->nodes));
+        graph->blocks = calloc(graph->capacity, sizeof(*graph->blocks));
+        if (!graph->nodes || !graph->blocks)
+                return -ENOMEM;
+
+        for (unsigned length = 1; length <= PTD_INSTRUCTION_LIMIT_BYTES; length++)
+                for (unsigned transfer = 0; transfer <= PTD_TRANSFER_FAR_JUMP; transfer++)
+                        graph->blocks[ptd_lone_node(length, transfer)] = (ptd_block){
+                                .lengths = length,
+                                .count = 1,
+                                .size = length,
+                                .transfer = transfer,
+                        };
+        return 0;
+}
+
+static size_t page_count(const region *r) {
+        return (r->size >> PAGE_SHIFT) + 1;
+}
+
+void ptd_graph_clear(ptd_graph *graph) {
+        PTD_FOREACH(r, graph->regions, graph->n_regions) {
+                for (size_t i = 0; i < page_count(r); i++)
+                        free(r->pages[i]);
+                free(r->pages);
+        }
+        free(graph->regions);
+        ptd_map_clear(&graph->region_by_code);
+        free(graph->nodes);
+        free(graph->blocks);
+        *graph = (ptd_graph){};
+}
+
+size_t ptd_graph_memory_bytes(const ptd_graph *graph) {
+        return graph->count * (sizeof(ptd_node) + sizeof(ptd_block));
+}
+
+static int find_region(ptd_graph *graph, const ptd_window *window) {
+        ptd_map_entry *entry = ptd_map_ensure(&graph->region_by_code, (uintptr_t) window->code);
+        region made = { .code = window->code, .offset = window->start - window->bias, .size = window->size };
+        region *added;
+
+        if (!entry)
+                return -ENOMEM;
+        for (uint32_t i = entry->number; i != 0; i = graph->regions[i - 1].same_code)
+                if (graph->regions[i - 1].size == made.size && graph->regions[i - 1].offset == made.offset)
+                        return i - 1;
+
+        made.same_code = entry->number;
+        made.pages = calloc(page_count(&made), sizeof(*made.pages));
+        added = made.pages ? PTD_APPEND(graph->regions, graph->n_regions) : NULL;
+        if (!added) {
+                free(made.pages);
+                return -ENOMEM;
+        }
+        *added = made;
+        entry->number = graph->n_regions;
+        return graph->n_regions - 1;
+}
+
+static uint32_t new_node(ptd_graph *graph, uint32_t region_number, uint64_t offset) {
+        if (graph->count == graph->capacity)
+                return PTD_NO_NODE;
+        graph->blocks[graph->count] = (ptd_block){ .offset = offset, .region = region_number };
+        return graph->count++;
+}
+
+static uint32_t find_node(ptd_graph *graph, uint32_t region_number, uint64_t offset) {
+        region *r = &graph->regions[region_number];
+        uint64_t at = offset - r->offset;
+        uint32_t **page, *slot;
+
+        if (at >= r->size)
+                return new_node(graph, region_number, offset);
+
+        page = &r->pages[at >> PAGE_SHIFT];
+        if (!*page)
+                *page = calloc(1U << PAGE_SHIFT, sizeof(**page));
+        if (!*page)
+                return PTD_NO_NODE;
+
+        slot = &(*page)[at & ((1U << PAGE_SHIFT) - 1)];
+        if (*slot == PTD_NO_NODE)
+                *slot = new_node(graph, region_number, offset);
+        return *slot;
+}
+
+/* An instruction that cannot be read ends the block, and so starts one of its own. */
+static void read_block(const region *r, ptd_block *block) {
+        uint64_t at = block->offset - r->offset;
+        ptd_instruction instruction;
+
+        while (block->count < PTD_BLOCK_LIMIT_INSTRUCTIONS && block->transfer == PTD_TRANSFER_NONE &&
+               at < r->size && ptd_instruction_read(r->code + at, r->size - at, &instruction)) {
+                block->lengths |= (uint64_t) instruction.length << (4 * block->count++);
+                block->size += instruction.length;
+                block->transfer = instruction.transfer;
+                block->loads_cr3 |= instruction.loads_cr3;
+                if (instruction.transfer != PTD_TRANSFER_NONE)
+                        block->displacement = instruction.displacement;
+                at += instruction.length;
+        }
+}
+
+static bool pushes_return(const ptd_block *block) {
+        /* A call to the next instruction only fetches its address, and the hardware does not count it. */
+        return block->transfer == PTD_TRANSFER_INDIRECT_CALL ||
+                (block->transfer == PTD_TRANSFER_CALL && block->displacement != 0);
+}
+
+static ptd_node describe(ptd_graph *graph, ptd_block *block) {
+        const region *r = &graph->regions[block->region];
+        ptd_node node = { .kind = PTD_NODE_UNKNOWN };
+        uint64_t end;
+
+        if (block->offset - r->offset >= r->size)
+                return (ptd_node){ .kind = PTD_NODE_OUTSIDE };
+
+        read_block(r, block);
+        end = block->offset + block->size;
+        node.count = block->count;
+        if (block->count == 0)
+                return node;
+
+        if (pushes_return(block)) {
+                node.returns_to = find_node(graph, block->region, end);
+                if (node.returns_to == PTD_NO_NODE)
+                        return node;
+        }
+
+        if (block->transfer == PTD_TRANSFER_BRANCH)
+                node.kind = PTD_NODE_BRANCH;
+        else if (block->transfer == PTD_TRANSFER_RETURN)
+                node.kind = PTD_NODE_RETURN;
+        else if (ptd_transfer_decides(block->transfer))
+                node.kind = PTD_NODE_INDIRECT;
+        else {
+                node.next[0] = block->successor = find_node(graph, block->region, end + block->displacement);
+                if (block->successor != PTD_NO_NODE)
+                        node.kind = PTD_NODE_DIRECT;
+        }
+        return node;
+}
+
+/* Appends the node that a direct one leads to. */
+static void fuse(ptd_node *node, const ptd_node *next) {
+        if (next->kind < PTD_NODE_BRANCH || next->kind > PTD_NODE_DIRECT ||
+            (node->returns_to != PTD_NO_NODE && next->returns_to != PTD_NO_NODE) ||
+            node->count + next->count > PTD_NODE_LIMIT_INSTRUCTIONS)
+                return;
+
+        node->next[0] = next->next[0];
+        node->next[1] = next->next[1];
+        node->returns_to |= next->returns_to;
+        node->count += next->count;
+        node->kind = next->kind;
+}
+
+static void build(ptd_graph *graph, uint32_t number, unsigned depth) {
+        ptd_node *shared = &graph->nodes[number], node;
+
+        /* A block with instructions but no kind is being built further up: the jumps form a loop. */
+        if (shared->kind != PTD_NODE_UNBUILT || graph->blocks[number].count > 0)
+                return;
+
+        node = describe(graph, &graph->blocks[number]);
+        if (node.kind == PTD_NODE_DIRECT && depth < FUSE_DEPTH) {
+                build(graph, node.next[0], depth + 1);
+                fuse(&node, &graph->nodes[node.next[0]]);
+        }
+
+        shared->next[0] = node.next[0];
+        shared->next[1] = node.next[1];
+        shared->returns_to = node.returns_to;
+        shared->count = node.count;
+        __atomic_store_n(&shared->kind, node.kind, __ATOMIC_RELEASE);
+}
+
+void ptd_graph_build(ptd_graph *graph, uint32_t node) {
+        pthread_mutex_lock(&graph->lock);
+        build(graph, node, 0);
+        pthread_mutex_unlock(&graph->lock);
+}
+
+const ptd_block *ptd_graph_last_block(const ptd_graph *graph, uint32_t node) {
+        const ptd_block *block = &graph->blocks[node];
+
+        for (unsigned left = graph->nodes[node].count; left > block->count;) {
+                left -= block->count;
+                block = &graph->blocks[block->successor];
+        }
+        return block;
+}
+
+uint32_t ptd_graph_link(ptd_graph *graph, uint32_t node, bool taken) {
+        const ptd_block *block = ptd_graph_last_block(graph, node);
+        uint32_t next;
+
+        pthread_mutex_lock(&graph->lock);
+        next = find_node(graph, block->region, block->offset + block->size + (taken ? block->displacement : 0));
+        if (next != PTD_NO_NODE)
+                build(graph, next, 0);
+        __atomic_store_n(&graph->nodes[node].next[taken], next, __ATOMIC_RELEASE);
+        pthread_mutex_unlock(&graph->lock);
+        return next;
+}
+
+uint32_t ptd_graph_find(ptd_graph *graph, const ptd_window *window, uint64_t address) {
+        uint32_t node = PTD_NO_NODE;
+        int region_number;
+
+        pthread_mutex_lock(&graph->lock);
+        region_number = find_region(graph, window);
+        if (region_number >= 0)
+                node = find_node(graph, region_number, address - window->bias);
+        pthread_mutex_unlock(&graph->lock);
+        return node;
+}

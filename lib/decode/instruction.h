@@ -1,0 +1,39 @@
+/* What the walker needs to know of a 64-bit instruction. */
+#pragma once
+
+#include "lib/base/macro.h"
+
+#define PTD_INSTRUCTION_LIMIT_BYTES 15
+
+typedef enum ptd_transfer {
+        PTD_TRANSFER_NONE,
+        /* These lead where the instruction says. */
+        PTD_TRANSFER_JUMP,
+        PTD_TRANSFER_CALL,
+        /* These leave a decision in the trace. */
+        PTD_TRANSFER_BRANCH,
+        PTD_TRANSFER_RETURN,
+        PTD_TRANSFER_INDIRECT_JUMP,
+        PTD_TRANSFER_INDIRECT_CALL,
+        PTD_TRANSFER_FAR_CALL,
+        PTD_TRANSFER_FAR_RETURN,
+        PTD_TRANSFER_FAR_JUMP,
+} ptd_transfer;
+
+static inline bool ptd_transfer_decides(unsigned transfer) {
+        return transfer >= PTD_TRANSFER_BRANCH;
+}
+
+static inline bool ptd_transfer_is_far(unsigned transfer) {
+        return transfer >= PTD_TRANSFER_FAR_CALL;
+}
+
+typedef struct ptd_instruction {
+        uint8_t length;
+        uint8_t transfer;     /* ptd_transfer */
+        bool loads_cr3;       /* which may stop tracing as a far branch does */
+        int32_t displacement; /* of a direct jump, call or branch */
+} ptd_instruction;
+
+/* False if the bytes are no instruction, or one that libipt might read differently. */
+bool ptd_instruction_read(const uint8_t *code, size_t size, ptd_instruction *ret);

@@ -1,0 +1,295 @@
+#include "lib/decode/items.h"
+
+#include "lib/decode/model.h"
+
+/* Where the emitter is in a run of instructions. */
+typedef struct run {
+        ptd_emitter *emitter;
+        const ptd_layout *layout;
+        const ptd_span *span;
+        const ptd_block *blocks;
+        uint64_t id_base;       /* an instruction's id less its position */
+        uint32_t tick;          /* the next one */
+        uint32_t tick_position; /* its position, or UINT32_MAX */
+        uint32_t delivered;     /* the position after the last instruction that an item has counted */
+        ptd_slope slope;
+} run;
+
+int ptd_emitter_flush(ptd_emitter *e) {
+        const ptd_scan_options *options = &e->options;
+        size_t first = 0, end = PTD_EXCHANGE(e->n_items, 0);
+
+        while (first < end && e->items[first].time_ns < options->since_ns)
+                first++;
+        while (first < end && options->until_ns != 0 && e->items[end - 1].time_ns > options->until_ns)
+                end--;
+        if (e->result == 0 && first < end)
+                e->result = e->fn(e->items + first, end - first, e->userdata);
+        return e->result;
+}
+
+static inline ptd_item *next_item(ptd_emitter *e) {
+        if (PTD_UNLIKELY(e->n_items == PTD_BATCH_ITEMS))
+                ptd_emitter_flush(e);
+        return &e->items[e->n_items++];
+}
+
+static void emit_mark(ptd_emitter *e, ptd_item item, unsigned code) {
+        bool only_time = item.kind == PTD_ITEM_EVENT &&
+                (code == PTD_EVENT_SYNC_POINT || code == PTD_EVENT_CLOCK_TICK);
+
+        if (only_time && e->options.level != PTD_SCAN_ALL)
+                return;
+
+        item.event = item.kind == PTD_ITEM_EVENT ? code : PTD_EVENT_NONE;
+        item.fault = item.kind == PTD_ITEM_ERROR ? code : PTD_FAULT_NONE;
+        item.instructions = PTD_EXCHANGE(e->undelivered, 0);
+        *next_item(e) = item;
+        e->in_flow &= only_time;
+}
+
+static void aim_at_tick(run *r, uint32_t tick) {
+        r->tick = tick;
+        r->tick_position = tick < r->span->end_tick ? r->layout->decoded->ticks[tick].position : UINT32_MAX;
+}
+
+static void pass_ticks(run *r, uint32_t position) {
+        while (r->tick_position <= position) {
+                uint64_t id = r->id_base++ + r->tick_position;
+
+                aim_at_tick(r, r->tick + 1);
+                if (r->emitter->options.level != PTD_SCAN_ALL && r->tick_position <= position)
+                        continue;
+
+                r->slope = ptd_layout_slope(r->layout, r->tick);
+                emit_mark(r->emitter,
+                          (ptd_item){ .id = id, .time_ns = r->slope.from_ns, .tsc = r->slope.tsc, .cpu = r->layout->cpu, .kind = PTD_ITEM_EVENT, },
+                          PTD_EVENT_CLOCK_TICK);
+        }
+}
+
+static inline ptd_flow flow_of(unsigned transfer, bool falls_through) {
+        static const uint8_t flows[] = {
+                [PTD_TRANSFER_NONE] = PTD_FLOW_OTHER,
+                [PTD_TRANSFER_JUMP] = PTD_FLOW_JUMP,
+                [PTD_TRANSFER_CALL] = PTD_FLOW_CALL,
+                [PTD_TRANSFER_BRANCH] = PTD_FLOW_BRANCH_TAKEN,
+                [PTD_TRANSFER_RETURN] = PTD_FLOW_RETURN,
+                [PTD_TRANSFER_INDIRECT_JUMP] = PTD_FLOW_JUMP,
+                [PTD_TRANSFER_INDIRECT_CALL] = PTD_FLOW_CALL,
+                [PTD_TRANSFER_FAR_CALL] = PTD_FLOW_FAR_CALL,
+                [PTD_TRANSFER_FAR_RETURN] = PTD_FLOW_FAR_RETURN,
+                [PTD_TRANSFER_FAR_JUMP] = PTD_FLOW_FAR_JUMP,
+        };
+
+        return flows[transfer] + ((transfer == PTD_TRANSFER_BRANCH) & falls_through);
+}
+
+static inline void emit_instruction(run *r, uint32_t position, uint64_t address, unsigned length,
+                                    unsigned transfer, uint64_t target) {
+        ptd_emitter *e = r->emitter;
+
+        if (PTD_UNLIKELY(r->tick_position <= position))
+                pass_ticks(r, position);
+
+        *next_item(e) = (ptd_item){
+                .id = r->id_base + position,
+                .address = address,
+                .target = target,
+                .time_ns = ptd_slope_time_ns(&r->slope, position),
+                .tsc = r->slope.tsc,
+                .instructions = e->undelivered + (position + 1 - r->delivered),
+                .cpu = r->layout->cpu,
+                .kind = PTD_ITEM_INSTRUCTION,
+                .flow = flow_of(transfer, target == address + length),
+                .length = length,
+                .indirect = transfer == PTD_TRANSFER_INDIRECT_JUMP || transfer == PTD_TRANSFER_INDIRECT_CALL,
+        };
+        e->undelivered = 0;
+        r->delivered = position + 1;
+}
+
+/* The address at which execution went on after a step. */
+static inline uint64_t step_target(const run *r, const ptd_step *step) {
+        if (step + 1 == r->layout->decoded->path.steps + r->span->end_step)
+                return r->span->address;
+        return step[1].bias + r->blocks[step[1].node].offset;
+}
+
+static inline bool is_wanted(const run *r, uint32_t number, uint64_t bias, uint64_t target) {
+        const ptd_block *block = &r->blocks[number];
+
+        if (r->emitter->options.level != PTD_SCAN_CALLS || block->transfer == PTD_TRANSFER_NONE)
+                return block->transfer != PTD_TRANSFER_NONE;
+        if (block->transfer != PTD_TRANSFER_JUMP && block->transfer != PTD_TRANSFER_BRANCH)
+                return true;
+        return target != bias + block->offset + block->size && target != 0 &&
+                ptd_sieve_leaves(r->emitter->sieve, number, bias, target);
+}
+
+/* Delivers the transfers of a step that the level asks for. */
+static inline void emit_transfers(run *r, const ptd_step *step, uint32_t position) {
+        for (uint32_t number = step->node; position < step->end; number = r->blocks[number].successor) {
+                const ptd_block *block = &r->blocks[number];
+                uint64_t end = step->bias + block->offset + block->size, target;
+                unsigned length = ptd_block_last_length(block);
+
+                position += block->count;
+                if (position > step->end)
+                        break;
+                target = position == step->end ? step_target(r, step) : end + block->displacement;
+                if (is_wanted(r, number, step->bias, target))
+                        emit_instruction(r, position - 1, end - length, length, block->transfer, target);
+        }
+}
+
+/* Looks at each instruction of a step. Below PTD_SCAN_ALL, that is for the first and last of a flow. */
+static void emit_instructions(run *r, const ptd_step *step, uint32_t position) {
+        ptd_emitter *e = r->emitter;
+        uint32_t closing = r->span->closes ? r->span->position + r->span->count - 1 : UINT32_MAX;
+
+        for (uint32_t number = step->node; position < step->end; number = r->blocks[number].successor) {
+                const ptd_block *block = &r->blocks[number];
+                uint64_t address = step->bias + block->offset, lengths = block->lengths;
+
+                for (unsigned left = block->count; left > 0 && position < step->end; left--, position++) {
+                        unsigned length = lengths & 15, transfer = left == 1 ? block->transfer : PTD_TRANSFER_NONE;
+                        uint64_t target = 0;
+
+                        if (transfer != PTD_TRANSFER_NONE)
+                                target = position + 1 == step->end ? step_target(r, step) :
+                                                                     address + length + block->displacement;
+                        if (e->options.level == PTD_SCAN_ALL || !e->in_flow || position == closing ||
+                            (left == 1 && is_wanted(r, number, step->bias, target)))
+                                emit_instruction(r, position, address, length, transfer, target);
+                        e->in_flow = true;
+                        address += length;
+                        lengths >>= 4;
+                }
+        }
+}
+
+/* Most steps hold nothing that a scan for calls wants. They are sifted out without a branch for each. */
+static void emit_calls(run *r, const ptd_step *step, const ptd_step *end) {
+        ptd_sieve *sieve = r->emitter->sieve;
+        const ptd_step *notable[PTD_BATCH_ITEMS];
+
+        while (step < end && r->emitter->result == 0) {
+                const ptd_step *stop = end - step > PTD_BATCH_ITEMS ? step + PTD_BATCH_ITEMS : end;
+                size_t count = 0;
+
+                for (; step < stop; step++) {
+                        notable[count] = step;
+                        count += !(sieve->marks[step->node] & PTD_SIEVE_PLAIN);
+                }
+                for (size_t i = 0; i < count; i++) {
+                        if (PTD_UNLIKELY(!(sieve->marks[notable[i]->node] & (PTD_SIEVE_PLAIN | PTD_SIEVE_NOTABLE))))
+                                ptd_sieve_judge(sieve, notable[i]->node, notable[i]->bias);
+                        emit_transfers(r, notable[i], notable[i][-1].end);
+                }
+        }
+}
+
+static uint32_t ticks_before(const ptd_decoded *decoded, const ptd_span *span, uint32_t position) {
+        uint32_t low = span->first_tick, high = span->end_tick;
+
+        while (low < high) {
+                uint32_t middle = low + (high - low) / 2;
+
+                if (decoded->ticks[middle].position < position)
+                        low = middle + 1;
+                else
+                        high = middle;
+        }
+        return low - span->first_tick;
+}
+
+/* The step that holds one of a span's items. */
+static uint32_t find_step(const ptd_decoded *decoded, const ptd_span *span, uint32_t item) {
+        uint32_t low = span->first_step, high = item > 0 ? span->end_step - 1 : low;
+
+        while (low < high) {
+                uint32_t middle = low + (high - low) / 2, end = decoded->path.steps[middle].end;
+
+                if (end - span->position + ticks_before(decoded, span, end) <= item)
+                        low = middle + 1;
+                else
+                        high = middle;
+        }
+        return low;
+}
+
+static void emit_run(ptd_emitter *e, const ptd_layout *layout, const ptd_part *part, uint32_t first_item) {
+        const ptd_decoded *decoded = layout->decoded;
+        const ptd_span *span = part->span;
+        uint32_t first_step = find_step(decoded, span, first_item);
+        const ptd_step *step = decoded->path.steps + first_step, *last = decoded->path.steps + span->end_step - 1;
+        uint32_t position = first_step > span->first_step ? step[-1].end : span->position;
+        uint32_t n_ticks = ticks_before(decoded, span, position);
+        run r = {
+                .emitter = e,
+                .layout = layout,
+                .span = span,
+                .blocks = layout->thread->trace->graph.blocks,
+                .id_base = layout->first_id + part->ordinal + n_ticks - span->position,
+                .delivered = position,
+                .slope = ptd_layout_slope(layout, span->first_tick + n_ticks),
+        };
+
+        aim_at_tick(&r, span->first_tick + n_ticks);
+        e->in_flow &= !span->opens;
+        if (e->options.level == PTD_SCAN_CALLS)
+                ptd_view_set(&e->sieve->view, layout->thread->process, span->from_ns, span->until_ns);
+
+        emit_instructions(&r, step++, position);
+        if (e->options.level == PTD_SCAN_CALLS && step < last) {
+                emit_calls(&r, step, last);
+                step = last;
+        }
+        for (; step <= last && e->result == 0; step++)
+                if (e->options.level == PTD_SCAN_ALL || step == last)
+                        emit_instructions(&r, step, step[-1].end);
+                else
+                        emit_transfers(&r, step, step[-1].end);
+
+        e->undelivered += span->position + span->count - r.delivered;
+}
+
+static void emit_part(ptd_emitter *e, const ptd_layout *layout, const ptd_part *part, uint32_t first_item) {
+        const ptd_span *span = part->span;
+        ptd_item item = { .id = layout->first_id + part->ordinal, .cpu = layout->cpu };
+        ptd_slope slope;
+
+        if (!span) {
+                item.kind = part->note.kind;
+                item.cause = part->note.cause;
+                item.time_ns = part->note.time_ns;
+                emit_mark(e, item, part->note.code);
+        } else if (span->kind != PTD_ITEM_INSTRUCTION) {
+                slope = ptd_layout_slope(layout, span->first_tick);
+                item.kind = span->kind;
+                item.cause = span->cause;
+                item.address = span->address;
+                item.time_ns = ptd_slope_time_ns(&slope, span->position);
+                item.tsc = slope.tsc;
+                emit_mark(e, item, span->code);
+        } else
+                emit_run(e, layout, part, first_item);
+}
+
+int ptd_emit_piece(ptd_emitter *emitter, const ptd_layout *layout, uint32_t ordinal) {
+        size_t low = 0, high = layout->n_parts;
+
+        while (high - low > 1) {
+                size_t middle = low + (high - low) / 2;
+
+                if (layout->parts[middle].ordinal <= ordinal)
+                        low = middle;
+                else
+                        high = middle;
+        }
+
+        for (size_t i = low; i < layout->n_parts && emitter->result == 0; i++)
+                emit_part(emitter, layout, &layout->parts[i], i == low ? ordinal - layout->parts[i].ordinal : 0);
+        return emitter->result;
+}

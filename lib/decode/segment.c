@@ -1,0 +1,337 @@
+#include "lib/decode/segment.h"
+
+#include "lib/decode/model.h"
+
+typedef struct driver {
+        ptd_worker *worker;
+        const ptd_track *track;
+        const ptd_segment *segment;
+        ptd_decoded *out;
+        bool fast;
+
+        const ptd_stretch *stretch;
+        ptd_span common; /* what the spans of that stretch share */
+        size_t accounted_bytes;
+        bool synced;    /* the sync point has its event */
+        bool unbroken;  /* the engine followed the last stretch to its end */
+        bool diverted;
+} driver;
+
+void ptd_decoded_clear(ptd_decoded *decoded) {
+        ptd_path_clear(&decoded->path);
+        free(decoded->spans);
+        free(decoded->ticks);
+        *decoded = (ptd_decoded){};
+}
+
+size_t ptd_decoded_memory_bytes(const ptd_decoded *decoded) {
+        return decoded->path.steps_capacity * sizeof(ptd_step) +
+                decoded->path.positions_capacity * sizeof(uint32_t) + decoded->n_spans * sizeof(ptd_span) +
+                decoded->ticks_capacity * sizeof(ptd_tick);
+}
+
+ptd_worker *ptd_worker_new(ptd_trace *trace) {
+        ptd_worker *w = calloc(1, sizeof(*w));
+
+        if (!w)
+                return NULL;
+        w->trace = trace;
+        w->view.spaces = &trace->spaces;
+        w->reference.config = &trace->ipt_config;
+        w->walker.graph = &trace->graph;
+        w->reference.guards = w->walker.guards = &trace->guards;
+        w->reference.survey = w->walker.survey = &w->survey;
+        w->reference.view = w->walker.view = &w->view;
+        return w;
+}
+
+void ptd_worker_free(ptd_worker *worker) {
+        if (!worker)
+                return;
+        ptd_survey_clear(&worker->survey);
+        ptd_reference_clear(&worker->reference);
+        free(worker);
+}
+
+static ptd_span *add_span(driver *d) {
+        ptd_span *span = PTD_APPEND(d->out->spans, d->out->n_spans);
+
+        if (span) {
+                *span = d->common;
+                d->common.bytes = 0;
+        }
+        return span;
+}
+
+static int add_mark(driver *d, ptd_item_kind kind, unsigned code, uint64_t address, const char *cause) {
+        ptd_span *span = add_span(d);
+
+        if (!span)
+                return -ENOMEM;
+        span->kind = kind;
+        span->code = code;
+        span->address = address;
+        span->cause = cause;
+        span->position = d->out->path.position;
+        return 0;
+}
+
+/* Passes the ticks that come before a decision. */
+static void pass_ticks(driver *d, uint32_t decision) {
+        const ptd_tick *ticks = d->worker->survey.ticks;
+        uint32_t low = d->common.first_tick, high = d->stretch->end_tick;
+
+        while (low < high) {
+                uint32_t middle = low + (high - low) / 2;
+
+                if (ticks[middle].decision < decision)
+                        low = middle + 1;
+                else
+                        high = middle;
+        }
+        d->common.first_tick = d->common.end_tick = low;
+}
+
+static int follow_run(driver *d, ptd_run *run) {
+        ptd_path *path = &d->out->path;
+        uint64_t position = path->position;
+        size_t first_step = path->n_steps;
+        ptd_span *span;
+        int r;
+
+        pass_ticks(d, run->decision);
+        r = d->fast ? ptd_walker_run(&d->worker->walker, run, path) :
+                      ptd_reference_run(&d->worker->reference, run, path);
+        if (r < 0 || path->position == position)
+                return r;
+
+        span = add_span(d);
+        if (!span)
+                return -ENOMEM;
+        pass_ticks(d, run->decision);
+        span->kind = PTD_ITEM_INSTRUCTION;
+        span->opens = PTD_EXCHANGE(d->diverted, false);
+        span->closes = d->stretch->end == PTD_END_OPEN;
+        span->first_step = first_step;
+        span->end_step = path->n_steps;
+        span->end_tick = d->common.first_tick;
+        span->position = position;
+        span->count = path->position - position;
+        span->address = run->address;
+        return 0;
+}
+
+/* After code that cannot be read, the next target in the trace is certain, and so is all that follows it
+ * but for returns to calls made before. */
+static bool resume(driver *d, ptd_run *run) {
+        const ptd_survey *survey = &d->worker->survey;
+
+        if (run->fault != PTD_FAULT_MISSING_CODE && run->fault != PTD_FAULT_BAD_INSTRUCTION)
+                return false;
+        /* A deferred target comes after decisions that were taken beyond it. */
+        if (!d->fast && d->worker->reference.deferred)
+                return false;
+
+        while (run->decision < d->stretch->end_decision) {
+                if (survey->decisions[run->decision++] != PTD_DECISION_TARGET)
+                        continue;
+
+                uint64_t address = survey->targets[run->target++];
+                const ptd_window *window = ptd_view_find(&d->worker->view, address);
+                if (window->code || window->ambiguous) {
+                        run->address = address;
+                        run->fault = PTD_FAULT_NONE;
+                        run->continues = false;
+                        return true;
+                }
+        }
+        return false;
+}
+
+static int add_stop(driver *d) {
+        const ptd_stretch *stretch = d->stretch;
+
+        d->common.first_tick = d->common.end_tick = stretch->end_tick;
+        d->diverted = stretch->end == PTD_END_DIVERTED;
+        if (stretch->end == PTD_END_INTERRUPTED)
+                return add_mark(d, PTD_ITEM_EVENT, PTD_EVENT_DISABLED_HARDWARE, stretch->end_address, NULL);
+        if (stretch->end == PTD_END_FAR_BRANCH || stretch->end == PTD_END_FILTERED)
+                return add_mark(d, PTD_ITEM_EVENT, PTD_EVENT_DISABLED_SOFTWARE, stretch->end_address, NULL);
+        return 0;
+}
+
+static int follow_stretch(driver *d) {
+        const ptd_stretch *stretch = d->stretch;
+        const ptd_stay *stay = &d->track->stays[d->common.stays.first];
+        ptd_run run = {
+                .stretch = stretch,
+                .address = stretch->address,
+                .decision = stretch->first_decision,
+                .target = stretch->first_target,
+                .continues = stretch->follows && d->unbroken,
+        };
+        int r;
+
+        /* What the thread cannot have seen while it was off the CPU does not count. */
+        d->common.until_ns = PTD_MAX(d->common.from_ns, PTD_MIN(d->common.until_ns, stay->until_ns));
+        ptd_view_set(&d->worker->view, stay->thread->process, d->common.from_ns, d->common.until_ns);
+
+        if (!PTD_EXCHANGE(d->synced, true) &&
+            add_mark(d, PTD_ITEM_EVENT, PTD_EVENT_SYNC_POINT, stretch->from_psb ? stretch->address : 0, NULL) < 0)
+                return -ENOMEM;
+
+        do {
+                r = follow_run(d, &run);
+                if (r == 0 && run.fault != PTD_FAULT_NONE)
+                        r = add_mark(d, PTD_ITEM_ERROR, run.fault, run.fault_address, run.cause);
+                if (r < 0)
+                        return r;
+                d->unbroken = run.fault == PTD_FAULT_NONE;
+        } while (resume(d, &run));
+
+        return add_stop(d);
+}
+
+static int skip_unattributed(driver *d) {
+        const ptd_span *last = d->out->n_spans > 0 ? &d->out->spans[d->out->n_spans - 1] : NULL;
+
+        d->out->unattributed_stretches++;
+        d->out->unattributed_bytes += PTD_EXCHANGE(d->common.bytes, 0);
+
+        if (last && last->kind == PTD_ITEM_ERROR && last->code == PTD_FAULT_UNATTRIBUTED &&
+            last->stays.first == d->common.stays.first && last->stays.end == d->common.stays.end)
+                return 0;
+        return add_mark(d, PTD_ITEM_ERROR, PTD_FAULT_UNATTRIBUTED, 0,
+                        "the clock is too coarse, or switch records are missing, to tell which thread ran");
+}
+
+static int decode_traced(driver *d) {
+        d->common.bytes = d->stretch->end_offset - d->accounted_bytes;
+        d->accounted_bytes = d->stretch->end_offset;
+
+        switch (ptd_track_attribute(d->track, d->worker->trace, d->segment, d->stretch, &d->common.stays)) {
+        case PTD_OWNER_NAMED:
+                return follow_stretch(d);
+        case PTD_OWNER_FOREIGN:
+                d->unbroken = false;
+                d->out->foreign_bytes += d->common.bytes;
+                return 0;
+        default:
+                d->unbroken = false;
+                return skip_unattributed(d);
+        }
+}
+
+/* Trace was lost until the next stretch, which concerns everyone who ran meanwhile. */
+static int add_loss(driver *d, ptd_item_kind kind, unsigned code, const char *cause) {
+        const ptd_survey *survey = &d->worker->survey;
+        ptd_interval lost = { d->stretch->began.from, PTD_NEVER };
+        const ptd_span *last = d->out->n_spans > 0 ? &d->out->spans[d->out->n_spans - 1] : NULL;
+
+        if (d->stretch + 1 < survey->stretches + survey->n_stretches)
+                lost.until = d->stretch[1].began.until;
+        d->common.stays = ptd_track_stays_during(d->track, d->segment, lost);
+        return add_mark(d, kind, code, last && last->kind == PTD_ITEM_INSTRUCTION ? last->address : 0, cause);
+}
+
+static int add_clock_jump(driver *d) {
+        if (d->out->n_spans > 0) {
+                /* It may lie within the stretch before, but is told after it. */
+                const ptd_span *last = &d->out->spans[d->out->n_spans - 1];
+
+                d->common.stays = last->stays;
+                d->common.first_tick = d->common.end_tick = PTD_MAX(d->common.first_tick, last->end_tick);
+        } else
+                d->common.stays = ptd_track_stays_during(d->track, d->segment, d->stretch->began);
+        return add_mark(d, PTD_ITEM_EVENT, PTD_EVENT_CLOCK_JUMPED_BACK, 0, "the TSC jumped back");
+}
+
+static int decode_stretch(driver *d, const ptd_stretch *stretch) {
+        const ptd_timing *timing = d->track->index.timing;
+        uint64_t until_ns = ptd_timing_ns(timing, stretch->ended.until);
+
+        d->stretch = stretch;
+        d->common = (ptd_span){
+                .first_tick = stretch->first_tick,
+                .end_tick = stretch->first_tick,
+                .from_ns = ptd_timing_ns(timing, stretch->began.from),
+                .until_ns = until_ns != 0 ? until_ns : PTD_NEVER,
+        };
+
+        switch (stretch->kind) {
+        case PTD_STRETCH_TRACED:
+                return decode_traced(d);
+        case PTD_STRETCH_OVERFLOW:
+                return add_loss(d, PTD_ITEM_EVENT, PTD_EVENT_OVERFLOW, "the CPU made trace faster than it could store it");
+        case PTD_STRETCH_DAMAGE:
+                return add_loss(d, PTD_ITEM_ERROR, PTD_FAULT_BAD_TRACE, stretch->cause);
+        default:
+                return add_clock_jump(d);
+        }
+}
+
+static int decode_with(driver d, bool fast) {
+        const ptd_survey *survey = &d.worker->survey;
+        int r;
+
+        d.fast = fast;
+        d.out->n_spans = d.out->unattributed_stretches = d.out->unattributed_bytes = d.out->foreign_bytes = 0;
+        r = ptd_path_reset(&d.out->path, survey->n_decisions);
+        if (r == 0 && !fast)
+                r = ptd_reference_begin(&d.worker->reference, d.track->index.timing);
+
+        for (size_t i = 0; r == 0 && i < survey->n_stretches; i++)
+                r = decode_stretch(&d, &survey->stretches[i]);
+        return r;
+}
+
+/* A tick goes before the instruction that takes the next decision, or else between the spans. */
+static void place_ticks(ptd_decoded *out) {
+        uint32_t tick = 0;
+
+        PTD_FOREACH(span, out->spans, out->n_spans) {
+                for (; tick < span->first_tick; tick++)
+                        out->ticks[tick].position = span->position;
+                for (; tick < span->end_tick; tick++)
+                        out->ticks[tick].position = out->path.positions[out->ticks[tick].decision] - 1;
+        }
+        for (; tick < out->n_ticks; tick++)
+                out->ticks[tick].position = out->path.position;
+}
+
+static int take_ticks(ptd_decoded *out, const ptd_survey *survey) {
+        if (survey->n_ticks >= out->ticks_capacity) {
+                free(out->ticks);
+                out->ticks = malloc((survey->n_ticks + 16) * sizeof(*out->ticks));
+                out->ticks_capacity = out->ticks ? survey->n_ticks + 16 : 0;
+                if (!out->ticks)
+                        return -ENOMEM;
+        }
+        memcpy(out->ticks, survey->ticks, survey->n_ticks * sizeof(*out->ticks));
+        out->n_ticks = survey->n_ticks;
+        if (out->path.keep)
+                place_ticks(out);
+        return 0;
+}
+
+int ptd_segment_decode(ptd_worker *worker, const ptd_track *track, const ptd_segment *segment,
+                       ptd_decoded *ret) {
+        const ptd_trace *trace = worker->trace;
+        const ptd_guards *guards = &trace->guards;
+        driver d = { .worker = worker, .track = track, .segment = segment, .out = ret };
+        bool wants_fast = trace->options.engine == PTD_ENGINE_FAST;
+        int r;
+
+        r = ptd_survey_read(&worker->survey, &trace->survey_options, track->index.stream->packets.data, segment);
+        if (r < 0)
+                return r;
+
+        r = -EAGAIN;
+        if (wants_fast && !worker->survey.unusual &&
+            PTD_MIN(guards->loop_threshold, guards->run_limit) > 2 * PTD_NODE_LIMIT_INSTRUCTIONS)
+                r = decode_with(d, true);
+        ret->fell_back = wants_fast && r == -EAGAIN;
+        if (r == -EAGAIN)
+                r = decode_with(d, false);
+        return r < 0 ? r : take_ticks(ret, &worker->survey);
+}

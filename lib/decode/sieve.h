@@ -1,0 +1,31 @@
+/* Remembers which nodes hold something that a scan for calls delivers. */
+#pragma once
+
+#include "lib/decode/graph.h"
+#include "lib/decode/scan.h"
+
+enum {
+        PTD_SIEVE_PLAIN = 1, /* no block of the node needs a look */
+        PTD_SIEVE_NOTABLE = 2,
+        PTD_SIEVE_STAYS = 4, /* the jump or branch that ends its first block stays in the function */
+        PTD_SIEVE_LEAVES = 8,
+};
+
+typedef struct ptd_sieve {
+        const ptd_graph *graph;
+        ptd_view view; /* the caller keeps it on the code that is asked about */
+        bool (*leaves_function)(const ptd_file *file, uint64_t from, uint64_t to, void *userdata);
+        void *userdata;
+        uint8_t *marks; /* for each node */
+        ptd_map lone;   /* answers for lone nodes, by the address of the code in memory */
+} ptd_sieve;
+
+/* Keeps what it knows if the question is the same as last time. */
+int ptd_sieve_prepare(ptd_sieve *sieve, const ptd_graph *graph, const ptd_spaces *spaces,
+                      const ptd_scan_options *options);
+void ptd_sieve_clear(ptd_sieve *sieve);
+
+/* Whether the direct jump or branch that ends a block leaves its function on the way to target. */
+bool ptd_sieve_leaves(ptd_sieve *sieve, uint32_t block, uint64_t bias, uint64_t target);
+/* Marks a node as plain or notable. */
+void ptd_sieve_judge(ptd_sieve *sieve, uint32_t node, uint64_t bias);

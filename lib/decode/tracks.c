@@ -1,0 +1,145 @@
+/* Turns a bundle's streams into tracks. */
+#include "lib/decode/model.h"
+#include "lib/decode/packet.h"
+
+typedef struct switch_list {
+        ptd_switch *records;
+        size_t count;
+} switch_list;
+
+static int add_track(ptd_trace *trace, const ptd_stream *stream, const ptd_cpu *cpu, ptd_track **ret) {
+        ptd_track *track = &trace->tracks[trace->n_tracks++];
+
+        if (ptd_index_init(&track->index, stream, &trace->timing) < 0)
+                return -ENOMEM;
+        track->cpu = cpu;
+        track->head = ptd_index_head(&track->index);
+        track->untimed = trace->timing.conversion.mult == 0 || (track->head.has_psb && track->head.time_ns == 0);
+        trace->trace_bytes += stream->packets.size;
+        *ret = track;
+        return 0;
+}
+
+static int give_whole_track(ptd_track *track, ptd_thread *thread) {
+        ptd_stay *stay = PTD_APPEND(track->stays, track->n_stays);
+
+        if (!stay)
+                return -ENOMEM;
+        *stay = (ptd_stay){ .until_ns = PTD_NEVER, .thread = thread, .track = track };
+        track->exclusive = true;
+        return 0;
+}
+
+static bool has_one_owner(const ptd_track *track) {
+        PTD_FOREACH(stay, track->stays, track->n_stays)
+                if (stay->thread != track->stays[0].thread || stay->uncertain)
+                        return false;
+        return track->n_stays > 0;
+}
+
+static int has_mtc(ptd_track *track) {
+        ptd_index *index = &track->index;
+        const uint8_t *data = index->stream->packets.data;
+        ptd_header header;
+        int r = ptd_index_reach(index, 0);
+
+        if (r <= 0 || index->timing->tsc_per_ctc == 0)
+                return r < 0 ? r : 0;
+        return ptd_header_read(data + index->segments[0].offset, data + index->segments[0].end, &header) == 0 &&
+                header.has_tma;
+}
+
+static int lay_cpu_track(ptd_trace *trace, const ptd_cpu *cpu, const switch_list *switches) {
+        ptd_worker *worker;
+        ptd_track *track;
+        int r;
+
+        if (add_track(trace, &cpu->stream, cpu, &track) < 0)
+                return -ENOMEM;
+        if (trace->bundle->kernel)
+                return give_whole_track(track, ptd_trace_find_thread(trace, (int64_t) cpu->id));
+
+        if (ptd_track_read_switches(track, trace, switches->records, switches->count) < 0)
+                return -ENOMEM;
+        trace->switches_known_from_ns = PTD_MAX(trace->switches_known_from_ns, track->known_from_ns);
+        if (track->untimed || has_one_owner(track))
+                return 0;
+
+        r = has_mtc(track);
+        if (r != 0)
+                return r < 0 ? r : 0;
+        worker = ptd_trace_worker(trace, 0);
+        return worker ? ptd_track_tighten(track, &trace->survey_options, &worker->survey) : -ENOMEM;
+}
+
+static int lay_cpu_tracks(ptd_trace *trace, switch_list *lists) {
+        const ptd_bundle *bundle = trace->bundle;
+        uint64_t last_switch_ns = 0;
+        int r = 0;
+
+        for (size_t i = 0; i < bundle->n_cpus; i++) {
+                r = ptd_switches_parse(&bundle->cpus[i].switches, &lists[i].records, &lists[i].count);
+                if (r < 0)
+                        return r;
+                if (lists[i].count > 0)
+                        last_switch_ns = PTD_MAX(last_switch_ns, lists[i].records[lists[i].count - 1].time_ns);
+        }
+
+        trace->timing = ptd_timing_of(bundle, last_switch_ns);
+        for (size_t i = 0; r == 0 && i < bundle->n_cpus; i++)
+                r = lay_cpu_track(trace, &bundle->cpus[i], &lists[i]);
+        return r;
+}
+
+static int lay_thread_tracks(ptd_trace *trace) {
+        PTD_FOREACH(thread, trace->threads, trace->n_threads) {
+                ptd_track *track;
+
+                if (ptd_blob_present(&thread->task->stream.packets) &&
+                    (add_track(trace, &thread->task->stream, NULL, &track) < 0 || give_whole_track(track, thread) < 0))
+                        return -ENOMEM;
+        }
+        return 0;
+}
+
+static int hand_out_stays(ptd_trace *trace) {
+        PTD_FOREACH(track, trace->tracks, trace->n_tracks)
+                PTD_FOREACH(stay, track->stays, track->n_stays) {
+                        ptd_stay **entry;
+
+                        if (!stay->thread)
+                                continue;
+                        entry = PTD_APPEND(stay->thread->timeline.stays, stay->thread->timeline.n_stays);
+                        if (!entry)
+                                return -ENOMEM;
+                        *entry = stay;
+                }
+
+        PTD_FOREACH(thread, trace->threads, trace->n_threads)
+                ptd_stays_order(thread->timeline.stays, thread->timeline.n_stays);
+
+        /* Without time, a CPU's stream has an owner only if one thread ran there, and nowhere else between. */
+        PTD_FOREACH(track, trace->tracks, trace->n_tracks)
+                if (track->untimed && has_one_owner(track))
+                        track->exclusive = track->stays[0].visit == track->stays[track->n_stays - 1].visit;
+        return 0;
+}
+
+int ptd_trace_lay_tracks(ptd_trace *trace) {
+        const ptd_bundle *bundle = trace->bundle;
+        PTD_AUTO(ptd_freep) switch_list *lists = calloc(bundle->n_cpus + 1, sizeof(*lists));
+        int r;
+
+        trace->tracks = calloc(bundle->n_cpus + trace->n_threads + 1, sizeof(*trace->tracks));
+        if (!lists || !trace->tracks)
+                return -ENOMEM;
+        if (bundle->type != PTD_BUNDLE_INTEL_PT)
+                return 0;
+
+        r = lay_cpu_tracks(trace, lists);
+        for (size_t i = 0; i < bundle->n_cpus; i++)
+                free(lists[i].records);
+        if (r == 0 && bundle->n_cpus == 0)
+                r = lay_thread_tracks(trace);
+        return r < 0 ? r : hand_out_stays(trace);
+}
