@@ -10,7 +10,8 @@ static void decode_slot(ptd_job *job, unsigned worker_number) {
         ptd_worker *worker = ptd_trace_worker(slot->trace, worker_number);
 
         slot->decoded.path.keep = true;
-        slot->result = worker ? ptd_segment_decode(worker, slot->track, &slot->segment, &slot->decoded) : -ENOMEM;
+        slot->result =
+                worker ? ptd_segment_decode(worker, slot->track, &slot->segment, &slot->decoded) : -ENOMEM;
 }
 
 static ptd_slot *least_wanted(const ptd_cache *cache, const ptd_slot *except) {

@@ -63,6 +63,7 @@ static void count_segment(census *c, const ptd_track *track, const ptd_segment *
         c->stats.unattributed_stretches += decoded->unattributed_stretches;
         c->stats.unattributed_bytes += decoded->unattributed_bytes;
         c->stats.foreign_bytes += decoded->foreign_bytes;
+        c->stats.undecoded_bytes += decoded->undecoded_bytes;
 
         PTD_FOREACH(span, decoded->spans, decoded->n_spans)
                 for (uint32_t i = span->stays.first; i < span->stays.end; i++) {
@@ -73,7 +74,8 @@ static void count_segment(census *c, const ptd_track *track, const ptd_segment *
                                 continue;
                         thread = stay->thread - c->trace->threads;
                         c->threads[thread].trace_bytes += span->bytes;
-                        c->threads[thread].psb_blocks += PTD_EXCHANGE(c->last_seen[thread], c->done) != c->done;
+                        c->threads[thread].psb_blocks +=
+                                PTD_EXCHANGE(c->last_seen[thread], c->done) != c->done;
                         if (span->kind == PTD_ITEM_INSTRUCTION)
                                 count_run(&c->threads[thread], stay, segment, decoded, span);
                         else
@@ -130,7 +132,8 @@ static int count_segments(census *c) {
                 if (ptd_index_reach(&track->index, SIZE_MAX) < 0)
                         return -ENOMEM;
                 c->total += track->index.n_segments;
-                c->stats.memory_bytes += track->index.n_segments * sizeof(ptd_segment) + track->n_stays * sizeof(ptd_stay);
+                c->stats.memory_bytes +=
+                        track->index.n_segments * sizeof(ptd_segment) + track->n_stays * sizeof(ptd_stay);
         }
 
         n_jobs = PTD_MIN(trace->options.jobs, c->total / SHARE_SEGMENTS + 1);
@@ -159,13 +162,19 @@ static int count_notes(census *c, ptd_thread *thread, ptd_thread_stats *stats) {
                 stats->trace_bytes = timeline->stays[0]->track->index.stream->packets.size;
                 stats->psb_blocks = timeline->stays[0]->track->index.n_segments;
         }
-        c->stats.memory_bytes += timeline->n_pieces * sizeof(ptd_piece) + timeline->n_notes * sizeof(ptd_note);
+        c->stats.memory_bytes +=
+                timeline->n_pieces * sizeof(ptd_piece) + timeline->n_notes * sizeof(ptd_note);
         return 0;
 }
 
 int ptd_trace_count(ptd_trace *trace, ptd_trace_stats *ret, ptd_thread_stats *ret_threads, ptd_error *err) {
         PTD_AUTO(ptd_freep) uint64_t *last_seen = calloc(trace->n_threads + 1, sizeof(*last_seen));
-        census c = { .trace = trace, .lock = PTHREAD_MUTEX_INITIALIZER, .last_seen = last_seen, .threads = ret_threads, };
+        census c = {
+                .trace = trace,
+                .lock = PTHREAD_MUTEX_INITIALIZER,
+                .last_seen = last_seen,
+                .threads = ret_threads,
+        };
         int r;
 
         if (!last_seen)
@@ -209,12 +218,13 @@ uint64_t ptd_trace_clock_resolution_ns(ptd_trace *trace) {
                 const ptd_survey *survey = &worker->survey;
 
                 if (ptd_index_reach(&longest->index, i) <= 0 ||
-                    ptd_survey_read(&worker->survey, &trace->survey_options, longest->index.stream->packets.data,
-                                    &longest->index.segments[i]) < 0)
+                    ptd_survey_read(&worker->survey, &trace->survey_options,
+                                    longest->index.stream->packets.data, &longest->index.segments[i]) < 0)
                         break;
                 for (size_t tick = 1; tick < survey->n_ticks && count < PTD_ELEMENTS(lengths_ns); tick++)
                         if (survey->ticks[tick].tsc > survey->ticks[tick - 1].tsc)
-                                lengths_ns[count++] = ptd_timing_ns(&trace->timing, survey->ticks[tick].tsc) -
+                                lengths_ns[count++] =
+                                        ptd_timing_ns(&trace->timing, survey->ticks[tick].tsc) -
                                         ptd_timing_ns(&trace->timing, survey->ticks[tick - 1].tsc);
         }
 

@@ -56,7 +56,8 @@ static int move_to(ptd_cursor *c, uint32_t ordinal, ptd_direction direction) {
         uint64_t id = c->layout.first_id + ordinal;
 
         if (c->n_items == 0 || id - c->window[0].id >= c->n_items) {
-                uint32_t before = direction == PTD_BACKWARD ? PTD_MIN(ordinal, PTD_ELEMENTS(c->window) - 1) : 0;
+                uint32_t before =
+                        direction == PTD_BACKWARD ? PTD_MIN(ordinal, PTD_ELEMENTS(c->window) - 1) : 0;
 
                 c->n_items = 0;
                 c->first_wanted = id - before;
@@ -80,8 +81,9 @@ static int move_by(ptd_cursor *c, size_t piece, uint64_t distance, ptd_direction
                 if (r <= 0)
                         return r;
                 if (distance < c->layout.n_items)
-                        return move_to(c, direction == PTD_FORWARD ? distance : c->layout.n_items - 1 - distance,
-                                       direction);
+                        return move_to(
+                                c, direction == PTD_FORWARD ? distance : c->layout.n_items - 1 - distance,
+                                direction);
                 distance -= c->layout.n_items;
                 if (direction == PTD_FORWARD && piece == 0)
                         return 0;

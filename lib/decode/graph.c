@@ -126,7 +126,7 @@ static void read_block(const region *r, ptd_block *block) {
 static bool pushes_return(const ptd_block *block) {
         /* A call to the next instruction only fetches its address, and the hardware does not count it. */
         return block->transfer == PTD_TRANSFER_INDIRECT_CALL ||
-                (block->transfer == PTD_TRANSFER_CALL && block->displacement != 0);
+               (block->transfer == PTD_TRANSFER_CALL && block->displacement != 0);
 }
 
 static ptd_node describe(ptd_graph *graph, ptd_block *block) {
@@ -218,7 +218,8 @@ uint32_t ptd_graph_link(ptd_graph *graph, uint32_t node, bool taken) {
         uint32_t next;
 
         pthread_mutex_lock(&graph->lock);
-        next = find_node(graph, block->region, block->offset + block->size + (taken ? block->displacement : 0));
+        next = find_node(graph, block->region,
+                         block->offset + block->size + (taken ? block->displacement : 0));
         if (next != PTD_NO_NODE)
                 build(graph, next, 0);
         __atomic_store_n(&graph->nodes[node].next[taken], next, __ATOMIC_RELEASE);

@@ -1,6 +1,6 @@
 /* The control-flow graph of all code that was reached, built as the walkers go. It is keyed by file and
- * offset, so all threads, processes and jobs share it. Nodes never move or change their meaning, and are read
- * without a lock. */
+ * offset, so all threads, processes and jobs share it. Nodes never move or change their meaning, and are
+ * read without a lock. */
 #pragma once
 
 #include <pthread.h>

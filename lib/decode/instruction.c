@@ -74,7 +74,8 @@ static bool is_common(const ZydisDecodedInstruction *decoded) {
                 return decoded->opcode_map != ZYDIS_OPCODE_MAP_0F || decoded->opcode != 0x78;
         case ZYDIS_INSTRUCTION_ENCODING_VEX:
         case ZYDIS_INSTRUCTION_ENCODING_EVEX:
-                return decoded->opcode_map >= ZYDIS_OPCODE_MAP_0F && decoded->opcode_map <= ZYDIS_OPCODE_MAP_0F3A;
+                return decoded->opcode_map >= ZYDIS_OPCODE_MAP_0F &&
+                       decoded->opcode_map <= ZYDIS_OPCODE_MAP_0F3A;
         default:
                 return false;
         }

@@ -36,7 +36,7 @@ static inline ptd_item *next_item(ptd_emitter *e) {
 
 static void emit_mark(ptd_emitter *e, ptd_item item, unsigned code) {
         bool only_time = item.kind == PTD_ITEM_EVENT &&
-                (code == PTD_EVENT_SYNC_POINT || code == PTD_EVENT_CLOCK_TICK);
+                         (code == PTD_EVENT_SYNC_POINT || code == PTD_EVENT_CLOCK_TICK);
 
         if (only_time && e->options.level != PTD_SCAN_ALL)
                 return;
@@ -63,7 +63,13 @@ static void pass_ticks(run *r, uint32_t position) {
 
                 r->slope = ptd_layout_slope(r->layout, r->tick);
                 emit_mark(r->emitter,
-                          (ptd_item){ .id = id, .time_ns = r->slope.from_ns, .tsc = r->slope.tsc, .cpu = r->layout->cpu, .kind = PTD_ITEM_EVENT, },
+                          (ptd_item){
+                                  .id = id,
+                                  .time_ns = r->slope.from_ns,
+                                  .tsc = r->slope.tsc,
+                                  .cpu = r->layout->cpu,
+                                  .kind = PTD_ITEM_EVENT,
+                          },
                           PTD_EVENT_CLOCK_TICK);
         }
 }
@@ -124,7 +130,7 @@ static inline bool is_wanted(const run *r, uint32_t number, uint64_t bias, uint6
         if (block->transfer != PTD_TRANSFER_JUMP && block->transfer != PTD_TRANSFER_BRANCH)
                 return true;
         return target != bias + block->offset + block->size && target != 0 &&
-                ptd_sieve_leaves(r->emitter->sieve, number, bias, target);
+               ptd_sieve_leaves(r->emitter->sieve, number, bias, target);
 }
 
 /* Delivers the transfers of a step that the level asks for. */
@@ -153,12 +159,13 @@ static void emit_instructions(run *r, const ptd_step *step, uint32_t position) {
                 uint64_t address = step->bias + block->offset, lengths = block->lengths;
 
                 for (unsigned left = block->count; left > 0 && position < step->end; left--, position++) {
-                        unsigned length = lengths & 15, transfer = left == 1 ? block->transfer : PTD_TRANSFER_NONE;
+                        unsigned length = lengths & 15,
+                                 transfer = left == 1 ? block->transfer : PTD_TRANSFER_NONE;
                         uint64_t target = 0;
 
                         if (transfer != PTD_TRANSFER_NONE)
-                                target = position + 1 == step->end ? step_target(r, step) :
-                                                                     address + length + block->displacement;
+                                target = position + 1 == step->end ? step_target(r, step)
+                                                                   : address + length + block->displacement;
                         if (e->options.level == PTD_SCAN_ALL || !e->in_flow || position == closing ||
                             (left == 1 && is_wanted(r, number, step->bias, target)))
                                 emit_instruction(r, position, address, length, transfer, target);
@@ -183,7 +190,8 @@ static void emit_calls(run *r, const ptd_step *step, const ptd_step *end) {
                         count += !(sieve->marks[step->node] & PTD_SIEVE_PLAIN);
                 }
                 for (size_t i = 0; i < count; i++) {
-                        if (PTD_UNLIKELY(!(sieve->marks[notable[i]->node] & (PTD_SIEVE_PLAIN | PTD_SIEVE_NOTABLE))))
+                        if (PTD_UNLIKELY(!(sieve->marks[notable[i]->node] &
+                                           (PTD_SIEVE_PLAIN | PTD_SIEVE_NOTABLE))))
                                 ptd_sieve_judge(sieve, notable[i]->node, notable[i]->bias);
                         emit_transfers(r, notable[i], notable[i][-1].end);
                 }
@@ -223,7 +231,8 @@ static void emit_run(ptd_emitter *e, const ptd_layout *layout, const ptd_part *p
         const ptd_decoded *decoded = layout->decoded;
         const ptd_span *span = part->span;
         uint32_t first_step = find_step(decoded, span, first_item);
-        const ptd_step *step = decoded->path.steps + first_step, *last = decoded->path.steps + span->end_step - 1;
+        const ptd_step *step = decoded->path.steps + first_step,
+                       *last = decoded->path.steps + span->end_step - 1;
         uint32_t position = first_step > span->first_step ? step[-1].end : span->position;
         uint32_t n_ticks = ticks_before(decoded, span, position);
         run r = {
@@ -290,6 +299,7 @@ int ptd_emit_piece(ptd_emitter *emitter, const ptd_layout *layout, uint32_t ordi
         }
 
         for (size_t i = low; i < layout->n_parts && emitter->result == 0; i++)
-                emit_part(emitter, layout, &layout->parts[i], i == low ? ordinal - layout->parts[i].ordinal : 0);
+                emit_part(emitter, layout, &layout->parts[i],
+                          i == low ? ordinal - layout->parts[i].ordinal : 0);
         return emitter->result;
 }

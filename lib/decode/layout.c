@@ -27,7 +27,8 @@ ptd_slope ptd_layout_slope(const ptd_layout *layout, uint32_t n_ticks) {
         until_ns = bounded(layout, ptd_timing_ns(layout->timing, tick[1].tsc));
         if (until_ns > slope.from_ns) {
                 slope.length_ns = PTD_MIN(until_ns - slope.from_ns, UINT64_C(1) << 62);
-                slope.ns_per_instruction = (double) (int64_t) slope.length_ns / (tick[1].position - tick->position);
+                slope.ns_per_instruction =
+                        (double) (int64_t) slope.length_ns / (tick[1].position - tick->position);
         }
         return slope;
 }
@@ -58,7 +59,8 @@ static int add_note(ptd_layout *layout, ptd_note note, const ptd_span *next) {
         uint64_t earliest_ns = bounded(layout, 0);
 
         if (last && last->span)
-                earliest_ns = time_at(layout, last->span->end_tick, last->span->position + last->span->count);
+                earliest_ns =
+                        time_at(layout, last->span->end_tick, last->span->position + last->span->count);
         else if (last)
                 earliest_ns = last->note.time_ns;
 

@@ -52,5 +52,5 @@ const char *ptd_fault_name(ptd_fault fault) {
 
 bool ptd_item_is_gap(const ptd_item *item) {
         return item->kind == PTD_ITEM_ERROR || item->event == PTD_EVENT_OVERFLOW ||
-                item->event == PTD_EVENT_PAUSE || item->event == PTD_EVENT_HISTORY_LOST;
+               item->event == PTD_EVENT_PAUSE || item->event == PTD_EVENT_HISTORY_LOST;
 }

@@ -1,5 +1,7 @@
 #include "lib/decode/packet.h"
 
+#include <stddef.h>
+
 #define PSB_WORD UINT64_C(0x8202820282028202)
 #define PSB_WORD_SHIFTED UINT64_C(0x0282028202820282)
 /* No hardware pads a header this much. The bound keeps the search for headers linear. */
@@ -76,7 +78,8 @@ static ptd_packet read_extended(const uint8_t *p, size_t left) {
         case 0xc2: /* MWAIT */
                 return without_payload(PTD_PACKET_IGNORED, 10, left);
         case 0xc3: /* MNT */
-                return left > 2 && p[2] != 0x88 ? bad_packet() : without_payload(PTD_PACKET_IGNORED, 11, left);
+                return left > 2 && p[2] != 0x88 ? bad_packet()
+                                                : without_payload(PTD_PACKET_IGNORED, 11, left);
         default:
                 return bad_packet();
         }
@@ -199,7 +202,7 @@ const uint8_t *ptd_find_last_psb(const uint8_t *begin, const uint8_t *end) {
 
 static bool is_timing(ptd_packet_type type) {
         return type == PTD_PACKET_TSC || type == PTD_PACKET_TMA || type == PTD_PACKET_MTC ||
-                type == PTD_PACKET_CYC || type == PTD_PACKET_CBR || type == PTD_PACKET_IGNORED;
+               type == PTD_PACKET_CYC || type == PTD_PACKET_CBR || type == PTD_PACKET_IGNORED;
 }
 
 static void note_timing(ptd_header *header, const ptd_packet *packet) {

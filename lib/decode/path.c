@@ -48,6 +48,7 @@ int ptd_path_add(ptd_path *path, uint64_t bias, uint32_t node, unsigned count) {
                 return r;
         path->position += count;
         if (path->keep && count > 0)
-                path->steps[path->n_steps++] = (ptd_step){ .bias = bias, .node = node, .end = path->position };
+                path->steps[path->n_steps++] =
+                        (ptd_step){ .bias = bias, .node = node, .end = path->position };
         return 0;
 }

@@ -108,7 +108,8 @@ static void find_resume_point(ptd_reference *ref, const ptd_run *run) {
         }
 
         while (ref->resume.target < run->target && ref->resume.offset < stretch->end_offset) {
-                ptd_packet packet = ptd_packet_read(packets + ref->resume.offset, packets + stretch->end_offset);
+                ptd_packet packet =
+                        ptd_packet_read(packets + ref->resume.offset, packets + stretch->end_offset);
 
                 ref->resume.offset += PTD_MIN(packet.size, stretch->end_offset - ref->resume.offset);
                 ref->resume.target += packet.type == PTD_PACKET_TIP;
@@ -165,7 +166,8 @@ static int restart(ptd_reference *ref, const ptd_run *run) {
 static bool is_indirect(const struct pt_insn *insn) {
         /* No prefix looks like one of these opcodes. */
         for (unsigned i = 0; i < insn->size; i++)
-                if (insn->raw[i] == 0xe8 || insn->raw[i] == 0xe9 || insn->raw[i] == 0xeb || insn->raw[i] == 0xff)
+                if (insn->raw[i] == 0xe8 || insn->raw[i] == 0xe9 || insn->raw[i] == 0xeb ||
+                    insn->raw[i] == 0xff)
                         return insn->raw[i] == 0xff;
         return false;
 }
@@ -204,9 +206,8 @@ static bool take_events(ptd_reference *ref, ptd_run *run) {
                 struct pt_event event;
 
                 ref->status = pt_insn_event(ref->decoder, &event, sizeof(event));
-                if (ref->status < 0 ||
-                    (event.type != ptev_disabled && event.type != ptev_async_disabled &&
-                     event.type != ptev_async_branch))
+                if (ref->status < 0 || (event.type != ptev_disabled && event.type != ptev_async_disabled &&
+                                        event.type != ptev_async_branch))
                         continue;
 
                 if (run->decision == stretch->end_decision)
@@ -225,7 +226,8 @@ static void fail_to_read(const ptd_reference *ref, ptd_run *run, uint64_t addres
         if (ref->status == -pte_nomap)
                 ptd_run_fail(run, PTD_FAULT_MISSING_CODE, address, ref->missing);
         else if (ref->status == -pte_bad_insn)
-                ptd_run_fail(run, PTD_FAULT_BAD_INSTRUCTION, address, "the bytes here are no known instruction");
+                ptd_run_fail(run, PTD_FAULT_BAD_INSTRUCTION, address,
+                             "the bytes here are no known instruction");
         else
                 mismatch(run, run->address);
 }
@@ -261,7 +263,8 @@ static bool trips_guard(const ptd_guards *guards, watch *w, ptd_run *run, uint64
                 ptd_run_fail(run, PTD_FAULT_ENDLESS_LOOP, address,
                              "the code loops here without end, and the trace does not say for how long");
         else if (w->count >= guards->run_limit)
-                ptd_run_fail(run, PTD_FAULT_RUN_TOO_LONG, address, "too many instructions ran without a packet");
+                ptd_run_fail(run, PTD_FAULT_RUN_TOO_LONG, address,
+                             "too many instructions ran without a packet");
         else if (w->count >= guards->loop_threshold && w->count >= w->next_landmark_count) {
                 w->landmark = address;
                 w->next_landmark_count = 2 * w->count;
@@ -274,8 +277,8 @@ static bool has_arrived(const ptd_run *run, uint64_t address) {
         const ptd_stretch *stretch = run->stretch;
 
         return run->decision == stretch->end_decision &&
-                (stretch->end == PTD_END_OPEN ||
-                 (stretch->end == PTD_END_AT_ADDRESS && address == stretch->end_address));
+               (stretch->end == PTD_END_OPEN ||
+                (stretch->end == PTD_END_AT_ADDRESS && address == stretch->end_address));
 }
 
 int ptd_reference_run(ptd_reference *ref, ptd_run *run, ptd_path *path) {

@@ -55,7 +55,8 @@ static void request_ahead(reader *r) {
         if (trace->options.jobs == 1 || r->total < 4 || trace->cache.n_in_use > depth / 2)
                 return;
 
-        while (r->requested > r->newest && r->next - r->requested < AHEAD_LIMIT && trace->cache.n_in_use < depth) {
+        while (r->requested > r->newest && r->next - r->requested < AHEAD_LIMIT &&
+               trace->cache.n_in_use < depth) {
                 const ptd_piece *piece = &r->thread->timeline.pieces[--r->requested];
                 ptd_slot *slot = NULL;
 
@@ -71,8 +72,9 @@ static void request_ahead(reader *r) {
 static bool is_shared(const ptd_layout *layout) {
         const ptd_slot *slot = layout->slot;
 
-        return slot && (layout->from_ns > slot->segment.from_ns || layout->until_ns < slot->segment.until_ns) &&
-                !slot->track->exclusive;
+        return slot &&
+               (layout->from_ns > slot->segment.from_ns || layout->until_ns < slot->segment.until_ns) &&
+               !slot->track->exclusive;
 }
 
 /* 1 if the layout holds the next piece, 0 at the end. */
@@ -96,7 +98,9 @@ int ptd_thread_scan(ptd_thread *thread, const ptd_scan_options *options, ptd_sca
                     ptd_error *err) {
         PTD_AUTO(reader_clear) reader pieces = { .thread = thread };
         ptd_trace *trace = thread->trace;
-        ptd_emitter emitter = { .options = *options, .sieve = &trace->sieve, .fn = fn, .userdata = userdata };
+        ptd_emitter emitter = {
+                .options = *options, .sieve = &trace->sieve, .fn = fn, .userdata = userdata
+        };
         int r;
 
         if (options->level == PTD_SCAN_CALLS &&
@@ -142,11 +146,13 @@ static int emit_addresses(address_batch *batch, const ptd_block *blocks, const p
                           const ptd_span *span) {
         uint32_t position = span->position;
 
-        for (const ptd_step *step = path->steps + span->first_step; step < path->steps + span->end_step; step++) {
+        for (const ptd_step *step = path->steps + span->first_step; step < path->steps + span->end_step;
+             step++) {
                 const ptd_block *block = &blocks[step->node];
                 unsigned count = step->end - position;
 
-                for (unsigned done = 0; done < count; done += block->count, block = &blocks[block->successor])
+                for (unsigned done = 0; done < count;
+                     done += block->count, block = &blocks[block->successor])
                         write_block(batch->addresses + batch->count + done, block, step->bias);
                 batch->count += count;
                 position = step->end;
@@ -161,21 +167,33 @@ static int emit_addresses(address_batch *batch, const ptd_block *blocks, const p
         return 0;
 }
 
-int ptd_thread_scan_addresses(ptd_thread *thread, ptd_address_fn fn, void *userdata, ptd_error *err) {
+static bool is_gap(const ptd_part *part) {
+        unsigned kind = part->span ? part->span->kind : part->note.kind;
+        unsigned code = part->span ? part->span->code : part->note.code;
+
+        return ptd_item_is_gap(&(ptd_item){ .kind = kind, .event = kind == PTD_ITEM_EVENT ? code : 0 });
+}
+
+int ptd_thread_scan_addresses(ptd_thread *thread, ptd_address_fn fn, void *userdata, uint64_t *ret_gaps,
+                              ptd_error *err) {
         PTD_AUTO(reader_clear) reader pieces = { .thread = thread };
         address_batch batch = { .fn = fn, .userdata = userdata };
         int r = reader_start(&pieces, 0, 0);
+        uint64_t gaps = 0;
 
         while (r >= 0 && (r = reader_next(&pieces)) > 0)
                 PTD_FOREACH(part, pieces.layout.parts, pieces.layout.n_parts) {
-                        int stop;
-
+                        gaps += is_gap(part);
                         if (!part->span || part->span->kind != PTD_ITEM_INSTRUCTION)
                                 continue;
-                        stop = emit_addresses(&batch, thread->trace->graph.blocks, &pieces.layout.decoded->path,
-                                              part->span);
-                        if (stop != 0)
-                                return stop;
+                        r = emit_addresses(&batch, thread->trace->graph.blocks, &pieces.layout.decoded->path,
+                                           part->span);
+                        if (r != 0)
+                                return r;
                 }
-        return r < 0 ? ptd_trace_explain(r, err) : flush_addresses(&batch);
+        if (r < 0)
+                return ptd_trace_explain(r, err);
+        if (ret_gaps)
+                *ret_gaps = gaps;
+        return flush_addresses(&batch);
 }

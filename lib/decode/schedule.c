@@ -45,7 +45,8 @@ static uint64_t only_pause(const builder *b, uint64_t until_ns) {
         uint64_t middle_ns = 0;
 
         PTD_FOREACH(pause, bundle->pauses, bundle->n_pauses) {
-                uint64_t from = PTD_MAX(pause->from_ns, b->since_ns), to = PTD_MIN(pause->until_ns, until_ns);
+                uint64_t from = PTD_MAX(pause->from_ns, b->since_ns),
+                         to = PTD_MIN(pause->until_ns, until_ns);
 
                 if (from >= to || (pause->one_cpu && pause->cpu != b->track->cpu->id))
                         continue;
@@ -83,8 +84,9 @@ static int read_switch(builder *b, const ptd_switch *record, uint64_t time_ns) {
 
         /* A thread that is moved out of the cgroup leaves no switch-out. */
         if (b->running)
-                r = run_until(b, only_pause(b, time_ns) ? (task_id){ record->other_pid, record->other_tid } :
-                                                          b->current,
+                r = run_until(b,
+                              only_pause(b, time_ns) ? (task_id){ record->other_pid, record->other_tid }
+                                                     : b->current,
                               time_ns);
         b->since_ns = time_ns;
         b->current = id;
@@ -94,7 +96,7 @@ static int read_switch(builder *b, const ptd_switch *record, uint64_t time_ns) {
 
 static bool switches_wrapped(const ptd_bundle *bundle, const ptd_cpu *cpu) {
         return cpu->switches_wrapped ||
-                (bundle->recording.end_ns == 0 && cpu->switches.size == LLDB_SWITCH_RING_BYTES);
+               (bundle->recording.end_ns == 0 && cpu->switches.size == LLDB_SWITCH_RING_BYTES);
 }
 
 static int finish(builder *b) {
@@ -215,7 +217,8 @@ int ptd_track_tighten(ptd_track *track, const ptd_survey_options *options, ptd_s
 
 static int compare_stays(const void *a, const void *b) {
         const ptd_stay *x = *(ptd_stay *const *) a, *y = *(ptd_stay *const *) b;
-        uint64_t x_ns = x->inferred ? x->until_ns : x->from_ns, y_ns = y->inferred ? y->until_ns : y->from_ns;
+        uint64_t x_ns = x->inferred ? x->until_ns : x->from_ns,
+                 y_ns = y->inferred ? y->until_ns : y->from_ns;
 
         if (x_ns != y_ns)
                 return PTD_COMPARE(x_ns, y_ns);
@@ -228,7 +231,8 @@ void ptd_stays_order(ptd_stay **stays, size_t count) {
         for (size_t i = 1; i < count; i++) {
                 ptd_stay *before = stays[i - 1], *stay = stays[i];
 
-                before->until_ns = PTD_MIN(before->until_ns, stay->inferred ? stay->until_ns : stay->from_ns);
+                before->until_ns =
+                        PTD_MIN(before->until_ns, stay->inferred ? stay->until_ns : stay->from_ns);
                 stay->from_ns = PTD_MAX(stay->from_ns, before->until_ns);
                 stay->visit = before->visit + (stay->track != before->track);
         }

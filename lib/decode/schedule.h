@@ -23,8 +23,8 @@ typedef struct ptd_track {
         const ptd_cpu *cpu; /* NULL for a thread's own stream */
         ptd_stay *stays;    /* in order, without overlap */
         size_t n_stays;
-        bool exclusive; /* all of the stream belongs to the first stay */
-        bool untimed;   /* the stream has no time that compares with the stays' */
+        bool exclusive;         /* all of the stream belongs to the first stay */
+        bool untimed;           /* the stream has no time that compares with the stays' */
         uint64_t known_from_ns; /* who ran before is forgotten */
 } ptd_track;
 

@@ -12,8 +12,8 @@ typedef struct driver {
         const ptd_stretch *stretch;
         ptd_span common; /* what the spans of that stretch share */
         size_t accounted_bytes;
-        bool synced;    /* the sync point has its event */
-        bool unbroken;  /* the engine followed the last stretch to its end */
+        bool synced;   /* the sync point has its event */
+        bool unbroken; /* the engine followed the last stretch to its end */
         bool diverted;
 } driver;
 
@@ -26,8 +26,8 @@ void ptd_decoded_clear(ptd_decoded *decoded) {
 
 size_t ptd_decoded_memory_bytes(const ptd_decoded *decoded) {
         return decoded->path.steps_capacity * sizeof(ptd_step) +
-                decoded->path.positions_capacity * sizeof(uint32_t) + decoded->n_spans * sizeof(ptd_span) +
-                decoded->ticks_capacity * sizeof(ptd_tick);
+               decoded->path.positions_capacity * sizeof(uint32_t) + decoded->n_spans * sizeof(ptd_span) +
+               decoded->ticks_capacity * sizeof(ptd_tick);
 }
 
 ptd_worker *ptd_worker_new(ptd_trace *trace) {
@@ -100,8 +100,8 @@ static int follow_run(driver *d, ptd_run *run) {
         int r;
 
         pass_ticks(d, run->decision);
-        r = d->fast ? ptd_walker_run(&d->worker->walker, run, path) :
-                      ptd_reference_run(&d->worker->reference, run, path);
+        r = d->fast ? ptd_walker_run(&d->worker->walker, run, path)
+                    : ptd_reference_run(&d->worker->reference, run, path);
         if (r < 0 || path->position == position)
                 return r;
 
@@ -170,24 +170,32 @@ static int follow_stretch(driver *d) {
                 .target = stretch->first_target,
                 .continues = stretch->follows && d->unbroken,
         };
+        /* The way to the end counts as one more. */
+        uint64_t n_decisions = stretch->end_decision - stretch->first_decision + 1, unused = n_decisions;
+        uint64_t bytes = d->common.bytes;
         int r;
 
         /* What the thread cannot have seen while it was off the CPU does not count. */
         d->common.until_ns = PTD_MAX(d->common.from_ns, PTD_MIN(d->common.until_ns, stay->until_ns));
         ptd_view_set(&d->worker->view, stay->thread->process, d->common.from_ns, d->common.until_ns);
 
-        if (!PTD_EXCHANGE(d->synced, true) &&
-            add_mark(d, PTD_ITEM_EVENT, PTD_EVENT_SYNC_POINT, stretch->from_psb ? stretch->address : 0, NULL) < 0)
+        if (!PTD_EXCHANGE(d->synced, true) && add_mark(d, PTD_ITEM_EVENT, PTD_EVENT_SYNC_POINT,
+                                                       stretch->from_psb ? stretch->address : 0, NULL) < 0)
                 return -ENOMEM;
 
         do {
+                uint32_t first_decision = run.decision;
+
                 r = follow_run(d, &run);
+                unused -= run.decision - first_decision + (run.fault == PTD_FAULT_NONE);
                 if (r == 0 && run.fault != PTD_FAULT_NONE)
                         r = add_mark(d, PTD_ITEM_ERROR, run.fault, run.fault_address, run.cause);
                 if (r < 0)
                         return r;
                 d->unbroken = run.fault == PTD_FAULT_NONE;
         } while (resume(d, &run));
+
+        d->out->undecoded_bytes += bytes * unused / n_decisions;
 
         return add_stop(d);
 }
@@ -230,8 +238,11 @@ static int add_loss(driver *d, ptd_item_kind kind, unsigned code, const char *ca
 
         if (d->stretch + 1 < survey->stretches + survey->n_stretches)
                 lost.until = d->stretch[1].began.until;
+        else if (kind == PTD_ITEM_ERROR)
+                d->out->undecoded_bytes += survey->size - d->accounted_bytes;
         d->common.stays = ptd_track_stays_during(d->track, d->segment, lost);
-        return add_mark(d, kind, code, last && last->kind == PTD_ITEM_INSTRUCTION ? last->address : 0, cause);
+        return add_mark(d, kind, code, last && last->kind == PTD_ITEM_INSTRUCTION ? last->address : 0,
+                        cause);
 }
 
 static int add_clock_jump(driver *d) {
@@ -262,7 +273,8 @@ static int decode_stretch(driver *d, const ptd_stretch *stretch) {
         case PTD_STRETCH_TRACED:
                 return decode_traced(d);
         case PTD_STRETCH_OVERFLOW:
-                return add_loss(d, PTD_ITEM_EVENT, PTD_EVENT_OVERFLOW, "the CPU made trace faster than it could store it");
+                return add_loss(d, PTD_ITEM_EVENT, PTD_EVENT_OVERFLOW,
+                                "the CPU made trace faster than it could store it");
         case PTD_STRETCH_DAMAGE:
                 return add_loss(d, PTD_ITEM_ERROR, PTD_FAULT_BAD_TRACE, stretch->cause);
         default:
@@ -275,7 +287,8 @@ static int decode_with(driver d, bool fast) {
         int r;
 
         d.fast = fast;
-        d.out->n_spans = d.out->unattributed_stretches = d.out->unattributed_bytes = d.out->foreign_bytes = 0;
+        d.out->n_spans = d.out->unattributed_stretches = d.out->unattributed_bytes = d.out->foreign_bytes =
+                d.out->undecoded_bytes = 0;
         r = ptd_path_reset(&d.out->path, survey->n_decisions);
         if (r == 0 && !fast)
                 r = ptd_reference_begin(&d.worker->reference, d.track->index.timing);
@@ -322,7 +335,8 @@ int ptd_segment_decode(ptd_worker *worker, const ptd_track *track, const ptd_seg
         bool wants_fast = trace->options.engine == PTD_ENGINE_FAST;
         int r;
 
-        r = ptd_survey_read(&worker->survey, &trace->survey_options, track->index.stream->packets.data, segment);
+        r = ptd_survey_read(&worker->survey, &trace->survey_options, track->index.stream->packets.data,
+                            segment);
         if (r < 0)
                 return r;
 

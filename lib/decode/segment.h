@@ -31,7 +31,7 @@ typedef struct ptd_decoded {
         size_t n_ticks, ticks_capacity;
 
         bool fell_back;
-        uint64_t unattributed_stretches, unattributed_bytes, foreign_bytes;
+        uint64_t unattributed_stretches, unattributed_bytes, foreign_bytes, undecoded_bytes;
 } ptd_decoded;
 
 void ptd_decoded_clear(ptd_decoded *decoded);

@@ -56,7 +56,8 @@ bool ptd_sieve_leaves(ptd_sieve *sieve, uint32_t block, uint64_t bias, uint64_t 
                 return ask(sieve, address, target, true);
 
         if (!(sieve->marks[block] & (PTD_SIEVE_STAYS | PTD_SIEVE_LEAVES)))
-                sieve->marks[block] |= ask(sieve, address, target, false) ? PTD_SIEVE_LEAVES : PTD_SIEVE_STAYS;
+                sieve->marks[block] |=
+                        ask(sieve, address, target, false) ? PTD_SIEVE_LEAVES : PTD_SIEVE_STAYS;
         return sieve->marks[block] & PTD_SIEVE_LEAVES;
 }
 
@@ -73,7 +74,8 @@ void ptd_sieve_judge(ptd_sieve *sieve, uint32_t node, uint64_t bias) {
         uint32_t block = node;
         bool plain = true;
 
-        for (unsigned left = graph->nodes[node].count; plain && left > 0; block = graph->blocks[block].successor) {
+        for (unsigned left = graph->nodes[node].count; plain && left > 0;
+             block = graph->blocks[block].successor) {
                 plain = is_plain(sieve, block, bias);
                 left -= graph->blocks[block].count;
         }

@@ -27,8 +27,8 @@ typedef struct reader {
 
         ptd_clock clock;
         uint64_t restart_tsc;
-        uint32_t tick_decision;     /* of the last tick, if a later one may replace it */
-        size_t unbounded;           /* the first stretch that waits for a reading */
+        uint32_t tick_decision; /* of the last tick, if a later one may replace it */
+        size_t unbounded;       /* the first stretch that waits for a reading */
         unsigned readings_while_off;
         bool saw_mtc;
 } reader;
@@ -223,7 +223,7 @@ static void on_tip(reader *r, uint64_t address_before) {
 /* Errata BDM70 and APL12: a FUP although tracing was still off. */
 static bool is_spurious(reader *r) {
         return r->provisional && r->open == r->survey->n_stretches - 1 &&
-                open_stretch(r)->first_decision == r->survey->n_decisions;
+               open_stretch(r)->first_decision == r->survey->n_decisions;
 }
 
 static void on_pge(reader *r) {

@@ -37,7 +37,7 @@ static bool is_all_lost(const ptd_trace *trace, const ptd_stay *stay) {
         bool may_have_wrapped = lost_its_head(track) || trace->bundle->recording.end_ns == 0;
 
         return !track->exclusive && may_have_wrapped &&
-                (!track->head.has_psb || stay->until_ns < track->head.time_ns);
+               (!track->head.has_psb || stay->until_ns < track->head.time_ns);
 }
 
 /* Why instructions may be missing before a stay, or NULL. */
@@ -48,8 +48,8 @@ static const char *loss_before(const ptd_thread *thread, const ptd_stay *before,
                 return NULL;
         if (is_all_lost(thread->trace, stay) ||
             (lost_its_head(track) && (track->exclusive || stay->from_ns < track->head.time_ns)))
-                return track->cpu ? "the ring of the CPU that it ran on has wrapped since" :
-                                    "its ring has wrapped since";
+                return track->cpu ? "the ring of the CPU that it ran on has wrapped since"
+                                  : "its ring has wrapped since";
         if (before && before->until_ns < thread->trace->switches_known_from_ns)
                 return "it may have run on a CPU whose switch records no longer reach back this far";
         if (!before && thread->task->attached_ns != 0)
@@ -64,7 +64,8 @@ static int note_pauses(ptd_thread *thread, const ptd_stay *stay) {
 
         PTD_FOREACH(pause, bundle->pauses, bundle->n_pauses) {
                 uint64_t until_ns = pause->until_ns != 0 ? pause->until_ns : PTD_NEVER;
-                ptd_note note = event_note(PTD_EVENT_PAUSE, 0, pause->cause ? pause->cause : "recording was paused");
+                ptd_note note =
+                        event_note(PTD_EVENT_PAUSE, 0, pause->cause ? pause->cause : "recording was paused");
 
                 if (pause->from_ns >= stay->until_ns || until_ns <= stay->from_ns ||
                     (exit_ns != 0 && pause->from_ns >= exit_ns) ||
@@ -111,11 +112,12 @@ static int note_arrival(ptd_thread *thread, const ptd_stay *before, const ptd_st
         if (moved && add_waiting(t, event_note(PTD_EVENT_CPU_CHANGED, 0, NULL)) < 0)
                 return -ENOMEM;
         if (track->untimed && !track->exclusive && track->head.has_psb)
-                return add_waiting(t, (ptd_note){
-                                              .kind = PTD_ITEM_ERROR,
-                                              .code = PTD_FAULT_UNATTRIBUTED,
-                                              .cause = "the trace has no timestamps to tell which thread ran",
-                                      });
+                return add_waiting(t,
+                                   (ptd_note){
+                                           .kind = PTD_ITEM_ERROR,
+                                           .code = PTD_FAULT_UNATTRIBUTED,
+                                           .cause = "the trace has no timestamps to tell which thread ran",
+                                   });
         return 0;
 }
 
@@ -126,9 +128,10 @@ static int note_departure(ptd_thread *thread, const ptd_stay *stay) {
         if (stay->until_ns >= thread->trace->switches_known_from_ns ||
             (exit_ns != 0 && exit_ns <= stay->until_ns) || is_all_lost(thread->trace, stay))
                 return 0;
-        return add_waiting(&thread->timeline,
-                           event_note(PTD_EVENT_HISTORY_LOST, PTD_NEVER,
-                                      "it may have run on a CPU whose switch records no longer reach back this far"));
+        return add_waiting(
+                &thread->timeline,
+                event_note(PTD_EVENT_HISTORY_LOST, PTD_NEVER,
+                           "it may have run on a CPU whose switch records no longer reach back this far"));
 }
 
 static int enter_stay(ptd_thread *thread, size_t number) {
@@ -139,7 +142,8 @@ static int enter_stay(ptd_thread *thread, size_t number) {
 
         t->n_waiting = 0;
         if (note_arrival(thread, before, stay) < 0 || note_pauses(thread, stay) < 0 ||
-            note_execs(thread, before, stay) < 0 || (number + 1 == t->n_stays && note_departure(thread, stay) < 0))
+            note_execs(thread, before, stay) < 0 ||
+            (number + 1 == t->n_stays && note_departure(thread, stay) < 0))
                 return -ENOMEM;
 
         if (track->exclusive && stay == track->stays) {
@@ -216,7 +220,8 @@ static int note_break(ptd_thread *thread, const ptd_piece *piece) {
         if (r < 0)
                 return r;
         if (!track->exclusive && survey->n_ticks > 0 &&
-            piece->stay->until_ns < ptd_timing_ns(&thread->trace->timing, survey->ticks[survey->n_ticks - 1].tsc))
+            piece->stay->until_ns <
+                    ptd_timing_ns(&thread->trace->timing, survey->ticks[survey->n_ticks - 1].tsc))
                 return 0;
         return add_note(&t->notes, &t->n_notes, event_note(PTD_EVENT_PAUSE, PTD_NEVER, cause));
 }

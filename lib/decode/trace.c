@@ -20,15 +20,18 @@ static int take_options(ptd_trace *trace, const ptd_trace_options *given, ptd_er
                 memcpy(options, given, PTD_MIN(given->size, sizeof(*options)));
                 for (size_t i = sizeof(*options); i < given->size; i++)
                         if (((const uint8_t *) given)[i] != 0)
-                                return ptd_error_set(err, -E2BIG, "An option is newer than this libptd; update it");
+                                return ptd_error_set(err, -E2BIG,
+                                                     "An option is newer than this libptd; update it");
         }
         if (options->engine != PTD_ENGINE_FAST && options->engine != PTD_ENGINE_LIBIPT)
                 return ptd_error_set(err, -EINVAL, "There is no engine %u", (unsigned) options->engine);
 
         if (options->jobs == 0)
-                options->jobs = sched_getaffinity(0, sizeof(cpus), &cpus) == 0 ? CPU_COUNT(&cpus) : JOB_LIMIT;
+                options->jobs =
+                        sched_getaffinity(0, sizeof(cpus), &cpus) == 0 ? CPU_COUNT(&cpus) : JOB_LIMIT;
         options->jobs = PTD_MIN(options->jobs, JOB_LIMIT);
-        trace->guards.loop_threshold = options->loop_threshold ? options->loop_threshold : DEFAULT_LOOP_THRESHOLD;
+        trace->guards.loop_threshold =
+                options->loop_threshold ? options->loop_threshold : DEFAULT_LOOP_THRESHOLD;
         trace->guards.run_limit = options->run_limit ? options->run_limit : DEFAULT_RUN_LIMIT;
         return 0;
 }
@@ -100,7 +103,8 @@ static int list_threads(ptd_trace *trace) {
         PTD_FOREACH(process, bundle->processes, bundle->n_processes)
                 PTD_FOREACH(task, process->tasks, process->n_tasks) {
                         ptd_thread *thread = &trace->threads[trace->n_threads++];
-                        ptd_map_entry *entry = ptd_map_ensure(&trace->thread_by_id, thread_key(process->pid, task->tid));
+                        ptd_map_entry *entry =
+                                ptd_map_ensure(&trace->thread_by_id, thread_key(process->pid, task->tid));
 
                         if (!entry)
                                 return -ENOMEM;
@@ -113,8 +117,9 @@ static int list_threads(ptd_trace *trace) {
 static int warn_of_time(ptd_trace *trace) {
         PTD_FOREACH(track, trace->tracks, trace->n_tracks)
                 if (track->untimed && !track->exclusive && track->head.has_psb)
-                        return warn(trace, "The trace has no timestamps, so it cannot be shared out among the "
-                                           "threads of a CPU; record with the TSC");
+                        return warn(trace,
+                                    "The trace has no timestamps, so it cannot be shared out among the "
+                                    "threads of a CPU; record with the TSC");
         return 0;
 }
 
@@ -122,8 +127,9 @@ static int prepare(ptd_trace *trace) {
         int r;
 
         trace->workers = calloc(trace->options.jobs, sizeof(*trace->workers));
-        if (!trace->workers || ptd_pool_init(&trace->pool, trace->options.jobs) < 0 || identify_cpu(trace) < 0 ||
-            ptd_spaces_init(&trace->spaces, trace->bundle) < 0 || list_threads(trace) < 0)
+        if (!trace->workers || ptd_pool_init(&trace->pool, trace->options.jobs) < 0 ||
+            identify_cpu(trace) < 0 || ptd_spaces_init(&trace->spaces, trace->bundle) < 0 ||
+            list_threads(trace) < 0)
                 return -ENOMEM;
 
         r = ptd_trace_lay_tracks(trace);
@@ -198,9 +204,10 @@ ptd_worker *ptd_trace_worker(ptd_trace *trace, unsigned number) {
 
 int ptd_trace_explain(int code, ptd_error *err) {
         if (code == -EFBIG)
-                return ptd_error_set(err, code,
-                                     "The trace has too much between two sync points, or too many of them, to be "
-                                     "decoded; record with the default --psb-period");
+                return ptd_error_set(
+                        err, code,
+                        "The trace has too much between two sync points, or too many of them, to be "
+                        "decoded; record with the default --psb-period");
         return ptd_error_oom(err);
 }
 

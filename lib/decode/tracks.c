@@ -14,7 +14,8 @@ static int add_track(ptd_trace *trace, const ptd_stream *stream, const ptd_cpu *
                 return -ENOMEM;
         track->cpu = cpu;
         track->head = ptd_index_head(&track->index);
-        track->untimed = trace->timing.conversion.mult == 0 || (track->head.has_psb && track->head.time_ns == 0);
+        track->untimed =
+                trace->timing.conversion.mult == 0 || (track->head.has_psb && track->head.time_ns == 0);
         trace->trace_bytes += stream->packets.size;
         *ret = track;
         return 0;
@@ -45,8 +46,9 @@ static int has_mtc(ptd_track *track) {
 
         if (r <= 0 || index->timing->tsc_per_ctc == 0)
                 return r < 0 ? r : 0;
-        return ptd_header_read(data + index->segments[0].offset, data + index->segments[0].end, &header) == 0 &&
-                header.has_tma;
+        return ptd_header_read(data + index->segments[0].offset, data + index->segments[0].end, &header) ==
+                       0 &&
+               header.has_tma;
 }
 
 static int lay_cpu_track(ptd_trace *trace, const ptd_cpu *cpu, const switch_list *switches) {
@@ -82,7 +84,8 @@ static int lay_cpu_tracks(ptd_trace *trace, switch_list *lists) {
                 if (r < 0)
                         return r;
                 if (lists[i].count > 0)
-                        last_switch_ns = PTD_MAX(last_switch_ns, lists[i].records[lists[i].count - 1].time_ns);
+                        last_switch_ns =
+                                PTD_MAX(last_switch_ns, lists[i].records[lists[i].count - 1].time_ns);
         }
 
         trace->timing = ptd_timing_of(bundle, last_switch_ns);
@@ -96,7 +99,8 @@ static int lay_thread_tracks(ptd_trace *trace) {
                 ptd_track *track;
 
                 if (ptd_blob_present(&thread->task->stream.packets) &&
-                    (add_track(trace, &thread->task->stream, NULL, &track) < 0 || give_whole_track(track, thread) < 0))
+                    (add_track(trace, &thread->task->stream, NULL, &track) < 0 ||
+                     give_whole_track(track, thread) < 0))
                         return -ENOMEM;
         }
         return 0;
@@ -118,7 +122,8 @@ static int hand_out_stays(ptd_trace *trace) {
         PTD_FOREACH(thread, trace->threads, trace->n_threads)
                 ptd_stays_order(thread->timeline.stays, thread->timeline.n_stays);
 
-        /* Without time, a CPU's stream has an owner only if one thread ran there, and nowhere else between. */
+        /* Without time, a CPU's stream has an owner only if one thread ran there, and nowhere else between.
+         */
         PTD_FOREACH(track, trace->tracks, trace->n_tracks)
                 if (track->untimed && has_one_owner(track))
                         track->exclusive = track->stays[0].visit == track->stays[track->n_stays - 1].visit;

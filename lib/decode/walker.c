@@ -102,7 +102,7 @@ static bool nears_guards(walk *w) {
                 w->due_position = w->path->position;
         }
         return w->path->position - w->due_position + 2 * PTD_NODE_LIMIT_INSTRUCTIONS >=
-                PTD_MIN(guards->loop_threshold, guards->run_limit);
+               PTD_MIN(guards->loop_threshold, guards->run_limit);
 }
 
 static int take_return(walk *w) {
@@ -152,8 +152,8 @@ static int step(walk *w) {
         if (node->kind == PTD_NODE_BRANCH && decision != PTD_DECISION_TARGET) {
                 uint32_t next = __atomic_load_n(&node->next[decision], __ATOMIC_ACQUIRE);
 
-                w->place.node = next != PTD_NO_NODE ? next :
-                                                      ptd_graph_link(walker->graph, w->place.node, decision);
+                w->place.node =
+                        next != PTD_NO_NODE ? next : ptd_graph_link(walker->graph, w->place.node, decision);
                 return w->place.node != PTD_NO_NODE ? GO_ON : -EAGAIN;
         }
         if (node->kind == PTD_NODE_RETURN && decision == PTD_DECISION_TAKEN)
@@ -172,14 +172,13 @@ static bool is_vm_entry(ptd_view *view, uint64_t address) {
         ptd_instruction instruction;
 
         return window->ambiguous ||
-                (window->code &&
-                 ptd_instruction_read(window->code + at, window->size - at, &instruction) &&
-                 instruction.transfer == PTD_TRANSFER_FAR_RETURN);
+               (window->code && ptd_instruction_read(window->code + at, window->size - at, &instruction) &&
+                instruction.transfer == PTD_TRANSFER_FAR_RETURN);
 }
 
 static bool ends_at_address(const ptd_stretch *stretch) {
         return stretch->end == PTD_END_AT_ADDRESS || stretch->end == PTD_END_DIVERTED ||
-                stretch->end == PTD_END_INTERRUPTED;
+               stretch->end == PTD_END_INTERRUPTED;
 }
 
 /* How many of a block's instructions come before an address: all, if it is not among them. */
@@ -210,7 +209,8 @@ static int step_to_end(walk *w) {
         if (r < 0)
                 return r;
 
-        if (count < block->count || (stretch->end == PTD_END_FAR_BRANCH && ptd_transfer_is_far(block->transfer)) ||
+        if (count < block->count ||
+            (stretch->end == PTD_END_FAR_BRANCH && ptd_transfer_is_far(block->transfer)) ||
             (stretch->end == PTD_END_FILTERED && block->transfer != PTD_TRANSFER_NONE &&
              (ptd_transfer_decides(block->transfer) || end + block->displacement == stretch->end_address))) {
                 w->run->address = stretch->end_address;
@@ -220,8 +220,8 @@ static int step_to_end(walk *w) {
                 return -EAGAIN;
 
         if (block->transfer == PTD_TRANSFER_CALL && block->displacement != 0)
-                push_return(w->walker,
-                            (ptd_place){ w->place.bias, graph->nodes[w->place.node].returns_to, w->place.tag });
+                push_return(w->walker, (ptd_place){ w->place.bias, graph->nodes[w->place.node].returns_to,
+                                                    w->place.tag });
         w->place.node = block->successor;
         return GO_ON;
 }
@@ -248,7 +248,8 @@ static inline __attribute__((always_inline)) void sprint(walk *w, bool keep) {
                         next = __atomic_load_n(&node->next[choice], __ATOMIC_ACQUIRE);
                         if (PTD_UNLIKELY(next == PTD_NO_NODE))
                                 break;
-                } else if (choice == PTD_DECISION_TARGET && (kind == PTD_NODE_INDIRECT || kind == PTD_NODE_RETURN)) {
+                } else if (choice == PTD_DECISION_TARGET &&
+                           (kind == PTD_NODE_INDIRECT || kind == PTD_NODE_RETURN)) {
                         const ptd_cached_target *cached = cached_target(walker, *target, tag);
 
                         if (PTD_UNLIKELY(cached->address != *target || cached->place.tag != tag))
@@ -257,9 +258,11 @@ static inline __attribute__((always_inline)) void sprint(walk *w, bool keep) {
                         next = cached->place.node;
                         next_bias = cached->place.bias;
                 } else if (kind == PTD_NODE_RETURN && choice == PTD_DECISION_TAKEN) {
-                        const ptd_place *place = &walker->returns[(walker->top - 1) % PTD_RETURN_STACK_DEPTH];
+                        const ptd_place *place =
+                                &walker->returns[(walker->top - 1) % PTD_RETURN_STACK_DEPTH];
 
-                        if (PTD_UNLIKELY(node->returns_to != PTD_NO_NODE || walker->depth == 0 || place->tag != tag))
+                        if (PTD_UNLIKELY(node->returns_to != PTD_NO_NODE || walker->depth == 0 ||
+                                         place->tag != tag))
                                 break;
                         walker->top--;
                         walker->depth--;
