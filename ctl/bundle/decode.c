@@ -134,7 +134,7 @@ static bool wants_every_address(const ptd_scan_options *window) {
 static int list_thread(ctl_listing *listing, ptd_thread *thread, const ptd_scan_options *window,
                        ptd_error *err) {
         PTD_AUTO(ptd_cursor_freep) ptd_cursor *cursor = NULL;
-        range span;
+        range span = {};
         int r;
 
         ctl_listing_begin_thread(listing, thread);
