@@ -57,6 +57,12 @@ typedef struct ptd_call {
         bool leaf;             /* its LEAVE is the very next event */
 } ptd_call;
 
+/* Whether the trace holds only a part of the call. */
+static inline bool ptd_call_is_partial(const ptd_call *call) {
+        return call->start != PTD_START_SAMPLED &&
+               (call->start >= PTD_START_EARLIER || call->end >= PTD_END_SUSPENDED);
+}
+
 typedef enum ptd_call_event_kind {
         PTD_CALL_ENTER,
         PTD_CALL_LEAVE,

@@ -68,8 +68,9 @@ static bool try_directory(const wanted *w, const char *directory, const char *pl
                 if (id && try_path(w, ret, "%s/.build-id/%.2s/%s.debug", directory, id, id + 2))
                         return true;
         }
-        return w->link && (try_path(w, ret, "%s%.*s%s", directory, directory_length(place), place, w->link) ||
-                           try_path(w, ret, "%s/%s", directory, w->link));
+        return w->link &&
+               (try_path(w, ret, "%s%.*s%s", directory, directory_length(place), place, w->link) ||
+                try_path(w, ret, "%s/%s", directory, w->link));
 }
 
 static bool try_debug_path(const wanted *w, const char *place, ptd_binary *ret) {

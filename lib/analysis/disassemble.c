@@ -1,6 +1,4 @@
-#include <Zydis/Zydis.h>
-
-#include "lib/analysis/symbols.h"
+#include "lib/analysis/disassemble.h"
 
 static bool format(const ZydisDecodedInstruction *decoded, const ZydisDecodedOperand *operands,
                    uint64_t address, ptd_instruction *ret) {
@@ -9,7 +7,8 @@ static bool format(const ZydisDecodedInstruction *decoded, const ZydisDecodedOpe
         ZydisFormatterInit(&formatter, ZYDIS_FORMATTER_STYLE_ATT);
         ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_HEX_UPPERCASE, false);
         ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_FORCE_RELATIVE_RIPREL, true);
-        ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_ADDR_PADDING_ABSOLUTE, ZYDIS_PADDING_DISABLED);
+        ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_ADDR_PADDING_ABSOLUTE,
+                                  ZYDIS_PADDING_DISABLED);
         ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_DISP_PADDING, ZYDIS_PADDING_DISABLED);
         ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_IMM_PADDING, ZYDIS_PADDING_DISABLED);
         return ZYAN_SUCCESS(ZydisFormatterFormatInstruction(&formatter, decoded, operands,
@@ -30,26 +29,28 @@ static void mark_indirect(const ZydisDecodedInstruction *decoded, const ZydisDec
         operand[1] = '*';
 }
 
-bool ptd_location_instruction(const ptd_location *location, uint64_t address, ptd_instruction *ret) {
+bool ptd_location_decode(const ptd_location *location, ptd_decoded *ret) {
         const ptd_blob *content = location->file ? &location->file->content : NULL;
-        ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-        ZydisDecodedInstruction decoded;
         ZydisDecoder decoder;
-        const uint8_t *bytes;
 
         if (!content || !content->data || location->file_offset >= content->size)
                 return false;
-        bytes = content->data + location->file_offset;
-
         ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-        if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, bytes, content->size - location->file_offset,
-                                                 &decoded, operands)) ||
-            !format(&decoded, operands, address, ret))
+        return ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, content->data + location->file_offset,
+                                                   content->size - location->file_offset, &ret->instruction,
+                                                   ret->operands));
+}
+
+bool ptd_location_instruction(const ptd_location *location, uint64_t address, ptd_instruction *ret) {
+        ptd_decoded decoded;
+
+        if (!ptd_location_decode(location, &decoded) ||
+            !format(&decoded.instruction, decoded.operands, address, ret))
                 return false;
 
-        mark_indirect(&decoded, operands, ret);
-        ret->bytes = bytes;
-        ret->length = decoded.length;
-        ret->mnemonic = ZydisMnemonicGetString(decoded.mnemonic);
+        mark_indirect(&decoded.instruction, decoded.operands, ret);
+        ret->bytes = location->file->content.data + location->file_offset;
+        ret->length = decoded.instruction.length;
+        ret->mnemonic = ZydisMnemonicGetString(decoded.instruction.mnemonic);
         return true;
 }

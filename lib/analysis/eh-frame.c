@@ -140,7 +140,8 @@ int ptd_eh_frame_visit(const ptd_binary *binary, ptd_unwind_fn fn, void *userdat
                         continue;
                 }
                 cie = ptd_map_find(&cies, raw.fde.CIE_pointer);
-                if (!cie || !read_entry(&raw.fde, (encodings){ .packed = cie->number }, section.bias, &entry))
+                if (!cie ||
+                    !read_entry(&raw.fde, (encodings){ .packed = cie->number }, section.bias, &entry))
                         continue;
                 r = fn(&entry, userdata);
                 if (r < 0)
@@ -149,7 +150,8 @@ int ptd_eh_frame_visit(const ptd_binary *binary, ptd_unwind_fn fn, void *userdat
         return 0;
 }
 
-uint64_t ptd_eh_frame_landing_pad(const ptd_binary *binary, const ptd_unwind_entry *entry, uint64_t call_site) {
+uint64_t ptd_eh_frame_landing_pad(const ptd_binary *binary, const ptd_unwind_entry *entry,
+                                  uint64_t call_site) {
         uint64_t base = entry->address, skip, size;
         uint8_t encoding;
         Elf_Data *data;

@@ -13,4 +13,5 @@ typedef int (*ptd_unwind_fn)(const ptd_unwind_entry *entry, void *userdata);
 int ptd_eh_frame_visit(const ptd_binary *binary, ptd_unwind_fn fn, void *userdata);
 
 /* Where an exception that passes through the call at this address lands, or 0. */
-uint64_t ptd_eh_frame_landing_pad(const ptd_binary *binary, const ptd_unwind_entry *entry, uint64_t call_site);
+uint64_t ptd_eh_frame_landing_pad(const ptd_binary *binary, const ptd_unwind_entry *entry,
+                                  uint64_t call_site);

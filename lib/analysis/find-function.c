@@ -16,21 +16,23 @@ static int find_symbol(const ptd_module *module, const char *name, const ptd_sym
         const char *path = module->file->system_path;
         const ptd_symbol *found = NULL;
 
-        PTD_FOREACH (symbol, module->table.symbols, module->table.n_symbols) {
+        PTD_FOREACH(symbol, module->table.symbols, module->table.n_symbols) {
                 if (!symbol->name || symbol->stub || !ptd_symbol_matches(symbol->name, name))
                         continue;
                 if (!found || is_superseded(found->name))
                         found = symbol;
                 else if (found->address != symbol->address && !is_superseded(symbol->name))
-                        return ptd_error_set(err, -ENOTUNIQ,
-                                             "%s has several functions named %s (%s and %s); name one by its "
-                                             "symbol, or pick another function",
-                                             path, name, found->name, symbol->name);
+                        return ptd_error_set(
+                                err, -ENOTUNIQ,
+                                "%s has several functions named %s (%s and %s); name one by its "
+                                "symbol, or pick another function",
+                                path, name, found->name, symbol->name);
         }
         if (!found)
-                return ptd_error_set(err, -ENOENT,
-                                     "%s has no function named %s; if it is stripped, install its debug file",
-                                     path, name);
+                return ptd_error_set(
+                        err, -ENOENT,
+                        "%s has no function named %s; if it is stripped, install its debug file", path,
+                        name);
         if (found->indirect)
                 return ptd_error_set(err, -EOPNOTSUPP,
                                      "%s in %s only chooses an implementation at start-up; name that "
@@ -58,11 +60,11 @@ int ptd_find_function(const char *path, const char *name, uint64_t *ret_offset, 
         r = find_symbol(&module, name, &symbol, err);
         if (r < 0)
                 return r;
-        PTD_FOREACH (segment, module.layout.segments, module.layout.n_segments)
+        PTD_FOREACH(segment, module.layout.segments, module.layout.n_segments)
                 if (segment->executable && symbol->address - segment->address < segment->size) {
                         *ret_offset = segment->offset + (symbol->address - segment->address);
                         return 0;
                 }
-        return ptd_error_set(err, -ENOEXEC, "%s has no code for %s; name the program, not its debug file", path,
-                             name);
+        return ptd_error_set(err, -ENOEXEC, "%s has no code for %s; name the program, not its debug file",
+                             path, name);
 }

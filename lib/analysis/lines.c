@@ -48,7 +48,8 @@ static int index_units(ptd_lines *lines) {
         while (dwarf_get_units(lines->dwarf, cu, &cu, NULL, NULL, &unit, NULL) == 0) {
                 Dwarf_Addr base, start, end;
 
-                for (ptrdiff_t at = 0; unit.addr && (at = dwarf_ranges(&unit, at, &base, &start, &end)) > 0;) {
+                for (ptrdiff_t at = 0;
+                     unit.addr && (at = dwarf_ranges(&unit, at, &base, &start, &end)) > 0;) {
                         unit_range *range;
 
                         /* The linker moves code that it dropped to 0. */

@@ -65,8 +65,9 @@ size_t ptd_location_source(const ptd_location *location, const ptd_source **ret)
                 const char *place = ptd_module_debug_file(module);
 
                 if (place)
-                        module->lines = ptd_lines_new(
-                                ptd_binary_has_dwarf(&module->binary) ? &module->binary : &module->debug, place);
+                        module->lines = ptd_lines_new(ptd_binary_has_dwarf(&module->binary) ? &module->binary
+                                                                                            : &module->debug,
+                                                      place);
         }
         *ret = NULL;
         return module && module->lines ? ptd_lines_find(module->lines, location->link_address, ret) : 0;

@@ -56,7 +56,7 @@ static int read_relocations(slot_names *names, Elf *elf, Elf_Scn *section, const
 static int read_names(slot_names *names, const ptd_symbol_table *table, Elf *elf) {
         GElf_Shdr header;
 
-        PTD_FOREACH (symbol, table->symbols, table->n_symbols)
+        PTD_FOREACH(symbol, table->symbols, table->n_symbols)
                 if (symbol->indirect && remember(&names->by_resolver, symbol->address, symbol->name) < 0)
                         return -ENOMEM;
 
@@ -70,7 +70,8 @@ static int read_names(slot_names *names, const ptd_symbol_table *table, Elf *elf
 static size_t entry_start(const uint8_t *code, size_t jump) {
         size_t start = jump > 0 && code[jump - 1] == BND_PREFIX ? jump - 1 : jump;
 
-        if (start >= sizeof(endbr64) && memcmp(code + start - sizeof(endbr64), endbr64, sizeof(endbr64)) == 0)
+        if (start >= sizeof(endbr64) &&
+            memcmp(code + start - sizeof(endbr64), endbr64, sizeof(endbr64)) == 0)
                 start -= sizeof(endbr64);
         return start;
 }
@@ -82,7 +83,8 @@ static int add_stub(ptd_symbol_table *table, const char *name, uint64_t address,
 }
 
 /* Each entry reaches to the section's end, until the next one cuts it short. */
-static int add_entries(ptd_symbol_table *table, const slot_names *names, const Elf_Data *data, uint64_t base) {
+static int add_entries(ptd_symbol_table *table, const slot_names *names, const Elf_Data *data,
+                       uint64_t base) {
         const uint8_t *code = data->d_buf;
         uint64_t end = base + data->d_size;
         bool named_from_start = false;
@@ -105,7 +107,7 @@ static int add_entries(ptd_symbol_table *table, const slot_names *names, const E
                         return -ENOMEM;
         }
         /* What comes first is the way into the lazy binder. */
-        return named_from_start ? 0 : add_stub(table, "binder", base, end);
+        return named_from_start ? 0 : add_stub(table, PTD_BINDER_NAME, base, end);
 }
 
 int ptd_symbol_table_add_stubs(ptd_symbol_table *table, const ptd_binary *binary) {

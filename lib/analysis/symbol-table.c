@@ -18,7 +18,8 @@ static uint64_t code_size(const ptd_binary *binary, const GElf_Sym *symbol) {
         int type = GELF_ST_TYPE(symbol->st_info);
         GElf_Shdr section;
 
-        if (symbol->st_shndx == SHN_UNDEF || (type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE))
+        if (symbol->st_shndx == SHN_UNDEF ||
+            (type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE))
                 return 0;
         if (type != STT_NOTYPE && symbol->st_size > 0)
                 return symbol->st_size;
@@ -97,7 +98,7 @@ static int make_ranges(ptd_symbol_table *table) {
         ptd_symbol_range *last = NULL;
 
         PTD_SORT(table->symbols, table->n_symbols, compare_symbols);
-        PTD_FOREACH (symbol, table->symbols, table->n_symbols) {
+        PTD_FOREACH(symbol, table->symbols, table->n_symbols) {
                 uint64_t end = symbol->address + symbol->size;
 
                 if (last && symbol->address == last->start) {
@@ -164,10 +165,12 @@ size_t ptd_symbol_table_search(const ptd_symbol_table *table, uint64_t address) 
 const ptd_symbol_range *ptd_symbol_table_find(const ptd_symbol_table *table, uint64_t address) {
         size_t index = ptd_symbol_table_search(table, address);
 
-        return index < table->n_ranges && table->ranges[index].start <= address ? &table->ranges[index] : NULL;
+        return index < table->n_ranges && table->ranges[index].start <= address ? &table->ranges[index]
+                                                                                : NULL;
 }
 
-const ptd_symbol_range *ptd_symbol_table_parent(const ptd_symbol_table *table, const ptd_symbol_range *range) {
+const ptd_symbol_range *ptd_symbol_table_parent(const ptd_symbol_table *table,
+                                                const ptd_symbol_range *range) {
         const ptd_symbol *part = range->symbols, *best = NULL;
         const char *suffix = part->name && !part->stub ? strstr(part->name, ".cold") : NULL;
         const ptd_symbol_range *parent;
@@ -177,7 +180,7 @@ const ptd_symbol_range *ptd_symbol_table_parent(const ptd_symbol_table *table, c
                 return range;
 
         length = suffix - part->name;
-        PTD_FOREACH (symbol, table->symbols, table->n_symbols) {
+        PTD_FOREACH(symbol, table->symbols, table->n_symbols) {
                 if (!symbol->name || symbol->stub || strncmp(symbol->name, part->name, length) != 0 ||
                     symbol->name[length] != '\0')
                         continue;

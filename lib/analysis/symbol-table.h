@@ -3,6 +3,9 @@
 
 #include "lib/analysis/binary.h"
 
+/* The stub for the part of a PLT that is no function's entry. */
+#define PTD_BINDER_NAME "lazy-binding"
+
 typedef struct ptd_symbol {
         uint64_t address, size;
         const char *name; /* in the file, maybe with "@VERSION"; NULL if only the unwind table has it */
@@ -36,7 +39,8 @@ size_t ptd_symbol_table_search(const ptd_symbol_table *table, uint64_t address);
 const ptd_symbol_range *ptd_symbol_table_find(const ptd_symbol_table *table, uint64_t address);
 
 /* The function that the compiler split this range off, or the range itself. */
-const ptd_symbol_range *ptd_symbol_table_parent(const ptd_symbol_table *table, const ptd_symbol_range *range);
+const ptd_symbol_range *ptd_symbol_table_parent(const ptd_symbol_table *table,
+                                                const ptd_symbol_range *range);
 
 /* The parts of loading. */
 int ptd_symbol_table_add(ptd_symbol_table *table, ptd_symbol symbol);

@@ -36,7 +36,8 @@ struct ptd_symbols {
 
 #define UNKNOWN_FUNCTION_ID 0
 
-static known_function *add_function(ptd_symbols *symbols, ptd_function public, const ptd_symbol_range *range) {
+static known_function *add_function(ptd_symbols *symbols, ptd_function public,
+                                    const ptd_symbol_range *range) {
         known_function *f = malloc(sizeof(*f)), **entry;
 
         entry = f ? PTD_APPEND(symbols->functions, symbols->n_functions) : NULL;
@@ -57,7 +58,8 @@ int ptd_symbols_new(const ptd_bundle *bundle, ptd_symbols **ret, ptd_error *err)
         symbols->bundle = bundle;
         pthread_mutex_init(&symbols->loading, NULL);
         symbols->slots = calloc(bundle->n_files + 1, sizeof(slot));
-        if (!symbols->slots || !add_function(symbols, (ptd_function){ .name = "[unknown]", .module = "" }, NULL))
+        if (!symbols->slots ||
+            !add_function(symbols, (ptd_function){ .name = "[unknown]", .module = "" }, NULL))
                 return ptd_error_oom(err);
 
         *ret = PTD_STEAL(symbols);
@@ -76,13 +78,13 @@ PTD_DEFINE_CLEANUP(part, part_free)
 void ptd_symbols_free(ptd_symbols *symbols) {
         if (!symbols)
                 return;
-        PTD_FOREACH (s, symbols->slots, symbols->bundle->n_files) {
+        PTD_FOREACH(s, symbols->slots, symbols->bundle->n_files) {
                 for (ptd_map_entry *entry = NULL; (entry = ptd_map_next(&s->parts, entry));)
                         part_free(entry->pointer);
                 ptd_map_clear(&s->parts);
                 ptd_module_clear(&s->module);
         }
-        PTD_FOREACH (f, symbols->functions, symbols->n_functions)
+        PTD_FOREACH(f, symbols->functions, symbols->n_functions)
                 free(*f);
         free(symbols->functions);
         free(symbols->slots);
@@ -119,10 +121,13 @@ static char *make_label(const ptd_module *module, const ptd_symbol_range *range)
 static ptd_function_role role_of(const ptd_symbol_range *range) {
         if (!range || !range->symbols->name)
                 return PTD_ROLE_PLAIN;
-        return range->symbols->stub ? PTD_ROLE_STUB : ptd_symbol_role(range->symbols->name);
+        if (!range->symbols->stub)
+                return ptd_symbol_role(range->symbols->name);
+        return ptd_streq(range->symbols->name, PTD_BINDER_NAME) ? PTD_ROLE_BINDER : PTD_ROLE_STUB;
 }
 
-static part *make_part(ptd_symbols *symbols, slot *s, const ptd_symbol_range *range, known_function *parent) {
+static part *make_part(ptd_symbols *symbols, slot *s, const ptd_symbol_range *range,
+                       known_function *parent) {
         PTD_AUTO(part_freep) part *p = calloc(1, sizeof(*p));
         const char *name = range ? range->symbols->name : NULL;
 
@@ -151,7 +156,8 @@ static size_t key_of(const slot *s, const ptd_symbol_range *range) {
         return range ? (size_t) (range - s->module.table.ranges) : s->module.table.n_ranges;
 }
 
-static part *ensure_part(ptd_symbols *symbols, slot *s, const ptd_symbol_range *range, known_function *parent) {
+static part *ensure_part(ptd_symbols *symbols, slot *s, const ptd_symbol_range *range,
+                         known_function *parent) {
         ptd_map_entry *entry = ptd_map_ensure(&s->parts, key_of(s, range));
 
         if (entry && !entry->pointer)

@@ -13,7 +13,8 @@ typedef struct ptd_module ptd_module;
 /* What a function does to the call stack, beyond calling and returning. */
 typedef enum ptd_function_role {
         PTD_ROLE_PLAIN,
-        PTD_ROLE_STUB, /* a PLT entry or a retpoline thunk */
+        PTD_ROLE_STUB,   /* a PLT entry or a retpoline thunk */
+        PTD_ROLE_BINDER, /* the PLT's way into the dynamic linker */
         PTD_ROLE_SETJMP,
         PTD_ROLE_UNWIND, /* longjmp(), or the end of a throw */
         PTD_ROLE_SWAP_CONTEXT,

@@ -8,7 +8,8 @@ typedef struct ptd_why ptd_why;
 
 /* thread is the one to explain in full. NULL picks the trigger's, or else the last one to run. The
  * analysis must outlive the result. */
-int ptd_why_new(ptd_analysis *analysis, ptd_thread *thread, ptd_window window, ptd_why **ret, ptd_error *err);
+int ptd_why_new(ptd_analysis *analysis, ptd_thread *thread, ptd_window window, ptd_why **ret,
+                ptd_error *err);
 void ptd_why_free(ptd_why *why);
 PTD_DEFINE_CLEANUP(ptd_why, ptd_why_free)
 

@@ -1,0 +1,122 @@
+#include "ctl/analysis/tree.h"
+#include "ctl/output.h"
+#include "lib/analysis/matcher.h"
+
+static ctl_number max_depth, min_duration;
+static const char *function, *slowest;
+
+static const ctl_option options[] = {
+        { "depth", CTL_NUMBER, &max_depth, "N", "Show only the outermost N levels" },
+        { "min-duration", CTL_DURATION, &min_duration, "TIME",
+          "Hide calls shorter than this, such as 10us" },
+        { "function", CTL_STRING, &function, "NAME", "Show only this function's calls, with their callees" },
+        { "slowest", CTL_STRING, &slowest, "FUNCTION", "Set its slowest call beside the median one" },
+        CTL_OPTIONS_FROM(ctl_analysis_options),
+        { 0 },
+};
+
+typedef struct filter {
+        ctl_tree tree;
+        ptd_matcher matcher;
+        bool inside; /* a call of --function, or the tail calls that it ends in */
+        bool matched;
+        uint32_t root_depth;
+} filter;
+
+static void filter_clear(filter *f) {
+        ctl_tree_clear(&f->tree);
+        ptd_matcher_clear(&f->matcher);
+}
+
+static void follow_function(filter *f, const ptd_call_event *event) {
+        if (!f->inside && event->kind == PTD_CALL_ENTER && ptd_matcher_accepts(&f->matcher, event->call)) {
+                f->inside = f->matched = true;
+                f->root_depth = event->depth;
+        } else if (event->kind == PTD_CALL_GAP ||
+                   (event->kind == PTD_CALL_LEAVE && event->depth == f->root_depth &&
+                    event->call->end != PTD_END_TAIL_CALL)) {
+                f->inside = false;
+        }
+}
+
+static uint64_t duration_of(const ptd_call_event *event) {
+        return event->call ? event->call->end_ns - event->call->start_ns : event->until_ns - event->time_ns;
+}
+
+static int show_event(const ptd_call_event *event, void *userdata) {
+        filter *f = userdata;
+        uint32_t depth;
+
+        if (function)
+                follow_function(f, event);
+        if (event->kind == PTD_CALL_GAP)
+                return ctl_tree_print(&f->tree, event, 0);
+        if (event->kind == PTD_CALL_LEAVE || (function && !f->inside))
+                return 0;
+
+        depth = event->depth - PTD_MIN(f->root_depth, event->depth);
+        if ((max_depth.given && depth >= max_depth.value) || duration_of(event) < min_duration.value)
+                return 0;
+        return ctl_tree_print(&f->tree, event, depth);
+}
+
+static int show_trees(const ctl_subject *subject, ptd_error *err) {
+        PTD_AUTO(filter_clear) filter f = { .tree.subject = subject, .matcher.name = function };
+        ptd_thread *thread;
+        int r = 0;
+
+        ctl_page();
+        for (size_t i = 0; r >= 0 && (thread = ctl_subject_thread(subject, i)); i++) {
+                ctl_tree_begin_thread(&f.tree, thread);
+                r = ptd_calls_stream(subject->analysis, thread, subject->window, show_event, &f, NULL);
+        }
+        if (r >= 0)
+                r = ctl_tree_flush(&f.tree);
+        if (r < 0)
+                return ptd_error_set(err, r, "Cannot list the calls: %m");
+
+        if (function && !f.matched)
+                return ctl_no_such_call(err, function);
+        if (!f.tree.any_shown)
+                ctl_warn("No calls to show");
+        return 0;
+}
+
+static int run(char **operands, ptd_error *err) {
+        PTD_AUTO(ctl_subject_clear) ctl_subject subject = { 0 };
+        int r;
+
+        if (slowest && (function || max_depth.given || min_duration.given))
+                return ctl_usage_error(err, "--slowest shows no tree, so leave out --function, --depth and "
+                                            "--min-duration");
+        if (max_depth.given && max_depth.value == 0)
+                return ctl_usage_error(err, "--depth counts levels, so it must be at least 1");
+
+        r = ctl_subject_open(&subject, operands[0], err);
+        if (r < 0)
+                return r;
+        if (min_duration.value > 0 && subject.resolution_ns == 0)
+                return ptd_error_set(err, -ENODATA, "The trace has no clock; leave out --min-duration");
+        if (slowest)
+                return ctl_show_slowest(&subject, slowest, err);
+
+        /* Where no thread is the obvious one, all are shown. */
+        if (!function)
+                r = ctl_obvious_thread(subject.trace, &subject.thread, err);
+        return r < 0 ? r : show_trees(&subject, err);
+}
+
+CTL_VERB(calls) = {
+        .name = "calls",
+        .group = CTL_GROUP_READ,
+        .rank = 30,
+        .operands = "BUNDLE",
+        .summary = "Show the call tree, with durations",
+        .description = "Shows the thread that --tid names or that fired the trigger, or else all threads. "
+                       "--function and --slowest look in all threads unless --tid is given.",
+        .example = "ptctl calls last --function handle_request --depth 3 --min-duration 10us",
+        .options = options,
+        .min_operands = 1,
+        .max_operands = 1,
+        .run = run,
+};

@@ -1,0 +1,164 @@
+#include "lib/analysis/profile.h"
+
+#include "ctl/analysis/subject.h"
+#include "ctl/output.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
+
+enum {
+        BY_SELF,
+        BY_TOTAL,
+        BY_CALLS,
+        BY_INSTRUCTIONS
+};
+
+static ctl_number order, top;
+
+static const ctl_option options[] = {
+        { "sort", CTL_CHOICE, &order, "self|total|calls|instructions",
+          "What to rank by (default: self time)" },
+        { "top", CTL_NUMBER, &top, "N", "Show only the first N functions" },
+        CTL_OPTIONS_FROM(ctl_analysis_options),
+        { 0 },
+};
+
+static uint64_t sort_key(const ptd_profile_row *row) {
+        switch (order.value) {
+        case BY_TOTAL:
+                return row->total.time_ns;
+        case BY_CALLS:
+                return row->calls;
+        case BY_INSTRUCTIONS:
+                return row->self.count;
+        default:
+                return row->self.time_ns;
+        }
+}
+
+/* Counts break ties, and so rank a trace without a clock. Unused rows go last. */
+static int compare_rows(const void *left, const void *right) {
+        const ptd_profile_row *a = left, *b = right;
+        int result;
+
+        if (!a->function || !b->function)
+                return !a->function - !b->function;
+        result = PTD_COMPARE(sort_key(b), sort_key(a));
+        if (result == 0)
+                result = order.value == BY_TOTAL ? PTD_COMPARE(b->total.count, a->total.count)
+                                                 : PTD_COMPARE(b->self.count, a->self.count);
+        return result != 0 ? result : PTD_COMPARE(a->function->id, b->function->id);
+}
+
+static void rank_rows(ptd_profile *profile) {
+        PTD_SORT(profile->rows, profile->n_rows, compare_rows);
+        while (profile->n_rows > 0 && !profile->rows[profile->n_rows - 1].function)
+                profile->n_rows--;
+        if (top.given)
+                profile->n_rows = PTD_MIN(profile->n_rows, top.value);
+}
+
+static int print_json(const ctl_subject *subject, const ptd_profile *profile, ptd_error *err) {
+        PTD_AUTO(ptd_json_freep) ptd_json *json = ptd_json_new(stdout, true);
+
+        ptd_json_begin_object(json, NULL);
+        ctl_subject_json_clock(subject, json);
+        ctl_json_cost(subject, json, "total", &profile->all);
+        ptd_json_u64(json, "gaps", profile->gaps);
+        ptd_json_begin_array(json, "gapCauses");
+        PTD_FOREACH(gap, profile->causes, profile->n_causes) {
+                ptd_json_begin_object(json, NULL);
+                ptd_json_string(json, "cause", gap->cause);
+                ptd_json_u64(json, "count", gap->count);
+                ptd_json_end_object(json);
+        }
+        ptd_json_end_array(json);
+
+        ptd_json_begin_array(json, "functions");
+        PTD_FOREACH(row, profile->rows, profile->n_rows) {
+                ptd_json_begin_object(json, NULL);
+                ptd_json_string(json, "function", row->function->name);
+                ptd_json_string(json, "module", row->function->module);
+                if (!subject->sampled)
+                        ptd_json_u64(json, "calls", row->calls);
+                ctl_json_cost(subject, json, "self", &row->self);
+                ctl_json_cost(subject, json, "total", &row->total);
+                ptd_json_end_object(json);
+        }
+        ptd_json_end_array(json);
+        ptd_json_end_object(json);
+        return ctl_json_finish(json, err);
+}
+
+static void add_row(const ctl_subject *subject, ctl_table *table, const ptd_profile_row *row,
+                    const ptd_cost *all) {
+        double share = all->time_ns != 0 ? (double) row->self.time_ns / all->time_ns
+                                         : (double) row->self.count / PTD_MAX(all->count, 1);
+
+        ctl_table_cell(table, "%.1f%%", 100 * share);
+        ctl_duration_cell(table, row->self.time_ns);
+        ctl_duration_cell(table, row->total.time_ns);
+        ctl_duration_cell(table, row->self.off_cpu_ns);
+        ctl_table_cell(table, "%s", subject->sampled ? "-" : ptd_format_count(row->calls).text);
+        ctl_table_cell(table, "%s", ptd_format_count(row->self.count).text);
+        ctl_table_cell(table, "%s", ptd_format_count(row->total.count).text);
+        ctl_table_cell(table, "%s", row->function->module);
+        ctl_table_cell(table, "%s", row->function->name);
+}
+
+static int print_text(const ctl_subject *subject, const ptd_profile *profile, ptd_error *err) {
+        PTD_AUTO(ctl_table_freep)
+        ctl_table *table = ctl_table_new((const char *[]){ ">SHARE", ">SELF", ">TOTAL", ">OFF-CPU", ">CALLS",
+                                                           subject->sampled ? ">SAMPLES" : ">INSTRUCTIONS",
+                                                           ">WITH CALLEES", "MODULE", "FUNCTION", NULL });
+
+        ctl_page();
+        printf("%s %s", ptd_format_count(profile->all.count).text,
+               subject->sampled ? "samples" : "instructions");
+        if (profile->all.time_ns != 0)
+                printf(" in %s of thread time", ptd_format_duration(profile->all.time_ns).text);
+        if (profile->all.off_cpu_ns != 0)
+                printf(", %s of it off the CPU", ptd_format_duration(profile->all.off_cpu_ns).text);
+        puts(".");
+        ctl_subject_print_clock(subject);
+        if (profile->gaps > 0)
+                printf("%sGaps, which no figure covers: %s%s\n", ctl_paint(CTL_YELLOW),
+                       ptd_format_count(profile->gaps).text, ctl_paint(CTL_PLAIN));
+        PTD_FOREACH(gap, profile->causes, profile->n_causes)
+                printf("  %s x %s\n", ptd_format_count(gap->count).text, PTD_ESCAPED(gap->cause));
+        if (profile->n_rows == 0)
+                return 0;
+
+        putchar('\n');
+        PTD_FOREACH(row, profile->rows, profile->n_rows)
+                add_row(subject, table, row, &profile->all);
+        return ctl_table_print(table, err);
+}
+
+static int run(char **operands, ptd_error *err) {
+        PTD_AUTO(ctl_subject_clear) ctl_subject subject = { 0 };
+        PTD_AUTO(ptd_profile_clear) ptd_profile profile = { 0 };
+        int r = ctl_subject_open(&subject, operands[0], err);
+        ptd_thread *thread;
+
+        for (size_t i = 0; r >= 0 && (thread = ctl_subject_thread(&subject, i)); i++)
+                r = ptd_profile_add_thread(&profile, subject.analysis, thread, subject.window, err);
+        if (r < 0)
+                return r;
+
+        rank_rows(&profile);
+        return ctl_common.json ? print_json(&subject, &profile, err) : print_text(&subject, &profile, err);
+}
+
+CTL_VERB(profile) = {
+        .name = "profile",
+        .group = CTL_GROUP_READ,
+        .rank = 40,
+        .operands = "BUNDLE",
+        .summary = "Count calls, instructions and time for each function",
+        .description = "Sums up all threads, unless --tid names one.",
+        .example = "ptctl profile last --sort total --top 20",
+        .options = options,
+        .min_operands = 1,
+        .max_operands = 1,
+        .run = run,
+};

@@ -1,0 +1,213 @@
+#include "ctl/analysis/tree.h"
+
+#include <inttypes.h>
+
+#include "ctl/output.h"
+#include "lib/base/text.h"
+
+/* Deeper levels get a number, so that output grows no faster than the calls. */
+#define MAX_INDENT 64
+#define MAX_NAME_SIZE 4096
+/* Two names, the columns, the indent and the notes. */
+#define MAX_LINE_SIZE (2 * MAX_NAME_SIZE + 512)
+
+#define START_WIDTH 21
+#define DURATION_WIDTH 16
+/* What fits there: more than a day. */
+#define MAX_DURATION_NS UINT64_C(99999999999999)
+#define COUNT_WIDTH 14
+#define COLUMNS_WIDTH (START_WIDTH + DURATION_WIDTH + COUNT_WIDTH + 2)
+
+void ctl_tree_clear(ctl_tree *tree) {
+        PTD_FOREACH(name, tree->names, tree->n_names)
+                free(name->text);
+        free(tree->names);
+        ptd_json_freep(&tree->json);
+}
+
+void ctl_tree_begin_thread(ctl_tree *tree, ptd_thread *thread) {
+        tree->thread = thread;
+        tree->thread_shown = false;
+}
+
+int ctl_tree_flush(ctl_tree *tree) {
+        size_t size = PTD_EXCHANGE(tree->used, 0);
+
+        return fwrite(tree->buffer, 1, size, stdout) == size ? 0 : ptd_errno();
+}
+
+static const ctl_tree_name *name_of(ctl_tree *tree, const ptd_function *function) {
+        ctl_tree_name *name;
+
+        while (tree->n_names <= function->id)
+                if (!PTD_APPEND(tree->names, tree->n_names))
+                        return NULL;
+        name = &tree->names[function->id];
+        if (!name->text) {
+                char escaped[MAX_NAME_SIZE];
+
+                name->text = strdup(ptd_escape_into(escaped, sizeof(escaped), function->name));
+                name->length = strlen(escaped);
+        }
+        return name->text ? name : NULL;
+}
+
+/* The columns are filled from the right, in a line of blanks. printf() would take most of the run time.
+ * These return where the number begins. */
+static char *put_count(char *end, uint64_t value) {
+        do
+                *--end = '0' + value % 10;
+        while (value /= 10);
+        return end;
+}
+
+/* unit is a power of ten. Adding it keeps the fraction's leading zeros, behind a 1 that becomes the point.
+ */
+static inline char *put_decimal(char *end, uint64_t value, uint32_t unit) {
+        char *point = put_count(end, unit + value % unit);
+
+        *point = '.';
+        return put_count(point, value / unit);
+}
+
+static char *put_clock(char *end, uint64_t ns) {
+        return put_decimal(end, ns, PTD_NS_PER_SEC);
+}
+
+static char *put_microseconds(char *end, uint64_t ns) {
+        return put_decimal(end, PTD_MIN(ns, MAX_DURATION_NS), PTD_NS_PER_USEC);
+}
+
+static char *begin_line(ctl_tree *tree, const ptd_call_event *event, uint32_t depth) {
+        char *line = tree->buffer + tree->used,
+             *text = line + COLUMNS_WIDTH + 2 * PTD_MIN(depth, MAX_INDENT);
+
+        memset(line, ' ', text - line);
+        if (event->time_ns != 0)
+                put_clock(line + START_WIDTH, event->time_ns);
+        return depth > MAX_INDENT ? text + sprintf(text, "[%" PRIu32 "] ", depth) : text;
+}
+
+static char *put_notes(char *text, const ptd_call *call) {
+        static const char *const starts[PTD_START_SAMPLED + 1] = {
+                [PTD_START_TAIL_CALL] = "  (tail call)",
+                [PTD_START_SIGNAL] = "  (signal handler)",
+                [PTD_START_EARLIER] = "  (began earlier)",
+                [PTD_START_RESUMED] = "  (resumed)",
+        };
+        static const char *const ends[PTD_END_SAMPLED + 1] = {
+                [PTD_END_UNWOUND] = "  (unwound)",
+                [PTD_END_SUSPENDED] = "  (suspended)",
+                [PTD_END_GAP] = "  (cut by a gap)",
+                [PTD_END_OPEN] = "  (not finished)",
+        };
+
+        if (starts[call->start])
+                text = stpcpy(text, starts[call->start]);
+        return ends[call->end] ? stpcpy(text, ends[call->end]) : text;
+}
+
+static char *put_call(ctl_tree *tree, char *text, const ptd_call *call) {
+        char *duration_end = tree->buffer + tree->used + START_WIDTH + DURATION_WIDTH;
+        const ctl_tree_name *name = name_of(tree, call->function);
+
+        if (!name)
+                return NULL;
+        if (call->end_ns != 0)
+                put_microseconds(duration_end, call->end_ns - call->start_ns)[-1] =
+                        ptd_call_is_partial(call) ? '>' : ' ';
+        put_count(duration_end + COUNT_WIDTH, call->instructions + call->samples);
+        text = mempcpy(text, name->text, name->length);
+
+        /* In a stripped library, the stub's is the only name there is. */
+        if (!call->function->symbol && call->stub && (name = name_of(tree, call->stub)))
+                text = stpcpy(mempcpy(stpcpy(text, "  (via "), name->text, name->length), ")");
+        return put_notes(text, call);
+}
+
+static int print_heading(ctl_tree *tree) {
+        const char *name = ptd_thread_name(tree->thread);
+        int r = ctl_tree_flush(tree);
+
+        if (!tree->any_shown)
+                ctl_subject_print_clock(tree->subject);
+        printf("\n%sThread %" PRId64, ctl_paint(CTL_BOLD), ptd_thread_tid(tree->thread));
+        if (name)
+                printf(" (%s)", PTD_ESCAPED(name));
+        printf(" of process %" PRId64 "\n%*s%*s%*s  CALL%s\n", ptd_thread_pid(tree->thread), START_WIDTH,
+               "START (s)", DURATION_WIDTH, "DURATION (us)", COUNT_WIDTH,
+               tree->subject->sampled ? "SAMPLES" : "INSTRUCTIONS", ctl_paint(CTL_PLAIN));
+        return r;
+}
+
+static int print_text(ctl_tree *tree, const ptd_call_event *event, uint32_t depth) {
+        char *text = begin_line(tree, event, depth);
+
+        if (event->kind == PTD_CALL_ENTER) {
+                text = put_call(tree, text, event->call);
+                if (!text)
+                        return -ENOMEM;
+        } else if (event->kind == PTD_CALL_GAP) {
+                text += sprintf(text, "%s[gap: %s]%s", ctl_paint(CTL_YELLOW), PTD_ESCAPED(event->cause),
+                                ctl_paint(CTL_PLAIN));
+        } else {
+                put_microseconds(tree->buffer + tree->used + START_WIDTH + DURATION_WIDTH,
+                                 event->until_ns - event->time_ns);
+                text += sprintf(text, "%s[off the CPU: %s]%s", ctl_paint(CTL_CYAN),
+                                event->preempted ? "preempted" : "blocked", ctl_paint(CTL_PLAIN));
+        }
+        *text++ = '\n';
+        tree->used = text - tree->buffer;
+        return tree->used > sizeof(tree->buffer) - MAX_LINE_SIZE ? ctl_tree_flush(tree) : 0;
+}
+
+static int json_heading(ctl_tree *tree) {
+        if (!tree->json)
+                tree->json = ptd_json_new(stdout, false);
+        ptd_json_begin_object(tree->json, NULL);
+        ptd_json_string(tree->json, "type", "thread");
+        ptd_json_i64(tree->json, "pid", ptd_thread_pid(tree->thread));
+        ptd_json_i64(tree->json, "tid", ptd_thread_tid(tree->thread));
+        ptd_json_string(tree->json, "name", ptd_thread_name(tree->thread));
+        ctl_subject_json_clock(tree->subject, tree->json);
+        ptd_json_end_object(tree->json);
+        return ptd_json_finish(tree->json);
+}
+
+static int print_json(ctl_tree *tree, const ptd_call_event *event, uint32_t depth) {
+        static const char *const types[] = {
+                [PTD_CALL_ENTER] = "call",
+                [PTD_CALL_GAP] = "gap",
+                [PTD_CALL_OFF_CPU] = "off-cpu",
+        };
+        ptd_json *json = tree->json;
+
+        ptd_json_begin_object(json, NULL);
+        ptd_json_string(json, "type", types[event->kind]);
+        ptd_json_i64(json, "tid", ptd_thread_tid(tree->thread));
+        ptd_json_u64(json, "depth", depth);
+        if (event->time_ns != 0)
+                ptd_json_decimal(json, "timeNs", event->time_ns);
+
+        if (event->kind == PTD_CALL_ENTER) {
+                ctl_json_call(tree->subject, json, event->call);
+        } else if (event->kind == PTD_CALL_GAP) {
+                ptd_json_string(json, "cause", event->cause);
+        } else {
+                ptd_json_u64(json, "durationNs", event->until_ns - event->time_ns);
+                ptd_json_bool(json, "preempted", event->preempted);
+        }
+        ptd_json_end_object(json);
+        return ptd_json_finish(json);
+}
+
+int ctl_tree_print(ctl_tree *tree, const ptd_call_event *event, uint32_t depth) {
+        if (!tree->thread_shown) {
+                int r = ctl_common.json ? json_heading(tree) : print_heading(tree);
+
+                if (r < 0)
+                        return r;
+                tree->thread_shown = tree->any_shown = true;
+        }
+        return ctl_common.json ? print_json(tree, event, depth) : print_text(tree, event, depth);
+}

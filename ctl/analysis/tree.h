@@ -1,0 +1,34 @@
+/* The lines of a call tree, as text or as one JSON object each. There may be millions. */
+#pragma once
+
+#include "ctl/analysis/subject.h"
+
+#define CTL_TREE_BUFFER_SIZE 65536
+
+/* A function's name, ready to be copied out. */
+typedef struct ctl_tree_name {
+        char *text;
+        size_t length;
+} ctl_tree_name;
+
+/* Zero all but the subject. */
+typedef struct ctl_tree {
+        const ctl_subject *subject;
+        ptd_thread *thread;
+        bool thread_shown;
+        bool any_shown;
+
+        ctl_tree_name *names; /* by function id */
+        size_t n_names;
+        ptd_json *json;
+        char buffer[CTL_TREE_BUFFER_SIZE];
+        size_t used;
+} ctl_tree;
+
+void ctl_tree_clear(ctl_tree *tree);
+
+/* The thread gets a heading with its first line. */
+void ctl_tree_begin_thread(ctl_tree *tree, ptd_thread *thread);
+/* For any event but a LEAVE. These return a negative errno. */
+int ctl_tree_print(ctl_tree *tree, const ptd_call_event *event, uint32_t depth);
+int ctl_tree_flush(ctl_tree *tree);

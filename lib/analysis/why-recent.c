@@ -1,0 +1,158 @@
+/* The last calls and source lines of the thread that is explained. Those of the runtime are left out: the
+ * last thousand lines before an abort are all the C library's. */
+#include <sys/stat.h>
+
+#include "lib/analysis/why-private.h"
+#include "lib/base/file.h"
+
+#define MAX_SOURCE_SIZE (16 * PTD_MIB)
+#define MAX_TEXT_LENGTH 200
+
+static ptd_location locate(const ptd_why *why, uint64_t address, uint64_t time_ns) {
+        ptd_location location;
+
+        ptd_symbols_locate(why->analysis->symbols, ptd_thread_process(why->activity.thread), address,
+                           time_ns, &location);
+        return location;
+}
+
+static void add_call(ptd_why *why, const ptd_call *call) {
+        ptd_recent_call *last = why->n_calls > 0 ? &why->calls[why->n_calls - 1] : NULL;
+
+        if (last && last->call.function == call->function && last->call.call_site == call->call_site) {
+                *last = (ptd_recent_call){ *call, .count = last->count + 1 };
+                return;
+        }
+        if (why->n_calls == PTD_WHY_CALLS)
+                memmove(why->calls, why->calls + 1, --why->n_calls * sizeof(*why->calls));
+        why->calls[why->n_calls++] = (ptd_recent_call){ *call, .count = 1 };
+}
+
+/* Calls that are still open are on the stack already. */
+static int note_call(const ptd_stack *stack, const ptd_step *step, void *userdata) {
+        const ptd_call *call = step->call;
+        const ptd_frame *caller;
+
+        if (step->kind != PTD_STEP_LEAVE || call->end >= PTD_END_SUSPENDED ||
+            call->start >= PTD_START_EARLIER)
+                return 0;
+        caller = stack->n_frames > 1 ? ptd_stack_top(stack) - 1 : NULL;
+        if (!ptd_function_is_runtime(call->function) ||
+            (call->start == PTD_START_CALL && caller && !caller->hidden &&
+             !ptd_function_is_runtime(caller->call.function)))
+                add_call(userdata, call);
+        return 0;
+}
+
+static int add_calls(ptd_why *why, ptd_error *err) {
+        ptd_walk_options options = {
+                .first_id = why->tail.items[why->tail.count - 1].id,
+                .last_id = why->tail.items->id,
+                .fn = note_call,
+                .userdata = why,
+        };
+        int r = ptd_walk(why->analysis, why->activity.thread, &options, err);
+
+        PTD_FOREACH(recent, why->calls, why->n_calls)
+                if (recent->call.call_site != 0)
+                        recent->site = ptd_why_spot(why, recent->call.call_site, recent->call.start_ns);
+        return r;
+}
+
+/* A bundle chooses the path, and the summary may be passed on, so only what is named like source is read. */
+static bool is_source_name(const char *path) {
+        static const char *const extensions[] = { ".c",  ".h",  ".cc", ".cpp", ".cxx", ".hh", ".hpp",
+                                                  ".rs", ".go", ".s",  ".zig", ".d",   ".m" };
+        const char *extension = strrchr(path, '.');
+
+        for (size_t i = 0; extension && i < PTD_ELEMENTS(extensions); i++)
+                if (strcasecmp(extension, extensions[i]) == 0)
+                        return true;
+        return false;
+}
+
+static bool changed_since(const char *path, uint64_t realtime_ns) {
+        struct stat status;
+
+        return stat(path, &status) < 0 ||
+               (realtime_ns != 0 && (uint64_t) status.st_mtim.tv_sec > realtime_ns / PTD_NS_PER_SEC);
+}
+
+static char *read_source_line(const ptd_why *why, const ptd_source *source) {
+        PTD_AUTO(ptd_freep) char *content = NULL;
+        const char *line;
+
+        if (!source->path || !is_source_name(source->path) ||
+            changed_since(source->path, why->analysis->bundle->recording.end_realtime_ns) ||
+            ptd_read_file(AT_FDCWD, source->path, MAX_SOURCE_SIZE, &content, NULL) < 0)
+                return NULL;
+
+        line = content;
+        for (unsigned number = 1; number < source->line; number++) {
+                line = strchr(line, '\n');
+                if (!line++)
+                        return NULL;
+        }
+        line += strspn(line, " \t");
+        return strndup(line, PTD_MIN(strcspn(line, "\r\n"), MAX_TEXT_LENGTH));
+}
+
+static char *line_text(const ptd_why *why, const ptd_spot *spot) {
+        ptd_instruction instruction;
+        char *text;
+
+        if (spot->n_sources == 0)
+                return ptd_location_instruction(&spot->location, spot->address, &instruction)
+                               ? strdup(instruction.text)
+                               : NULL;
+        text = read_source_line(why, spot->sources);
+        for (char *tab = text; tab && (tab = strchr(tab, '\t'));)
+                *tab = ' ';
+        return text;
+}
+
+static bool same_line(const ptd_spot *a, const ptd_spot *b) {
+        if (a->n_sources == 0 || b->n_sources == 0)
+                return a->address == b->address;
+        return a->sources->line == b->sources->line && a->sources->path == b->sources->path;
+}
+
+/* Each line is listed once, at the last time it ran, so that a loop does not fill the list. */
+static void add_line(ptd_why *why, uint64_t address, uint64_t time_ns) {
+        ptd_spot spot = ptd_why_spot(why, address, time_ns);
+
+        if (spot.n_sources > 0 && spot.sources->line == 0)
+                return;
+        PTD_FOREACH(line, why->lines, why->n_lines)
+                if (same_line(&line->spot, &spot))
+                        return;
+        memmove(why->lines + 1, why->lines, why->n_lines++ * sizeof(*why->lines));
+        why->lines[0] = (ptd_recent_line){ spot, time_ns, line_text(why, &spot) };
+}
+
+static void add_lines(ptd_why *why, bool with_runtime) {
+        const ptd_tail *tail = &why->tail;
+
+        /* The instruction that faulted never ran, but its line is the one to end on. */
+        if (ptd_why_crashed(why) && tail->interrupted &&
+            !ptd_function_is_runtime(locate(why, tail->due_address, tail->items->time_ns).function))
+                add_line(why, tail->due_address, tail->items->time_ns);
+
+        ptd_places_reset(&why->analysis->places, ptd_thread_process(why->activity.thread),
+                         tail->items->time_ns);
+        for (size_t i = 0; i < tail->count && why->n_lines < PTD_WHY_LINES; i++) {
+                const ptd_item *item = &tail->items[i];
+
+                if (with_runtime ||
+                    !ptd_function_is_runtime(
+                            ptd_places_find(&why->analysis->places, item->address)->function))
+                        add_line(why, item->address, item->time_ns);
+        }
+}
+
+int ptd_why_add_recent(ptd_why *why, ptd_error *err) {
+        add_lines(why, false);
+        if (why->n_lines == 0)
+                add_lines(why, true);
+        return why->sampled ? 0 : add_calls(why, err);
+}
