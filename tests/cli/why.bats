@@ -1,0 +1,95 @@
+#!/usr/bin/env bats
+# "ptctl why" on real programs that crash or hang.
+
+setup() {
+        load common
+        load ../truth/truth
+        load analysis
+        truth_compile mishaps "$PROGRAMS/mishaps.c" -Wl,-z,now
+}
+
+why() {
+        ptctl why "$BUNDLE" --json "${@:2}" | jq -r "$1"
+}
+
+own_stack() {
+        why '[.thread.stack[] | select(.module == "mishaps") | .function] | join(" ")'
+}
+
+at() {
+        echo "mishaps.c:$(line_of mishaps.c "$1")"
+}
+
+@test "a null function pointer" {
+        run_of mishaps null
+        assert_equal "$(why '"\(.finding) \(.trigger.signalName)"')" 'null-call SIGSEGV'
+        assert_equal "$(own_stack)" 'null main'
+        assert_equal "$(why '.thread.lastCalls[-1].function')" probe
+
+        run -0 ptctl why "$BUNDLE"
+        assert_contains "${lines[0]}" 'Crash: SIGSEGV'
+        assert_contains "$output" "notify at $(at 'null call') called a null function pointer."
+        assert_contains "$output" 'callback(); /* null call */'
+        ((${#lines[@]} < 40))
+}
+
+@test "a smashed return address leaves the stack right" {
+        for way in smash smash_wide smash_into_code; do
+                run_of mishaps "$way"
+                assert_equal "$(why .finding) $(own_stack)" "smashed-return overrun $way main"
+        done
+        run_of mishaps smash
+        assert_contains "$(why .explanation)" 'returned to 0x41414141 instead of smash'
+        assert_equal "$(why '.thread.stack[1].line')" "$(line_of mishaps.c 'smashed call')"
+}
+
+@test "an abort is traced to the program's own line" {
+        run_of mishaps give_up
+        assert_equal "$(why .explanation)" "give_up at $(at abort) called abort()."
+        PTD_DEBUG_PATH='' assert_equal "$(PTD_DEBUG_PATH='' why .finding)" abort
+        assert_equal "$(why '.thread.lastCalls[-1] | "\(.function) \(.count)"')" 'probe 3'
+        assert_equal "$(why '.thread.lastLines[-1].line')" "$(line_of mishaps.c abort)"
+}
+
+@test "a failed assertion" {
+        run_of mishaps insist
+        assert_equal "$(why .finding) $(own_stack)" 'assertion insist main'
+}
+
+@test "a bad store names the instruction that never ran" {
+        run_of mishaps store
+        assert_contains "$(why .explanation)" "store at $(at 'bad store') faulted on: mov"
+}
+
+@test "a spinning thread is picked and named, and the others get a line each" {
+        STEPS=20000 run_of mishaps spin --cpus 2
+        assert_equal "$(why '.thread | "\(.tid) \(.state) \(.at.function) \(.at.line) \(.loop.instructions)"')" \
+                "102 spinning spin_on_flag $(line_of mishaps.c spin) 3"
+        assert_equal "$(why '.otherThreads | sort_by(.tid)[] | .at | "\(.function) \(.callee)"' | xargs)" \
+                'spin pthread_join wait_for_ever pause'
+        assert_contains "$(ptctl why "$BUNDLE" --tid 100)" "spinning in spin_on_flag at $(at spin)"
+}
+
+@test "a loop that works through data is no spin" {
+        STEPS=6000 run_of mishaps copy
+        assert_equal "$(why '.thread | "\(.state) \(.at.function)"')" 'looping copy'
+}
+
+@test "gaps are told, and frames from before them are not guessed" {
+        run_of mishaps give_up --missing libc
+        run -0 ptctl why "$BUNDLE"
+        assert_contains "$output" 'gap'
+        assert_contains "$(why .thread.lastGap)" libc
+}
+
+@test "hostile names stay text" {
+        run_of mishaps hostile
+        for verb in why calls profile; do
+                run -0 ptctl "$verb" "$BUNDLE"
+                assert_contains "$output" '</script>\x1b[31m\xff'
+                refute_contains "$output" $'\e'
+                ptctl "$verb" "$BUNDLE" --json | iconv -f UTF-8 -t UTF-8 | jq -c . | grep -qF '</script>\u001b'
+        done
+        STEPS=20000 run_of mishaps spin --cpus 2
+        refute_contains "$(ptctl why "$BUNDLE") $(ptctl calls "$BUNDLE")" $'\e'
+}
