@@ -6,19 +6,21 @@
 
 #include "lib/base/text.h"
 
-#define TOY(name, code) ".globl " name "; .type " name ", @function; " name ": " code "; .org " name " + 32; .size " name ", 32\n"
+#define TOY(name, code)                                                                                   \
+        ".globl " name "; .type " name ", @function; " name ": " code "; .org " name " + 32; .size " name \
+        ", 32\n"
 
-__asm__(".pushsection .text\n"                                           //
-        TOY("toy_a", "call *8(%rax)")                                    //
-        TOY("toy_b", "")                                                 //
-        TOY("toy_c", "")                                                 //
-        TOY("toy_d", "")                                                 //
-        TOY("toy_a.cold", "")                                            //
-        TOY("_ZN3toy6methodEi", "")                                      //
-        TOY("___longjmp", "")                                            //
-        TOY("___swapcontext", "")                                        //
+__asm__(".pushsection .text\n"                                               //
+        TOY("toy_a", "call *8(%rax)")                                        //
+        TOY("toy_b", "")                                                     //
+        TOY("toy_c", "")                                                     //
+        TOY("toy_d", "")                                                     //
+        TOY("toy_a.cold", "")                                                //
+        TOY("_ZN3toy6methodEi", "")                                          //
+        TOY("___longjmp", "")                                                //
+        TOY("___swapcontext", "")                                            //
         TOY("toy_spin", "mov (%rdi), %rax; test %rax, %rax; ds jz toy_spin") //
-        TOY("toy_copy", "mov (%rdi), %rax; inc %rdi; ds jnz toy_copy")   //
+        TOY("toy_copy", "mov (%rdi), %rax; inc %rdi; ds jnz toy_copy")       //
         ".popsection");
 
 /* The program comes first. */
@@ -124,7 +126,8 @@ const char *fixture_follow(const ptd_item *items, size_t count) {
         PTD_AUTO(ptd_fclosep) FILE *file = fmemopen(text, sizeof(text), "w");
         PTD_AUTO(ptd_follower_clear) ptd_follower follower = { .places = &f.analysis->places };
 
-        REQUIRE(ptd_stack_init(&follower.stack, f.analysis, f.thread, (ptd_window){ 0 }, write_step, file) == 0);
+        REQUIRE(ptd_stack_init(&follower.stack, f.analysis, f.thread, (ptd_window){ 0 }, write_step, file) ==
+                0);
         ptd_places_reset(follower.places, ptd_thread_process(f.thread), 0);
         CHECK_EQUAL(ptd_follower_feed(items, count, &follower), 0);
         ptd_stack_end_stretch(&follower.stack, PTD_END_OPEN);

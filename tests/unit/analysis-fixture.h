@@ -35,11 +35,16 @@ void fixture_close(fixture *f);
 
 ptd_location fixture_locate(const fixture *f, uint64_t address);
 
-#define CALL(from, to) { .address = (from), .target = (to), .flow = PTD_FLOW_CALL, .length = 5 }
-#define RETURN(from, to) { .address = (from), .target = (to), .flow = PTD_FLOW_RETURN }
-#define JUMP(from, to) { .address = (from), .target = (to), .flow = PTD_FLOW_JUMP, .indirect = true }
-#define SYSCALL(from) { .address = (from), .flow = PTD_FLOW_FAR_CALL, .length = 2 }
-#define PLAIN(from) { .address = (from) }
+#define CALL(from, to) \
+        { .address = (from), .target = (to), .flow = PTD_FLOW_CALL, .length = 5 }
+#define RETURN(from, to) \
+        { .address = (from), .target = (to), .flow = PTD_FLOW_RETURN }
+#define JUMP(from, to) \
+        { .address = (from), .target = (to), .flow = PTD_FLOW_JUMP, .indirect = true }
+#define SYSCALL(from) \
+        { .address = (from), .flow = PTD_FLOW_FAR_CALL, .length = 2 }
+#define PLAIN(from) \
+        { .address = (from) }
 
 /* The steps that these items make: "a(b())" for calls, "^a(" for a revealed one and "|" for a gap, without
  * "toy_". Lasts until the next use. */

@@ -29,7 +29,8 @@ TEST(samples_become_calls_and_a_wait_goes_to_the_common_caller) {
         };
         PTD_AUTO(fixture_close) fixture f = fixture_open(samples, 3, (ptd_window){ 2500, 8500 });
 
-        CHECK_STRING(stream(&f, (ptd_window){ 0 }), "a 1000-10000(b 1000-2500()off 2500-8500 c 9000-10000())");
+        CHECK_STRING(stream(&f, (ptd_window){ 0 }),
+                     "a 1000-10000(b 1000-2500()off 2500-8500 c 9000-10000())");
         CHECK_STRING(stream(&f, (ptd_window){ 1500, 3000 }), "a 1500-3000(b 1500-2500()off 2500-3000 )");
 }
 
@@ -60,7 +61,9 @@ static int check_event(const ptd_call_event *event, void *userdata) {
 }
 
 TEST(a_call_is_whole_at_its_start_however_long_it_lasts) {
-        enum { COUNT = 20000 };
+        enum {
+                COUNT = 20000
+        };
         PTD_AUTO(ptd_freep) fixture_sample *samples = calloc(COUNT, sizeof(*samples));
         PTD_AUTO(fixture_close) fixture f = { 0 };
         checker c = { 0 };
@@ -68,7 +71,8 @@ TEST(a_call_is_whole_at_its_start_however_long_it_lasts) {
         REQUIRE(samples);
         for (size_t i = 0; i < COUNT; i++)
                 samples[i] = (fixture_sample){ (i + 1) * FIXTURE_PERIOD_NS,
-                                               { AT(i % 2 ? toy_b : toy_c, 4), AT(i / 5000 % 2 ? toy_a : toy_d, 9) } };
+                                               { AT(i % 2 ? toy_b : toy_c, 4),
+                                                 AT(i / 5000 % 2 ? toy_a : toy_d, 9) } };
         f = fixture_open(samples, COUNT, (ptd_window){ 0 });
 
         CHECK_EQUAL(ptd_calls_stream(f.analysis, f.thread, (ptd_window){ 0 }, check_event, &c, NULL), 0);

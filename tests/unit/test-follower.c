@@ -7,29 +7,35 @@ TEST(calls_nest_and_tail_calls_do_not) {
 }
 
 TEST(a_cold_part_is_no_call) {
-        CHECK_STRING(FOLLOW(JUMP(AT(toy_a, 4), AT(toy_a_cold, 0)), CALL(AT(toy_a_cold, 4), AT(toy_b, 0))), "a(b())");
+        CHECK_STRING(FOLLOW(JUMP(AT(toy_a, 4), AT(toy_a_cold, 0)), CALL(AT(toy_a_cold, 4), AT(toy_b, 0))),
+                     "a(b())");
 }
 
 TEST(a_call_of_the_next_instruction_is_no_call) {
-        CHECK_STRING(FOLLOW(CALL(AT(toy_a, 4), AT(toy_a, 9)), RETURN(AT(toy_a, 12), AT(toy_b, 8))), "a()^b()");
+        CHECK_STRING(FOLLOW(CALL(AT(toy_a, 4), AT(toy_a, 9)), RETURN(AT(toy_a, 12), AT(toy_b, 8))),
+                     "a()^b()");
 }
 
 TEST(a_gap_ends_every_call) {
-        CHECK_STRING(FOLLOW(CALL(AT(toy_a, 4), AT(toy_b, 0)), { .kind = PTD_ITEM_EVENT, .event = PTD_EVENT_OVERFLOW },
+        CHECK_STRING(FOLLOW(CALL(AT(toy_a, 4), AT(toy_b, 0)),
+                            { .kind = PTD_ITEM_EVENT, .event = PTD_EVENT_OVERFLOW },
                             RETURN(AT(toy_b, 4), AT(toy_a, 9))),
                      "a(b())|b()^a()");
 }
 
 TEST(an_interrupt_before_a_first_instruction_is_no_signal) {
         CHECK_STRING(FOLLOW(CALL(AT(toy_a, 4), AT(toy_b, 0)),
-                            { .kind = PTD_ITEM_EVENT, .event = PTD_EVENT_DISABLED_HARDWARE, .address = AT(toy_b, 0) },
+                            { .kind = PTD_ITEM_EVENT,
+                              .event = PTD_EVENT_DISABLED_HARDWARE,
+                              .address = AT(toy_b, 0) },
                             PLAIN(AT(toy_b, 0))),
                      "a(b())");
 }
 
 TEST(one_signal_follows_another_and_the_system_call_restarts) {
         CHECK_STRING(FOLLOW(SYSCALL(AT(toy_a, 4)), RETURN(AT(toy_b, 0), AT(toy_d, 0)), SYSCALL(AT(toy_d, 7)),
-                            RETURN(AT(toy_c, 0), AT(toy_d, 0)), SYSCALL(AT(toy_d, 7)), SYSCALL(AT(toy_a, 4))),
+                            RETURN(AT(toy_c, 0), AT(toy_d, 0)), SYSCALL(AT(toy_d, 7)),
+                            SYSCALL(AT(toy_a, 4))),
                      "a(b()c())");
 }
 
@@ -41,7 +47,8 @@ TEST(a_history_that_starts_in_a_handler_reveals_what_it_interrupted) {
 static int check_balance(const ptd_stack *stack, const ptd_step *step, void *userdata) {
         int *open = userdata;
 
-        *open += (step->kind == PTD_STEP_ENTER || step->kind == PTD_STEP_REVEAL) - (step->kind == PTD_STEP_LEAVE);
+        *open += (step->kind == PTD_STEP_ENTER || step->kind == PTD_STEP_REVEAL) -
+                 (step->kind == PTD_STEP_LEAVE);
         if (step->kind == PTD_STEP_STRETCH || step->kind == PTD_STEP_GAP)
                 return *open != 0;
         if (step->kind == PTD_STEP_REVEAL)
@@ -56,7 +63,8 @@ TEST(any_items_give_balanced_steps) {
         uint64_t seed = 1;
         int open = 0;
 
-        REQUIRE(ptd_stack_init(&follower.stack, f.analysis, f.thread, (ptd_window){ 0 }, check_balance, &open) == 0);
+        REQUIRE(ptd_stack_init(&follower.stack, f.analysis, f.thread, (ptd_window){ 0 }, check_balance,
+                               &open) == 0);
         ptd_places_reset(follower.places, ptd_thread_process(f.thread), 0);
         for (int i = 0; i < 100000 && follower.stack.result == 0; i++) {
                 ptd_item item = { .length = 5, .indirect = true };

@@ -10,7 +10,8 @@ static ptd_loop loop_of(const char *code, size_t looping) {
         REQUIRE(tail.items);
         f.analysis->bundle = &traced;
         for (size_t i = 0; i < tail.count; i++)
-                tail.items[i] = (ptd_item){ .address = i < looping ? AT(code, i % 3 * 3) : i, .time_ns = 9000 - i };
+                tail.items[i] =
+                        (ptd_item){ .address = i < looping ? AT(code, i % 3 * 3) : i, .time_ns = 9000 - i };
         return ptd_tail_loop(&tail, f.analysis, f.thread);
 }
 

@@ -10,7 +10,8 @@ TEST(an_address_gives_its_function_and_instruction) {
 
         CHECK_STRING(location.label, "toy::method(int)");
         CHECK_STRING(location.function->module, "toys");
-        CHECK(location.offset == 5 && location.start == AT(toy_method, 0) && location.end == AT(toy_method, 32));
+        CHECK(location.offset == 5 && location.start == AT(toy_method, 0) &&
+              location.end == AT(toy_method, 32));
 
         location = fixture_locate(&f, AT(toy_a, 0));
         REQUIRE(location.entry && ptd_location_instruction(&location, AT(toy_a, 0), &instruction));
@@ -35,7 +36,8 @@ TEST(a_name_gives_its_place_in_the_file) {
         CHECK_EQUAL(ptd_find_function("/proc/self/exe", "toy::method", &offset, NULL), 0);
         CHECK_EQUAL(offset, fixture_locate(&f, AT(toy_method, 0)).file_offset);
         CHECK_EQUAL(ptd_find_function("/proc/self/exe", "nonesuch", &offset, NULL), -ENOENT);
-        CHECK_EQUAL(ptd_find_function(unit_write_file("script", "#!/bin/sh\n", 10), "main", &offset, NULL), -ENOEXEC);
+        CHECK_EQUAL(ptd_find_function(unit_write_file("script", "#!/bin/sh\n", 10), "main", &offset, NULL),
+                    -ENOEXEC);
 }
 
 /* Whether the ranges are in order and one of them has this name. */

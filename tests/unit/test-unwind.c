@@ -26,6 +26,7 @@ TEST(a_hand_written_switch_parks_and_resumes_a_stack) {
 
 TEST(a_coroutine_from_before_the_history_borrows_no_stack) {
         CHECK_STRING(FOLLOW(CALL(AT(toy_a, 4), AT(toy_b, 0)), CALL(AT(toy_b, 4), AT(toy_swapcontext, 0)),
-                            RETURN(AT(toy_swapcontext, 4), AT(toy_b, 9)), RETURN(AT(toy_b, 9), AT(toy_c, 9))),
+                            RETURN(AT(toy_swapcontext, 4), AT(toy_b, 9)),
+                            RETURN(AT(toy_b, 9), AT(toy_c, 9))),
                      "a(b(swapcontext()))b()^c()");
 }

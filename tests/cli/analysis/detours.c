@@ -184,10 +184,11 @@ int main(int argc, char **argv) {
                 const char *name;
                 void (*run)(void);
         } ways[] = {
-                { "tail_calls", tail_calls }, { "recursion", recursion },   { "library", library },
-                { "jumps", jumps },           { "coroutines", coroutines }, { "scheduler", scheduler },
-                { "signals", signals },       { "traps", traps },           { "pointers", pointers },
-                { "exec", exec },
+                { "tail_calls", tail_calls }, { "recursion", recursion },
+                { "library", library },       { "jumps", jumps },
+                { "coroutines", coroutines }, { "scheduler", scheduler },
+                { "signals", signals },       { "traps", traps },
+                { "pointers", pointers },     { "exec", exec },
         };
 
         for (size_t i = 0; argc > 1 && i < sizeof(ways) / sizeof(*ways); i++)
