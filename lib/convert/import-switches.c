@@ -74,6 +74,22 @@ static bool has_switches(const ptd_perf_file *file) {
         return false;
 }
 
+static int assume_only_thread(ptd_importer *importer, ptd_error *err) {
+        const ptd_map_entry *only = ptd_map_next(&importer->tasks, NULL);
+        ptd_bundle *bundle = importer->bundle;
+
+        if (importer->tasks.count != 1)
+                return ptd_error_set(
+                        err, -EPROTONOSUPPORT,
+                        "The trace is per CPU but has no switch records to tell threads apart by; "
+                        "record with --switch-events");
+        PTD_FOREACH(cpu, bundle->cpus, bundle->n_cpus) {
+                cpu->running_pid = bundle->processes[only->number >> 32].pid;
+                cpu->running_tid = only->key;
+        }
+        return ptd_map_ensure(&importer->ran, only->key) ? 0 : ptd_error_oom(err);
+}
+
 int ptd_import_switches(ptd_importer *importer, ptd_error *err) {
         PTD_AUTO(ptd_freep) history *histories = NULL;
         ptd_bundle *bundle = importer->bundle;
@@ -81,11 +97,8 @@ int ptd_import_switches(ptd_importer *importer, ptd_error *err) {
 
         if (bundle->n_cpus == 0)
                 return 0;
-        if (!has_switches(&importer->file) && importer->tasks.count > 1)
-                return ptd_error_set(
-                        err, -EPROTONOSUPPORT,
-                        "The trace is per CPU but has no switch records to tell threads apart by; "
-                        "record with --switch-events");
+        if (!has_switches(&importer->file))
+                return assume_only_thread(importer, err);
 
         histories = calloc(bundle->n_cpus, sizeof(*histories));
         if (!histories)

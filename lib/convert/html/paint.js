@@ -1,0 +1,164 @@
+// What both views draw with.
+"use strict";
+
+const ROW_HEIGHT = 18;
+/** Neighbours are far apart, and none is the red of a gap or the yellow of a match. */
+const HUES = [212, 152, 268, 28, 186, 318, 96];
+
+/**
+ * What a view says of a thing in it.
+ * @typedef {{title: string, lines: string[]}} Description
+ */
+
+/** @param {string} text */
+function hashText(text) {
+  let hash = 0;
+  for (let at = 0; at < text.length; at++) hash = Math.imul(hash ^ text.charCodeAt(at), 0x9e3779b1);
+  return hash >>> 8;
+}
+
+class Painter {
+  /**
+   * @param {HTMLCanvasElement} canvas
+   * @param {Name[]} names
+   */
+  constructor(canvas, names) {
+    this.canvas = canvas;
+    this.context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d", { alpha: false }));
+    this.names = names;
+    this.width = 0;
+    this.height = 0;
+    /**
+     * The style sheet's colours and fonts.
+     * @type {Record<string, string>}
+     */
+    this.theme = {};
+    /**
+     * By name: a shade of its module's colour.
+     * @type {string[]}
+     */
+    this.fills = [];
+    /**
+     * By name: its module's colour, for slices too narrow to tell apart.
+     * @type {string[]}
+     */
+    this.plainFills = [];
+    this.characterWidth = 1;
+  }
+
+  /** @param {boolean} dark */
+  loadTheme(dark) {
+    const style = getComputedStyle(this.canvas);
+    for (const key of ["page", "panel", "line", "text", "faint", "accent", "alert", "match", "idle", "sans", "mono"])
+      this.theme[key] = style.getPropertyValue(`--${key}`).trim();
+
+    /** @type {Map<string, number>} */
+    const hues = new Map();
+    /** @type {(name: Name, shade: number) => string} */
+    const fill = (name, shade) => {
+      if (name.kind === GAP || name.kind === OFF_CPU) return this.theme.idle;
+      const group = name.kind === CALL ? name.module : name.text;
+      const hue = hues.get(group) ?? HUES[hues.size % HUES.length];
+      hues.set(group, hue);
+      const lightness = (dark ? 33 : 78) + 2 * (shade % 3);
+      return `hsl(${hue + 5 * shade}, ${dark ? 42 : 62}%, ${lightness}%)`;
+    };
+    this.fills = this.names.map((name) => fill(name, (hashText(name.text) % 9) - 4));
+    this.plainFills = this.names.map((name) => fill(name, 0));
+  }
+
+  /**
+   * Starts a frame.
+   * @param {number} width
+   * @param {number} height
+   */
+  clear(width, height) {
+    const scale = window.devicePixelRatio;
+    if (this.canvas.width !== Math.round(width * scale) || this.canvas.height !== Math.round(height * scale)) {
+      this.canvas.width = Math.round(width * scale);
+      this.canvas.height = Math.round(height * scale);
+    }
+    this.canvas.style.width = `${width}px`;
+    this.canvas.style.height = `${height}px`;
+    this.width = width;
+    this.height = height;
+    this.context.setTransform(scale, 0, 0, scale, 0, 0);
+    this.context.textBaseline = "middle";
+    this.context.font = `11px ${this.theme.mono}`;
+    this.characterWidth = this.context.measureText("0").width;
+    this.rectangle(0, 0, width, height, this.theme.page);
+  }
+
+  /**
+   * @param {number} x
+   * @param {number} y
+   * @param {number} width
+   * @param {number} height
+   * @param {string} fill
+   */
+  rectangle(x, y, width, height, fill) {
+    this.context.fillStyle = fill;
+    this.context.fillRect(x, y, width, height);
+  }
+
+  /**
+   * @param {string} text
+   * @param {number} x
+   * @param {number} y of its middle
+   * @param {string} fill
+   * @param {string} [weight] sets it in the page's font rather than the fixed one
+   * @returns {number} where it ends
+   */
+  text(text, x, y, fill, weight) {
+    this.context.save();
+    if (weight) this.context.font = `${weight} 12px ${this.theme.sans}`;
+    this.context.fillStyle = fill;
+    this.context.fillText(text, x, y);
+    const width = this.context.measureText(text).width;
+    this.context.restore();
+    return x + width;
+  }
+
+  /**
+   * One row high, with as much of its name as fits.
+   * @param {number} left
+   * @param {number} right
+   * @param {number} y
+   * @param {Name} name
+   * @param {string} fill
+   */
+  box(left, right, y, name, fill) {
+    const x = Math.round(Math.max(left, 0));
+    const width = Math.round(Math.min(right, this.width + 1)) - x;
+    this.rectangle(x, y, width > 2 ? width - 1 : Math.max(width, 1), ROW_HEIGHT - 1, fill);
+
+    const room = Math.floor((width - 6) / this.characterWidth);
+    if (room < 3) return;
+    const { alert, faint, text } = this.theme;
+    this.context.fillStyle = name.kind === GAP ? alert : name.kind === OFF_CPU ? faint : text;
+    const label = name.text.length <= room ? name.text : `${name.text.slice(0, room - 1)}…`;
+    this.context.fillText(label, x + 3, y + ROW_HEIGHT / 2);
+  }
+
+  /**
+   * @param {number} left
+   * @param {number} right
+   * @param {number} y
+   */
+  outline(left, right, y) {
+    const x = Math.max(left, -2);
+    this.context.strokeStyle = this.theme.text;
+    this.context.lineWidth = 2;
+    this.context.strokeRect(x, y, Math.max(Math.min(right, this.width + 2) - x - 1, 1), ROW_HEIGHT - 1);
+  }
+
+  /**
+   * @param {number} alpha
+   * @param {() => void} draw
+   */
+  faded(alpha, draw) {
+    this.context.globalAlpha = alpha;
+    draw();
+    this.context.globalAlpha = 1;
+  }
+}
