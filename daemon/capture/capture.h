@@ -152,7 +152,7 @@ int ptd_recorder_stop_thread(ptd_recorder *recorder, pid_t tid, ptd_error *err);
 int ptd_recorder_pause(ptd_recorder *recorder, ptd_error *err);
 int ptd_recorder_resume(ptd_recorder *recorder, ptd_error *err);
 
-/* Whether the process is part of the target now. */
+/* Whether the process is part of the target, or was until it exited a moment ago. */
 bool ptd_recorder_covers(ptd_recorder *recorder, pid_t pid);
 
 /* Status */

@@ -5,6 +5,8 @@
 
 #include "daemon/capture/cgroup.h"
 
+#define JUST_EXITED_NS (5 * PTD_NS_PER_SEC)
+
 static void notice(ptd_recorder *recorder, const ptd_error *what) {
         if (recorder->started && recorder->on_notice)
                 recorder->on_notice(recorder, what->message, recorder->userdata);
@@ -227,7 +229,15 @@ int ptd_recorder_resume(ptd_recorder *recorder, PTD_UNUSED ptd_error *err) {
 }
 
 bool ptd_recorder_covers(ptd_recorder *recorder, pid_t pid) {
-        return ptd_target_covers(&recorder->target, pid);
+        const ptd_known_process *process;
+
+        if (ptd_target_covers(&recorder->target, pid))
+                return true;
+        if (ptd_process_of(pid) != -ESRCH)
+                return false;
+        ptd_tracker_drain(&recorder->tracker);
+        process = ptd_map_get(&recorder->tracker.table.by_pid, pid);
+        return process && process->exit_ns + JUST_EXITED_NS > ptd_clock_now(&recorder->clock);
 }
 
 static bool records_thread(const ptd_recorder *recorder, pid_t tid) {

@@ -1,0 +1,128 @@
+/* A program that makes recording hard. Usage: strain MODE [ARGUMENT]; see modes[]. */
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <time.h>
+
+#include "lib/base/units.h"
+
+#define PAGE_BYTES 4096
+
+static void need(bool condition) {
+        if (!condition) {
+                perror("strain");
+                _exit(EXIT_FAILURE);
+        }
+}
+
+static void stay(void) {
+        need(close(creat("ready", 0644)) == 0);
+        for (;;)
+                pause();
+}
+
+static void *idle(void *unused) {
+        for (;;)
+                pause();
+        return unused;
+}
+
+static void *spin(void *unused) {
+        for (volatile uint64_t count = 0;; count++)
+                continue;
+        return unused;
+}
+
+static void start_threads(long count, void *(*run)(void *)) {
+        pthread_attr_t attributes;
+        pthread_t thread;
+
+        pthread_attr_init(&attributes);
+        pthread_attr_setstacksize(&attributes, 64 * PTD_KIB);
+        while (count-- > 0)
+                need(pthread_create(&thread, &attributes, run, NULL) == 0);
+}
+
+static void idle_threads(char **arguments) {
+        start_threads(strtol(arguments[0], NULL, 10), idle);
+        stay();
+}
+
+static void busy_threads(char **arguments) {
+        start_threads(strtol(arguments[0], NULL, 10), spin);
+        stay();
+}
+
+static void fork_storm(char **arguments) {
+        for (long left = strtol(arguments[0], NULL, 10); left > 0; left--) {
+                pid_t child = fork();
+
+                if (child == 0)
+                        _exit(EXIT_SUCCESS);
+                need(child > 0 && waitpid(child, NULL, 0) == child);
+        }
+}
+
+static void map_files(char **paths) {
+        for (; *paths; paths++) {
+                PTD_AUTO(ptd_closep) int fd = open(*paths, O_RDONLY | O_CLOEXEC);
+
+                need(mmap(NULL, PAGE_BYTES, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0) != MAP_FAILED);
+        }
+        stay();
+}
+
+static void ping_pong(char **arguments) {
+        long rounds = strtol(arguments[0], NULL, 10);
+        uint64_t begin_ns = ptd_now_ns(CLOCK_MONOTONIC);
+        int there[2], back[2];
+        char ball = 0;
+        pid_t child;
+
+        need(pipe(there) == 0 && pipe(back) == 0);
+        child = fork();
+        need(child >= 0);
+        for (long i = 0; i < rounds; i++)
+                if (child == 0)
+                        need(read(there[0], &ball, 1) == 1 && write(back[1], &ball, 1) == 1);
+                else
+                        need(write(there[1], &ball, 1) == 1 && read(back[0], &ball, 1) == 1);
+        if (child > 0 && waitpid(child, NULL, 0) == child)
+                printf("%llu\n", (unsigned long long) (ptd_now_ns(CLOCK_MONOTONIC) - begin_ns) / rounds);
+}
+
+/* Between pages that are already mapped, as the daemon's are. */
+static void time_memcpy(char **arguments) {
+        size_t size = strtoull(arguments[0], NULL, 10);
+        char *memory = mmap(NULL, 2 * size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+        uint64_t begin_ns = ptd_now_ns(CLOCK_MONOTONIC);
+
+        need(memory != MAP_FAILED);
+        memcpy(memory, memory + size, size);
+        __asm__ volatile("" : : "r"(memory) : "memory");
+        printf("%llu\n", (unsigned long long) (ptd_now_ns(CLOCK_MONOTONIC) - begin_ns));
+}
+
+static const struct {
+        const char *name;
+        void (*run)(char **arguments);
+} modes[] = {
+        /* These make the file "ready" and wait to be killed. */
+        { "idle", idle_threads }, /* COUNT threads that sleep */
+        { "busy", busy_threads }, /* COUNT threads that spin */
+        { "map", map_files },     /* maps each FILE as code */
+
+        { "fork", fork_storm },    /* COUNT children, one after another */
+        { "switch", ping_pong },   /* COUNT round trips between two processes; prints nanoseconds for each */
+        { "memcpy", time_memcpy }, /* of BYTES; prints nanoseconds */
+};
+
+int main(int argc, char **argv) {
+        for (size_t i = 0; argc > 2 && i < PTD_ELEMENTS(modes); i++)
+                if (ptd_streq(argv[1], modes[i].name)) {
+                        modes[i].run(argv + 2);
+                        return EXIT_SUCCESS;
+                }
+        return 2;
+}

@@ -1,0 +1,217 @@
+#!/usr/bin/env bats
+# What the daemon captures with the sampling source, and how it copes with targets that make that hard.
+
+load common
+load daemon
+
+STRAIN=$PTD_BUILD/tests/capture/strain
+
+record() {
+        ptctl start --source sample "$@"
+}
+
+start_strain() {
+        rm -f ready
+        start_in_cgroup "$STRAIN" "$@"
+        wait_until test -e ready
+}
+
+# file_in BUNDLE PATH: the bundle's copy of a mapped file, or why it has none.
+file_in() {
+        described "$1" ".ptd.files[] | select(.systemPath == \"$2\") | .missing // \"$1/\\(.file)\""
+}
+
+pids_in() {
+        described "$1" '[.processes[].pid] | sort'
+}
+
+# sampled_threads BUNDLE: how many there are.
+sampled_threads() {
+        ptctl info --json "$1" | jq '[.threads[] | select(.samples > 0)] | length'
+}
+
+# The status is a round trip, after which the daemon has read all records so far.
+catch_up() {
+        ptctl status >/dev/null
+}
+
+@test "the budget equals the rings that are mapped, and a refused start leaves none" {
+        local descriptors=("/proc/$DAEMON_PID/fd"/*)
+
+        refuses 'would fit' record --cgroup "$CGROUP" --buffer-size 256M
+        refuses 'power of two' record --cgroup "$CGROUP" --buffer-size 5000
+        refuses 'no cgroup' record --cgroup "$CGROUP/none"
+        refuses 'no thread' record --tid 5000000
+        assert_equal "$(grep -c perf_event "/proc/$DAEMON_PID/maps")" 0
+
+        record --cgroup "$CGROUP"
+        assert_equal "$(daemon_status .budget.usedBytes)" "$(
+                awk '/^[0-9a-f]+-/ { ring = /perf_event/ } ring && /^Size:/ { sum += $2 * 1024 } END { print sum }' \
+                        "/proc/$DAEMON_PID/smaps"
+        )"
+        ptctl stop
+        assert_nothing_is_recorded
+        wait_until test "$(find "/proc/$DAEMON_PID/fd" -type l | wc --lines)" -le $((${#descriptors[@]} + 1))
+}
+
+@test "processes are found in child cgroups, and when they are moved in" {
+        local child moved
+
+        CGROUP=$CGROUP/a/b start_in_cgroup sleep 100
+        child=$pid
+        sleep 100 3>&- &
+        moved=$!
+        wait_until has_left_bash "$moved"
+
+        record --cgroup "$CGROUP"
+        echo "$moved" >"$CGROUP_MOUNT$CGROUP/a/cgroup.procs"
+        ptctl snapshot bundle
+        assert_equal "$(pids_in bundle)" "$(jq --compact-output --null-input "[$child, $moved] | sort")"
+        cmp "$(file_in bundle "$(realpath "$(command -v sleep)")")" "$(command -v sleep)"
+}
+
+@test "--pid samples every thread, --tid only its own, and one can be stopped" {
+        local tids
+
+        start_strain busy 2
+        mapfile -t tids < <(find "/proc/$pid/task" -mindepth 1 -maxdepth 1 ! -name "$pid" -printf '%f\n')
+        record --name all --pid "$pid"
+        record --name two --tid "${tids[@]}"
+        ptctl stop --name two --tid "${tids[0]}"
+        sleep 0.5
+        ptctl snapshot all --name all
+        ptctl snapshot one --name two
+
+        assert_equal "$(sampled_threads all)" 2
+        assert_equal "$(described one '[.processes[].threads[].tid]')" "[${tids[1]}]"
+        assert_equal "$(sampled_threads one)" 1
+}
+
+@test "a cgroup that is removed keeps its history, and is recorded again when it returns" {
+        local first
+
+        mkdir "$CGROUP_MOUNT$CGROUP/unit"
+        record --cgroup "$CGROUP/unit"
+        CGROUP=$CGROUP/unit start_subject work ready
+        first=$pid
+        remove_cgroup "$CGROUP/unit"
+        ptctl snapshot removed
+        assert_equal "$(pids_in removed)" "[$first]"
+
+        mkdir "$CGROUP_MOUNT$CGROUP/unit"
+        catch_up
+        CGROUP=$CGROUP/unit start_subject work ready
+        ptctl snapshot back
+        assert_equal "$(sampled_threads back)" 2
+        assert_contains "$(described back '[.ptd.pauses[].cause]')" reopened
+}
+
+@test "a mapped file survives being swapped for a FIFO, and a truncated one is a named gap" {
+        cp /bin/true swapped
+        cp /bin/true truncated
+        record --cgroup "$CGROUP"
+        start_strain map swapped truncated
+        catch_up
+        rm swapped
+        mkfifo swapped
+        truncate --size=100 truncated
+
+        ptctl snapshot bundle
+        cmp "$(file_in bundle "$PWD/swapped")" /bin/true
+        assert_contains "$(file_in bundle "$PWD/truncated")" 'changed in place'
+}
+
+@test "of a huge file only the loaded part is copied, and one that is no ELF file not at all" {
+        cp /bin/true huge
+        truncate --size=100G huge blank
+        start_strain map huge blank
+        record --cgroup "$CGROUP"
+
+        ptctl snapshot bundle
+        (($(stat --format=%s "$(file_in bundle "$PWD/huge")") <= $(stat --format=%s /bin/true)))
+        assert_contains "$(file_in bundle "$PWD/blank")" 'no ELF file'
+        ptctl verify bundle
+}
+
+@test "a fork storm leaves the daemon's memory and descriptors bounded" {
+        record --cgroup "$CGROUP"
+        in_cgroup "$STRAIN" fork 3000
+        ptctl snapshot bundle
+
+        (($(described bundle '.processes | map(select(.modules != [])) | length') <= 2048))
+        (($(find "/proc/$DAEMON_PID/fd" -lname '/*' | wc --lines) < 50))
+        assert_equal "$(daemon_status '.recordings[0].processes')" 0
+}
+
+@test "lost records are reported, and a rescan finds what they would have told" {
+        cp /bin/true unseen
+        record --cgroup "$CGROUP" --buffer-size 4K
+        kill -STOP "$DAEMON_PID"
+        in_cgroup taskset --cpu-list 0 "$STRAIN" fork 500
+        rm -f ready
+        start_in_cgroup taskset --cpu-list 0 "$STRAIN" map unseen
+        wait_until test -e ready
+        kill -CONT "$DAEMON_PID"
+
+        wait_until grep -q 'records about them were lost' "$DAEMON_LOG"
+        in_cgroup taskset --cpu-list 0 true
+        ptctl snapshot bundle
+        cmp "$(file_in bundle "$PWD/unseen")" /bin/true
+        assert_contains "$(described bundle '[.ptd.pauses[].cause]')" 'were lost'
+        (($(described bundle .ptd.recording.lostRecords) > 0))
+}
+
+@test "10,000 threads are all listed" {
+        record --cgroup "$CGROUP"
+        start_strain idle 10000
+        ptctl snapshot bundle
+        (($(described bundle ".processes[] | select(.pid == $pid) | .threads | length") > 10000))
+}
+
+@test "when descriptors run short, files become named gaps and snapshots still work" {
+        local limit=$((64 + 16 * $(nproc --all))) i
+
+        stop_daemon
+        DAEMON_WRAPPER=(prlimit "--nofile=$limit:$limit")
+        start_daemon
+        for ((i = 0; i < limit; i++)); do
+                cp /bin/true "file$i"
+        done
+        start_strain idle "$limit"
+        refuses 'out of file descriptors' record --pid "$pid"
+        assert_nothing_is_recorded
+
+        record --cgroup "$CGROUP"
+        start_strain map file*
+        ptctl snapshot bundle
+        cmp "$(file_in bundle "$PWD/file0")" /bin/true
+        assert_contains "$(described bundle '[.ptd.files[].missing] | unique')" 'out of file descriptors'
+}
+
+@test "a daemon in a pid namespace names no process that it cannot see" {
+        local inner
+
+        stop_daemon
+        start_strain busy 1
+        unshare --pid --mount-proc --kill-child=TERM "${DAEMON_COMMAND[@]}" </dev/null &>>"$DAEMON_LOG" 3>&- &
+        wait_until ptctl status
+        inner=$(pgrep --parent $!)
+
+        record --cgroup "$CGROUP"
+        in_cgroup true
+        ptctl snapshot bundle
+        kill "$inner"
+        assert_equal "$(pids_in bundle)" '[]'
+}
+
+@test "a busy target that maps nothing does not wake the daemon" {
+        local before
+
+        start_strain busy 2
+        record --cgroup "$CGROUP" --buffer-size 4K
+        sleep 0.3
+        before=$(grep ^voluntary_ctxt "/proc/$DAEMON_PID/status")
+        sleep 1
+        assert_equal "$(grep ^voluntary_ctxt "/proc/$DAEMON_PID/status")" "$before"
+        assert_equal "$(daemon_status '[.recordings[0].buffers[] | select(.kind == "samples").wrapped] | any')" true
+}
