@@ -3,9 +3,8 @@
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
-#include <time.h>
 
-#include "lib/base/units.h"
+#include "lib/base/macro.h"
 
 #define PAGE_BYTES 4096
 
@@ -34,7 +33,7 @@ static void *spin(void *unused) {
         return unused;
 }
 
-static void start_threads(long count, void *(*run)(void *)) {
+static void start_threads(long count, void *(*run)(void *) ) {
         pthread_attr_t attributes;
         pthread_t thread;
 
@@ -73,37 +72,6 @@ static void map_files(char **paths) {
         stay();
 }
 
-static void ping_pong(char **arguments) {
-        long rounds = strtol(arguments[0], NULL, 10);
-        uint64_t begin_ns = ptd_now_ns(CLOCK_MONOTONIC);
-        int there[2], back[2];
-        char ball = 0;
-        pid_t child;
-
-        need(pipe(there) == 0 && pipe(back) == 0);
-        child = fork();
-        need(child >= 0);
-        for (long i = 0; i < rounds; i++)
-                if (child == 0)
-                        need(read(there[0], &ball, 1) == 1 && write(back[1], &ball, 1) == 1);
-                else
-                        need(write(there[1], &ball, 1) == 1 && read(back[0], &ball, 1) == 1);
-        if (child > 0 && waitpid(child, NULL, 0) == child)
-                printf("%llu\n", (unsigned long long) (ptd_now_ns(CLOCK_MONOTONIC) - begin_ns) / rounds);
-}
-
-/* Between pages that are already mapped, as the daemon's are. */
-static void time_memcpy(char **arguments) {
-        size_t size = strtoull(arguments[0], NULL, 10);
-        char *memory = mmap(NULL, 2 * size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
-        uint64_t begin_ns = ptd_now_ns(CLOCK_MONOTONIC);
-
-        need(memory != MAP_FAILED);
-        memcpy(memory, memory + size, size);
-        __asm__ volatile("" : : "r"(memory) : "memory");
-        printf("%llu\n", (unsigned long long) (ptd_now_ns(CLOCK_MONOTONIC) - begin_ns));
-}
-
 static const struct {
         const char *name;
         void (*run)(char **arguments);
@@ -113,9 +81,7 @@ static const struct {
         { "busy", busy_threads }, /* COUNT threads that spin */
         { "map", map_files },     /* maps each FILE as code */
 
-        { "fork", fork_storm },    /* COUNT children, one after another */
-        { "switch", ping_pong },   /* COUNT round trips between two processes; prints nanoseconds for each */
-        { "memcpy", time_memcpy }, /* of BYTES; prints nanoseconds */
+        { "fork", fork_storm }, /* COUNT children, one after another */
 };
 
 int main(int argc, char **argv) {

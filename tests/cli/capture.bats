@@ -36,8 +36,6 @@ catch_up() {
 }
 
 @test "the budget equals the rings that are mapped, and a refused start leaves none" {
-        local descriptors=("/proc/$DAEMON_PID/fd"/*)
-
         refuses 'would fit' record --cgroup "$CGROUP" --buffer-size 256M
         refuses 'power of two' record --cgroup "$CGROUP" --buffer-size 5000
         refuses 'no cgroup' record --cgroup "$CGROUP/none"
@@ -51,7 +49,7 @@ catch_up() {
         )"
         ptctl stop
         assert_nothing_is_recorded
-        wait_until test "$(find "/proc/$DAEMON_PID/fd" -type l | wc --lines)" -le $((${#descriptors[@]} + 1))
+        assert_equal "$(find "/proc/$DAEMON_PID/fd" -lname '*perf_event*' -o -lname '*inotify*')" ''
 }
 
 @test "processes are found in child cgroups, and when they are moved in" {

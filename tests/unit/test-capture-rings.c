@@ -24,15 +24,19 @@ static void store(uint64_t position, const void *bytes, size_t size) {
                 made.data[(position + i) % SIZE] = ((const uint8_t *) bytes)[i];
 }
 
-enum { IN, OUT, WITNESS };
+enum {
+        IN,
+        OUT,
+        WITNESS
+};
 
 static void write_backward(int what, int32_t tid, uint64_t time_ns) {
         struct {
                 struct perf_event_header header;
                 ptd_record_id id;
         } record = {
-                { what == WITNESS ? PERF_RECORD_SAMPLE : PERF_RECORD_SWITCH, what == OUT ? PERF_RECORD_MISC_SWITCH_OUT : 0,
-                  sizeof(record) },
+                { what == WITNESS ? PERF_RECORD_SAMPLE : PERF_RECORD_SWITCH,
+                  what == OUT ? PERF_RECORD_MISC_SWITCH_OUT : 0, sizeof(record) },
                 { 1, tid, time_ns },
         };
 
@@ -40,8 +44,8 @@ static void write_backward(int what, int32_t tid, uint64_t time_ns) {
         store(made.header.data_head, &record, sizeof(record));
 }
 
-static ptd_switch_list read_switches(const ptd_ring *ring, const ptd_pauses *pauses, uint64_t start_ns, uint64_t end_ns,
-                                     ptd_cpu *cpu) {
+static ptd_switch_list read_switches(const ptd_ring *ring, const ptd_pauses *pauses, uint64_t start_ns,
+                                     uint64_t end_ns, ptd_cpu *cpu) {
         ptd_switch_list list;
 
         *cpu = (ptd_cpu){ .switches.data = copied };
@@ -58,8 +62,8 @@ static const char *story(const ptd_ring *ring, const ptd_pauses *pauses) {
         size_t length = 0;
 
         PTD_FOREACH(item, list.items, list.count)
-                length += snprintf(text + length, sizeof(text) - length, "%c%d@%d ", item->out ? '-' : '+', item->tid,
-                                   (int) item->time_ns);
+                length += snprintf(text + length, sizeof(text) - length, "%c%d@%d ", item->out ? '-' : '+',
+                                   item->tid, (int) item->time_ns);
         snprintf(text + length, sizeof(text) - length, "=%d", (int) cpu.running_tid);
         free(list.items);
         return text;
@@ -101,7 +105,9 @@ TEST(switches_outside_the_recording_are_left_out) {
 }
 
 TEST(switches_that_a_pause_hid_are_filled_in) {
-        ptd_pause_entry pause = { .from_ns = 300, .until_ns = 510, .blind_until_ns = 500, .cpu = PTD_ANY_CPU };
+        ptd_pause_entry pause = {
+                .from_ns = 300, .until_ns = 510, .blind_until_ns = 500, .cpu = PTD_ANY_CPU
+        };
         ptd_pauses pauses = { &pause, 1 };
         ptd_ring ring = reset();
 
@@ -165,7 +171,9 @@ static ptd_stream copy_pt(ptd_pt_ring *ring, size_t written, uint64_t since_ns) 
 }
 
 TEST(a_pt_ring_is_unrolled_whatever_its_head) {
-        static const size_t cases[] = { 0, 1, 4096, SIZE - 1, SIZE, SIZE + 1, 2 * SIZE - 1, 5 * SIZE + 4500 };
+        static const size_t cases[] = {
+                0, 1, 4096, SIZE - 1, SIZE, SIZE + 1, 2 * SIZE - 1, 5 * SIZE + 4500
+        };
 
         PTD_FOREACH(written, cases, PTD_ELEMENTS(cases)) {
                 PTD_AUTO(ptd_stream_free) ptd_stream stream = copy_pt(&(ptd_pt_ring){ 0 }, *written, 0);
@@ -182,7 +190,9 @@ TEST(a_pt_ring_is_unrolled_whatever_its_head) {
 TEST(kept_history_comes_first_until_the_new_ring_wraps) {
         ptd_break end = { 3, "reopened" };
         ptd_pt_ring ring = {
-                .kept = { .packets = { .data = (const uint8_t *) "old", .size = 3 }, .breaks = &end, .n_breaks = 1 },
+                .kept = { .packets = { .data = (const uint8_t *) "old", .size = 3 },
+                          .breaks = &end,
+                          .n_breaks = 1 },
                 .kept_until_ns = 50,
         };
         ptd_stream stream = copy_pt(&ring, 2, 0);

@@ -23,7 +23,8 @@ static void end(void) {
         CHECK_EQUAL(cache.by_path.count, 0);
 }
 
-static void apply(uint32_t type, uint16_t misc, const void *body, size_t size, const char *text, uint64_t time_ns) {
+static void apply(uint32_t type, uint16_t misc, const void *body, size_t size, const char *text,
+                  uint64_t time_ns) {
         uint64_t words[128] = { 0 };
         struct perf_event_header *header = (void *) words;
         size_t count = 1 + (size + (text ? strlen(text) + 8 : 0)) / 8 + 2;
@@ -43,7 +44,8 @@ static void task(uint32_t type, pid_t pid, pid_t tid, pid_t parent, uint64_t tim
         apply(type, 0, (int32_t[]){ pid, parent, tid, parent, 0, 0 }, 24, NULL, time_ns);
 }
 
-static void map_inode(pid_t pid, uint64_t size, const char *path, uint64_t inode, int protection, uint64_t time_ns) {
+static void map_inode(pid_t pid, uint64_t size, const char *path, uint64_t inode, int protection,
+                      uint64_t time_ns) {
         uint64_t body[] = { (uint64_t) pid << 32 | pid, TEXT, size, 0, 0, inode, 0, protection };
 
         apply(PERF_RECORD_MMAP2, 0, body, sizeof(body), path, time_ns);
@@ -77,7 +79,8 @@ static const char *code_at(pid_t pid, uint64_t time_ns) {
                 mapping = process->pid == pid ? ptd_process_find_mapping(process, TEXT, time_ns) : NULL;
                 if (mapping) {
                         snprintf(text, sizeof(text), "%s",
-                                 bundle->files[mapping->file].missing ?: bundle->files[mapping->file].system_path);
+                                 bundle->files[mapping->file].missing
+                                         ?: bundle->files[mapping->file].system_path);
                         return text;
                 }
         }

@@ -4,7 +4,8 @@
 
 static const ptd_layout two_cpus = { .source = PTD_SOURCE_INTEL_PT, .n_cpus = 2 };
 
-static uint64_t choose(const ptd_layout *layout, uint64_t asked, uint64_t budget, uint64_t limit, ptd_error *err) {
+static uint64_t choose(const ptd_layout *layout, uint64_t asked, uint64_t budget, uint64_t limit,
+                       ptd_error *err) {
         uint64_t size = 0;
 
         ptd_layout_choose(layout, asked, &(ptd_budget){ .limit_bytes = budget }, limit, &size, err);

@@ -24,12 +24,14 @@ static uint64_t look_up(const ptd_space *space, uint64_t address, uint64_t time_
 TEST(random_mappings_agree_with_a_table_of_pages) {
         static uint64_t pages[N_STEPS][N_PAGES];
         ptd_code_cache cache = { 0 };
-        ptd_code *codes[] = { ptd_code_get_missing(&cache, "/a", "test"), ptd_code_get_missing(&cache, "/b", "test") };
+        ptd_code *codes[] = { ptd_code_get_missing(&cache, "/a", "test"),
+                              ptd_code_get_missing(&cache, "/b", "test") };
         ptd_space space = { 0 };
         uint64_t seed = 1;
 
         for (uint64_t time = 1; time < N_STEPS; time++) {
-                uint64_t first = unit_random(&seed) % N_PAGES, count = 1 + unit_random(&seed) % (N_PAGES - first);
+                uint64_t first = unit_random(&seed) % N_PAGES,
+                         count = 1 + unit_random(&seed) % (N_PAGES - first);
                 ptd_region region = {
                         .start = first * PAGE,
                         .end = (first + count) * PAGE,
@@ -45,7 +47,8 @@ TEST(random_mappings_agree_with_a_table_of_pages) {
                         REQUIRE(ptd_space_map(&space, region) == 0);
                 memcpy(pages[time], pages[time - 1], sizeof(pages[0]));
                 for (uint64_t i = 0; i < count; i++)
-                        pages[time][first + i] = unmap ? 0 : (uintptr_t) region.code + region.offset + i * PAGE;
+                        pages[time][first + i] =
+                                unmap ? 0 : (uintptr_t) region.code + region.offset + i * PAGE;
         }
         for (uint64_t time = 0; time < N_STEPS; time++)
                 for (uint64_t page = 0; page < N_PAGES; page++)
@@ -64,7 +67,8 @@ TEST(a_long_history_is_bounded_and_forgets_into_gaps) {
         const uint64_t last = 3 * PTD_MAX_PAST_REGIONS;
 
         for (uint64_t time = 1; time <= last; time++)
-                ptd_space_map(&space, (ptd_region){ .end = PAGE, .offset = time, .code = code, .from_ns = time });
+                ptd_space_map(&space,
+                              (ptd_region){ .end = PAGE, .offset = time, .code = code, .from_ns = time });
         CHECK(space.n_past <= PTD_MAX_PAST_REGIONS);
         CHECK_EQUAL(look_up(&space, 0, 1), 0);
         CHECK_EQUAL(look_up(&space, 0, last - 1), (uintptr_t) code + last - 1);

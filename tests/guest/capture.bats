@@ -1,0 +1,179 @@
+#!/usr/bin/env bats
+# Shared PT rings, and what makes the daemon reopen them.
+
+load common
+
+CPU1=/sys/devices/system/cpu/cpu1/online
+
+teardown() {
+        echo 1 >"$CPU1"
+        mountpoint --quiet /sys/kernel/tracing || mount --types tracefs tracefs /sys/kernel/tracing
+        reset_guest
+}
+
+# on_cpu1 CHILD PROGRAM...: readies it in a child of $CGROUP, and sets $pid.
+on_cpu1() {
+        CGROUP=$CGROUP/$1 stopped_in_cgroup "${@:2}"
+        taskset --pid --cpu-list 1 "$pid" >/dev/null
+}
+
+record_child() {
+        mkdir -p "/sys/fs/cgroup$CGROUP/$1"
+        record --name "$1" --cgroup "$CGROUP/$1" "${@:2}"
+}
+
+named_pids() {
+        jq --raw-output '[.processes[].pid] | join(" ")' "$1/trace.json"
+}
+
+@test "recordings that share a CPU are each exact, and name only their own processes" {
+        local walk sort
+
+        on_cpu1 a bare-walk
+        walk=$pid
+        on_cpu1 b bare-sort
+        sort=$pid
+        record_child a
+        record_child b
+        taskset --cpu-list 1 chrt --fifo 1 kill -CONT "$walk" "$sort"
+        run_to_end "$walk" "$sort"
+        ptctl snapshot a --name a
+        ptctl snapshot b --name b
+
+        assert_exact a "$walk" "$(truth bare-walk)"
+        assert_exact b "$sort" "$(truth bare-sort)"
+        assert_equal "$(named_pids a)" "$walk"
+        assert_equal "$(threads b)" "$sort $sort $(wc --lines <"$(truth bare-sort)") 0"
+}
+
+@test "history that is kept for a wider ring is charged, and is not the newcomer's" {
+        local status
+
+        on_cpu1 a bare-walk
+        record_child a
+        run_to_end "$pid"
+        record_child b --buffer-size 2M
+        ptctl snapshot a --name a
+        ptctl snapshot b --name b
+        assert_exact a "$pid" "$(truth bare-walk)"
+        assert_equal "$(find b/cpus -type f -size +0)" ''
+
+        ptctl stop --name b
+        status=$(ptctl status --json)
+        assert_contains "$status" '"history"'
+        jq --exit-status '.budget.usedBytes == ([.recordings[0].buffers[].usedBytes] | add)' <<<"$status"
+        ptctl stop
+        assert_equal "$(ptctl status --json | jq .budget.usedBytes)" 0
+}
+
+@test "what cannot be shared is refused, with the holder's name" {
+        stopped_in_cgroup bare-walk
+        record_child holder
+        refused '"holder"' 'other options' -- record_child other --cyc
+        refused '"holder"' 'per CPU' -- record --tid "$pid"
+        ptctl pause
+        refused '"holder"' paused -- record_child other
+        ptctl resume
+        record_child other
+        refused '"holder"' shares -- ptctl pause --name other
+
+        ptctl stop --name other
+        ptctl stop
+        record --name first --tid "$pid"
+        refused '"first"' "thread $pid" -- record --name second --pid "$pid"
+        refused '"first"' 'per thread' -- record_child other
+}
+
+@test "a CPU is recorded from when it comes online, and keeps its history while offline" {
+        local first
+
+        echo 0 >"$CPU1"
+        record_child a
+        echo 1 >"$CPU1"
+        on_cpu1 a bare-walk
+        first=$pid
+        run_to_end "$pid"
+
+        echo 0 >"$CPU1"
+        ptctl snapshot offline
+        echo 1 >"$CPU1"
+        on_cpu1 a bare-sort
+        run_to_end "$pid"
+        ptctl snapshot online
+
+        assert_exact offline "$first" "$(truth bare-walk)"
+        assert_exact online "$first" "$(truth bare-walk)"
+        assert_exact online "$pid" "$(truth bare-sort)"
+}
+
+@test "a cgroup that is made again is traced again, after its history" {
+        local first
+
+        on_cpu1 a/b bare-walk
+        first=$pid
+        record --cgroup "$CGROUP/a/b"
+        run_to_end "$pid"
+        remove_cgroup "$CGROUP/a"
+        on_cpu1 a/b bare-sort
+        ptctl status
+        run_to_end "$pid"
+        ptctl snapshot bundle
+
+        assert_exact bundle "$first" "$(truth bare-walk)"
+        assert_exact bundle "$pid" "$(truth bare-sort)"
+}
+
+@test "a thread's ring keeps its history through a yield, and goes on after it" {
+        stopped_in_cgroup bare-spin
+        record --tid "$pid" --buffer-size 16K --psb-period 0
+        kill -CONT "$pid"
+        sleep 0.2
+        ptctl yield -- ptctl snapshot lent
+        sleep 0.2
+        ptctl snapshot back
+
+        [[ -s $(addresses lent "$pid") && -s $(addresses back "$pid") ]]
+        run ! cmp --quiet lent/threads/* back/threads/*
+}
+
+@test "when a thread finds no room under the total limit, the others are still traced" {
+        record --pid "$(start-stopped bare-threads 3>&- | tee pid)" --buffer-size 64K --total-limit 160K
+        run_to_end "$(<pid)"
+        ptctl snapshot bundle
+        (($(ptctl status --json | jq .budget.usedBytes) <= 160 * 1024))
+        [[ -s $(addresses bundle "$(<pid)") ]]
+}
+
+@test "code that is patched in memory is a named gap, not the file's instructions" {
+        local way
+
+        record_cgroup
+        for way in 0 1; do
+                stopped_in_cgroup bare-patch "$way"
+                kill -CONT "$pid"
+                wait_until is_stopped "$pid"
+                ptctl snapshot "bundle$way"
+                ptctl decode --tid "$pid" "bundle$way" >listing
+                grep 'in memory' listing
+                run ! grep "$(address_of patched bare-patch)" "$(addresses "bundle$way" "$pid")"
+        done
+}
+
+@test "a root daemon catches a crash where tracefs is not mounted" {
+        local daemon
+
+        export PTD_SOCKET=$PWD/control
+        umount /sys/kernel/tracing
+        ptd --config /dev/null --socket "$PTD_SOCKET" --state-dir "$PWD/store" 3>&- &
+        daemon=$!
+        wait_until ptctl status
+        ptctl start --cgroup "$CGROUP" --buffer-size 1M --on crash
+        run in_cgroup bare-crash
+        wait_until test -e store/last
+        kill "$daemon"
+        wait "$daemon"
+        unset PTD_SOCKET
+
+        assert_equal "$(json_strings kind <store/last/trace.json)" crash
+        run ! grep tracefs /proc/self/mounts
+}
