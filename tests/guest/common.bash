@@ -48,6 +48,11 @@ json_strings() {
         grep -oP "\"$1\": ?\"\\K[^\"]*" || true
 }
 
+# budget_used [OPTION...]: the budget comes first in the status.
+budget_used() {
+        ptctl status --json "$@" | grep -oP '"usedBytes": ?\K\d+' | sed -n 1p
+}
+
 # remove_cgroup PATH: kills what is in it and below it, and removes it.
 remove_cgroup() {
         local directory=/sys/fs/cgroup$1
@@ -173,8 +178,13 @@ record() {
 
 # threads BUNDLE: a line "PID TID INSTRUCTIONS ERRORS" for each thread that ran, by TID.
 threads() {
-        ptctl info --json "$1" | jq --raw-output \
-                '.threads | sort_by(.tid)[] | select(.instructions + .errors > 0) | "\(.pid) \(.tid) \(.instructions) \(.errors)"'
+        ptctl info --json "$1" | awk -v RS='[,{}]' -F '[":\n ]+' '
+                { value[$2] = $3 }
+                $2 == "errors" && "tid" in value {
+                        if (value["instructions"] + value["errors"] > 0)
+                                print value["pid"], value["tid"], value["instructions"], value["errors"]
+                        delete value
+                }' | sort --numeric-sort --key=2
 }
 
 # addresses BUNDLE TID: the name of a file with the thread's decoded addresses.

@@ -13,7 +13,7 @@ exact_with() {
 }
 
 trace_bytes() {
-        jq --raw-output '.cpus[].iptTrace' "$1/trace.json" | (cd "$1" && xargs cat) | tr -d '\0' | wc --bytes
+        json_strings iptTrace <"$1/trace.json" | (cd "$1" && xargs cat) | tr -d '\0' | wc --bytes
 }
 
 # The threads of bare-threads, by the order in which they start.

@@ -160,20 +160,19 @@ run_and_snapshot() {
 }
 
 @test "the budget is charged for the rings, and given back" {
-        local before rings used
+        local rings used
 
         systemctl start ptd
-        before=$(ptctl status --json | jq .budget.usedBytes)
-        assert_equal "$before" 0
+        assert_equal "$(budget_used)" 0
 
         record_cgroup
-        used=$(ptctl status --json | jq .budget.usedBytes)
+        used=$(budget_used)
         rings=$(awk '/^[0-9a-f]+-/ { ring = /perf_event/ } ring && /^Size:/ { total += $2 * 1024 } END { print total }' \
                 "/proc/$(systemctl show --value --property=MainPID ptd)/smaps")
         assert_equal "$used" "$rings"
 
         ptctl stop
-        assert_equal "$(ptctl status --json | jq .budget.usedBytes)" 0
+        assert_equal "$(budget_used)" 0
 }
 
 @test "lldb-22 loads a bundle and shows the same instructions" {

@@ -9,7 +9,8 @@ setup() {
 }
 
 assert_nothing_left() {
-        assert_equal "$(ptctl status --json | jq --compact-output '[.budget.usedBytes, .recordings]')" '[0,[]]'
+        assert_equal "$(budget_used)" 0
+        assert_equal "$(ptctl status --json | json_strings name)" ''
         run ! grep perf_event "/proc/$(systemctl show --value --property=MainPID ptd)/maps"
 }
 
@@ -86,7 +87,7 @@ assert_nothing_left() {
         wait_until test -S socket
 
         refused 'Intel PT' sample -- ptctl start --socket socket --cgroup "$CGROUP" --source intel-pt
-        assert_equal "$(ptctl status --socket socket --json | jq --compact-output '[.budget.usedBytes, .recordings]')" '[0,[]]'
+        assert_equal "$(budget_used --socket socket)" 0
         kill "$daemon"
         wait "$daemon"
 }
