@@ -1,0 +1,129 @@
+#!/usr/bin/env bats
+# record and doctor.
+# shellcheck disable=SC2016,SC2154 # Inner shells expand their own variables; bats sets stderr.
+
+load common
+load daemon
+
+setup() {
+        prepare_daemon
+        mkdir tmp
+        export TMPDIR=$PWD/tmp
+        SUBJECT=$PTD_BUILD/tests/control/subject
+}
+
+# Runs ptctl in $CGROUP, so that the cgroup it makes is below that.
+contained() {
+        in_cgroup ptctl "$@"
+}
+
+assert_nothing_is_left() {
+        assert_equal "$(find "$CGROUP_MOUNT$CGROUP" tmp -mindepth 1 -type d)" ''
+        assert_equal "$(<"$CGROUP_MOUNT$CGROUP/cgroup.procs")" ''
+}
+
+@test "record starts a private daemon, and leaves only the bundle" {
+        run -0 --separate-stderr contained record -o bundle --source sample -- "$SUBJECT" work
+        assert_equal "$output" ''
+        assert_contains "$stderr" "Saved $PWD/bundle"
+
+        assert_equal "$(described bundle '.ptd.trigger | [.kind, .reason]')" '["exit","subject exited with status 0"]'
+        ptctl info bundle --json | jq -e '.threads | length == 1 and .[0].samples > 0'
+        assert_nothing_is_left
+}
+
+@test "record uses the running daemon, and gives its budget back" {
+        start_daemon
+        contained record -o "$STORE/run1" -- ptctl status --json >seen
+        assert_equal "$(jq -c '[.pid, (.recordings | length)]' seen)" "[$DAEMON_PID,1]"
+        assert_equal "$(ptctl list --json | jq -c '[.bundles[] | .name, .trigger]')" '["run1","exit"]'
+        assert_nothing_is_recorded
+        assert_nothing_is_left
+}
+
+@test "the command has a cgroup of its own, in which none of ptctl runs" {
+        run -0 --separate-stderr contained record -o bundle -- sed -n 's/^0:://p' /proc/self/cgroup
+        assert_contains "$output" "$CGROUP/ptd-record-"
+        assert_equal "$(described bundle '[.ptd.processes[].name]')" '["sed"]'
+        refute_contains "$(described bundle '.ptd.files[].systemPath')" ptctl
+}
+
+@test "the command keeps stdin, its own options and its exit status" {
+        run -3 --separate-stderr ptctl record -o exited sh -c 'cat; exit 3' --json <<<hello
+        assert_equal "$output" hello
+
+        run -139 --separate-stderr ptctl record -o crashed --json sh -c 'echo noise; exec "$0" crash' "$SUBJECT"
+        assert_equal "$(jq -c '[.exitStatus, .bundle.path]' <<<"$output")" "[139,\"$PWD/crashed\"]"
+        assert_contains "$stderr" 'killed by signal 11'
+        assert_contains "$stderr" noise
+}
+
+@test "SIGTERM reaches the command, and the bundle is still saved" {
+        start_in_cgroup ptctl record -o bundle "$SUBJECT" ready wait
+        wait_until test -e ready
+        kill -TERM "$pid"
+        wait "$pid" || assert_equal $? 143
+        assert_contains "$(described bundle .ptd.trigger.reason)" 'signal 15'
+        assert_nothing_is_left
+}
+
+@test "what the command leaves running lives on in the caller's cgroup" {
+        contained record -o bundle -- sh -c 'sleep 600 & echo $! >survivor'
+        assert_equal "$(sed -n 's/^0:://p' "/proc/$(<survivor)/cgroup")" "$CGROUP"
+        assert_equal "$(find "$CGROUP_MOUNT$CGROUP" -mindepth 1 -type d)" ''
+}
+
+@test "the recording ends when ptctl is killed" {
+        start_daemon
+        start_in_cgroup ptctl record -o bundle "$SUBJECT" ready wait
+        wait_until test -e ready
+        kill -KILL "$pid"
+        wait_until daemon_status_is .budget.usedBytes 0
+}
+
+@test "the store gets the bundle if the destination is taken meanwhile" {
+        start_daemon
+        run -1 ptctl record -o bundle mkdir bundle
+        assert_contains "$output" "The bundle is in $STORE/"
+        assert_equal "$(described "$STORE/last" .ptd.trigger.kind)" exit
+}
+
+@test "a refusal comes before the command runs, and leaves nothing behind" {
+        touch taken
+        refuses 'already exists' contained record -o taken touch ran
+        refuses 'power of two' contained record -o bundle --buffer-size 3M touch ran
+        refuses 'There is no command no-such-command' contained record -o bundle no-such-command
+        refuses 'Permission denied' contained record -o bundle ./taken
+        [[ ! -e ran && ! -e bundle ]]
+        assert_nothing_is_left
+}
+
+@test "doctor checks a running daemon with a real recording" {
+        start_daemon
+        run -0 contained doctor --json
+        assert_equal "$(jq -c '[.ok, (.checks[0, -1] | .name, .state)]' <<<"$output")" \
+                '[true,"daemon","ok","self-test","ok"]'
+        assert_equal "$(ptctl list --json | jq -c .bundles)" '[]'
+        assert_nothing_is_recorded
+        assert_nothing_is_left
+}
+
+@test "doctor names a missing daemon and a missing PT unit, with remedies" {
+        run -0 contained doctor
+        grep -E '^warning +daemon .*systemctl start ptd' <<<"$output"
+        grep -E '^ok +self-test' <<<"$output"
+        [[ -e /sys/bus/event_source/devices/intel_pt ]] || grep -E '^warning +intel-pt .*sampl' <<<"$output"
+        assert_nothing_is_left
+}
+
+@test "doctor fails for a user who may not record" {
+        (($(</proc/sys/kernel/perf_event_paranoid) > 0)) || skip 'every user may record here'
+        cp "$PTD_BUILD"/{ptd,ptctl} .
+        chmod 1777 tmp
+
+        run -1 as_nobody ./ptctl doctor
+        grep -E '^failed +perf-events .*CAP_' <<<"$output"
+        start_daemon
+        run -1 as_nobody ./ptctl doctor
+        grep -E '^failed +daemon .*ptd group' <<<"$output"
+}
