@@ -1,0 +1,168 @@
+#!/usr/bin/env bats
+# Opening, packing and verifying bundles, sound and unsound.
+
+load common
+load ../truth/truth
+
+setup() {
+        cd "$BATS_TEST_TMPDIR" || return
+        export TMPDIR=$BATS_TEST_TMPDIR/tmp
+        mkdir "$TMPDIR"
+        truth_random_log 1
+        truth_bundle b random-1 --per-thread
+}
+
+# Usage: edit FILTER
+edit() {
+        jq "$1" b/trace.json >edited && mv edited b/trace.json
+}
+
+assert_decodes() {
+        ptctl decode "$1" --raw >decoded
+        assert_same_lines decoded b.truth/100
+}
+
+# Usage: refused MESSAGE BUNDLE
+refused() {
+        run -1 timeout 20 ptctl info "$2"
+        assert_contains "$output" "$1"
+        assert_equal "$(ls -A "$TMPDIR")" ''
+}
+
+@test "a version-1 bundle still opens whole" {
+        fixture=$PTD_SOURCE/tests/cli/bundle-v1
+        ptctl verify "$fixture"
+        ptctl decode "$fixture" --raw >decoded
+        assert_same_lines decoded "$fixture.addresses"
+        assert_equal "$(ptctl info --json "$fixture" | jq -c '[.trigger.kind, .trigger.signal]')" '["crash",11]'
+}
+
+@test "a description as editors save it gives the same instructions" {
+        { printf '\xef\xbb\xbf\n'; sed 's/$/\r/; s/intel-pt/Intel-PT/' b/trace.json; } >b/saved.json
+        assert_decodes b/saved.json
+        iconv -t UTF-16 b/trace.json >b/wide.json
+        refused 'save it as UTF-8' b/wide.json
+}
+
+@test "what is no bundle is named" {
+        refused 'no bundle at nowhere' nowhere
+        refused 'has no trace.json' b/threads
+        printf PERFILE2 >perf.data
+        refused 'ptctl import' perf.data
+        edit '.ptd.version = 2'
+        refused 'format version 2' b
+}
+
+@test "a description past the limits is refused" {
+        truncate -s 129M big.json
+        refused 'at most 128 MiB' big.json
+        head -c 1000000 /dev/zero | tr '\0' '[' >deep.json
+        refused '64 levels' deep.json
+}
+
+@test "no FIFO or device makes ptctl hang" {
+        mkfifo fifo
+        refused 'not a regular file' fifo
+        refused 'not a regular file' /dev/zero
+
+        ln -sf ../../../fifo b/modules/0/*
+        run -0 timeout 20 ptctl decode b
+        assert_contains "$output" 'is not a regular file'
+
+        edit '.processes[0].threads[0].iptTrace = "/dev/zero"'
+        refused '/dev/zero in b: it is not a regular file' b
+}
+
+@test "a packed bundle opens as it is, with tar too, and leaves nothing behind" {
+        ptctl pack b -o run.tar.zst
+        assert_decodes run.tar.zst
+        ptctl verify run.tar.zst
+        assert_equal "$(ls -A "$TMPDIR")" ''
+
+        tar --zstd -xf run.tar.zst
+        diff -r b run
+        tar --zstd -cf by-tar.tar.zst -C b .
+        assert_decodes by-tar.tar.zst
+
+        run -1 ptctl pack b -o run.tar.zst
+        assert_contains "$output" 'already exists'
+}
+
+@test "packing takes in the binaries that lie outside" {
+        mv b/modules/0/* outside
+        edit "del(.ptd) | .processes[0].modules[0] |= (del(.file) | .systemPath = \"$PWD/outside\")"
+        ptctl pack b -o run.tar.zst
+        rm outside
+        assert_decodes run.tar.zst
+}
+
+@test "a packed bundle writes nothing outside its folder" {
+        echo x >payload
+        tar --zstd -cPf up.tar.zst --transform 's|payload|../../escaped|' payload
+        refused 'leads outside' up.tar.zst
+        tar --zstd -cPf absolute.tar.zst --transform "s|payload|$PWD/escaped|" payload
+        refused 'leads outside' absolute.tar.zst
+
+        ln -s "$PWD" link
+        tar --zstd -cf link.tar.zst link --transform 's|payload|link/escaped|' payload
+        refused 'not a regular file' link.tar.zst
+        [[ ! -e escaped ]]
+}
+
+@test "a packed bundle that is too large or cut short is refused" {
+        truncate -s 17G huge
+        tar --sparse --zstd -cf huge.tar.zst huge
+        refused 'more than 16 GiB' huge.tar.zst
+
+        ptctl pack b -o run.tar.zst
+        truncate -s -100 run.tar.zst
+        refused 'Cannot unpack' run.tar.zst
+}
+
+@test "verify says what decodes and which debug files are missing" {
+        run -0 ptctl verify b --json
+        assert_equal "$(jq -c '[.intact, .checksums == .checksumsMatched, .decodedShare, .modules[0].debugFile]' \
+                <<<"$output")" '[true,true,1,null]'
+}
+
+@test "verify fails on a changed byte, a lost module or another build" {
+        cp -r b lost
+        cp -r b rebuilt
+        printf x | dd of=b/threads/100.pt bs=1 seek=100 conv=notrunc status=none
+        run -1 ptctl verify b
+        assert_contains "$output" 'threads/100.pt does not match its checksum'
+
+        rm lost/modules/0/*
+        run -1 --separate-stderr ptctl verify lost --json
+        assert_equal "$(jq -c '[.intact, .instructions, .decodedShare < 0.1]' <<<"$output")" '[false,0,true]'
+
+        cp /bin/true rebuilt/modules/0/*
+        run -1 ptctl verify rebuilt
+        assert_contains "$output" 'has build id'
+}
+
+@test "the schema has every key that a bundle uses" {
+        truth_bundle busy random-1 --cpus 2 --ring 4K --pause 500
+        keys() { jq -r '[paths | .[] | strings] | unique[]'; }
+        assert_equal "$(comm -23 <(keys <busy/trace.json | sort) <(ptctl schema | keys | sort))" ''
+        assert_equal "$(ptctl schema | jq -c '.properties.ptd.required')" '["version"]'
+}
+
+@test "names from the traced program stay text" {
+        edit '.ptd.processes[0].threads[0].name = "a\u001b[2J\nb" | .ptd.files[0].systemPath = "/x\u001b]0;y"'
+        for verb in info verify 'decode --last 3'; do
+                read -ra words <<<"$verb"
+                run -0 ptctl "${words[@]}" b
+                refute_contains "$output" $'\033'
+                assert_contains "$output" '\x1b'
+        done
+        assert_equal "$(ptctl info b --json | jq -r '.threads[0].name')" $'a\033[2J\nb'
+}
+
+@test "decode -o writes a file only if it succeeds" {
+        ptctl decode b --raw -o listed
+        assert_same_lines listed b.truth/100
+        run -1 ptctl decode b --from-id 99999999999 -o listed
+        assert_same_lines listed b.truth/100
+        assert_equal "$(find . -name '.ptd-partial-*')" ''
+}
