@@ -121,8 +121,11 @@ refused() {
 
 @test "verify says what decodes and which debug files are missing" {
         run -0 ptctl verify b --json
-        assert_equal "$(jq -c '[.intact, .checksums == .checksumsMatched, .decodedShare, .modules[0].debugFile]' \
-                <<<"$output")" '[true,true,1,null]'
+        assert_equal "$(jq -c '[.intact, .checksums == .checksumsMatched, .decodedShare]' <<<"$output")" '[true,true,1]'
+        assert_contains "$(jq -r '.modules[0].debugFile' <<<"$output")" random-1
+
+        run -0 ptctl verify "$PTD_SOURCE/tests/cli/bundle-v1"
+        [[ $output =~ /tmp/crash\ .*present\ +missing ]]
 }
 
 @test "verify fails on a changed byte, a lost module or another build" {
