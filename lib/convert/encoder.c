@@ -91,6 +91,8 @@ static void put_time(ptd_encoder *encoder, const ptd_item *item) {
 
         encoder->clock_reading = item->tsc;
         encoder->tsc = PTD_MAX(encoder->tsc, tsc);
+        if (encoder->tsc == 0 && encoder->sink->needs_time)
+                encoder->tsc = 1;
         if (encoder->tsc != 0)
                 put(encoder, (struct pt_packet){ .type = ppt_tsc,
                                                  .payload.tsc.tsc = encoder->tsc & TSC_PACKET_MASK });
@@ -124,17 +126,19 @@ static uint64_t successor(const ptd_item *item) {
         return falls_through ? item->address + item->length : item->target;
 }
 
+/* A bare TIP.PGD stops the decoder after a far transfer. Anywhere else it takes a FUP with the next address,
+ * which is 0 after a call through a null pointer. */
 static void disable(ptd_encoder *encoder) {
         const ptd_item *last = &encoder->last;
         uint64_t next = successor(last);
 
         if (!encoder->enabled)
                 return;
-        /* A FUP stops the decoder before an address; a bare TIP.PGD, after the next branch. */
-        if (next != 0) {
-                if (is_conditional(last))
-                        put_branch(encoder, last->flow == PTD_FLOW_BRANCH_TAKEN);
-                else if (needs_target(last))
+        if (is_conditional(last)) {
+                put_branch(encoder, last->flow == PTD_FLOW_BRANCH_TAKEN && next != 0);
+                put_ip(encoder, ppt_fup, next ?: last->address + last->length);
+        } else if (last->flow < PTD_FLOW_FAR_CALL || next != 0) {
+                if (needs_target(last))
                         put_ip(encoder, ppt_tip, next);
                 put_ip(encoder, ppt_fup, next);
         }

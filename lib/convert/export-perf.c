@@ -48,6 +48,7 @@ typedef struct writer {
         FILE *file;
         char *directory; /* of the binaries, from the root */
         bool copied;     /* they are there under numbers */
+        bool timed;      /* perf crashes if it is promised a TSC and finds none */
         const ptd_process *process;
         ptd_perf_auxtrace chunk; /* says whose packets are being written */
         ptd_map rings;           /* from the thread's CPUs to their rings, from 1 */
@@ -173,6 +174,8 @@ static int describe_thread(ptd_thread *thread, void *userdata, PTD_UNUSED ptd_er
 
         put_named_record(state->file, PERF_RECORD_COMM, &ids, sizeof(ids),
                          PTD_ESCAPED(ptd_export_thread_name(thread)), (sample_id){ .ids = ids });
+        state->timed =
+                state->timed || (state->bundle->conversion.mult != 0 && ptd_thread_last_ns(thread) != 0);
         if (state->process == ptd_thread_process(thread))
                 return 0;
         state->process = ptd_thread_process(thread);
@@ -183,7 +186,7 @@ static int arrive(ptd_encoder *encoder, const ptd_item *item, PTD_UNUSED const p
                   void *userdata) {
         writer *state = userdata;
         /* Without a clock, perf could not put a thread's rings back in order. */
-        int32_t cpu = state->bundle->conversion.mult ? item->cpu : -1;
+        int32_t cpu = state->timed ? item->cpu : -1;
         int r = cpu != state->chunk.cpu && state->chunk.cpu >= 0 ? ptd_encoder_cut(encoder) : 0;
 
         state->chunk.cpu = cpu;
@@ -209,7 +212,7 @@ static int write_packets(const uint8_t *packets, size_t size, uint64_t tsc, void
 
 static int put_thread(ptd_thread *thread, void *userdata, ptd_error *err) {
         writer *state = userdata;
-        const ptd_encoder_sink sink = { arrive, write_packets, state };
+        const ptd_encoder_sink sink = { arrive, write_packets, state, state->timed };
 
         ptd_map_clear(&state->rings);
         state->chunk = (ptd_perf_auxtrace){ .tid = ptd_thread_tid(thread), .cpu = -1 };
@@ -224,10 +227,10 @@ static int put_trace(writer *state, ptd_error *err) {
                 .time_shift = conversion->shift,
                 .time_mult = conversion->mult ?: 1,
                 .time_zero = conversion->zero,
-                .has_time_zero = conversion->mult != 0,
+                .has_time_zero = state->timed,
                 .tsc_mask = CONFIG_TSC,
                 .no_return_compression_mask = CONFIG_NO_RETURN_COMPRESSION,
-                .per_cpu = state->bundle->n_cpus > 0,
+                .per_cpu = state->timed && state->bundle->n_cpus > 0,
                 .mtc_mask = CONFIG_MTC,
                 .mtc_period_mask = CONFIG_MTC_PERIOD,
                 .cyc_mask = CONFIG_CYC,
@@ -270,12 +273,13 @@ static int put_samples(writer *state) {
         return 0;
 }
 
-static struct perf_event_attr describe_event(const ptd_bundle *bundle) {
+static struct perf_event_attr describe_event(const writer *state) {
+        const ptd_bundle *bundle = state->bundle;
         struct perf_event_attr event = {
                 .type = PT_PMU_TYPE,
                 .size = sizeof(event),
                 .config = CONFIG_PT | CONFIG_BRANCH | CONFIG_NO_RETURN_COMPRESSION |
-                          (bundle->conversion.mult ? CONFIG_TSC : 0),
+                          (state->timed ? CONFIG_TSC : 0),
                 .sample_period = 1,
                 .sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
                                PERF_SAMPLE_CPU,
@@ -303,7 +307,7 @@ static int put_preamble(const writer *state) {
                         .data = { sizeof(start), ftello(state->file) - sizeof(start) },
                 },
                 .id = EVENT_ID,
-                .event = describe_event(state->bundle),
+                .event = describe_event(state),
                 .ids = { offsetof(preamble, id), sizeof(start.id) },
         };
 
