@@ -35,6 +35,9 @@ static void run_in_top(ptd_follower *follower, const ptd_place *place, ptd_call_
                         top->call.stub = place->function;
                 return;
         }
+        /* An inlined retpoline calls into the middle of its own function. */
+        if (place->retpoline && !place->entry)
+                start = PTD_START_RESUMED;
         if (PTD_UNLIKELY(place->function->role == PTD_ROLE_SETJMP) && stack->n_frames > 1)
                 top[-1].setjmp_return = top->return_address;
         ptd_stack_enter(stack, start);

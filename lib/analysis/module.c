@@ -25,7 +25,7 @@ void ptd_module_load(ptd_module *module, const ptd_file *file, const char *direc
         if (!file->content.data || ptd_elf_inspect(&file->content, &module->layout) < 0 ||
             ptd_binary_open_blob(&module->binary, &file->content) < 0)
                 return;
-        if (!ptd_binary_section_of_type(&module->binary, SHT_SYMTAB))
+        if (!ptd_binary_has_dwarf(&module->binary))
                 seek_debug_file(module);
         ptd_symbol_table_load(&module->table, &module->binary, &module->debug);
 }

@@ -119,7 +119,7 @@ static int make_ranges(ptd_symbol_table *table) {
 }
 
 static int add_functions(ptd_symbol_table *table, const ptd_binary *binary, const ptd_binary *debug) {
-        const ptd_binary *owner = ptd_binary_section_of_type(binary, SHT_SYMTAB) ? binary : debug;
+        const ptd_binary *owner = ptd_binary_section_of_type(debug, SHT_SYMTAB) ? debug : binary;
         Elf_Scn *full = ptd_binary_section_of_type(owner, SHT_SYMTAB);
         int r = full ? add_section(table, owner, full)
                      : add_section(table, binary, ptd_binary_section_of_type(binary, SHT_DYNSYM));

@@ -206,7 +206,9 @@ static void locate_in_module(ptd_symbols *symbols, slot *s, uint64_t address, pt
 
 void ptd_symbols_locate(ptd_symbols *symbols, const ptd_process *process, uint64_t address, uint64_t time_ns,
                         ptd_location *ret) {
-        const ptd_mapping *mapping = process ? ptd_process_find_mapping(process, address, time_ns) : NULL;
+        /* An interpolated time may lie just outside the mapping's own. */
+        const ptd_mapping *mapping = ptd_process_find_mapping(process, address, time_ns)
+                                             ?: ptd_process_find_mapping(process, address, 0);
         slot *s;
 
         *ret = (ptd_location){

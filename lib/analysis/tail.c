@@ -66,7 +66,7 @@ static int read_items(ptd_tail *tail, ptd_cursor *cursor, ptd_thread *thread, pt
 
                 if (item->kind != PTD_ITEM_INSTRUCTION && tail->count == 0)
                         note_ending(tail, item);
-                else if (ptd_item_is_gap(item) || item->time_ns < window.since_ns)
+                else if (ptd_item_is_gap(item) || (tail->count > 0 && item->time_ns < window.since_ns))
                         break;
                 else if (item->kind == PTD_ITEM_INSTRUCTION && add_item(tail, item) < 0)
                         return -ENOMEM;

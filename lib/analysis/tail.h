@@ -14,6 +14,7 @@ typedef struct ptd_tail {
         bool endless; /* the decoder found a loop that has no way out */
 } ptd_tail;
 
+/* The last instruction is read even if it is older than the window. */
 int ptd_tail_read(ptd_tail *tail, ptd_analysis *analysis, ptd_thread *thread, ptd_window window,
                   size_t limit, ptd_error *err);
 void ptd_tail_clear(ptd_tail *tail);

@@ -25,7 +25,7 @@ void ptd_why_free(ptd_why *why) {
 static int place_other(ptd_why *why, ptd_activity *activity, const ptd_tail *tail, unsigned *whole_reads,
                        ptd_error *err) {
         PTD_AUTO(ptd_backtrace_clear) ptd_backtrace backtrace = { 0 };
-        ptd_walk_options whole = { .window = why->window };
+        ptd_walk_options whole = { .window.until_ns = why->window.until_ns };
         ptd_walk_options recent = { .first_id = tail->items[tail->count - 1].id,
                                     .last_id = tail->items->id };
         int r;
@@ -51,7 +51,8 @@ static int add_other(ptd_why *why, ptd_thread *thread, unsigned *whole_reads, pt
 
         if (!other)
                 return ptd_error_oom(err);
-        r = ptd_tail_read(&tail, why->analysis, thread, why->window, SHORT_TAIL, err);
+        r = ptd_tail_read(&tail, why->analysis, thread, (ptd_window){ 0, why->window.until_ns }, SHORT_TAIL,
+                          err);
         if (r < 0)
                 return r;
 

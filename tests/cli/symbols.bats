@@ -14,9 +14,9 @@ setup() {
 }
 
 # Usage: run_stripped NAME [OPTION...]
-# Makes $BUNDLE of a stripped copy, given these options of objcopy.
+# Makes $BUNDLE of a stripped copy, given these options of objcopy. The recording starts at main().
 run_stripped() {
-        objcopy --strip-all "${@:2}" "$TRUTH_CACHE/mishaps" "$TRUTH_CACHE/$1"
+        objcopy --strip-all --keep-symbol=main "${@:2}" "$TRUTH_CACHE/mishaps" "$TRUTH_CACHE/$1"
         run_of "$1" null
 }
 

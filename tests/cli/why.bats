@@ -29,8 +29,17 @@ at() {
         run -0 ptctl why "$BUNDLE"
         assert_contains "${lines[0]}" 'Crash: SIGSEGV'
         assert_contains "$output" "notify at $(at 'null call') called a null function pointer."
-        assert_contains "$output" 'callback(); /* null call */'
         ((${#lines[@]} < 40))
+}
+
+@test "source text is shown, unless the file is newer than the snapshot" {
+        cp "$PROGRAMS"/{mishaps.c,probe.h} "$BATS_TEST_TMPDIR"
+        truth_compile copied "$BATS_TEST_TMPDIR/mishaps.c" -Wl,-z,now
+        run_of copied null
+        touch -d 2001-01-01 "$BATS_TEST_TMPDIR/mishaps.c"
+        assert_equal "$(why '.thread.lastLines[-1].text')" 'callback(); /* null call */'
+        touch "$BATS_TEST_TMPDIR/mishaps.c"
+        assert_equal "$(why '.thread.lastLines[-1].text')" null
 }
 
 @test "a smashed return address leaves the stack right" {
@@ -46,7 +55,7 @@ at() {
 @test "an abort is traced to the program's own line" {
         run_of mishaps give_up
         assert_equal "$(why .explanation)" "give_up at $(at abort) called abort()."
-        PTD_DEBUG_PATH='' assert_equal "$(PTD_DEBUG_PATH='' why .finding)" abort
+        assert_equal "$(PTD_DEBUG_PATH='' why .finding)" abort
         assert_equal "$(why '.thread.lastCalls[-1] | "\(.function) \(.count)"')" 'probe 3'
         assert_equal "$(why '.thread.lastLines[-1].line')" "$(line_of mishaps.c abort)"
 }

@@ -49,6 +49,7 @@ static void add_process(ptd_bundle *bundle) {
         REQUIRE(task);
         process->pid = task->tid = FIXTURE_TID;
         dl_iterate_phdr(map_program, PTD_APPEND(process->mappings, process->n_mappings));
+        ptd_process_sort_mappings(process);
 }
 
 static void add_samples(ptd_cpu *cpu, const fixture_sample *samples, size_t count) {

@@ -50,7 +50,7 @@ KEEP static void smash_into_code(void) {
 }
 
 KEEP static void give_up(void) {
-        for (int i = 0; i < 3; i++)
+        while (sink < 3)
                 probe();
         abort(); /* abort */
 }
