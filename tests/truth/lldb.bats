@@ -67,7 +67,8 @@ pad_like_a_ring() {
         truth_random_log 1
         for address in 0xffffffff81000000 0xffffffffa3e00000; do
                 lldb_bundle random-1 --pinned --shift "$(printf %#x $((address - 0x400000)))"
-                edit_description b '.kernel = (.processes[0].modules[0] | {file, loadAddress}) | del(.processes) |
+                edit_description b '.kernel = (.processes[0].modules[] | select(.systemPath != "[vdso]") |
+                        {file, loadAddress}) | del(.processes) |
                         del(.kernel.loadAddress | select(. == "0xffffffff81000000"))'
                 mv b.truth/100 b.truth/0
                 assert_contains "$(head -n 1 b.truth/0)" "${address%000000}"
@@ -79,11 +80,11 @@ pad_like_a_ring() {
         local zero address form
 
         lldb_bundle fixed --cpus 1 --shift 0xffffffff80000000 --limit 9000
+        edit_description b '.processes[0].modules |= map(select(.systemPath | endswith("fixed")))'
         zero=$(jq -r .tscPerfZeroConversion.timeZero b/trace.json)
         address=$(jq -r '.processes[0].modules[0].loadAddress' b/trace.json)
         [[ $zero == 184467* ]]
-        edit_description b '.tscPerfZeroConversion.timeZero = "ZERO" |
-                .processes[0].modules |= [.[0] | .loadAddress = "ADDRESS"]'
+        edit_description b '.tscPerfZeroConversion.timeZero = "ZERO" | .processes[0].modules[0].loadAddress = "ADDRESS"'
 
         for form in %u '"%u"' '"%#x"'; do
                 # shellcheck disable=SC2059 # the form is the format

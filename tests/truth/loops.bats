@@ -23,7 +23,7 @@ assert_gaps() {
 
 # The trace goes on with a branch that the loop never reaches, as it does when the code is not what ran.
 branch_after_endless_loop() {
-        truth_bundle b straight --per-thread --slice 100000
+        truth_bundle b straight --per-thread --slice 100000 --no-return-compression
         printf '\xeb\xfe' | dd of=b/modules/0/loops bs=1 conv=notrunc status=none \
                 seek=$(($(truth_symbol loops straight) - 0x400000))
 }

@@ -31,6 +31,11 @@ setup_file() {
         cat per-cpu/cpus/*.switches | od -An -td4 -w32 | awk '$6 == -1 { found = 1 } END { exit !found }'
 }
 
+# After assert_nothing_invented: no loss is silent.
+assert_gaps_or_all() {
+        cmp -s decoded "$1.truth/$2" || [[ -n $(gaps "$1" "$2") ]]
+}
+
 # Usage: assert_details DIR TID TOLERANCE_NS
 assert_details() {
         ptctl decode "$1" --json --raw --tid "$2" | jq -r '"\(.address) \(.cpu) \(.timeNs)"' |
@@ -65,6 +70,15 @@ assert_details() {
                 assert_exact b
                 assert_equal "$(ptctl info --json b | jq .eventsByKind.clockJumpedBack)" 1
                 assert_time_never_decreases b 100
+        done
+}
+
+@test "a TSC that jumps back misplaces nothing among threads" {
+        truth_bundle b 'work other' --clock-back 30000
+        for tid in 100 200; do
+                each_decoder assert_nothing_invented b "$tid"
+                assert_gaps_or_all b "$tid"
+                assert_time_never_decreases b "$tid"
         done
 }
 
@@ -105,6 +119,7 @@ assert_details() {
                 truth_bundle b 'work other fixed' --cpus 2 $coarse
                 for tid in 100 200 300; do
                         each_decoder assert_nothing_invented b "$tid"
+                        assert_gaps_or_all b "$tid"
                 done
                 (($(ptctl info --json b | jq .unattributed.stretches) > 0))
         done
@@ -114,6 +129,7 @@ assert_details() {
         truth_bundle b 'work other' --switch-ring 9
         for tid in 100 200; do
                 each_decoder assert_nothing_invented b "$tid"
+                assert_gaps_or_all b "$tid"
                 assert_same_lines <(tail -n 500 decoded) <(tail -n 500 "b.truth/$tid")
         done
 }

@@ -109,7 +109,7 @@ static const log_record *take_record(loader *l) {
 }
 
 static ptd_file read_mapped_file(loader *l, const char *path) {
-        ptd_file file = { .system_path = (char *) path };
+        ptd_file file = { .system_path = MUST(strdup(path)) };
         ptd_elf elf;
 
         if (l->at < l->end && *l->at == LOG_CONTENT) {
@@ -119,7 +119,7 @@ static ptd_file read_mapped_file(loader *l, const char *path) {
                                            .data = (const void *) (content + 1),
                                            .size = content->payload_size };
         } else if (ptd_streq(path, LOG_ANONYMOUS))
-                return (ptd_file){ .system_path = (char *) path, .missing = "a JIT wrote it" };
+                return (ptd_file){ .system_path = file.system_path, .missing = strdup("a JIT wrote it") };
         else if (ptd_blob_map(&file.content, AT_FDCWD, path) < 0)
                 errx(EXIT_FAILURE, "cannot read %s", path);
 
@@ -127,7 +127,7 @@ static ptd_file read_mapped_file(loader *l, const char *path) {
                 file.build_id = elf.build_id;
         if (settings.missing && strstr(path, settings.missing)) {
                 file.content = (ptd_blob){ 0 };
-                file.missing = "it could not be opened";
+                file.missing = strdup("it could not be opened");
         }
         return file;
 }

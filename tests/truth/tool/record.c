@@ -165,6 +165,14 @@ static void on_stop(pid_t tid, int status) {
         }
 }
 
+/* Where the log is cut short, a thread that waits in a system call has run that instruction. */
+static void leave_running(void) {
+        for (ptd_map_entry *entry = NULL; (entry = ptd_map_next(&tracees, entry));) {
+                select_thread(entry->pointer);
+                end_step(entry->pointer, at_syscall(entry->pointer));
+        }
+}
+
 static void wait_for_trap(pid_t pid) {
         int status;
 
@@ -241,6 +249,7 @@ int command_record(int argc, char **argv) {
         on_stop(pid, W_STOPCODE(SIGSTOP));
         while (n_steps < max_steps && (pid = waitpid(-1, &status, __WALL)) > 0)
                 on_stop(pid, status);
+        leave_running();
         log_close();
         return 0;
 }

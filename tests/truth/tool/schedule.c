@@ -122,7 +122,8 @@ static void apply_due_events(machine *m, program *p) {
 
 static void record_switch(machine *m, cpu *c, const thread *t, const thread *other, bool out) {
         bool dead = out && t->exits && t->position == t->end;
-        uint16_t preempted = is_runnable(t) ? PERF_RECORD_MISC_SWITCH_OUT_PREEMPT : 0;
+        bool blocked = dead || (t->position > 0 && instruction_at(t, t->position - 1)->kind == KIND_SYSCALL);
+        uint16_t preempted = blocked ? 0 : PERF_RECORD_MISC_SWITCH_OUT_PREEMPT;
 
         spend(m, c, RECORD_TICKS);
         if (settings.pinned)
