@@ -36,6 +36,7 @@ int ptd_pauses_export(const ptd_pauses *pauses, ptd_bundle *bundle) {
                         return -ENOMEM;
                 pause->from_ns = entry->from_ns;
                 pause->until_ns = entry->until_ns;
+                pause->switches_stopped = entry->blind_until_ns != 0;
                 pause->one_cpu = entry->cpu != PTD_ANY_CPU;
                 pause->cpu = pause->one_cpu ? entry->cpu : 0;
         }

@@ -97,6 +97,7 @@ typedef struct ptd_pause {
         char *cause; /* a clause: "a snapshot was taken" */
         bool one_cpu;
         uint64_t cpu;
+        bool switches_stopped; /* so it is unknown who ran meanwhile */
 } ptd_pause;
 
 typedef struct ptd_trigger_record {

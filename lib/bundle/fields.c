@@ -191,6 +191,7 @@ static const field recording_pause[] = {
         VALUE(ptd_pause, cause, "cause", STRING, "Why it stopped"),
         VALUE(ptd_pause, one_cpu, "oneCpu", BOOL, "Only one CPU stopped"),
         VALUE(ptd_pause, cpu, "cpu", NUMBER, "That CPU"),
+        VALUE(ptd_pause, switches_stopped, "switchesStopped", BOOL, "No switches were recorded either"),
         { 0 },
 };
 

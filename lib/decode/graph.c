@@ -2,14 +2,14 @@
 
 #define NODE_LIMIT (UINT32_C(1) << 21)
 #define FUSE_DEPTH 8
-#define PAGE_SHIFT 8
+#define BUCKET_SHIFT 5
 
-/* A piece of a file that some process maps. Nodes are found through a sparse table over its offsets. */
+/* A piece of a file that some process maps. Its nodes are chained in buckets of nearby offsets. */
 typedef struct ptd_region {
         const uint8_t *code;
         uint64_t offset, size;
         uint32_t same_code; /* another region that starts at the same byte, plus 1 */
-        uint32_t **pages;
+        uint32_t *buckets;
 } region;
 
 int ptd_graph_init(ptd_graph *graph, uint64_t trace_bytes) {
@@ -21,7 +21,8 @@ int ptd_graph_init(ptd_graph *graph, uint64_t trace_bytes) {
         /* Pages that stay untouched cost nothing. */
         graph->nodes = calloc(graph->capacity, sizeof(*graph->nodes));
         graph->blocks = calloc(graph->capacity, sizeof(*graph->blocks));
-        if (!graph->nodes || !graph->blocks)
+        graph->chain = calloc(graph->capacity, sizeof(*graph->chain));
+        if (!graph->nodes || !graph->blocks || !graph->chain)
                 return -ENOMEM;
 
         for (unsigned length = 1; length <= PTD_INSTRUCTION_LIMIT_BYTES; length++)
@@ -35,16 +36,10 @@ int ptd_graph_init(ptd_graph *graph, uint64_t trace_bytes) {
         return 0;
 }
 
-static size_t page_count(const region *r) {
-        return (r->size >> PAGE_SHIFT) + 1;
-}
-
 void ptd_graph_clear(ptd_graph *graph) {
-        PTD_FOREACH(r, graph->regions, graph->n_regions) {
-                for (size_t i = 0; i < page_count(r); i++)
-                        free(r->pages[i]);
-                free(r->pages);
-        }
+        PTD_FOREACH(r, graph->regions, graph->n_regions)
+                free(r->buckets);
+        free(graph->chain);
         free(graph->regions);
         ptd_map_clear(&graph->region_by_code);
         free(graph->nodes);
@@ -53,7 +48,7 @@ void ptd_graph_clear(ptd_graph *graph) {
 }
 
 size_t ptd_graph_memory_bytes(const ptd_graph *graph) {
-        return graph->count * (sizeof(ptd_node) + sizeof(ptd_block));
+        return graph->count * (sizeof(ptd_node) + sizeof(ptd_block) + sizeof(*graph->chain));
 }
 
 static int find_region(ptd_graph *graph, const ptd_window *window) {
@@ -68,10 +63,10 @@ static int find_region(ptd_graph *graph, const ptd_window *window) {
                         return i - 1;
 
         made.same_code = entry->number;
-        made.pages = calloc(page_count(&made), sizeof(*made.pages));
-        added = made.pages ? PTD_APPEND(graph->regions, graph->n_regions) : NULL;
+        made.buckets = calloc((made.size >> BUCKET_SHIFT) + 1, sizeof(*made.buckets));
+        added = made.buckets ? PTD_APPEND(graph->regions, graph->n_regions) : NULL;
         if (!added) {
-                free(made.pages);
+                free(made.buckets);
                 return -ENOMEM;
         }
         *added = made;
@@ -89,21 +84,20 @@ static uint32_t new_node(ptd_graph *graph, uint32_t region_number, uint64_t offs
 static uint32_t find_node(ptd_graph *graph, uint32_t region_number, uint64_t offset) {
         region *r = &graph->regions[region_number];
         uint64_t at = offset - r->offset;
-        uint32_t **page, *slot;
+        uint32_t *bucket, node;
 
         if (at >= r->size)
                 return new_node(graph, region_number, offset);
 
-        page = &r->pages[at >> PAGE_SHIFT];
-        if (!*page)
-                *page = calloc(1U << PAGE_SHIFT, sizeof(**page));
-        if (!*page)
-                return PTD_NO_NODE;
+        bucket = &r->buckets[at >> BUCKET_SHIFT];
+        for (node = *bucket; node != PTD_NO_NODE; node = graph->chain[node])
+                if (graph->blocks[node].offset == offset)
+                        return node;
 
-        slot = &(*page)[at & ((1U << PAGE_SHIFT) - 1)];
-        if (*slot == PTD_NO_NODE)
-                *slot = new_node(graph, region_number, offset);
-        return *slot;
+        node = new_node(graph, region_number, offset);
+        if (node != PTD_NO_NODE)
+                graph->chain[node] = PTD_EXCHANGE(*bucket, node);
+        return node;
 }
 
 /* An instruction that cannot be read ends the block, and so starts one of its own. */

@@ -58,6 +58,7 @@ typedef struct ptd_graph {
 
         pthread_mutex_t lock; /* for the rest */
         uint32_t count;
+        uint32_t *chain; /* from each node to the next in its bucket */
         struct ptd_region *regions;
         size_t n_regions;
         ptd_map region_by_code;

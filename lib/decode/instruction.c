@@ -81,7 +81,7 @@ static bool is_common(const ZydisDecodedInstruction *decoded) {
         }
 }
 
-bool ptd_instruction_read(const uint8_t *code, size_t size, ptd_instruction *ret) {
+static bool read_with_zydis(const uint8_t *code, size_t size, ptd_instruction *ret) {
         ZydisDecodedInstruction decoded;
         ZydisDecoder decoder;
         unsigned modrm;
@@ -104,4 +104,100 @@ bool ptd_instruction_read(const uint8_t *code, size_t size, ptd_instruction *ret
                 ret->loads_cr3 = decoded.opcode == 0x22;
         }
         return true;
+}
+
+/* What follows the opcodes that compilers use most. Reading those here is ten times as fast as Zydis, which
+ * would take a third of the time for a large program.
+ *
+ *   -  nothing            m  ModRM                 .  left to Zydis
+ *   b  8 bits             B  ModRM and 8 bits      p  a prefix
+ *   z  16 or 32 bits      Z  ModRM, 16 or 32 bits  t  like B for test, else like m
+ *   v  16, 32 or 64 bits  j  a 32-bit offset       T  like Z for test, else like m */
+/* clang-format off */
+static const char one_byte_operands[] =
+        "mmmmbz..mmmmbz.." "mmmmbz..mmmmbz.." "mmmmbz..mmmmbzp." "mmmmbz..mmmmbzp."
+        "................" "----------------" "...mppp.zZbB...." "bbbbbbbbbbbbbbbb"
+        "BZ.Bmmmmmmmm.m.." "----------......" "....----bz------" "bbbbbbbbvvvvvvvv"
+        "BB.-..BZ.-......" "mmmm....mmmmmmmm" "........jj.b...." "p.pp..tT......mm";
+static const char two_byte_operands[] =
+        ".....-.........." "mmmmmmmmm.....mm" "........mmmmmmmm" "................"
+        "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "BBBBmmm.......mm"
+        "jjjjjjjjjjjjjjjj" "mmmmmmmmmmmmmmmm" "...mBm.....mBm.m" "mm.m..mmm.Bmmmmm"
+        "mmBmBBB.--------" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmm.";
+/* clang-format on */
+
+/* The most that read_usual() looks at. */
+#define USUAL_PREFIXES 4
+#define USUAL_BYTES 16
+
+static unsigned modrm_size(const uint8_t *p) {
+        unsigned mod = p[0] >> 6, has_sib = (p[0] & 7) == 4 && mod != 3, base = p[has_sib] & 7;
+
+        return 1 + has_sib + (mod == 1) + 4 * ((mod == 2) | ((mod == 0) & (base == 5)));
+}
+
+/* The size of what follows an opcode, or -1. */
+static int operands_size(char operands, const uint8_t *p, bool narrow, bool wide) {
+        unsigned word = narrow && !wide ? 2 : 4;
+        bool is_test = (p[0] & 0x30) == 0;
+
+        switch (operands) {
+        case 'm':
+                return modrm_size(p);
+        case '-':
+                return 0;
+        case 'b':
+                return 1;
+        case 'z':
+                return word;
+        case 'v':
+                return wide ? 8 : word;
+        case 'j':
+                return narrow ? -1 : 4;
+        case 'B':
+                return modrm_size(p) + 1;
+        case 'Z':
+                return modrm_size(p) + word;
+        case 't':
+                return modrm_size(p) + is_test;
+        case 'T':
+                return modrm_size(p) + is_test * word;
+        default:
+                return -1;
+        }
+}
+
+static bool read_usual(const uint8_t *code, ptd_instruction *ret) {
+        const uint8_t *p = code;
+        bool narrow = false, wide, escaped;
+        unsigned opcode, has_rex;
+        char operands;
+        int size;
+
+        while (one_byte_operands[*p] == 'p' && p < code + USUAL_PREFIXES)
+                narrow |= *p++ == 0x66;
+        has_rex = (*p & 0xf0) == 0x40;
+        wide = (*p & 0xf8) == 0x48;
+        p += has_rex;
+        escaped = *p == 0x0f;
+        p += escaped;
+        opcode = *p++;
+
+        operands = (escaped ? two_byte_operands : one_byte_operands)[opcode];
+        size = operands_size(operands, p, narrow, wide);
+        if (size < 0 || p + size - code > PTD_INSTRUCTION_LIMIT_BYTES)
+                return false;
+
+        *ret = (ptd_instruction){
+                .length = p + size - code,
+                .transfer = escaped ? two_byte_transfer(opcode, *p) : one_byte_transfer(opcode, *p),
+                .displacement = (int8_t) *p,
+        };
+        if (operands == 'j')
+                memcpy(&ret->displacement, p, sizeof(ret->displacement));
+        return true;
+}
+
+bool ptd_instruction_read(const uint8_t *code, size_t size, ptd_instruction *ret) {
+        return (size >= USUAL_BYTES && read_usual(code, ret)) || read_with_zydis(code, size, ret);
 }

@@ -18,12 +18,12 @@ static ptd_packet without_payload(ptd_packet_type type, unsigned size, size_t le
         return (ptd_packet){ .type = size <= left ? type : PTD_PACKET_CUT, .size = size };
 }
 
-static ptd_packet with_payload(ptd_packet_type type, unsigned opcode_size, unsigned size, const uint8_t *p,
-                               size_t left) {
+static inline ptd_packet with_payload(ptd_packet_type type, unsigned opcode_size, unsigned size,
+                                      const uint8_t *p, size_t left) {
         ptd_packet packet = without_payload(type, size, left);
 
-        if (size <= left)
-                packet.payload = load(p + opcode_size, size - opcode_size);
+        for (unsigned i = size; size <= left && i > opcode_size; i--)
+                packet.payload = packet.payload << 8 | p[i - 1];
         return packet;
 }
 

@@ -53,29 +53,45 @@ static const char *loss_before(const ptd_thread *thread, const ptd_stay *before,
         if (before && before->until_ns < thread->trace->switches_known_from_ns)
                 return "it may have run on a CPU whose switch records no longer reach back this far";
         if (!before && thread->task->attached_ns != 0)
-                return "it was already running when the recording found it";
+                return track->head.has_psb ? "it was already running when the recording found it"
+                                           : "the recording never got a buffer for it";
         return NULL;
 }
 
-static int note_pauses(ptd_thread *thread, const ptd_stay *stay) {
+/* Where switches went on being recorded, a pause concerns only those who were on a CPU. */
+static bool concerns(const ptd_pause *pause, uint64_t until_ns, const ptd_stay *before, const ptd_stay *stay,
+                     bool is_last) {
+        const ptd_task *task = stay->thread->task;
+
+        if (task->exit_ns != 0 && pause->from_ns >= task->exit_ns)
+                return false;
+        if (pause->from_ns < stay->until_ns && until_ns > stay->from_ns)
+                return !pause->one_cpu || !stay->track->cpu || pause->cpu == stay->track->cpu->id;
+        if (!pause->switches_stopped)
+                return false;
+        if (until_ns <= stay->from_ns)
+                return before && pause->from_ns >= before->until_ns;
+        return is_last && until_ns < stay->thread->trace->bundle->recording.end_ns;
+}
+
+static int note_pauses(ptd_thread *thread, const ptd_stay *before, const ptd_stay *stay, bool is_last) {
         const ptd_bundle *bundle = thread->trace->bundle;
         const ptd_track *track = stay->track;
-        uint64_t exit_ns = thread->task->exit_ns;
 
         PTD_FOREACH(pause, bundle->pauses, bundle->n_pauses) {
                 uint64_t until_ns = pause->until_ns != 0 ? pause->until_ns : PTD_NEVER;
                 ptd_note note =
                         event_note(PTD_EVENT_PAUSE, 0, pause->cause ? pause->cause : "recording was paused");
 
-                if (pause->from_ns >= stay->until_ns || until_ns <= stay->from_ns ||
-                    (exit_ns != 0 && pause->from_ns >= exit_ns) ||
-                    (pause->one_cpu && track->cpu && pause->cpu != track->cpu->id))
+                if (!concerns(pause, until_ns, before, stay, is_last))
                         continue;
                 /* A loss is told for that time already. */
                 if (until_ns < track->head.time_ns && (lost_its_head(track) || !track->cpu))
                         continue;
 
-                if (!track->untimed) {
+                if (pause->from_ns >= stay->until_ns)
+                        note.time_ns = PTD_NEVER;
+                else if (!track->untimed && until_ns > stay->from_ns) {
                         note.time_ns = until_ns;
                         note.pause = pause;
                 }
@@ -138,12 +154,12 @@ static int enter_stay(ptd_thread *thread, size_t number) {
         ptd_timeline *t = &thread->timeline;
         const ptd_stay *stay = t->stays[number], *before = number > 0 ? t->stays[number - 1] : NULL;
         ptd_track *track = stay->track;
+        bool is_last = number + 1 == t->n_stays;
         size_t newest = 0, end = 0;
 
         t->n_waiting = 0;
-        if (note_arrival(thread, before, stay) < 0 || note_pauses(thread, stay) < 0 ||
-            note_execs(thread, before, stay) < 0 ||
-            (number + 1 == t->n_stays && note_departure(thread, stay) < 0))
+        if (note_arrival(thread, before, stay) < 0 || note_pauses(thread, before, stay, is_last) < 0 ||
+            note_execs(thread, before, stay) < 0 || (is_last && note_departure(thread, stay) < 0))
                 return -ENOMEM;
 
         if (track->exclusive && stay == track->stays) {

@@ -98,7 +98,7 @@ static int lay_thread_tracks(ptd_trace *trace) {
         PTD_FOREACH(thread, trace->threads, trace->n_threads) {
                 ptd_track *track;
 
-                if (ptd_blob_present(&thread->task->stream.packets) &&
+                if ((ptd_blob_present(&thread->task->stream.packets) || thread->task->attached_ns != 0) &&
                     (add_track(trace, &thread->task->stream, NULL, &track) < 0 ||
                      give_whole_track(track, thread) < 0))
                         return -ENOMEM;
