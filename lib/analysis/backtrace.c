@@ -75,8 +75,7 @@ int ptd_backtrace_read(ptd_backtrace *backtrace, ptd_analysis *analysis, ptd_thr
         ptd_backtrace_clear(backtrace);
         options.fn = note_step;
         options.userdata = backtrace;
-        /* A call that returned after the window's end was open at that end. */
-        options.open_calls_only = options.window.until_ns == 0;
+
         return ptd_walk(analysis, thread, &options, err);
 }
 
@@ -89,5 +88,6 @@ bool ptd_function_is_runtime(const ptd_function *function) {
         for (size_t i = 0; i < PTD_ELEMENTS(modules); i++)
                 if (ptd_skip_prefix(function->module, modules[i]))
                         return true;
-        return function->role != PTD_ROLE_PLAIN || function->module[0] == '\0';
+        return function->role != PTD_ROLE_PLAIN || function->module[0] == '\0' ||
+               ptd_streq(function->name, "_start");
 }

@@ -89,3 +89,19 @@ int ptd_tail_read(ptd_tail *tail, ptd_analysis *analysis, ptd_thread *thread, pt
         r = read_items(tail, cursor, thread, window, limit);
         return r < 0 ? ptd_cursor_failure(err, r) : 0;
 }
+
+int ptd_tail_time_before(const ptd_tail *tail, ptd_thread *thread, int64_t items, uint64_t *ret_ns,
+                         ptd_error *err) {
+        PTD_AUTO(ptd_cursor_freep) ptd_cursor *cursor = NULL;
+        int r = ptd_cursor_new(thread, &cursor, err);
+
+        if (r < 0)
+                return r;
+        r = ptd_cursor_go_to_id(cursor, tail->items->id);
+        if (r > 0)
+                r = ptd_cursor_seek(cursor, -items, PTD_SEEK_CURRENT);
+        if (r < 0)
+                return ptd_cursor_failure(err, r);
+        *ret_ns = r > 0 ? ptd_cursor_item(cursor)->time_ns : 0;
+        return 0;
+}

@@ -19,6 +19,10 @@ int ptd_tail_read(ptd_tail *tail, ptd_analysis *analysis, ptd_thread *thread, pt
                   size_t limit, ptd_error *err);
 void ptd_tail_clear(ptd_tail *tail);
 
+/* The time so many items before the end of a tail that is not empty; 0 if the history is shorter. */
+int ptd_tail_time_before(const ptd_tail *tail, ptd_thread *thread, int64_t items, uint64_t *ret_ns,
+                         ptd_error *err);
+
 typedef struct ptd_loop {
         size_t size;    /* different instructions, or addresses that were sampled; 0 if there is no loop */
         uint64_t turns; /* or samples */

@@ -6,11 +6,11 @@ const ptd_follower *ptd_walk_follower(const ptd_stack *stack) {
         return (const ptd_follower *) ((const char *) stack - offsetof(ptd_follower, stack));
 }
 
-static int follow_thread(ptd_follower *follower, ptd_thread *thread, bool open_calls_only, ptd_error *err) {
+static int follow_thread(ptd_follower *follower, ptd_thread *thread, uint64_t from_ns, ptd_error *err) {
         /* The scan gets no window: the stack at its start depends on all that came before. */
         ptd_scan_options scan = {
                 .level = PTD_SCAN_CALLS,
-                .open_calls_only = open_calls_only,
+                .since_ns = from_ns,
                 .leaves_function = ptd_symbols_leaves_function,
                 .function_userdata = follower->places->symbols,
         };
@@ -50,7 +50,7 @@ int ptd_walk(ptd_analysis *analysis, ptd_thread *thread, const ptd_walk_options 
         else if (options->last_id != 0)
                 r = follow_items(&follower, thread, options, err);
         else
-                r = follow_thread(&follower, thread, options->open_calls_only, err);
+                r = follow_thread(&follower, thread, options->from_ns, err);
         if (r < 0 && stack->result == 0)
                 return r;
         ptd_stack_end_stretch(stack, PTD_END_OPEN);

@@ -6,7 +6,7 @@
 typedef struct ptd_walk_options {
         ptd_window window;
         bool keep_stubs;
-        bool open_calls_only; /* calls that returned may be skipped, which is faster */
+        uint64_t from_ns; /* where to begin reading; unlike with the window, nothing earlier is known */
         /* If last_id is not 0, the walk covers just these items, and knows nothing of those before. */
         uint64_t first_id, last_id;
         ptd_step_fn fn;

@@ -113,6 +113,7 @@ void ptd_why_json(const ptd_why *why, ptd_json *json, const char *key) {
         if (why->activity.thread) {
                 ptd_json_begin_object(json, "thread");
                 add_activity(why, &why->activity, json);
+                ptd_json_bool(json, "shortened", why->shortened);
                 ptd_json_u64(json, "gaps", why->backtrace.gaps);
                 ptd_json_string(json, "lastGap", why->backtrace.last_gap);
                 add_stack(why, json);

@@ -40,6 +40,7 @@ struct ptd_why {
         bool fired; /* the trigger names it, and the window reaches the trigger */
         ptd_tail tail;
         ptd_backtrace backtrace;
+        bool shortened;        /* the history goes further back than was read */
         ptd_frame_list *stack; /* one of the backtrace's two */
         ptd_spot *frame_spots; /* one for each of its frames */
         const char *finding;   /* a stable name */

@@ -236,28 +236,41 @@ static void print_top(const page *p) {
         fprintf(p->file, "%s%s%s\n", p->style.alert, PTD_ESCAPED(why->explanation), p->style.plain);
 }
 
+static void print_clock(const page *p) {
+        const ptd_why *why = p->why;
+        uint64_t last_ns = why->activity.last_ns;
+        ptd_quantity span = ptd_format_duration(last_ns - PTD_MIN(why->backtrace.first_ns, last_ns));
+
+        if (last_ns == 0) {
+                fputs("The trace has no clock.", p->file);
+                return;
+        }
+        fprintf(p->file, "Times count back from the thread's last %s, and are good to %s.",
+                why->sampled ? "sample" : "instruction", ptd_format_duration(why->resolution_ns).text);
+        if (why->shortened)
+                fprintf(p->file,
+                        "\nOnly its last %s were read; --since 0 reads all, and may find more outer frames.",
+                        span.text);
+        else
+                fprintf(p->file, " History: %s.", span.text);
+}
+
 static void print_history(const page *p) {
         const ptd_why *why = p->why;
         const ptd_backtrace *backtrace = &why->backtrace;
         uint64_t last_ns = why->activity.last_ns;
 
         fprintf(p->file, "\n%s", p->style.faint);
-        if (last_ns == 0)
-                fputs("The trace has no clock.", p->file);
-        else
-                fprintf(p->file,
-                        "Times count back from the thread's last %s; its history is %s long, %s every %s.",
-                        why->sampled ? "sample" : "instruction",
-                        ptd_format_duration(last_ns - PTD_MIN(backtrace->first_ns, last_ns)).text,
-                        why->sampled ? "sampled" : "timed", ptd_format_duration(why->resolution_ns).text);
+        print_clock(p);
         fprintf(p->file, "%s\n", p->style.plain);
 
         if (backtrace->gaps == 0)
                 return;
         if (backtrace->gaps == 1)
-                fputs("It has a gap", p->file);
+                fputs("The history has a gap", p->file);
         else
-                fprintf(p->file, "It has %s gaps, the last", ptd_format_count(backtrace->gaps).text);
+                fprintf(p->file, "The history has %s gaps, the last",
+                        ptd_format_count(backtrace->gaps).text);
         if (backtrace->last_gap_ns != 0)
                 fprintf(p->file, " at %s", before_end(why, PTD_MIN(backtrace->last_gap_ns, last_ns)).text);
         fprintf(p->file, ": %s.\n", PTD_ESCAPED(backtrace->last_gap));

@@ -3,8 +3,12 @@
 /* Enough to reach back to the program's own code from an abort deep in the C library. */
 #define LONG_TAIL 100000
 #define SHORT_TAIL ((size_t) 2 * PTD_LOOP_EVIDENCE)
-/* For so many threads whose tail is all in the runtime, the whole history is read to find the caller. */
-#define MAX_WHOLE_READS 8
+/* Following calls costs several times as much as counting instructions, so a stack is rebuilt from at most
+ * so many items. That is more than a ring of the usual size holds. */
+#define STACK_REACH 80000000
+/* The same for the first few other threads whose tail is all in the runtime. */
+#define OTHER_REACH 2000000
+#define MAX_LONG_READS 16
 
 void ptd_why_free(ptd_why *why) {
         if (!why)
@@ -22,29 +26,31 @@ void ptd_why_free(ptd_why *why) {
         free(why);
 }
 
-static int place_other(ptd_why *why, ptd_activity *activity, const ptd_tail *tail, unsigned *whole_reads,
+static int place_other(ptd_why *why, ptd_activity *activity, const ptd_tail *tail, unsigned *long_reads,
                        ptd_error *err) {
         PTD_AUTO(ptd_backtrace_clear) ptd_backtrace backtrace = { 0 };
-        ptd_walk_options whole = { .window.until_ns = why->window.until_ns };
+        ptd_walk_options longer = { .window.until_ns = why->window.until_ns };
         ptd_walk_options recent = { .first_id = tail->items[tail->count - 1].id,
                                     .last_id = tail->items->id };
         int r;
 
         if (ptd_activity_place(activity, why->analysis, tail, &backtrace.stack))
                 return 0;
-        r = ptd_backtrace_read(&backtrace, why->analysis, activity->thread, why->sampled ? whole : recent,
+        r = ptd_backtrace_read(&backtrace, why->analysis, activity->thread, why->sampled ? longer : recent,
                                err);
         if (r < 0 || ptd_activity_place(activity, why->analysis, tail, &backtrace.stack) || why->sampled ||
-            tail->count < SHORT_TAIL || (*whole_reads)++ >= MAX_WHOLE_READS)
+            tail->count < SHORT_TAIL || (*long_reads)++ >= MAX_LONG_READS)
                 return r;
 
-        r = ptd_backtrace_read(&backtrace, why->analysis, activity->thread, whole, err);
+        r = ptd_tail_time_before(tail, activity->thread, OTHER_REACH, &longer.from_ns, err);
+        if (r >= 0)
+                r = ptd_backtrace_read(&backtrace, why->analysis, activity->thread, longer, err);
         if (r >= 0)
                 ptd_activity_place(activity, why->analysis, tail, &backtrace.stack);
         return r;
 }
 
-static int add_other(ptd_why *why, ptd_thread *thread, unsigned *whole_reads, ptd_error *err) {
+static int add_other(ptd_why *why, ptd_thread *thread, unsigned *long_reads, ptd_error *err) {
         PTD_AUTO(ptd_tail_clear) ptd_tail tail = { 0 };
         ptd_other_thread *other = PTD_APPEND(why->others, why->n_others);
         int r;
@@ -58,7 +64,7 @@ static int add_other(ptd_why *why, ptd_thread *thread, unsigned *whole_reads, pt
 
         other->activity = ptd_activity_of(why->analysis, thread, &tail, why->end_ns);
         if (tail.count > 0 && other->activity.state != PTD_STATE_EXITED)
-                r = place_other(why, &other->activity, &tail, whole_reads, err);
+                r = place_other(why, &other->activity, &tail, long_reads, err);
         if (r < 0)
                 return r;
         other->description = ptd_activity_describe(&other->activity, why->sampled);
@@ -77,11 +83,11 @@ static int compare_others(const void *left, const void *right) {
 
 static int add_others(ptd_why *why, const ptd_thread *except, ptd_error *err) {
         ptd_trace *trace = why->analysis->trace;
-        unsigned whole_reads = 0;
+        unsigned long_reads = 0;
 
         for (size_t i = 0; i < ptd_trace_thread_count(trace); i++) {
                 ptd_thread *thread = ptd_trace_thread(trace, i);
-                int r = thread == except ? 0 : add_other(why, thread, &whole_reads, err);
+                int r = thread == except ? 0 : add_other(why, thread, &long_reads, err);
 
                 if (r < 0)
                         return r;
@@ -127,8 +133,16 @@ static uint64_t innermost_address(const ptd_why *why) {
 
 static int read_stack(ptd_why *why, ptd_error *err) {
         ptd_walk_options options = { .window.until_ns = why->window.until_ns };
-        int r = ptd_backtrace_read(&why->backtrace, why->analysis, why->activity.thread, options, err);
+        int r = ptd_tail_time_before(&why->tail, why->activity.thread, STACK_REACH, &options.from_ns, err);
 
+        if (r < 0)
+                return r;
+        if (why->window.since_ns != 0 && why->window.since_ns < options.from_ns)
+                options.from_ns = why->window.since_ns;
+        else
+                why->shortened = options.from_ns != 0;
+
+        r = ptd_backtrace_read(&why->backtrace, why->analysis, why->activity.thread, options, err);
         if (r < 0 || why->stack->n_frames == 0)
                 return r;
 
