@@ -90,17 +90,13 @@ assert_details() {
 }
 
 @test "a thread that moved to a CPU whose ring has since wrapped has a hole" {
-        truth_bundle b 'work other fixed' --cpus 3 --cyc --ring 5000 --seed 1
+        truth_bundle b 'work other fixed' --cpus 2 --cyc --first-ring 5000
         assert_exact b
-
-        local tid holes=0
-        for tid in 100 200 300; do
-                cmp -s "b.truth/$tid" <(tail -n "$(wc -l <"b.truth/$tid")" "b.truth/$tid.all") && continue
-                holes=$((holes + 1))
+        for tid in 100 200; do
+                awk 'NR > 1 && $5 != place + 1 { holes++ } { place = $5 } END { exit !holes }' "b.truth/$tid.details"
                 assert_gaps_mark_losses b "$tid"
                 assert_equal "$(gaps b "$tid")" historyLost
         done
-        ((holes > 0))
 }
 
 @test "a pause is a gap with its cause" {

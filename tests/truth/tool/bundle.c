@@ -66,9 +66,9 @@ static ptd_blob borrow(const void *data, size_t offset, size_t size) {
                            .size = size - offset };
 }
 
-static ptd_stream stream_of(pt_unit *u) {
-        if (settings.ring && u->size > settings.ring)
-                u->ring_start = u->size - settings.ring;
+static ptd_stream stream_of(pt_unit *u, uint64_t ring_size) {
+        if (ring_size && u->size > ring_size)
+                u->ring_start = u->size - ring_size;
         return (ptd_stream){ .packets = borrow(u->data, u->ring_start, u->size),
                              .wrapped = u->ring_start > 0 };
 }
@@ -78,7 +78,8 @@ static void add_cpu(ptd_bundle *b, cpu *c) {
 
         *APPEND(b->cpus, b->n_cpus) = (ptd_cpu){
                 .id = c->id,
-                .stream = stream_of(&c->unit),
+                .stream = stream_of(&c->unit,
+                                    c->id == 0 && settings.first_ring ? settings.first_ring : settings.ring),
                 .switches = borrow(c->switches, (c->n_switches - kept) * sizeof(switch_record),
                                    c->n_switches * sizeof(switch_record)),
                 .switches_wrapped = kept < c->n_switches,
@@ -102,7 +103,7 @@ static void take_snapshot(machine *m) {
         PTD_FOREACH(p, m->programs, m->n_programs)
                 PTD_FOREACH(t, p->threads, p->hidden ? 0 : p->n_threads) {
                         if (t->unit)
-                                t->task->stream = stream_of(t->unit);
+                                t->task->stream = stream_of(t->unit, settings.ring);
                         if (t->pid == t->tid)
                                 *APPEND(b->processes, b->n_processes) = *t->process;
                 }

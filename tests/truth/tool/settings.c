@@ -43,6 +43,7 @@ static const struct setting {
         NUMBER("tsc", "N", tsc, "the TSC at the start"),
         NUMBER("model", "N", model, "of the CPU, in family 6 (85)"),
         NUMBER("ring", "BYTES", ring, "keep only the end of each stream"),
+        NUMBER("first-ring", "BYTES", first_ring, "the same for CPU 0 alone, as if it were busier"),
         NUMBER("switch-ring", "N", switch_ring, "keep only the last switch records of each CPU"),
         NUMBER("overflow", "N", overflow, "mean instructions between overflows"),
         NUMBER("pause", "N", pause, "recording stands still for a slice, after N instructions"),

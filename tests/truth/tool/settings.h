@@ -8,7 +8,7 @@ typedef struct bundle_settings {
         uint64_t cpus, per_thread, pinned, slice, interrupts, seed;
         uint64_t psb_period, no_tsc, no_mtc, mtc_period, cyc, no_return_compression;
         uint64_t long_tnt, deferred_tip, pad, tsc, model;
-        uint64_t ring, switch_ring, overflow, pause, clock_back;
+        uint64_t ring, first_ring, switch_ring, overflow, pause, clock_back;
         uint64_t limit, repeat, threads, shift, counts_only;
 } bundle_settings;
 
