@@ -10,6 +10,7 @@
 /* A container's cgroup path alone can fill inih's default of 200 bytes. */
 #define LINE_LIMIT_BYTES 4096
 #define MAX_SETTINGS 32
+#define NO_BREAK_SPACE "\xC2\xA0"
 
 static const ptd_field daemon_fields[] = {
         { NULL, "budget", offsetof(ptd_config, budget_bytes), PTD_FIELD_SIZE, true },
@@ -155,6 +156,12 @@ static int begin_section(parser *p, const char *line) {
         return 0;
 }
 
+/* Text that was copied from a web page often has no-break spaces. */
+static void plain_spaces(char *text) {
+        while ((text = strstr(text, NO_BREAK_SPACE)))
+                memset(text, ' ', strlen(NO_BREAK_SPACE));
+}
+
 /* Feeds inih one line. Titles are handled here, since inih cuts long ones short and hides empty sections;
  * indentation is dropped, since it would mean a continued value. */
 static char *read_line(char *buffer, int size, void *userdata) {
@@ -189,6 +196,9 @@ static char *read_line(char *buffer, int size, void *userdata) {
 static int set_triggers(parser *p, char *list) {
         ptd_spec *spec = current_spec(p);
         char *state;
+
+        if (list[0] == '\0')
+                return ptd_error_set(&p->error, -EINVAL, "on names no trigger; use crash or program");
 
         for (char *word = strtok_r(list, ", \t", &state); word; word = strtok_r(NULL, ", \t", &state))
                 if (strcasecmp(word, "crash") == 0)
@@ -257,13 +267,19 @@ static int on_setting(void *userdata, PTD_UNUSED const char *title, const char *
 }
 
 int ptd_config_parse(ptd_config *config, const char *path, const char *text, size_t size, ptd_error *err) {
-        parser p = { .config = config, .path = path, .rest = ptd_skip_bom(text) };
+        PTD_AUTO(ptd_freep) char *copy = strndup(text, size);
+        parser p = { .config = config, .path = path };
         int bad_line;
 
+        if (!copy)
+                return ptd_error_oom(err);
         if (memchr(text, '\0', size))
                 return ptd_error_set(err, -EINVAL,
                                      "%s:1: The file holds NUL bytes, as UTF-16 does; save it as UTF-8",
                                      path);
+
+        plain_spaces(copy);
+        p.rest = ptd_skip_bom(copy);
 
         ini_max_line = LINE_LIMIT_BYTES;
         bad_line = ini_parse_stream(read_line, &p, on_setting, &p);

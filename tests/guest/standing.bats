@@ -116,7 +116,7 @@ assert_walked() {
         record --cgroup "$CGROUP/b"
         run_to_end "$pid"
         assert_equal "$(ptctl status --json | grep -oP '"shared": ?\K\w+' | xargs)" 'true true'
-        refused 'recording a' -- ptctl start --cgroup "$CGROUP" --cyc
+        refused 'Recording "a" holds' -- ptctl start --cgroup "$CGROUP" --cyc
 
         ptctl snapshot --name b --compact b
         ptctl stop --name b

@@ -39,7 +39,7 @@ TEST(printing_gives_the_file_back) {
 TEST(a_file_as_people_save_it_means_the_same) {
         PTD_AUTO(ptd_freep)
         char *text = printed(
-                "\xEF\xBB\xBF; settings\r\n  Budget: 64 MiB  # plenty\r\n\r\n [ Store ] # disk\r\n"
+                "\xEF\xBB\xBF; settings\r\n  Budget:\xC2\xA0 64 MiB  # plenty\r\n\r\n [ Store ] # disk\r\n"
                 "\tMaxSize=1.5g\r\n\tmax_age = 36 h ; a day and a half\r\n\tKEEP-FREE = 0\r"
                 "[Recording \"web\"]\n unit = 'nginx'\n Source = Intel_PT\n buffer size = \"4m\"\n"
                 "psb-period=0\ncyc = TRUE\ntrigger-burst = 2\ntrigger-interval = 1.5min\nOn = Crash,");
@@ -87,6 +87,7 @@ TEST(a_mistake_names_its_line) {
                 { "[recording a]\nall=yes\nsource=lbr", "ptd.conf:3: 'lbr' is no source" },
                 { "[recording a]\n\nunit=b.timer", "ptd.conf:3: b.timer has no processes" },
                 { "[recording a]\non = crash, hang", "ptd.conf:2: 'hang' is no trigger" },
+                { "[recording a]\non =", "ptd.conf:2: on names no trigger" },
                 { "[recording a]\non = function:main", "ptctl start --on function:main" },
         };
 
