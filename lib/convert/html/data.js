@@ -61,6 +61,7 @@ class Lane {
     this.found = [];
     /** @type {number[]} */
     this.gaps = [];
+    this.crashed = false;
     this.open = false;
     /** Where the timeline has put it. */
     this.top = 0;
@@ -80,6 +81,10 @@ class Lane {
       else high = middle;
     }
     return low;
+  }
+
+  lastTime() {
+    return this.end[this.rows[0][this.rows[0].length - 1]];
   }
 
   /** @param {number} index */
@@ -156,6 +161,7 @@ function readTrace() {
   const blocks = document.querySelectorAll("script.slices");
   const all = summary.threads.map((thread, at) => readThread(thread, takeJson(blocks[at]), summary.names));
   const first = all[summary.threads.findIndex(({ tid }) => tid === summary.triggerTid)];
+  if (first) first.crashed = summary.crashed;
   const lanes = all
     .filter((lane) => lane.size > 0)
     .sort((a, b) => Number(b === first) - Number(a === first) || b.size - a.size);

@@ -34,7 +34,8 @@ function showSummary(trace) {
 
   const [headline, ...rest] = trace.why.split("\n");
   element("headline").textContent = headline;
-  element("explanation").textContent = rest.join("\n").replace(/^\n+/, "").trimEnd();
+  const parts = rest.join("\n").trim().split(/\n\n+/);
+  element("explanation").append(...parts.map((part) => textElement("pre", part)));
   element("why").classList.toggle("alert", trace.crashed);
 
   element("notice").hidden = trace.leftOut === 0;

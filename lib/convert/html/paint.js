@@ -3,7 +3,7 @@
 
 const ROW_HEIGHT = 18;
 /** Neighbours are far apart, and none is the red of a gap or the yellow of a match. */
-const HUES = [212, 152, 268, 28, 186, 318, 96];
+const HUES = [212, 152, 268, 28, 186, 96, 305];
 
 /**
  * What a view says of a thing in it.
@@ -60,8 +60,8 @@ class Painter {
       const group = name.kind === CALL ? name.module : name.text;
       const hue = hues.get(group) ?? HUES[hues.size % HUES.length];
       hues.set(group, hue);
-      const lightness = (dark ? 33 : 78) + 2 * (shade % 3);
-      return `hsl(${hue + 5 * shade}, ${dark ? 42 : 62}%, ${lightness}%)`;
+      const lightness = (dark ? 33 : 78) + 3 * (shade % 3);
+      return `hsl(${hue + 3 * shade}, ${dark ? 42 : 62}%, ${lightness}%)`;
     };
     this.fills = this.names.map((name) => fill(name, (hashText(name.text) % 9) - 4));
     this.plainFills = this.names.map((name) => fill(name, 0));

@@ -129,8 +129,7 @@ class Timeline {
     const lane = this.trace.lanes[0];
     if (!lane) return;
     const from = lane.start[Math.max(lane.size - 40, 0)];
-    const end = lane.end[lane.rows[0][lane.rows[0].length - 1]];
-    this.show(from, (end - from) * 1.05);
+    this.show(from, (lane.lastTime() - from) * 1.05);
     this.selected = { lane, index: lane.size - 1 };
     lane.open = true;
     this.layOut();
@@ -334,6 +333,20 @@ class Timeline {
     const gaps = lane.gaps.length > 0 ? ` · ${formatCount(lane.gaps.length, "gap")}` : "";
     const y = Math.min(Math.max(top - HEADING_HEIGHT - 2, RULER_HEIGHT), top + height - HEADING_HEIGHT);
     this.drawHeading(y, lane.open, lane.label, lane.detail + gaps);
+    if (lane.crashed) this.drawCrash(this.xOf(lane.lastTime()), y, top + height);
+  }
+
+  /**
+   * @param {number} x
+   * @param {number} top
+   * @param {number} bottom
+   */
+  drawCrash(x, top, bottom) {
+    const { painter } = this;
+    const width = 7 * painter.characterWidth;
+    painter.rectangle(x - 2, top + 4, 2, bottom - top - 4, painter.theme.alert);
+    painter.rectangle(x - width, top + 4, width, ROW_HEIGHT - 1, painter.theme.alert);
+    painter.text("crash", x - width + painter.characterWidth, top + 4 + ROW_HEIGHT / 2, painter.theme.page);
   }
 
   drawCpus() {
@@ -345,8 +358,8 @@ class Timeline {
       if (y < 0 || y > painter.height) continue;
       const width = (lane.label.length + 2) * painter.characterWidth;
       this.drawRow(lane, lane.rows[0], y);
-      painter.faded(0.85, () => painter.rectangle(painter.width - width, y, width, ROW_HEIGHT - 1, painter.theme.page));
-      painter.text(lane.label, painter.width - width + painter.characterWidth, y + ROW_HEIGHT / 2, painter.theme.faint);
+      painter.rectangle(0, y, width, ROW_HEIGHT - 1, painter.theme.panel);
+      painter.text(lane.label, painter.characterWidth, y + ROW_HEIGHT / 2, painter.theme.faint);
     }
   }
 
