@@ -63,34 +63,39 @@ pad_like_a_ring() {
         assert_no_gaps b
 }
 
-@test "a kernel bundle, at the default address and at a stated one" {
+# Usage: kernel_bundle ADDRESS
+# A static program stands in for the kernel. The one thread has the id of the one CPU.
+kernel_bundle() {
         truth_random_log 1
-        for address in 0xffffffff81000000 0xffffffffa3e00000; do
-                lldb_bundle random-1 --pinned --shift "$(printf %#x $((address - 0x400000)))"
-                edit_description b '.kernel = (.processes[0].modules[] | select(.systemPath != "[vdso]") |
-                        {file, loadAddress}) | del(.processes) |
-                        del(.kernel.loadAddress | select(. == "0xffffffff81000000"))'
-                mv b.truth/100 b.truth/0
-                assert_contains "$(head -n 1 b.truth/0)" "${address%000000}"
-                each_decoder assert_thread_exact b 0
-        done
+        lldb_bundle random-1 --pinned --shift "$(printf %#x $(($1 - 0x400000)))"
+        edit_description b '.kernel = (.processes[0].modules[] | select(.systemPath != "[vdso]") |
+                {file, loadAddress}) | del(.processes)'
+        mv b.truth/100 b.truth/0
+        assert_contains "$(head -n 1 b.truth/0)" "${1%00000}"
 }
 
-@test "numbers as integers, decimal strings and hex strings, also above 2^63" {
-        local zero address form
+@test "a kernel bundle, at a stated address and at the default one" {
+        kernel_bundle 0xffffffffa3e00000
+        each_decoder assert_thread_exact b 0
 
-        lldb_bundle fixed --cpus 1 --shift 0xffffffff80000000 --limit 9000
-        edit_description b '.processes[0].modules |= map(select(.systemPath | endswith("fixed")))'
+        kernel_bundle 0xffffffff81000000
+        edit_description b 'del(.kernel.loadAddress)'
+        each_decoder assert_thread_exact b 0
+}
+
+@test "numbers above 2^63 as integers, decimal strings and hex strings" {
+        local zero address=0xffffffffa3e00000 form
+
+        kernel_bundle "$address"
         zero=$(jq -r .tscPerfZeroConversion.timeZero b/trace.json)
-        address=$(jq -r '.processes[0].modules[0].loadAddress' b/trace.json)
-        [[ $zero == 184467* ]]
-        edit_description b '.tscPerfZeroConversion.timeZero = "ZERO" | .processes[0].modules[0].loadAddress = "ADDRESS"'
+        [[ $zero == 1844* ]]
+        edit_description b '.tscPerfZeroConversion.timeZero = "ZERO" | .kernel.loadAddress = "ADDRESS"'
 
         for form in %u '"%u"' '"%#x"'; do
                 # shellcheck disable=SC2059 # the form is the format
                 sed "s/\"ZERO\"/$(printf "$form" "$zero")/; s/\"ADDRESS\"/$(printf "$form" "$address")/" \
                         b/trace.json >b/form.json
-                assert_same_lines <(ptctl decode b/form.json --raw) b.truth/100
+                assert_same_lines <(ptctl decode b/form.json --raw) b.truth/0
                 assert_contains "$(ptctl decode b/form.json --json --raw --count 1)" '"timeNs":"10000000'
         done
 }

@@ -31,9 +31,9 @@ setup_file() {
         cat per-cpu/cpus/*.switches | od -An -td4 -w32 | awk '$6 == -1 { found = 1 } END { exit !found }'
 }
 
-# After assert_nothing_invented: no loss is silent.
-assert_gaps_or_all() {
-        cmp -s decoded "$1.truth/$2" || [[ -n $(gaps "$1" "$2") ]]
+# After assert_nothing_invented: a thread's history may begin late, but has no silent hole.
+assert_no_silent_hole() {
+        [[ -s decoded ]] && cmp -s decoded <(tail -n "$(wc -l <decoded)" "$1.truth/$2") || [[ -n $(gaps "$1" "$2") ]]
 }
 
 # Usage: assert_details DIR TID TOLERANCE_NS
@@ -77,9 +77,10 @@ assert_details() {
         truth_bundle b 'work other' --clock-back 30000
         for tid in 100 200; do
                 each_decoder assert_nothing_invented b "$tid"
-                assert_gaps_or_all b "$tid"
+                assert_no_silent_hole b "$tid"
                 assert_time_never_decreases b "$tid"
         done
+        assert_equal "$(ptctl info --json b | jq -c '.errorsByKind | del(.unattributed)')" '{}'
 }
 
 @test "pinned threads with no switch record" {
@@ -90,12 +91,13 @@ assert_details() {
 }
 
 @test "a thread that moved to a CPU whose ring has since wrapped has a hole" {
-        truth_bundle b 'work other fixed' --cpus 2 --cyc --first-ring 5000
+        truth_bundle b 'work other fixed' --cpus 2 --cyc --first-ring 3000
         assert_exact b
         for tid in 100 200; do
                 awk 'NR > 1 && $5 != place + 1 { holes++ } { place = $5 } END { exit !holes }' "b.truth/$tid.details"
                 assert_gaps_mark_losses b "$tid"
                 assert_equal "$(gaps b "$tid")" historyLost
+                assert_contains "$(ptctl calls b --tid "$tid")" wrapped
         done
 }
 
@@ -115,7 +117,7 @@ assert_details() {
                 truth_bundle b 'work other fixed' --cpus 2 $coarse
                 for tid in 100 200 300; do
                         each_decoder assert_nothing_invented b "$tid"
-                        assert_gaps_or_all b "$tid"
+                        assert_no_silent_hole b "$tid"
                 done
                 (($(ptctl info --json b | jq .unattributed.stretches) > 0))
         done
@@ -125,9 +127,10 @@ assert_details() {
         truth_bundle b 'work other' --switch-ring 9
         for tid in 100 200; do
                 each_decoder assert_nothing_invented b "$tid"
-                assert_gaps_or_all b "$tid"
-                assert_same_lines <(tail -n 500 decoded) <(tail -n 500 "b.truth/$tid")
+                [[ -s decoded ]]
+                assert_same_lines decoded <(tail -n "$(wc -l <decoded)" "b.truth/$tid")
         done
+        (($(ptctl info --json b | jq .unattributed.stretches) > 0))
 }
 
 @test "a shared ring shows nothing of the processes that the bundle does not name" {
