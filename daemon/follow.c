@@ -151,8 +151,10 @@ static void note_outcome(ptd_recording *recording, int result, const ptd_error *
                 ptd_log(is_absence(result) ? LOG_INFO : LOG_WARNING, "%s: %s", recording->spec.name,
                         err->message);
         recording->obstacle = *err;
-        if (result == -ENOENT)
+        if (result == -ENOENT) {
+                recording->retry_usec = 0;
                 return;
+        }
 
         /* The first retry of a cgroup that was in the making comes at once. */
         ptd_timer_start(recording->retry, result == -EAGAIN

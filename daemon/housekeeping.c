@@ -231,7 +231,13 @@ void ptd_housekeeping_forget_client(ptd_manager *manager, const ptd_connection *
 
         LIST_FOREACH(chore, &manager->chores, link)
                 if (chore->client == client)
-                        chore->client = NULL;
+                        break;
+
+        /* Clients that ask and vanish must not pile up listings before the next snapshot. */
+        if (chore && chore->job.run == run_list && ptd_worker_withdraw(manager->worker, &chore->job))
+                chore_free(chore);
+        else if (chore)
+                chore->client = NULL;
 
         PTD_FOREACH(temporary, manager->temporaries, manager->n_temporaries)
                 if (temporary->owner == client)

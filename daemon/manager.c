@@ -121,8 +121,23 @@ static void on_bus_lost(void *userdata) {
         ptd_retry_recordings(userdata);
 }
 
+static int open_trigger_socket(ptd_manager *manager, ptd_error *err) {
+        PTD_AUTO(ptd_freep) char *path = ptd_format("%s" PTD_TRIGGER_SOCKET_SUFFIX, manager->socket_path);
+        int fd, r;
+
+        if (!path)
+                return ptd_error_oom(err);
+
+        fd = ptd_open_trigger_socket(path, err);
+        if (fd < 0)
+                return fd;
+        manager->trigger_path = PTD_STEAL(path);
+
+        r = ptd_triggers_listen(manager, fd);
+        return r < 0 ? ptd_error_set(err, r, "Cannot serve %s: %m", manager->trigger_path) : 0;
+}
+
 static int open_sockets(ptd_manager *manager, const char *path, ptd_error *err) {
-        PTD_AUTO(ptd_freep) char *trigger_path = NULL;
         int fd, r;
 
         fd = ptd_open_control_socket(path, &manager->socket_path, &manager->owns_socket, err);
@@ -133,17 +148,9 @@ static int open_sockets(ptd_manager *manager, const char *path, ptd_error *err) 
         if (r < 0)
                 return ptd_error_set(err, r, "Cannot serve %s: %m", manager->socket_path);
 
-        trigger_path = ptd_format("%s" PTD_TRIGGER_SOCKET_SUFFIX, manager->socket_path);
-        if (!trigger_path)
-                return ptd_error_oom(err);
-
-        fd = ptd_open_trigger_socket(trigger_path, err);
-        if (fd < 0)
-                return fd;
-        manager->trigger_path = PTD_STEAL(trigger_path);
-
-        r = ptd_triggers_listen(manager, fd);
-        return r < 0 ? ptd_error_set(err, r, "Cannot serve %s: %m", manager->trigger_path) : 0;
+        if (open_trigger_socket(manager, err) < 0)
+                ptd_log(LOG_WARNING, "ptd_trigger() will do nothing: %s", err->message);
+        return 0;
 }
 
 static int set_up(ptd_manager *manager, const ptd_config *config, ptd_error *err) {

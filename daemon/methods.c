@@ -84,6 +84,7 @@ static int stop_threads(ptd_recording *recording, const ptd_target *threads, ptd
                 left = ptd_recorder_stop_thread(recording->recorder, *tid, err);
                 if (left < 0)
                         break;
+                ptd_target_drop_thread(&recording->spec.target, *tid);
         }
         return left;
 }

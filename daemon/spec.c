@@ -288,6 +288,15 @@ int ptd_spec_complete(ptd_spec *spec, ptd_error *err) {
         return 0;
 }
 
+void ptd_target_drop_thread(ptd_target *target, pid_t tid) {
+        size_t kept = 0;
+
+        PTD_FOREACH(listed, target->tids, target->n_tids)
+                if (*listed != tid)
+                        target->tids[kept++] = *listed;
+        target->n_tids = kept;
+}
+
 void ptd_target_write(const ptd_target *target, ptd_json *json) {
         ptd_fields_write(ptd_target_fields, target, json);
         if (target->n_tids == 0)

@@ -63,6 +63,7 @@ int ptd_spec_check_values(ptd_spec *spec, ptd_error *err);
 /* Does that, checks the spec as a whole, and fills in the description and a missing name. */
 int ptd_spec_complete(ptd_spec *spec, ptd_error *err);
 
+void ptd_target_drop_thread(ptd_target *target, pid_t tid);
 void ptd_target_write(const ptd_target *target, ptd_json *json);
 /* As the body of a configuration section. */
 void ptd_spec_print(const ptd_spec *spec, FILE *file);

@@ -83,14 +83,12 @@ void ptd_store_close(ptd_store *store) {
         free(PTD_STEAL(store->path));
 }
 
-/* Compares inodes, so that any spelling of the directory will do. The client's path is never opened. */
-static bool is_store(const ptd_store *store, const char *path) {
-        struct stat ours, theirs;
-
-        return fstat(store->fd, &ours) == 0 && stat(path, &theirs) == 0 && ours.st_dev == theirs.st_dev &&
-               ours.st_ino == theirs.st_ino;
+static void strip_trailing_slashes(char *path) {
+        for (size_t n = strlen(path); n > 1 && path[n - 1] == '/'; n--)
+                path[n - 1] = '\0';
 }
 
+/* By text alone: even a stat() of a client's path could hang the loop on a dead mount. */
 int ptd_store_resolve(const ptd_store *store, const char *text, char ret_name[NAME_MAX + 1],
                       ptd_error *err) {
         PTD_AUTO(ptd_freep) char *path = strdup(text);
@@ -99,14 +97,13 @@ int ptd_store_resolve(const ptd_store *store, const char *text, char ret_name[NA
         if (!path)
                 return ptd_error_oom(err);
 
-        for (size_t n = strlen(path); n > 1 && path[n - 1] == '/'; n--)
-                path[n - 1] = '\0';
-
+        strip_trailing_slashes(path);
         slash = strrchr(path, '/');
         if (slash) {
                 *slash = '\0';
                 name = slash + 1;
-                if (text[0] != '/' || !is_store(store, slash == path ? "/" : path))
+                strip_trailing_slashes(path);
+                if (!ptd_streq(slash == path ? "/" : path, store->path))
                         return ptd_error_set(err, PTD_OUTSIDE_STORE,
                                              "%s is not directly in %s; name a bundle there", text,
                                              store->path);

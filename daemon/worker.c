@@ -106,3 +106,11 @@ void ptd_worker_submit(ptd_worker *worker, ptd_job *job) {
         STAILQ_INSERT_TAIL(&worker->queue, job, link);
         start_next(worker);
 }
+
+bool ptd_worker_withdraw(ptd_worker *worker, ptd_job *job) {
+        if (job == worker->current)
+                return false;
+
+        STAILQ_REMOVE(&worker->queue, job, ptd_job, link);
+        return true;
+}

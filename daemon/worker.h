@@ -27,3 +27,5 @@ void ptd_worker_free(ptd_worker *worker);
 PTD_DEFINE_CLEANUP(ptd_worker, ptd_worker_free)
 
 void ptd_worker_submit(ptd_worker *worker, ptd_job *job);
+/* Takes back a submitted job, unless it has begun. Neither of its functions is then called. */
+bool ptd_worker_withdraw(ptd_worker *worker, ptd_job *job);

@@ -147,3 +147,24 @@ assert_walked() {
         ptctl snapshot bundle
         assert_exact bundle "$pid" "$(truth bare-walk)"
 }
+
+@test "the documented drop-ins work" {
+        local drop_in=/run/systemd/system/ptd.service.d
+
+        mkdir "$drop_in"
+        install -d -o ptd -g ptd -m 750 /srv/ptd
+        printf '[daemon]\nstate-dir = /srv/ptd\n' >"$CONF"
+        printf '%s\n' '[Service]' ReadWritePaths=/srv/ptd {AmbientCapabilities,CapabilityBoundingSet}=~CAP_SYS_ADMIN \
+                "ExecStartPost=ptctl start --cgroup $CGROUP --wait --on function:crash@$(command -v bare-crash)" \
+                >"$drop_in/test.conf"
+        sysctl kernel.perf_event_paranoid=2
+        systemctl daemon-reload
+        systemctl restart ptd
+        run ptctl snapshot /srv/ptd/bundle
+
+        systemctl stop ptd
+        sysctl kernel.perf_event_paranoid=3
+        rm -r "$drop_in"
+        systemctl daemon-reload
+        [[ -f /srv/ptd/bundle/trace.json ]]
+}

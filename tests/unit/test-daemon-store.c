@@ -167,11 +167,12 @@ TEST(leftovers_are_swept_unless_another_daemon_is_at_work) {
 
 TEST(only_names_directly_in_the_store_resolve) {
         PTD_AUTO(ptd_store_close) ptd_store store = open_store();
+        PTD_AUTO(ptd_freep) char *inside = ptd_format("%s//run1/", store.path);
         char name[NAME_MAX + 1];
 
-        REQUIRE(symlink("store", unit_path("alias")) == 0 && symlink("..", unit_path("store/out")) == 0);
+        REQUIRE(symlink("..", unit_path("store/out")) == 0);
 
-        CHECK_EQUAL(ptd_store_resolve(&store, unit_path("alias//run1/"), name, NULL), 0);
+        CHECK_EQUAL(ptd_store_resolve(&store, inside, name, NULL), 0);
         CHECK_STRING(name, "run1");
         CHECK_EQUAL(ptd_store_resolve(&store, unit_path("store/out/a"), name, NULL), PTD_OUTSIDE_STORE);
         CHECK_EQUAL(ptd_store_resolve(&store, unit_path("store/../a"), name, NULL), PTD_OUTSIDE_STORE);
