@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <libcgroup.h>
+#include <limits.h>
 #include <mntent.h>
 #include <sys/stat.h>
 
@@ -126,11 +127,11 @@ int ptd_cgroup_open(const char *mount, const char *path, uint64_t *ret_id, ptd_e
 }
 
 uint64_t ptd_cgroup_id(const char *mount, const char *path) {
-        uint64_t id = 0;
-        int fd = ptd_cgroup_open(mount, path, &id, NULL);
+        char full[PATH_MAX];
+        struct stat st;
 
-        ptd_closep(&fd);
-        return id;
+        snprintf(full, sizeof(full), "%s%s", mount, path);
+        return stat(full, &st) < 0 ? 0 : st.st_ino;
 }
 
 static int list_one(const char *path, ptd_pids *pids) {

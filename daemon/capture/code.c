@@ -234,7 +234,7 @@ ptd_code *ptd_code_get(ptd_code_cache *cache, const ptd_code_query *query) {
                 return get_vdso(cache, query);
         if (length == 0 || ptd_streq(query->path, "//anon"))
                 return ptd_code_get_missing(cache, "//anon", WHY_JIT);
-        if (ptd_streq(query->path, "[vsyscall]") || ptd_streq(query->path, "[uprobes]"))
+        if (ptd_streq(query->path, "[uprobes]"))
                 return ptd_code_get_missing(cache, query->path, "the kernel provides it");
         if (query->path[0] != '/')
                 return ptd_code_get_missing(cache, query->path, WHY_JIT);

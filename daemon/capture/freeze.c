@@ -67,7 +67,7 @@ static int prepare(ptd_recorder *recorder, ptd_bundle *bundle, pt_jobs *jobs) {
                         return -ENOMEM;
                 cpu->id = id;
                 job.ring = tracer->pt_rings ? &tracer->pt_rings[id] : NULL;
-                if ((job.ring ? add_job(jobs, job, recorder->start_ns)
+                if ((job.ring ? add_job(jobs, job, recorder->joined_ns)
                               : ptd_copy_reserve(&cpu->samples, tracer->sample_rings.size)) < 0)
                         return -ENOMEM;
         }
@@ -165,7 +165,7 @@ static int describe(ptd_recorder *recorder, ptd_bundle *bundle) {
 
         bundle->recording.end_realtime_ns = ptd_now_ns(CLOCK_REALTIME) - since_end_ns;
         bundle->recording.lost_records = recorder->tracker.lost_records;
-        bundle->recording.shared = tracer && tracer->setup.shared;
+        bundle->recording.shared = tracer && (tracer->setup.shared || tracer->was_shared);
         bundle->recording.sample_period_ns = tracer ? tracer->sample_period_ns : 0;
         /* Not for shared rings alone: the history from before they were shared has compressed returns. */
         bundle->recording.no_return_compression = recorder->pt.no_return_compression;
@@ -222,8 +222,11 @@ static int copy_processes(ptd_recorder *recorder, ptd_bundle *bundle, pt_jobs *j
                 else if (place_thread(recorder, job, bundle) < 0)
                         return -ENOMEM;
 
+        /* A process that it fails to find is a gap, but after a loss the table may be wrong. */
         r = ptd_tracker_sync(&recorder->tracker);
-        return r < 0 ? r : ptd_processes_export(&recorder->tracker.table, !recorder->threads, bundle);
+        if (r < 0 && recorder->tracker.lost_ns)
+                return r;
+        return ptd_processes_export(&recorder->tracker.table, !recorder->threads, bundle);
 }
 
 /* The conversion shifts when the machine is suspended. */

@@ -145,16 +145,16 @@ static void fault_in(const ptd_pt_ring *ring) {
                 (void) *(const volatile uint8_t *) (ring->data + offset);
 }
 
-int ptd_pt_copy_prepare(ptd_pt_ring *ring, uint64_t since_ns, ptd_pt_copy *copy) {
+/* Copies the kept history, and leaves room for that much of the ring. */
+static int begin_copy(const ptd_pt_ring *ring, uint64_t since_ns, size_t room, ptd_pt_copy *copy) {
         const ptd_stream *kept = &ring->kept;
         ptd_stream *stream = &copy->stream;
         bool wanted = ring->kept_until_ns > since_ns;
 
         *copy = (ptd_pt_copy){ .used = wanted ? kept->packets.size : 0,
                                .stream.wrapped = wanted && kept->wrapped };
-        if (ptd_copy_reserve(&stream->packets, copy->used + (ring->header ? ring->size : 0)) < 0)
+        if (ptd_copy_reserve(&stream->packets, copy->used + room) < 0)
                 return -ENOMEM;
-        fault_in(ring);
         if (copy->used == 0)
                 return 0;
 
@@ -165,6 +165,11 @@ int ptd_pt_copy_prepare(ptd_pt_ring *ring, uint64_t since_ns, ptd_pt_copy *copy)
                         return -ENOMEM;
                 }
         return 0;
+}
+
+int ptd_pt_copy_prepare(const ptd_pt_ring *ring, uint64_t since_ns, ptd_pt_copy *copy) {
+        fault_in(ring);
+        return begin_copy(ring, since_ns, ring->header ? ring->size : 0, copy);
 }
 
 void ptd_pt_copy_take(const ptd_pt_ring *ring, ptd_pt_copy *copy) {
@@ -209,8 +214,8 @@ void ptd_pt_ring_retire(ptd_pt_ring *ring, const char *cause, uint64_t now_ns) {
 
         if (!ring->header)
                 return;
-        copied = ptd_pt_copy_prepare(ring, 0, &copy) >= 0;
         ptd_pt_ring_enable(ring, false);
+        copied = begin_copy(ring, 0, used_bytes(ring), &copy) >= 0;
         if (copied)
                 ptd_pt_copy_take(ring, &copy);
         ptd_pt_ring_clear(ring);

@@ -39,7 +39,7 @@ typedef struct ptd_pt_copy {
         size_t used;
 } ptd_pt_copy;
 
-int ptd_pt_copy_prepare(ptd_pt_ring *ring, uint64_t since_ns, ptd_pt_copy *copy);
+int ptd_pt_copy_prepare(const ptd_pt_ring *ring, uint64_t since_ns, ptd_pt_copy *copy);
 void ptd_pt_copy_take(const ptd_pt_ring *ring, ptd_pt_copy *copy);
 ptd_stream ptd_pt_copy_finish(ptd_pt_copy *copy);
 void ptd_stream_free(ptd_stream *stream);

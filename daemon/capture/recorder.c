@@ -174,7 +174,8 @@ void ptd_recorder_reopen_cpu(ptd_recorder *recorder, int cpu) {
         /* Shared rings are reopened for their first member, even if its own cgroup is gone. */
         if (tracer && tracer->members[0].target == &recorder->target)
                 r = ptd_tracer_reopen_cpu(tracer, cpu, r < 0 ? NULL : &err) ?: r;
-        on_processes_changed(recorder);
+        /* The CPU was running before ptd heard of it. */
+        ptd_tracker_rescan(&recorder->tracker);
         if (r < 0 && r != -ENOENT) {
                 ptd_error_format(&what, r, "CPU %d is online but not recorded: %s", cpu, err.message);
                 notice(recorder, &what);

@@ -47,6 +47,7 @@ struct ptd_recorder {
         ptd_threads *threads;
 
         uint64_t start_ns;
+        uint64_t joined_ns; /* history that was kept until then is from before this recording */
         uint64_t standstill_ns;
         unsigned n_holds;
         bool paused;

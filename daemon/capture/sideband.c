@@ -56,8 +56,12 @@ bool ptd_sideband_id(const struct perf_event_header *record, ptd_record_id *ret)
 
 static int scan_mapping(const ptd_code_query *mapping, void *userdata) {
         scan *s = userdata;
-        PTD_AUTO(ptd_code_unrefp) ptd_code *code = ptd_code_get(s->cache, mapping);
+        PTD_AUTO(ptd_code_unrefp) ptd_code *code = NULL;
 
+        /* Every process lists it, but the kernel emulates calls to it. */
+        if (ptd_streq(mapping->path, "[vsyscall]"))
+                return 0;
+        code = ptd_code_get(s->cache, mapping);
         if (!code)
                 return -ENOMEM;
         return ptd_space_map(&s->found, (ptd_region){ .start = mapping->start,

@@ -216,6 +216,7 @@ static int start_tracer(ptd_recorder *recorder, const ptd_recorder_options *opti
 
         made = NULL;
         recorder->tracer = tracer;
+        recorder->joined_ns = ptd_clock_now(&recorder->clock);
         if (pt)
                 capture->pt_tracer = tracer;
         return 0;

@@ -249,6 +249,7 @@ static int reopen(ptd_tracer *tracer, bool must, ptd_error *err) {
                 return 0;
         }
 
+        tracer->was_shared |= tracer->setup.shared;
         ptd_tracer_stop(tracer, PTD_STOP_REOPEN);
         if (!must)
                 r = check_room_for_history(tracer, setup.buffer_bytes, err);

@@ -49,6 +49,7 @@ typedef struct ptd_tracer {
         ptd_tracer_member *members;
         size_t n_members;
         ptd_tracer_setup setup;
+        bool was_shared; /* so that the switch rings and kept history may still be */
         ptd_gate gate;
 
         ptd_pt_ring *pt_rings; /* by CPU */

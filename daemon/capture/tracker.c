@@ -215,6 +215,12 @@ int ptd_tracker_sync(ptd_tracker *tracker) {
         return r;
 }
 
+int ptd_tracker_rescan(ptd_tracker *tracker) {
+        ptd_tracker_drain(tracker);
+        note_loss(tracker, ptd_clock_now(tracker->rings.clock));
+        return ptd_tracker_sync(tracker);
+}
+
 int ptd_tracker_attach(ptd_tracker *tracker, const ptd_scope *scope, const ptd_cpus *cpus, int cpu,
                        ptd_error *err) {
         int r;
@@ -230,9 +236,6 @@ int ptd_tracker_attach(ptd_tracker *tracker, const ptd_scope *scope, const ptd_c
                         .thorough = true,
                 };
                 tracker->drained_ns = ptd_clock_now(tracker->rings.clock);
-        } else if (cpu != PTD_ANY_CPU && tracker->target->wide) {
-                /* The CPU was running before ptd heard that it is online. */
-                note_loss(tracker, ptd_clock_now(tracker->rings.clock));
         }
         r = ptd_rings_open(&tracker->rings, cpus, err);
         return r < 0 ? r : ptd_tap_attach(&tracker->tap, scope, cpus, cpu, err);

@@ -35,3 +35,5 @@ void ptd_tracker_drain(ptd_tracker *tracker);
 /* Also repairs any loss, and compares the table with the target, since the kernel does not report a process
  * that moves between cgroups. */
 int ptd_tracker_sync(ptd_tracker *tracker);
+/* Also reads each known process again, for when events were missing on some CPU. */
+int ptd_tracker_rescan(ptd_tracker *tracker);

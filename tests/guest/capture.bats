@@ -36,7 +36,7 @@ named_pids() {
         record_child a
         record_child b
         taskset --cpu-list 1 chrt --fifo 1 kill -CONT "$walk" "$sort"
-        run_to_end "$walk" "$sort"
+        wait_until test ! -e "/proc/$walk" -a ! -e "/proc/$sort"
         ptctl snapshot a --name a
         ptctl snapshot b --name b
 
@@ -44,6 +44,10 @@ named_pids() {
         assert_exact b "$sort" "$(truth bare-sort)"
         assert_equal "$(named_pids a)" "$walk"
         assert_equal "$(threads b)" "$sort $sort $(wc --lines <"$(truth bare-sort)") 0"
+
+        ptctl stop --name b
+        ptctl snapshot alone
+        assert_equal "$(named_pids alone)" "$walk"
 }
 
 @test "history that is kept for a wider ring is charged, and is not the newcomer's" {
