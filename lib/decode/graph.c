@@ -117,12 +117,6 @@ static void read_block(const region *r, ptd_block *block) {
         }
 }
 
-static bool pushes_return(const ptd_block *block) {
-        /* A call to the next instruction only fetches its address, and the hardware does not count it. */
-        return block->transfer == PTD_TRANSFER_INDIRECT_CALL ||
-               (block->transfer == PTD_TRANSFER_CALL && block->displacement != 0);
-}
-
 static ptd_node describe(ptd_graph *graph, ptd_block *block) {
         const region *r = &graph->regions[block->region];
         ptd_node node = { .kind = PTD_NODE_UNKNOWN };
@@ -137,7 +131,7 @@ static ptd_node describe(ptd_graph *graph, ptd_block *block) {
         if (block->count == 0)
                 return node;
 
-        if (pushes_return(block)) {
+        if (ptd_block_pushes_return(block)) {
                 node.returns_to = find_node(graph, block->region, end);
                 if (node.returns_to == PTD_NO_NODE)
                         return node;

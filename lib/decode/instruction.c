@@ -70,8 +70,8 @@ static ptd_transfer two_byte_transfer(unsigned opcode, unsigned modrm) {
 static bool is_common(const ZydisDecodedInstruction *decoded) {
         switch (decoded->encoding) {
         case ZYDIS_INSTRUCTION_ENCODING_LEGACY:
-                /* AMD's extrq and insertq share an opcode with vmread. */
-                return decoded->opcode_map != ZYDIS_OPCODE_MAP_0F || decoded->opcode != 0x78;
+                /* The two differ on the length of AMD's extrq and insertq, and of ud1 and ud0. */
+return decoded->opcode_map != ZYDIS_OPCODE_MAP_0F || (decoded->opcode != 0x78 && decoded->opcode != 0xb9 && decoded->opcode != 0xff);
         case ZYDIS_INSTRUCTION_ENCODING_VEX:
         case ZYDIS_INSTRUCTION_ENCODING_EVEX:
                 return decoded->opcode_map >= ZYDIS_OPCODE_MAP_0F &&
@@ -112,13 +112,14 @@ static bool read_with_zydis(const uint8_t *code, size_t size, ptd_instruction *r
  *   -  nothing            m  ModRM                 .  left to Zydis
  *   b  8 bits             B  ModRM and 8 bits      p  a prefix
  *   z  16 or 32 bits      Z  ModRM, 16 or 32 bits  t  like B for test, else like m
- *   v  16, 32 or 64 bits  j  a 32-bit offset       T  like Z for test, else like m */
+ *   v  16, 32 or 64 bits  j  a 32-bit offset       T  like Z for test, else like m
+ *                                                c  like B, and C like Z, for mov only */
 /* clang-format off */
 static const char one_byte_operands[] =
         "mmmmbz..mmmmbz.." "mmmmbz..mmmmbz.." "mmmmbz..mmmmbzp." "mmmmbz..mmmmbzp."
         "................" "----------------" "...mppp.zZbB...." "bbbbbbbbbbbbbbbb"
         "BZ.Bmmmmmmmm.m.." "----------......" "....----bz------" "bbbbbbbbvvvvvvvv"
-        "BB.-..BZ.-......" "mmmm....mmmmmmmm" "........jj.b...." "p.pp..tT......mm";
+        "BB.-..cC.-......" "mmmm....mmmmmmmm" "........jj.b...." "p.pp..tT......mm";
 static const char two_byte_operands[] =
         ".....-.........." "mmmmmmmmm.....mm" "........mmmmmmmm" "................"
         "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "BBBBmmm.......mm"
@@ -158,7 +159,11 @@ static int operands_size(char operands, const uint8_t *p, bool narrow, bool wide
                 return modrm_size(p) + 1;
         case 'Z':
                 return modrm_size(p) + word;
-        case 't':
+        case 'c':
+return p[0] & 0x38 ? -1 : (int) modrm_size(p) + 1;
+case 'C':
+return p[0] & 0x38 ? -1 : (int) (modrm_size(p) + word);
+case 't':
                 return modrm_size(p) + is_test;
         case 'T':
                 return modrm_size(p) + is_test * word;

@@ -176,25 +176,17 @@ static void emit_instructions(run *r, const ptd_step *step, uint32_t position) {
         }
 }
 
-/* Most steps hold nothing that a scan for calls wants. They are sifted out without a branch for each. */
 static void emit_calls(run *r, const ptd_step *step, const ptd_step *end) {
-        ptd_sieve *sieve = r->emitter->sieve;
-        const ptd_step *notable[PTD_BATCH_ITEMS];
+        ptd_emitter *e = r->emitter;
+        const ptd_step *notable[PTD_SIFT_STEPS];
 
-        while (step < end && r->emitter->result == 0) {
-                const ptd_step *stop = end - step > PTD_BATCH_ITEMS ? step + PTD_BATCH_ITEMS : end;
-                size_t count = 0;
+        while (step < end && e->result == 0) {
+                const ptd_step *stop = end - step > PTD_SIFT_STEPS ? step + PTD_SIFT_STEPS : end;
+                size_t count = ptd_sieve_sift(e->sieve, step, stop, notable);
 
-                for (; step < stop; step++) {
-                        notable[count] = step;
-                        count += !(sieve->marks[step->node] & PTD_SIEVE_PLAIN);
-                }
-                for (size_t i = 0; i < count; i++) {
-                        if (PTD_UNLIKELY(!(sieve->marks[notable[i]->node] &
-                                           (PTD_SIEVE_PLAIN | PTD_SIEVE_NOTABLE))))
-                                ptd_sieve_judge(sieve, notable[i]->node, notable[i]->bias);
+                for (size_t i = 0; i < count; i++)
                         emit_transfers(r, notable[i], notable[i][-1].end);
-                }
+                step = stop;
         }
 }
 

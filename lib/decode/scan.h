@@ -63,9 +63,6 @@ typedef struct ptd_scan_options {
          * the caller's thread. NULL delivers none. */
         bool (*leaves_function)(const ptd_file *file, uint64_t from, uint64_t to, void *userdata);
         void *function_userdata;
-        /* For PTD_SCAN_CALLS: allows the scan to leave out a call, the return to the instruction after it,
-         * and all between the two, where no gap lies between. */
-        bool open_calls_only;
 } ptd_scan_options;
 
 /* Called on the caller's thread, in order. Any result but 0 ends the scan and is returned by it. */

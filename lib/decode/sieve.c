@@ -69,15 +69,31 @@ static bool is_plain(ptd_sieve *sieve, uint32_t block, uint64_t bias) {
         return b->transfer == PTD_TRANSFER_NONE;
 }
 
-void ptd_sieve_judge(ptd_sieve *sieve, uint32_t node, uint64_t bias) {
+static void judge(ptd_sieve *sieve, uint32_t node, uint64_t bias) {
         const ptd_graph *graph = sieve->graph;
         uint32_t block = node;
-        bool plain = true;
 
-        for (unsigned left = graph->nodes[node].count; plain && left > 0;
-             block = graph->blocks[block].successor) {
-                plain = is_plain(sieve, block, bias);
+        for (unsigned left = graph->nodes[node].count; left > 0; block = graph->blocks[block].successor) {
+                if (!is_plain(sieve, block, bias)) {
+                        sieve->marks[node] |=
+                                PTD_SIEVE_NOTABLE;
+                        return;
+                }
                 left -= graph->blocks[block].count;
         }
-        sieve->marks[node] |= plain ? PTD_SIEVE_PLAIN : PTD_SIEVE_NOTABLE;
+        sieve->marks[node] |= PTD_SIEVE_PLAIN;
+}
+
+/* Most steps are plain, and are dropped without a branch for each. */
+size_t ptd_sieve_sift(ptd_sieve *sieve, const ptd_step *step, const ptd_step *end, const ptd_step **ret) {
+        const uint8_t *marks = sieve->marks;
+        size_t count = 0;
+
+        for (; step < end; step++) {
+                if (PTD_UNLIKELY(!(marks[step->node] & (PTD_SIEVE_PLAIN | PTD_SIEVE_NOTABLE))))
+                        judge(sieve, step->node, step->bias);
+                ret[count] = step;
+                count += !(marks[step->node] & PTD_SIEVE_PLAIN);
+        }
+        return count;
 }

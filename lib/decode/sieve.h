@@ -1,8 +1,10 @@
 /* Remembers which nodes hold something that a scan for calls delivers. */
 #pragma once
 
-#include "lib/decode/graph.h"
+#include "lib/decode/path.h"
 #include "lib/decode/scan.h"
+
+#define PTD_SIFT_STEPS 512
 
 enum {
         PTD_SIEVE_PLAIN = 1, /* no block of the node needs a look */
@@ -27,5 +29,6 @@ void ptd_sieve_clear(ptd_sieve *sieve);
 
 /* Whether the direct jump or branch that ends a block leaves its function on the way to target. */
 bool ptd_sieve_leaves(ptd_sieve *sieve, uint32_t block, uint64_t bias, uint64_t target);
-/* Marks a node as plain or notable. */
-void ptd_sieve_judge(ptd_sieve *sieve, uint32_t node, uint64_t bias);
+
+/* Lists those of at most PTD_SIFT_STEPS steps that need a look, and returns how many. */
+size_t ptd_sieve_sift(ptd_sieve *sieve, const ptd_step *step, const ptd_step *end, const ptd_step **ret);

@@ -338,9 +338,7 @@ static void on_mtc(reader *r, uint64_t payload) {
 }
 
 static void on_cyc(reader *r, const ptd_packet *packet) {
-        /* Erratum SKD007: an overflow may cut a CYC off after its first byte. */
-        if (r->options->skd007 && packet->size == 2 && r->packet[1] == 0x02 && r->next < r->end &&
-            r->next[0] == 0xf3) {
+        if (r->options->skd007 && ptd_packet_hides_overflow(packet, r->packet, r->end)) {
                 r->next--;
                 return;
         }

@@ -219,7 +219,7 @@ static int step_to_end(walk *w) {
         if (ptd_transfer_decides(block->transfer))
                 return -EAGAIN;
 
-        if (block->transfer == PTD_TRANSFER_CALL && block->displacement != 0)
+        if (ptd_block_pushes_return(block))
                 push_return(w->walker, (ptd_place){ w->place.bias, graph->nodes[w->place.node].returns_to,
                                                     w->place.tag });
         w->place.node = block->successor;

@@ -1,0 +1,161 @@
+#include "tests/unit/decode/made.h"
+
+/* Threads 10 and 11 of one process, and 20 of another that runs the same program. */
+static ptd_bundle *three_threads(void) {
+        ptd_bundle *bundle = made_bundle();
+
+        made_task(made_program(bundle, 10), 11);
+        made_program(bundle, 20);
+        return bundle;
+}
+
+#define THREE_THREADS(name) PTD_AUTO(ptd_bundle_freep) ptd_bundle *name = three_threads()
+
+TEST(gives_each_stretch_to_its_thread) {
+        THREE_THREADS(b);
+
+        /* Tracing starts before the first switch-in is stamped. */
+        made_cpu(b,
+                 "sync:990 mtc:1000 mtc:1100 pge:100b pgd mtc:1200 mtc:1500 pge:1012 tip:100b pgd mtc:1600",
+                 "+10@1010 -10@1300 +11@1350 -11@1700");
+        CHECK_STRING(made_timeline(b, 10), "cpu0 100b off");
+        CHECK_STRING(made_timeline(b, 11), "cpu0 1012 100b off");
+        CHECK_STRING(made_timeline(b, 20), "");
+}
+
+TEST(never_guesses_between_two_threads) {
+        THREE_THREADS(b);
+
+        made_cpu(b, "sync:1000 mtc:1100 pge:100b pgd mtc:1200", "+10@900 -10@1140 +11@1150 -11@1700");
+        CHECK_STRING(made_timeline(b, 10), "cpu0 unattributed@0");
+        CHECK_STRING(made_timeline(b, 11), "cpu0 unattributed@0");
+        CHECK_EQUAL(made_stats(b).unattributed_stretches, 1);
+}
+
+TEST(a_tick_within_the_stretch_decides) {
+        THREE_THREADS(b);
+
+        made_cpu(b, "sync:1000 mtc:1100 pge:100b mtc:1200 pgd", "+10@900 -10@1140 +11@1150 -11@1700");
+        CHECK_STRING(made_timeline(b, 11), "cpu0 100b off");
+}
+
+TEST(an_address_that_only_one_has_mapped_decides) {
+        THREE_THREADS(b);
+
+        made_mapping(b, &b->processes[1], 0x2000, "\x0f\x05", 2);
+        made_cpu(b, "sync:1000 mtc:1100 pge:2000 pgd mtc:1200", "+10@900 -10@1140 +20@1150 -20@1700");
+        CHECK_STRING(made_timeline(b, 20), "cpu0 2000 off");
+        b->recording.lost_records = 1;
+        CHECK_STRING(made_timeline(b, 20), "cpu0 unattributed@0");
+}
+
+TEST(uses_a_sync_point_after_every_switch) {
+        THREE_THREADS(b);
+
+        made_cpu(
+                b,
+                "psb tsc:1010 psbend pge:100b pgd psb tsc:2010 psbend pge:1012 tip:100b pgd psb tsc:3010 psbend pge:100b pgd",
+                "+10@1000 -10@1900 +11@2000 -11@2900 +10@3000");
+        CHECK_STRING(made_timeline(b, 10), "cpu0 100b off 100b off");
+        CHECK_STRING(made_timeline(b, 11), "cpu0 1012 100b off");
+}
+
+TEST(periodic_sync_points_alone_tell_too_little) {
+        THREE_THREADS(b);
+
+        made_cpu(b, "psb tsc:1010 psbend pge:100b pgd pge:100b psb tsc:2500 fup:100b psbend pgd",
+                 "+10@1000 -10@1900 +11@2000 -11@2900");
+        CHECK_STRING(made_timeline(b, 10), "cpu0 unattributed@0");
+        CHECK_STRING(made_timeline(b, 11), "cpu0 unattributed@0 100b off");
+}
+
+TEST(returns_span_threads_and_processes) {
+        THREE_THREADS(b);
+
+        made_cpu(b, "sync:1000 pge:1006 fup:1011 pgd mtc:1100 mtc:1500 pge:1011 tnt:T pgd",
+                 "+10@900 -10@1200 +20@1300");
+        CHECK_STRING(made_timeline(b, 20), "cpu0 1011 100b off");
+}
+
+TEST(skips_processes_that_the_bundle_does_not_name) {
+        THREE_THREADS(b);
+
+        made_cpu(b,
+                 "sync:1000 pge:1006 fup:1011 pgd mtc:1100 mtc:1400 pge:1000 tnt:TTT pgd mtc:1500 mtc:1800 "
+                 "pge:1006 tnt:T pgd pge:1011 tnt:T pgd",
+                 "+10@900 -10@1200 +90@1300 -90@1600 +10@1700");
+        CHECK_STRING(made_timeline(b, 10),
+                     "cpu0 1006 1010 off@1011 1006 1010 1011 100b off 1011 missingCode@1011 off");
+        CHECK(made_stats(b).foreign_bytes > 0);
+}
+
+TEST(knows_a_pinned_thread) {
+        THREE_THREADS(b);
+        ptd_cpu *cpu = made_cpu(b, "sync:1000 pge:100b pgd", "");
+
+        CHECK_EQUAL(made_stats(b).unattributed_stretches, 1);
+        cpu->running_pid = 10;
+        cpu->running_tid = 11;
+        CHECK_STRING(made_timeline(b, 11), "cpu0 100b off");
+}
+
+TEST(trusts_a_first_switch_out_only_if_the_ring_did_not_wrap) {
+        THREE_THREADS(b);
+        ptd_cpu *cpu = made_cpu(b, "sync:1000 pge:100b pgd mtc:1100", "-10@1500");
+
+        CHECK_STRING(made_timeline(b, 10), "cpu0 100b off");
+        cpu->switches_wrapped = true;
+        CHECK_STRING(made_timeline(b, 10), "cpu0");
+        CHECK_EQUAL(made_stats(b).unattributed_stretches, 1);
+}
+
+TEST(doubts_a_stay_whose_ends_do_not_match) {
+        THREE_THREADS(b);
+
+        made_cpu(b, "sync:1000 pge:100b pgd mtc:1100", "+10@900 -11@1500");
+        CHECK_STRING(made_timeline(b, 10), "cpu0 unattributed@0");
+}
+
+TEST(takes_a_dead_thread_for_the_one_that_came) {
+        THREE_THREADS(b);
+
+        made_cpu(b, "sync:1000 pge:100b pgd mtc:1100", "+11@900 --1@1500");
+        CHECK_STRING(made_timeline(b, 11), "cpu0 100b off");
+}
+
+TEST(without_time_only_a_sole_thread_is_known) {
+        THREE_THREADS(b);
+
+        made_cpu(b, "psb psbend pge:100b pgd", "+10@900 -10@1000 +10@1100");
+        made_cpu(b, "psb psbend pge:100b pgd", "+11@900 -11@1000 +20@1100");
+        CHECK_STRING(made_timeline(b, 10), "cpu0 100b off");
+        CHECK_STRING(made_timeline(b, 11), "cpu1 unattributed@0");
+}
+
+TEST(an_overflow_concerns_all_who_ran_meanwhile) {
+        THREE_THREADS(b);
+
+        made_cpu(b, "sync:1000 pge:1002 tnt:N ovf mtc:1800 fup:100b pgd",
+                 "+10@900 -10@1200 +11@1300 -11@1500 +20@1600");
+        CHECK_STRING(made_timeline(b, 10), "cpu0 1002 overflow");
+        CHECK_STRING(made_timeline(b, 11), "cpu0 overflow");
+        CHECK_STRING(made_timeline(b, 20), "cpu0 overflow 100b off");
+}
+
+TEST(follows_a_switch_within_traced_kernel_code) {
+        THREE_THREADS(b);
+
+        made_cpu(b, "sync:1000 pge:100b tip:ffff81000000 mtc:1100 tnt:TN mtc:1500 tip:100b pgd",
+                 "+10@900 -10@1200 +11@1300");
+        CHECK_STRING(made_timeline(b, 10), "cpu0 100b missingCode@ffffffff81000000");
+        CHECK_STRING(made_timeline(b, 11), "cpu0 100b off");
+}
+
+TEST(gives_each_cpu_of_a_kernel_bundle_a_thread) {
+        PTD_AUTO(ptd_bundle_freep) ptd_bundle *b = made_bundle();
+
+        b->kernel = true;
+        made_mapping(b, made_process(b, 0), 0xffffffff81000000, "\x90\x48\x0f\x07", 4);
+        made_cpu(b, "sync:1000 pge:ffff81000000 pgd", "+10@900");
+        CHECK_STRING(made_timeline(b, 0), "cpu0 ffffffff81000000 ffffffff81000001 off");
+}
