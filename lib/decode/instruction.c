@@ -71,7 +71,8 @@ static bool is_common(const ZydisDecodedInstruction *decoded) {
         switch (decoded->encoding) {
         case ZYDIS_INSTRUCTION_ENCODING_LEGACY:
                 /* The two differ on the length of AMD's extrq and insertq, and of ud1 and ud0. */
-return decoded->opcode_map != ZYDIS_OPCODE_MAP_0F || (decoded->opcode != 0x78 && decoded->opcode != 0xb9 && decoded->opcode != 0xff);
+                return decoded->opcode_map != ZYDIS_OPCODE_MAP_0F ||
+                       (decoded->opcode != 0x78 && decoded->opcode != 0xb9 && decoded->opcode != 0xff);
         case ZYDIS_INSTRUCTION_ENCODING_VEX:
         case ZYDIS_INSTRUCTION_ENCODING_EVEX:
                 return decoded->opcode_map >= ZYDIS_OPCODE_MAP_0F &&
@@ -160,10 +161,10 @@ static int operands_size(char operands, const uint8_t *p, bool narrow, bool wide
         case 'Z':
                 return modrm_size(p) + word;
         case 'c':
-return p[0] & 0x38 ? -1 : (int) modrm_size(p) + 1;
-case 'C':
-return p[0] & 0x38 ? -1 : (int) (modrm_size(p) + word);
-case 't':
+                return p[0] & 0x38 ? -1 : (int) modrm_size(p) + 1;
+        case 'C':
+                return p[0] & 0x38 ? -1 : (int) (modrm_size(p) + word);
+        case 't':
                 return modrm_size(p) + is_test;
         case 'T':
                 return modrm_size(p) + is_test * word;

@@ -228,9 +228,9 @@ int ptd_header_read(const uint8_t *psb, const uint8_t *end, ptd_header *ret) {
                         return -ENODATA;
                 if (packet.type == PTD_PACKET_OVF) /* ends a header too, but is no part of it */
                         header.size = p - psb;
-else if (ptd_packet_hides_overflow(&packet, p, end))
-header.size = p + 1 - psb;
-else if (packet.type == PTD_PACKET_PSBEND)
+                else if (ptd_packet_hides_overflow(&packet, p, end))
+                        header.size = p + 1 - psb;
+                else if (packet.type == PTD_PACKET_PSBEND)
                         header.size = p + packet.size - psb;
                 else if (packet.type == PTD_PACKET_FUP) {
                         header.ip = ptd_packet_address(&packet, header.ip);

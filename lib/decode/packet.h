@@ -49,8 +49,10 @@ ptd_packet ptd_packet_read(const uint8_t *p, const uint8_t *end);
 uint64_t ptd_packet_address(const ptd_packet *packet, uint64_t last);
 
 /* Erratum SKD007: an overflow may cut a CYC off after its first byte. */
-static inline bool ptd_packet_hides_overflow(const ptd_packet *packet, const uint8_t *p, const uint8_t *end) {
-        return packet->type == PTD_PACKET_CYC && end - p > 2 && packet->size == 2 && p[1] == 0x02 && p[2] == 0xf3;
+static inline bool ptd_packet_hides_overflow(const ptd_packet *packet, const uint8_t *p,
+                                             const uint8_t *end) {
+        return packet->type == PTD_PACKET_CYC && end - p > 2 && packet->size == 2 && p[1] == 0x02 &&
+               p[2] == 0xf3;
 }
 
 /* The start of the last PSB that lies wholly in [begin, end), or NULL. */

@@ -75,8 +75,7 @@ static void judge(ptd_sieve *sieve, uint32_t node, uint64_t bias) {
 
         for (unsigned left = graph->nodes[node].count; left > 0; block = graph->blocks[block].successor) {
                 if (!is_plain(sieve, block, bias)) {
-                        sieve->marks[node] |=
-                                PTD_SIEVE_NOTABLE;
+                        sieve->marks[node] |= PTD_SIEVE_NOTABLE;
                         return;
                 }
                 left -= graph->blocks[block].count;

@@ -157,7 +157,7 @@ static void check_level(const made_items *some, const made_items *all, ptd_scan_
                 if (at < some->count && same_item(&some->items[at], item))
                         wrong += some->items[at++].instructions != PTD_EXCHANGE(between, 0);
                 else
-                        wrong +=  must_deliver(item, level);
+                        wrong += must_deliver(item, level);
         }
         CHECK_EQUAL(at, some->count);
         CHECK_EQUAL(wrong, 0);

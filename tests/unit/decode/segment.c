@@ -55,7 +55,7 @@ TEST(works_around_errata) {
         CHECK_TIMELINE("sync:1000 ovf fup:1000 pge:100b pgd", "overflow 100b off");
         CHECK_TIMELINE("sync:1000 pge:1002 cyc:1 tnt:N byte:07 ovf fup:100b pgd sync:1100",
                        "1002 overflow 100b off");
-CHECK_TIMELINE("psb mode:64 byte:07 ovf fup:100b pgd", "overflow 100b off");
+        CHECK_TIMELINE("psb mode:64 byte:07 ovf fup:100b pgd", "overflow 100b off");
 }
 
 TEST(leaves_the_unusual_to_libipt) {
