@@ -164,10 +164,9 @@ static int print_json(const comparison *c, ptd_error *err) {
 
 static int print_sides(const comparison *c, ptd_error *err) {
         PTD_AUTO(ctl_table_freep)
-        ctl_table *table =
-                ctl_table_new((const char *[]){ "CALL", ">DURATION", ">OFF-CPU",
-                                                c->subject->sampled ? ">SAMPLES" : ">INSTRUCTIONS",
-                                                ">THREAD", ">START", NULL });
+        ctl_table *table = ctl_table_new((const char *[]){
+                "CALL", ">DURATION", ">OFF-CPU", c->subject->sampled ? ">SAMPLES" : ">INSTRUCTIONS",
+                ">THREAD", ">START", NULL });
 
         for (int side = 0; side < SIDES && c->sides[side]; side++) {
                 const ptd_call *call = &c->sides[side]->call;
@@ -216,15 +215,12 @@ static const char *describe_way(const ptd_item *item) {
 
 static void print_parting(const comparison *c) {
         ptd_spot branch = spot_of(c, SLOWEST, &c->parting.paths[SLOWEST].last_common);
-        ptd_instruction instruction;
 
         printf("\n%sThey part after %s instructions, in %s at %s%s", ctl_paint(CTL_BOLD),
                ptd_format_count(c->parting.common_instructions).text,
                PTD_ESCAPED(branch.location.function->name), PTD_ESCAPED(ptd_spot_phrase(&branch).text),
                ctl_paint(CTL_PLAIN));
-        if (ptd_location_instruction(&branch.location, branch.address, &instruction))
-                printf(" (%s)", instruction.mnemonic);
-        putchar('\n');
+        printf(" (0x%" PRIx64 ")\n", branch.address);
 
         for (int side = 0; side < SIDES; side++) {
                 ptd_spot next = spot_of(c, side, &c->parting.paths[side].next);

@@ -4,6 +4,7 @@
 
 #include "ctl/output.h"
 #include "lib/base/text.h"
+#include "lib/base/units.h"
 
 /* Deeper levels get a number, so that output grows no faster than the calls. */
 #define MAX_INDENT 64
@@ -54,28 +55,39 @@ static const ctl_tree_name *name_of(ctl_tree *tree, const ptd_function *function
 
 /* The columns are filled from the right, in a line of blanks. printf() would take most of the run time.
  * These return where the number begins. */
+static char *put_three_digits(char *end, unsigned value) {
+        end[-1] = '0' + value % 10;
+        end[-2] = '0' + value / 10 % 10;
+        end[-3] = '0' + value / 100;
+        return end - 3;
+}
+
 static char *put_count(char *end, uint64_t value) {
-        do
-                *--end = '0' + value % 10;
-        while (value /= 10);
-        return end;
-}
+        for (; value >= 1000; value /= 1000)
+                end = put_three_digits(end, value % 1000);
 
-/* unit is a power of ten. Adding it keeps the fraction's leading zeros, behind a 1 that becomes the point.
- */
-static inline char *put_decimal(char *end, uint64_t value, uint32_t unit) {
-        char *point = put_count(end, unit + value % unit);
-
-        *point = '.';
-        return put_count(point, value / unit);
-}
-
-static char *put_clock(char *end, uint64_t ns) {
-        return put_decimal(end, ns, PTD_NS_PER_SEC);
+        /* Without a branch, since the CPU cannot predict a number's length. */
+        put_three_digits(end, value);
+        end[-3] = value >= 100 ? end[-3] : ' ';
+        end[-2] = value >= 10 ? end[-2] : ' ';
+        return end - 1 - (value >= 10) - (value >= 100);
 }
 
 static char *put_microseconds(char *end, uint64_t ns) {
-        return put_decimal(end, PTD_MIN(ns, MAX_DURATION_NS), PTD_NS_PER_USEC);
+        ns = PTD_MIN(ns, MAX_DURATION_NS);
+        end = put_three_digits(end, ns % 1000);
+        *--end = '.';
+        return put_count(end, ns / 1000);
+}
+
+/* All but the last three digits seldom change. */
+static void put_clock(ctl_tree *tree, char *line, uint64_t ns) {
+        if (ns / 1000 != tree->clock_us || !tree->clock[0]) {
+                tree->clock_us = ns / 1000;
+                snprintf(tree->clock, sizeof(tree->clock), "%*.*s", START_WIDTH, START_WIDTH,
+                         ptd_format_clock(ns).text);
+        }
+        put_three_digits(mempcpy(line, tree->clock, START_WIDTH), ns % 1000);
 }
 
 static char *begin_line(ctl_tree *tree, const ptd_call_event *event, uint32_t depth) {
@@ -84,7 +96,7 @@ static char *begin_line(ctl_tree *tree, const ptd_call_event *event, uint32_t de
 
         memset(line, ' ', text - line);
         if (event->time_ns != 0)
-                put_clock(line + START_WIDTH, event->time_ns);
+                put_clock(tree, line, event->time_ns);
         return depth > MAX_INDENT ? text + sprintf(text, "[%" PRIu32 "] ", depth) : text;
 }
 

@@ -20,6 +20,8 @@ typedef struct ctl_tree {
 
         ctl_tree_name *names; /* by function id */
         size_t n_names;
+        uint64_t clock_us;
+        char clock[32]; /* the first column at that time */
         ptd_json *json;
         char buffer[CTL_TREE_BUFFER_SIZE];
         size_t used;

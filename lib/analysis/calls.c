@@ -1,9 +1,11 @@
 /* A call's end and a stretch's outer frames are known only later, so the thread is walked twice. The second
  * walk holds its events back for one block of steps, in which most calls end. The first notes the rest:
- * the calls that outlast their block, and those that are revealed. */
+ * the calls that outlast their block, and those that are revealed. It also tapes its steps, so
+ * that only a very long thread is decoded a second time. */
+#include "lib/analysis/tape.h"
 #include "lib/analysis/walk.h"
 
-#define BLOCK_STEPS 4096
+#define BLOCK_STEPS 2048
 
 typedef struct noted_call {
         uint64_t step;  /* of its ENTER or, for a revealed call, of the stretch's start */
@@ -25,9 +27,10 @@ typedef struct held_event {
 typedef struct stream {
         uint64_t step, stretch_step;
         open_call *open;
-        size_t n_open;
+        size_t n_open, open_room;
         noted_call *noted;
         size_t n_noted, next_noted;
+        ptd_tape tape;
 
         uint32_t unrevealed; /* calls that were entered early and lie below the walk's stack */
         held_event *held;    /* one for each step of a block */
@@ -40,14 +43,13 @@ static void stream_clear(stream *s) {
         free(s->open);
         free(s->noted);
         free(s->held);
+        ptd_tape_clear(&s->tape);
 }
 
 static int push_open(stream *s, open_call call) {
-        open_call *slot = PTD_APPEND(s->open, s->n_open);
-
-        if (!slot)
+        if (s->n_open == s->open_room && !PTD_APPEND(s->open, s->open_room))
                 return -ENOMEM;
-        *slot = call;
+        s->open[s->n_open++] = call;
         return 0;
 }
 
@@ -65,12 +67,13 @@ static int note_if_long(stream *s, const ptd_call *call) {
         return 0;
 }
 
-static int survey_step(PTD_UNUSED const ptd_stack *stack, const ptd_step *step, void *userdata) {
+static int survey_step(const ptd_stack *stack, const ptd_step *step, void *userdata) {
         stream *s = userdata;
         int r = 0;
 
         if (step->kind == PTD_STEP_BREAK)
                 return 0;
+        ptd_tape_record(&s->tape, stack, step);
         if (step->kind == PTD_STEP_STRETCH)
                 s->stretch_step = s->step;
         else if (step->kind == PTD_STEP_ENTER)
@@ -188,6 +191,15 @@ static int deliver_step(const ptd_stack *stack, const ptd_step *step, void *user
         return r == 0 && ++s->step % BLOCK_STEPS == 0 ? release(s) : r;
 }
 
+static int play_tape(stream *s, ptd_analysis *analysis, const ptd_thread *thread, ptd_error *err) {
+        PTD_AUTO(ptd_stack_clear) ptd_stack stack;
+        int r = ptd_stack_init(&stack, analysis, thread, (ptd_window){ 0 }, deliver_step, s);
+
+        if (r == 0)
+                r = ptd_tape_play(&s->tape, analysis->symbols, &stack);
+        return r == -ENOMEM ? ptd_error_oom(err) : r;
+}
+
 int ptd_calls_stream(ptd_analysis *analysis, ptd_thread *thread, ptd_window window, ptd_call_fn fn,
                      void *userdata, ptd_error *err) {
         PTD_AUTO(stream_clear) stream s = { .fn = fn, .userdata = userdata };
@@ -203,8 +215,17 @@ int ptd_calls_stream(ptd_analysis *analysis, ptd_thread *thread, ptd_window wind
                 return ptd_error_oom(err);
         s.step = 0;
         options.fn = deliver_step;
-        r = ptd_walk(analysis, thread, &options, err);
+        r = s.tape.overrun ? ptd_walk(analysis, thread, &options, err)
+                           : play_tape(&s, analysis, thread, err);
         return r == 0 ? release(&s) : r;
+}
+
+void ptd_call_extend(ptd_call *call, const ptd_call *tail) {
+        call->last_id = tail->last_id;
+        call->end_ns = tail->end_ns;
+        call->off_cpu_ns += tail->off_cpu_ns;
+        call->instructions += tail->instructions;
+        call->end = tail->end;
 }
 
 const char *ptd_call_start_name(ptd_call_start start) {

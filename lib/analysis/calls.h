@@ -63,6 +63,9 @@ static inline bool ptd_call_is_partial(const ptd_call *call) {
                (call->start >= PTD_START_EARLIER || call->end >= PTD_END_SUSPENDED);
 }
 
+/* Makes a call last through the tail call that it ended in. */
+void ptd_call_extend(ptd_call *call, const ptd_call *tail);
+
 typedef enum ptd_call_event_kind {
         PTD_CALL_ENTER,
         PTD_CALL_LEAVE,

@@ -60,14 +60,6 @@ static int rank(search *s, const ptd_call *call) {
         return call->end < PTD_END_SUSPENDED || call->end == PTD_END_SAMPLED ? keep(s->slowest, &timed) : 0;
 }
 
-static void extend(ptd_call *call, const ptd_call *tail) {
-        call->last_id = tail->last_id;
-        call->end_ns = tail->end_ns;
-        call->off_cpu_ns += tail->off_cpu_ns;
-        call->instructions += tail->instructions;
-        call->end = tail->end;
-}
-
 static int consider_step(PTD_UNUSED const ptd_stack *stack, const ptd_step *step, void *userdata) {
         const ptd_call *call = step->call;
         search *s = userdata;
@@ -78,7 +70,7 @@ static int consider_step(PTD_UNUSED const ptd_stack *stack, const ptd_step *step
 
         last = s->n_continued > 0 ? &s->continued[s->n_continued - 1] : NULL;
         if (last && last->depth == call->depth) {
-                extend(last, call);
+                ptd_call_extend(last, call);
                 return call->end == PTD_END_TAIL_CALL ? 0 : rank(s, &s->continued[--s->n_continued]);
         }
         if (call->start == PTD_START_EARLIER || call->start == PTD_START_RESUMED ||

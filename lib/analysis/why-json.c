@@ -75,7 +75,7 @@ static void add_calls(const ptd_why *why, ptd_json *json) {
                 ptd_json_string(json, "via", call->stub ? call->stub->name : NULL);
                 ptd_json_u64(json, "count", recent->count);
                 ptd_json_u64(json, "instructions", call->instructions);
-                add_time(why, json, call->end_ns);
+                add_time(why, json, call->start_ns);
                 if (call->end_ns != 0)
                         ptd_json_u64(json, "durationNs", call->end_ns - call->start_ns);
                 if (call->call_site != 0) {

@@ -46,7 +46,7 @@ struct ptd_why {
         const char *finding;   /* a stable name */
         char *explanation;
         /* Both oldest first. */
-        ptd_recent_call calls[PTD_WHY_CALLS];
+        ptd_recent_call *calls;
         size_t n_calls;
         ptd_recent_line lines[PTD_WHY_LINES];
         size_t n_lines;

@@ -16,32 +16,57 @@ static ptd_location locate(const ptd_why *why, uint64_t address, uint64_t time_n
         return location;
 }
 
-static void add_call(ptd_why *why, const ptd_call *call) {
-        ptd_recent_call *last = why->n_calls > 0 ? &why->calls[why->n_calls - 1] : NULL;
-
-        if (last && last->call.function == call->function && last->call.call_site == call->call_site) {
-                *last = (ptd_recent_call){ *call, .count = last->count + 1 };
-                return;
-        }
-        if (why->n_calls == PTD_WHY_CALLS)
-                memmove(why->calls, why->calls + 1, --why->n_calls * sizeof(*why->calls));
-        why->calls[why->n_calls++] = (ptd_recent_call){ *call, .count = 1 };
+static ptd_recent_call *last_call(const ptd_why *why) {
+        return why->n_calls > 0 ? &why->calls[why->n_calls - 1] : NULL;
 }
 
-/* Calls that are still open are on the stack already. */
+/* Keeps the calls that the frames on the stack made, and not what those did in turn: "handle_request, nine
+ * times, then parse" says more than the last six leaves of the tree. */
 static int note_call(const ptd_stack *stack, const ptd_step *step, void *userdata) {
         const ptd_call *call = step->call;
-        const ptd_frame *caller;
+        ptd_why *why = userdata;
+        ptd_recent_call *last;
 
         if (step->kind != PTD_STEP_LEAVE || call->end >= PTD_END_SUSPENDED ||
             call->start >= PTD_START_EARLIER)
                 return 0;
-        caller = stack->n_frames > 1 ? ptd_stack_top(stack) - 1 : NULL;
-        if (!ptd_function_is_runtime(call->function) ||
-            (call->start == PTD_START_CALL && caller && !caller->hidden &&
-             !ptd_function_is_runtime(caller->call.function)))
-                add_call(userdata, call);
+        while ((last = last_call(why)) && last->call.first_id > call->first_id)
+                why->n_calls--;
+
+        if (call->start == PTD_START_TAIL_CALL && last && last->call.last_id <= call->first_id &&
+            last->call.end == PTD_END_TAIL_CALL && last->call.depth == call->depth) {
+                ptd_call_extend(&last->call, call);
+                return 0;
+        }
+        if (ptd_function_is_runtime(call->function) &&
+            (call->start != PTD_START_CALL || stack->n_frames < 2 || ptd_stack_top(stack)[-1].hidden ||
+             ptd_function_is_runtime(ptd_stack_top(stack)[-1].call.function)))
+                return 0;
+
+        last = PTD_APPEND(why->calls, why->n_calls);
+        if (!last)
+                return -ENOMEM;
+        *last = (ptd_recent_call){ *call, .count = 1 };
         return 0;
+}
+
+static void keep_last_calls(ptd_why *why) {
+        size_t kept = 0;
+
+        PTD_FOREACH(recent, why->calls, why->n_calls) {
+                ptd_recent_call *last = kept > 0 ? &why->calls[kept - 1] : NULL;
+
+                if (last && last->call.function == recent->call.function &&
+                    last->call.call_site == recent->call.call_site) {
+                        last->call = recent->call;
+                        last->count++;
+                        continue;
+                }
+                if (kept == PTD_WHY_CALLS)
+                        memmove(why->calls, why->calls + 1, --kept * sizeof(*why->calls));
+                why->calls[kept++] = *recent;
+        }
+        why->n_calls = kept;
 }
 
 static int add_calls(ptd_why *why, ptd_error *err) {
@@ -53,6 +78,7 @@ static int add_calls(ptd_why *why, ptd_error *err) {
         };
         int r = ptd_walk(why->analysis, why->activity.thread, &options, err);
 
+        keep_last_calls(why);
         PTD_FOREACH(recent, why->calls, why->n_calls)
                 if (recent->call.call_site != 0)
                         recent->site = ptd_why_spot(why, recent->call.call_site, recent->call.start_ns);

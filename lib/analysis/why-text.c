@@ -135,7 +135,7 @@ static ptd_phrase call_note(const ptd_recent_call *recent) {
 
 static void print_calls(page *p) {
         if (p->why->n_calls > 0)
-                print_heading(p, "Last calls that ended", ", and where they were made");
+                print_heading(p, "Last calls", " that those frames made");
         PTD_FOREACH(recent, p->why->calls, p->why->n_calls) {
                 const ptd_call *call = &recent->call;
                 bool own_name = !call->stub || (call->function->symbol && call->function->symbol[0] != '_');
@@ -145,7 +145,7 @@ static void print_calls(page *p) {
                 snprintf(name.text, sizeof(name.text), "%.*s",
                          own_name ? INT32_MAX : (int) (strlen(call->stub->name) - strlen("@plt")),
                          own_name ? call->function->name : call->stub->name);
-                print_row(p, (row){ before_end(p->why, call->end_ns).text, name.text,
+                print_row(p, (row){ before_end(p->why, call->start_ns).text, name.text,
                                     call->call_site != 0 ? ptd_spot_phrase(&recent->site).text : "",
                                     call_note(recent).text, false });
         }
@@ -218,7 +218,7 @@ static void print_top(const page *p) {
         struct tm parts;
 
         fprintf(p->file, "%s%s", p->style.heading, PTD_ESCAPED(why->headline));
-        if (why->trigger->tid > 0)
+        if (why->trigger->tid > 0 && !why->fired)
                 fprintf(p->file, ", in thread %" PRId64, why->trigger->tid);
         fputs(p->style.plain, p->file);
         if (bundle->host.name)

@@ -18,6 +18,7 @@ void ptd_why_free(ptd_why *why) {
         PTD_FOREACH(line, why->lines, why->n_lines)
                 free(line->text);
         free(why->others);
+        free(why->calls);
         free(why->explanation);
         free(why->frame_spots);
         free(why->headline);
