@@ -96,12 +96,18 @@ static void grow(ptd_stack *stack) {
 }
 
 ptd_frame *ptd_stack_push(ptd_stack *stack) {
-        static const ptd_frame empty = { .hidden = true };
+        ptd_frame *frame;
 
         if (PTD_UNLIKELY(stack->n_frames == stack->capacity))
                 grow(stack);
-        stack->frames[stack->n_frames] = empty;
-        return &stack->frames[stack->n_frames++];
+
+        /* Zeroing it whole would take longer than following the call. The rest is set before it is read. */
+        frame = &stack->frames[stack->n_frames++];
+        frame->call.stub = frame->origin = NULL;
+        frame->call.call_site = frame->return_address = frame->setjmp_return = 0;
+        frame->handler = frame->sigreturn = frame->retpoline = false;
+        frame->hidden = true;
+        return frame;
 }
 
 static void show_top(ptd_stack *stack, ptd_step_kind kind, const ptd_moment *at, ptd_call_start start) {

@@ -94,7 +94,7 @@ static inline void ptd_stack_advance(ptd_stack *stack, uint64_t time_ns) {
                 stack->now.time_ns = PTD_MAX(stack->now.time_ns, time_ns);
 }
 
-/* Adds a zeroed, hidden frame. If memory is short, the top one is used again. */
+/* Adds a hidden frame, for the caller to give a function. If memory is short, the top one is used again. */
 ptd_frame *ptd_stack_push(ptd_stack *stack);
 void ptd_stack_pop(ptd_stack *stack, ptd_call_end end);
 /* Pops until so many frames are left. */

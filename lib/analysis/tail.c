@@ -5,27 +5,17 @@ void ptd_tail_clear(ptd_tail *tail) {
         *tail = (ptd_tail){ 0 };
 }
 
-static int add_item(ptd_tail *tail, const ptd_item *item) {
-        ptd_item *slot = PTD_APPEND(tail->items, tail->count);
-
-        if (!slot)
-                return -ENOMEM;
-        *slot = *item;
-        return 0;
-}
-
-static int read_samples(ptd_tail *tail, ptd_analysis *analysis, const ptd_thread *thread, ptd_window window,
-                        size_t limit) {
+static void read_samples(ptd_tail *tail, ptd_analysis *analysis, const ptd_thread *thread, ptd_window window,
+                         size_t limit) {
         const ptd_sample *samples;
 
         for (size_t i = ptd_analysis_samples(analysis, ptd_thread_tid(thread), &samples);
              i > 0 && tail->count < limit && samples[i - 1].time_ns >= window.since_ns; i--) {
                 ptd_item item = { .address = samples[i - 1].address, .time_ns = samples[i - 1].time_ns };
 
-                if ((window.until_ns == 0 || item.time_ns <= window.until_ns) && add_item(tail, &item) < 0)
-                        return -ENOMEM;
+                if (window.until_ns == 0 || item.time_ns <= window.until_ns)
+                        tail->items[tail->count++] = item;
         }
-        return 0;
 }
 
 static int take_first_id(const ptd_item *items, size_t count, void *id) {
@@ -68,8 +58,8 @@ static int read_items(ptd_tail *tail, ptd_cursor *cursor, ptd_thread *thread, pt
                         note_ending(tail, item);
                 else if (ptd_item_is_gap(item) || (tail->count > 0 && item->time_ns < window.since_ns))
                         break;
-                else if (item->kind == PTD_ITEM_INSTRUCTION && add_item(tail, item) < 0)
-                        return -ENOMEM;
+                else if (item->kind == PTD_ITEM_INSTRUCTION)
+                        tail->items[tail->count++] = *item;
         }
         return r;
 }
@@ -80,8 +70,13 @@ int ptd_tail_read(ptd_tail *tail, ptd_analysis *analysis, ptd_thread *thread, pt
         int r;
 
         ptd_tail_clear(tail);
-        if (ptd_analysis_is_sampled(analysis))
-                return read_samples(tail, analysis, thread, window, limit) < 0 ? ptd_error_oom(err) : 0;
+        tail->items = reallocarray(NULL, limit, sizeof(*tail->items));
+        if (!tail->items)
+                return ptd_error_oom(err);
+        if (ptd_analysis_is_sampled(analysis)) {
+                read_samples(tail, analysis, thread, window, limit);
+                return 0;
+        }
 
         r = ptd_cursor_new(thread, &cursor, err);
         if (r < 0)

@@ -2,7 +2,7 @@
 
 /* Enough to reach back to the program's own code from an abort deep in the C library. */
 #define LONG_TAIL 100000
-#define SHORT_TAIL ((size_t) 2 * PTD_LOOP_EVIDENCE)
+#define SHORT_TAIL PTD_LOOP_EVIDENCE
 /* Following calls costs several times as much as counting instructions, so a stack is rebuilt from at most
  * so many items. That is more than a ring of the usual size holds. */
 #define STACK_REACH 80000000
