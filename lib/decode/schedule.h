@@ -14,6 +14,7 @@ typedef struct ptd_stay {
         uint32_t visit; /* the same for a thread's stays as long as it keeps to one track */
         bool inferred;  /* no record marks its start */
         bool uncertain; /* records are missing, so others may have run too */
+        bool repeated;  /* is uncertain because the clock jumped back, and its times came twice */
 } ptd_stay;
 
 /* A stream and its owners: one thread, or all that ran on a CPU. */
@@ -26,12 +27,17 @@ typedef struct ptd_track {
         bool exclusive;         /* all of the stream belongs to the first stay */
         bool untimed;           /* the stream has no time that compares with the stays' */
         uint64_t known_from_ns; /* who ran before is forgotten */
+        uint64_t repeated_from_ns, repeated_until_ns; /* 0 unless the switch records jump back */
 } ptd_track;
 
 /* Adds the stays that the switch records tell of. */
 int ptd_track_read_switches(ptd_track *track, ptd_trace *trace, const ptd_switch *switches, size_t count);
 /* Without MTC, makes use of a TSC at every switch-in, if the stream has them. */
 int ptd_track_tighten(ptd_track *track, const ptd_survey_options *options, ptd_survey *scratch);
+void ptd_track_note_repeat(ptd_track *track, uint64_t from_ns, uint64_t until_ns);
+/* Makes the stays uncertain whose times came twice. */
+int ptd_track_doubt_repeats(ptd_track *track, const ptd_survey_options *options, ptd_survey *scratch);
+uint32_t ptd_track_first_ending_after(const ptd_track *track, uint64_t time_ns);
 /* Puts a thread's stays in order, and trims them where they overlap. */
 void ptd_stays_order(ptd_stay **stays, size_t count);
 

@@ -29,6 +29,7 @@ typedef struct reader {
         uint64_t restart_tsc;
         uint32_t tick_decision; /* of the last tick, if a later one may replace it */
         size_t unbounded;       /* the first stretch that waits for a reading */
+        size_t unjumped;        /* the first stretch since the clock last jumped back */
         unsigned readings_while_off;
         bool saw_mtc;
         bool saw_cyc; /* and they can be read */
@@ -319,10 +320,18 @@ static void on_overflow(reader *r) {
 }
 
 static void on_tsc(reader *r, uint64_t payload) {
-        uint64_t deadline = r->clock.deadline;
+        uint64_t deadline = r->clock.deadline, reading = r->clock.reading;
 
-        if (ptd_clock_tsc(&r->clock, payload))
-                add_stretch(r, PTD_STRETCH_CLOCK_JUMP);
+        if (ptd_clock_tsc(&r->clock, payload)) {
+                ptd_stretch *jump = add_stretch(r, PTD_STRETCH_CLOCK_JUMP);
+
+                if (jump)
+                        jump->jumped_from_tsc = deadline != PTD_NEVER ? deadline : reading;
+                /* Only now is it known that the times so far may come again. */
+                for (size_t i = r->unjumped; i + 1 < r->survey->n_stretches; i++)
+                        r->survey->stretches[i].rewound_tsc = r->clock.reading;
+                r->unjumped = r->survey->n_stretches;
+        }
         if (!is_tracing(r) && r->restart_tsc == 0)
                 r->restart_tsc = r->clock.reading;
         take_reading(r, deadline);

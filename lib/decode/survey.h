@@ -57,9 +57,11 @@ typedef struct ptd_stretch {
         bool dated; /* a clock reading has come since it began */
 
         ptd_interval began, ended;
-        uint64_t running_tsc; /* a time at which it certainly was running, or 0 */
-        uint64_t restart_tsc; /* of the first TSC packet since tracing went off, or 0 */
-        const char *cause;    /* of damage */
+        uint64_t running_tsc;     /* a time at which it certainly was running, or 0 */
+        uint64_t restart_tsc;     /* of the first TSC packet since tracing went off, or 0 */
+        uint64_t rewound_tsc;     /* what the clock jumped back to later in the segment, or 0 */
+        uint64_t jumped_from_tsc; /* of a jump */
+        const char *cause;        /* of damage */
 } ptd_stretch;
 
 typedef struct ptd_survey_options {

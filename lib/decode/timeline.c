@@ -15,6 +15,10 @@ static ptd_note event_note(ptd_event event, uint64_t time_ns, const char *cause)
         return (ptd_note){ .kind = PTD_ITEM_EVENT, .code = event, .time_ns = time_ns, .cause = cause };
 }
 
+static ptd_note unattributed_note(const char *cause) {
+        return (ptd_note){ .kind = PTD_ITEM_ERROR, .code = PTD_FAULT_UNATTRIBUTED, .cause = cause };
+}
+
 /* Keeps the notes in order, and those of equal time as they came. */
 static int add_waiting(ptd_timeline *t, ptd_note note) {
         size_t at = t->n_waiting;
@@ -48,8 +52,8 @@ static const char *loss_before(const ptd_thread *thread, const ptd_stay *before,
                 return NULL;
         if (is_all_lost(thread->trace, stay) ||
             (lost_its_head(track) && (track->exclusive || stay->from_ns < track->head.time_ns)))
-                return track->cpu ? "the ring of the CPU that it ran on has wrapped since"
-                                  : "its ring has wrapped since";
+                return track->index.stream->wrapped ? "the ring that held it has wrapped since"
+                                                    : "the trace does not reach back this far";
         if (before && before->until_ns < thread->trace->switches_known_from_ns)
                 return "it may have run on a CPU whose switch records no longer reach back this far";
         if (!before && thread->task->attached_ns != 0)
@@ -127,13 +131,13 @@ static int note_arrival(ptd_thread *thread, const ptd_stay *before, const ptd_st
 
         if (moved && add_waiting(t, event_note(PTD_EVENT_CPU_CHANGED, 0, NULL)) < 0)
                 return -ENOMEM;
+        if (stay->repeated)
+                return add_waiting(
+                        t, unattributed_note(
+                                   "the clock jumped back, so its times no longer tell which thread ran"));
         if (track->untimed && !track->exclusive && track->head.has_psb)
-                return add_waiting(t,
-                                   (ptd_note){
-                                           .kind = PTD_ITEM_ERROR,
-                                           .code = PTD_FAULT_UNATTRIBUTED,
-                                           .cause = "the trace has no timestamps to tell which thread ran",
-                                   });
+                return add_waiting(
+                        t, unattributed_note("the trace has no timestamps to tell which thread ran"));
         return 0;
 }
 

@@ -52,9 +52,7 @@ static int has_mtc(ptd_track *track) {
 }
 
 static int lay_cpu_track(ptd_trace *trace, const ptd_cpu *cpu, const switch_list *switches) {
-        ptd_worker *worker;
         ptd_track *track;
-        int r;
 
         if (add_track(trace, &cpu->stream, cpu, &track) < 0)
                 return -ENOMEM;
@@ -64,14 +62,7 @@ static int lay_cpu_track(ptd_trace *trace, const ptd_cpu *cpu, const switch_list
         if (ptd_track_read_switches(track, trace, switches->records, switches->count) < 0)
                 return -ENOMEM;
         trace->switches_known_from_ns = PTD_MAX(trace->switches_known_from_ns, track->known_from_ns);
-        if (track->untimed || has_one_owner(track))
-                return 0;
-
-        r = has_mtc(track);
-        if (r != 0)
-                return r < 0 ? r : 0;
-        worker = ptd_trace_worker(trace, 0);
-        return worker ? ptd_track_tighten(track, &trace->survey_options, &worker->survey) : -ENOMEM;
+        return 0;
 }
 
 static int lay_cpu_tracks(ptd_trace *trace, switch_list *lists) {
@@ -122,12 +113,38 @@ static int hand_out_stays(ptd_trace *trace) {
         PTD_FOREACH(thread, trace->threads, trace->n_threads)
                 ptd_stays_order(thread->timeline.stays, thread->timeline.n_stays);
 
-        /* Without time, a CPU's stream has an owner only if one thread ran there, and nowhere else between.
-         */
-        PTD_FOREACH(track, trace->tracks, trace->n_tracks)
-                if (track->untimed && has_one_owner(track))
-                        track->exclusive = track->stays[0].visit == track->stays[track->n_stays - 1].visit;
         return 0;
+}
+
+/* Makes up for a clock that is missing, coarse or has jumped back. */
+static int mend_cpu_track(ptd_trace *trace, ptd_track *track) {
+        ptd_worker *worker = ptd_trace_worker(trace, 0);
+        ptd_stay *first = track->stays;
+        bool one_owner = has_one_owner(track);
+        int r;
+
+        if (!worker)
+                return -ENOMEM;
+
+        /* No time is needed if one thread ran here, and nowhere else between. */
+        if (track->untimed) {
+                track->exclusive = one_owner && first->visit == first[track->n_stays - 1].visit;
+                return 0;
+        }
+
+        if (track->repeated_until_ns != 0) {
+                if (!one_owner || !first->thread || first->thread->timeline.n_stays != track->n_stays)
+                        return ptd_track_doubt_repeats(track, &trace->survey_options, &worker->survey);
+                first->from_ns = 0;
+                first->until_ns = PTD_NEVER;
+                first->thread->timeline.stays[0] = first;
+                track->n_stays = first->thread->timeline.n_stays = 1;
+                track->exclusive = true;
+                return 0;
+        }
+
+        r = one_owner ? 1 : has_mtc(track);
+        return r == 0 ? ptd_track_tighten(track, &trace->survey_options, &worker->survey) : PTD_MIN(r, 0);
 }
 
 int ptd_trace_lay_tracks(ptd_trace *trace) {
@@ -146,5 +163,9 @@ int ptd_trace_lay_tracks(ptd_trace *trace) {
                 free(lists[i].records);
         if (r == 0 && bundle->n_cpus == 0)
                 r = lay_thread_tracks(trace);
-        return r < 0 ? r : hand_out_stays(trace);
+        if (r == 0)
+                r = hand_out_stays(trace);
+        for (size_t i = 0; r == 0 && i < bundle->n_cpus && !bundle->kernel; i++)
+                r = mend_cpu_track(trace, &trace->tracks[i]);
+        return r;
 }

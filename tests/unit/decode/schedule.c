@@ -159,3 +159,27 @@ TEST(gives_each_cpu_of_a_kernel_bundle_a_thread) {
         made_cpu(b, "sync:1000 pge:ffff81000000 pgd", "+10@900");
         CHECK_STRING(made_timeline(b, 0), "cpu0 ffffffff81000000 ffffffff81000001 off");
 }
+
+static void shift_switch(ptd_cpu *cpu, size_t number, uint64_t time_ns) {
+        /* The writer refuses to make times go back. The time ends each record of 32 bytes. */
+        memcpy((uint8_t *) cpu->switches.data + 32 * number + 24, &time_ns, sizeof(time_ns));
+}
+
+TEST(doubts_times_that_came_twice) {
+        static const char packets[] =
+                "sync:5000 pge:100b pgd mtc:5100 tsc:4000 tma:4000 pge:100b pgd mtc:4100 mtc:7000 pge:1012 tip:100b pgd";
+        THREE_THREADS(alone);
+        THREE_THREADS(b);
+
+        shift_switch(made_cpu(alone, packets, "+10@4900 -10@9000"), 1, 4500);
+        CHECK_STRING(made_timeline(alone, 10), "cpu0 100b off clockJumpedBack 100b off 1012 100b off");
+
+        ptd_cpu *cpu = made_cpu(b, packets, "+10@4900 -10@9000 +11@9001 -11@9002 +20@9003");
+        shift_switch(cpu, 1, 4500);
+        shift_switch(cpu, 2, 4600);
+        shift_switch(cpu, 3, 6000);
+        shift_switch(cpu, 4, 6500);
+        CHECK(!strstr(made_timeline(b, 11), "100b"));
+        CHECK_CONTAINS(made_timeline(b, 10), "unattributed");
+        CHECK_STRING(made_timeline(b, 20), "cpu0 1012 100b off");
+}
