@@ -107,7 +107,8 @@ static int put_slice(const ptd_slice *slice, void *userdata) {
                 call ? ptd_slice_note(call) : PTD_NOTE_NONE,
         };
 
-        if (slice->end - slice->start < state->min_length && state->slicer.names[slice->name].kind != PTD_SLICE_GAP) {
+        if (slice->end - slice->start < state->min_length &&
+            state->slicer.names[slice->name].kind != PTD_SLICE_GAP) {
                 state->left_out += call != NULL;
                 return 0;
         }
@@ -192,7 +193,8 @@ static void describe_trace(writer *state, const char *title) {
         ptd_json_string(json, "target", PTD_ESCAPED(bundle->recording.target ?: ""));
         ptd_json_u64(json, "endUnixMs", bundle->recording.end_realtime_ns / PTD_NS_PER_MSEC);
         ptd_json_i64(json, "triggerTid", bundle->trigger.tid);
-        ptd_json_bool(json, "crashed", bundle->trigger.signal != 0 && state->slicer.export->window.until_ns == 0);
+        ptd_json_bool(json, "crashed",
+                      bundle->trigger.signal != 0 && state->slicer.export->window.until_ns == 0);
         ptd_json_bool(json, "clocked", state->slicer.clocked);
         ptd_json_bool(json, "sampled", bundle->type == PTD_BUNDLE_SAMPLE);
         ptd_json_u64(json, "length", state->slicer.last - state->slicer.first);

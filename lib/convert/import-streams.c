@@ -3,8 +3,6 @@
 #include "lib/convert/importer.h"
 #include "lib/convert/spool.h"
 
-#define PSB "\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82"
-#define PSB_SIZE 16
 #define MAX_PADDING 7
 /* A PSB and the TSC after it, which is enough to tell one from another. */
 #define SIGNATURE_SIZE 48
@@ -98,7 +96,8 @@ static bool is_followed_by(const ptd_perf_chunk *chunk, const ptd_perf_chunk *ne
 /* Snapshots of one ring repeat each other unless it went round in between. If next repeats the end of
  * chunk, gives chunk's size without padding, and where next goes on from there. */
 static bool find_overlap(ptd_bytes chunk, ptd_bytes next, size_t *ret_size, size_t *ret_skip) {
-        const uint8_t *first = memmem(next.data, next.size, PSB, PSB_SIZE), *at = chunk.data, *end;
+        const uint8_t *first = memmem(next.data, next.size, PTD_PSB_BYTES, PTD_PSB_SIZE), *at = chunk.data,
+                      *end;
         size_t size = chunk.size, available;
         unsigned attempts = 0;
 
@@ -109,7 +108,7 @@ static bool find_overlap(ptd_bytes chunk, ptd_bytes next, size_t *ret_size, size
         end = chunk.data + size;
         available = next.data + next.size - first;
 
-        for (; (at = memmem(at, end - at, PSB, PSB_SIZE)); at += PSB_SIZE) {
+        for (; (at = memmem(at, end - at, PTD_PSB_BYTES, PTD_PSB_SIZE)); at += PTD_PSB_SIZE) {
                 size_t shared = end - at;
 
                 if (shared > available || memcmp(at, first, PTD_MIN(shared, SIGNATURE_SIZE)) != 0)

@@ -5,6 +5,7 @@
 typedef struct history {
         ptd_switch *switches;
         size_t count;
+        bool started;
 } history;
 
 static bool read_switch(const ptd_perf_record *record, ptd_switch *ret) {
@@ -39,31 +40,38 @@ static bool read_start(const ptd_perf_record *record, ptd_switch *ret) {
         return true;
 }
 
-static int add_switch(ptd_importer *importer, history *cpu, const ptd_switch *change) {
-        ptd_switch *slot = PTD_APPEND(cpu->switches, cpu->count);
-
-        if (!slot)
-                return -ENOMEM;
-        *slot = *change;
-        if (change->tid <= 0 || !ptd_map_find(&importer->processes, change->pid))
-                return 0;
-        if (!ptd_import_task(importer, change->pid, change->tid) ||
-            !ptd_map_ensure(&importer->ran, change->tid))
-                return -ENOMEM;
-        return 0;
-}
-
 static int collect(ptd_importer *importer, history *histories) {
+        bool lost = false;
+
         PTD_FOREACH(record, importer->file.records, importer->file.n_records) {
                 const ptd_map_entry *entry = ptd_map_find(&importer->cpus, record->cpu);
                 history *cpu = entry ? histories + entry->number : NULL;
-                ptd_switch change;
+                ptd_switch change, *slot;
 
-                if (cpu &&
-                    (read_switch(record, &change) || (cpu->count == 0 && read_start(record, &change))) &&
-                    add_switch(importer, cpu, &change) < 0)
+                lost |= record->type == PERF_RECORD_LOST;
+                if (!cpu)
+                        continue;
+                /* perf records switches before it traces. Kept, they would look like overwritten history. */
+                if (!cpu->started && !lost && read_start(record, &change)) {
+                        cpu->started = true;
+                        cpu->count = 0;
+                } else if (!read_switch(record, &change))
+                        continue;
+
+                slot = PTD_APPEND(cpu->switches, cpu->count);
+                if (!slot)
                         return -ENOMEM;
+                *slot = change;
         }
+        return 0;
+}
+
+static int add_threads(ptd_importer *importer, const history *cpu) {
+        PTD_FOREACH(change, cpu->switches, cpu->count)
+                if (change->tid > 0 && ptd_map_find(&importer->processes, change->pid) &&
+                    (!ptd_import_task(importer, change->pid, change->tid) ||
+                     !ptd_map_ensure(&importer->ran, change->tid)))
+                        return -ENOMEM;
         return 0;
 }
 
@@ -106,8 +114,9 @@ int ptd_import_switches(ptd_importer *importer, ptd_error *err) {
         r = collect(importer, histories);
         for (size_t i = 0; i < bundle->n_cpus; i++) {
                 if (r >= 0)
-                        r = ptd_switches_encode(histories[i].switches, histories[i].count,
-                                                &bundle->cpus[i].switches);
+                        r = add_threads(importer, histories + i)
+                                    ?: ptd_switches_encode(histories[i].switches, histories[i].count,
+                                                           &bundle->cpus[i].switches);
                 free(histories[i].switches);
         }
         return r < 0 ? ptd_error_oom(err) : 0;

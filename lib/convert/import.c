@@ -2,6 +2,7 @@
 #include <stdarg.h>
 
 #include "lib/base/text.h"
+#include "lib/convert/crystal.h"
 #include "lib/convert/importer.h"
 
 void ptd_import_warn(const ptd_import_options *options, const char *format, ...) {
@@ -85,7 +86,7 @@ static void read_clock(ptd_importer *importer) {
                 bundle->conversion = (ptd_tsc_conversion){ .mult = info->time_mult,
                                                            .shift = info->time_shift,
                                                            .zero = info->time_zero };
-        if ((config & info->mtc_mask) && info->mtc_period_mask && info->tsc_ctc_denominator) {
+        if ((config & info->mtc_mask) && info->mtc_period_mask) {
                 bundle->timing.mtc_period =
                         (config & info->mtc_period_mask) >> __builtin_ctzll(info->mtc_period_mask) & 0xf;
                 bundle->timing.tsc_ctc_numerator = (uint32_t) info->tsc_ctc_numerator;
@@ -117,6 +118,18 @@ static int read_settings(ptd_importer *importer, ptd_error *err) {
             ptd_set_string(&bundle->recording.target, "perf record") < 0)
                 return ptd_error_oom(err);
         return 0;
+}
+
+static void complete_clock(ptd_importer *importer) {
+        ptd_bundle *bundle = importer->bundle;
+
+        if (!(importer->event->config & importer->file.info.mtc_mask) ||
+            (bundle->timing.tsc_ctc_numerator != 0 && bundle->timing.tsc_ctc_denominator != 0))
+                return;
+        bundle->timing.tsc_ctc_numerator = bundle->timing.tsc_ctc_denominator = 0;
+        if (!ptd_crystal_find_ratio(bundle))
+                ptd_import_warn(importer->options,
+                                "perf did not record the rate of MTC packets, so times are coarse");
 }
 
 static void report_losses(ptd_importer *importer) {
@@ -192,6 +205,7 @@ int ptd_import_perf(const void *data, size_t size, const ptd_import_options *opt
         if (r < 0)
                 return r;
 
+        complete_clock(&importer);
         report_losses(&importer);
         drop_idle_processes(&importer);
         *ret = PTD_STEAL(importer.bundle);

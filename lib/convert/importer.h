@@ -3,6 +3,9 @@
 
 #include "lib/convert/import.h"
 #include "lib/convert/perf-file.h"
+#include "lib/decode/packet.h"
+
+#define PTD_PSB_BYTES "\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82"
 
 /* No kernel supports more. */
 #define PTD_IMPORT_MAX_CPUS 8192

@@ -110,7 +110,7 @@ END
 
 @test "drawing a million calls takes no more than a rectangle for each pixel of a row" {
         need chromium
-        truth_bundle b work --repeat 900 --counts-only --slice 1000000
+        truth_bundle b work --repeat 1700 --counts-only --slice 1000000
         ptctl export b --format html -o page.html
         run -0 in_page page.html <<'END'
 let drawn = 0;

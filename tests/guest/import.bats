@@ -18,7 +18,6 @@ tids() {
 @test "a per-CPU file decodes exactly, through fork and exec" {
         local threads
 
-        pt_parameter tsc_on_pge 1
         perf_record --event=intel_pt//u bare-exec "$(command -v bare-fork)"
         import
         mapfile -t threads < <(tids)
@@ -38,20 +37,21 @@ tids() {
         assert_same_lines decoded "$(truth bare-walk)"
 }
 
-@test "so does a trace that perf read in many pieces and wrote to a pipe" {
-        perf record --quiet --no-bpf-event --buildid-mmap --output=- --event=intel_pt//u --per-thread \
-                --mmap-pages=,32 bare-walk 300 | import -
-        ptctl decode bundle --raw >decoded
-        perf_record --event=intel_pt//u --per-thread --no-buildid bare-walk 300
-        rm -r bundle
+@test "a pipe of many pieces gives what a file does, and a snapshot the end of it" {
+        perf_record --event=intel_pt//u --per-thread bare-walk 300
         import
         ptctl decode bundle --raw >whole
-        assert_same_lines decoded whole
-}
 
-@test "a snapshot is the end of what ran" {
-        perf_record --event=intel_pt//u --per-thread --snapshot=e --mmap-pages=,4 bare-walk
+        rm -r bundle
+        perf record --quiet --no-bpf-event --buildid-mmap --output=- --event=intel_pt//u --per-thread \
+                --mmap-pages=,32 bare-walk 300 | import -
+        ptctl decode bundle --raw >piped
+        assert_same_lines piped whole
+
+        rm -r bundle
+        perf_record --event=intel_pt/psb_period=0/u --per-thread --snapshot=e --mmap-pages=,4 bare-walk 300
         import
-        ptctl decode bundle --raw >decoded
-        assert_ends_with "$(truth bare-walk)" decoded
+        ptctl decode bundle --raw >ending
+        assert_ends_with whole ending
+        (($(wc --lines <ending) < $(wc --lines <whole) / 2))
 }
