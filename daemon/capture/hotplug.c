@@ -58,6 +58,6 @@ int ptd_hotplug_watch(ptd_hotplug *hotplug, sd_event *event) {
         r = sd_event_add_io(event, &hotplug->source, fd, EPOLLIN, on_uevent, hotplug);
         if (r < 0)
                 return r;
-        fd = -1;
+        (void) PTD_STEAL_FD(fd);
         return sd_event_source_set_io_fd_own(hotplug->source, true);
 }

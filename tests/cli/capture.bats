@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # What the daemon captures with the sampling source, and how it copes with targets that make that hard.
+# shellcheck disable=SC2034,SC2154 # daemon.bash reads DAEMON_WRAPPER and sets pid.
 
 load common
 load daemon
