@@ -1,11 +1,13 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "lib/base/json-memory.h"
 #include "lib/base/json.h"
 #include "lib/base/text.h"
 
 struct ptd_json {
         yajl_gen generator;
+        ptd_json_memory memory; /* of the generator */
         FILE *file;
         bool pretty;
         int error;
@@ -44,13 +46,23 @@ static void print(void *userdata, const char *text, size_t size) {
                 fail(json, ptd_errno());
 }
 
+/* It allocates nothing later, since it prints through a callback. */
+static yajl_gen new_generator(ptd_json_memory *memory) {
+        yajl_alloc_funcs allocator = ptd_json_memory_allocator(memory);
+
+        if (setjmp(memory->exhausted) != 0)
+                return NULL;
+        return yajl_gen_alloc(&allocator);
+}
+
 ptd_json *ptd_json_new(FILE *file, bool pretty) {
-        PTD_AUTO(ptd_freep) ptd_json *json = malloc(sizeof(*json));
+        PTD_AUTO(ptd_json_freep) ptd_json *json = malloc(sizeof(*json));
 
         if (!json)
                 return NULL;
 
-        *json = (ptd_json){ .generator = yajl_gen_alloc(NULL), .file = file, .pretty = pretty };
+        *json = (ptd_json){ .file = file, .pretty = pretty };
+        json->generator = new_generator(&json->memory);
         if (!json->generator)
                 return NULL;
 
@@ -63,7 +75,7 @@ ptd_json *ptd_json_new(FILE *file, bool pretty) {
 void ptd_json_free(ptd_json *json) {
         if (!json)
                 return;
-        yajl_gen_free(json->generator);
+        ptd_json_memory_clear(&json->memory);
         free(json->text);
         free(json);
 }
