@@ -2,6 +2,7 @@
  * next allocator, so under ASan the paths after each failure are checked for leaks too. */
 #include <dlfcn.h>
 #include <errno.h>
+#include <fts.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,6 +20,7 @@
         })
 
 static countdown *allocations;
+static __thread bool spared __attribute__((tls_model("initial-exec")));
 
 __attribute__((constructor)) static void map_countdown(void) {
         const char *path = getenv(COUNTDOWN_VARIABLE);
@@ -30,15 +32,24 @@ __attribute__((constructor)) static void map_countdown(void) {
 static bool fails(const char *caller) {
         Dl_info info;
 
-        if (!allocations || allocations->left <= 0 || !dladdr(caller, &info))
-                return false;
-        if (!countdown_tick(allocations))
+        if (spared || !allocations || !countdown_tick(allocations))
                 return false;
 
-        snprintf(allocations->victim, sizeof(allocations->victim), "an allocation at %s+%#tx",
-                 basename(info.dli_fname), caller - (const char *) info.dli_fbase);
+        if (dladdr(caller, &info))
+                snprintf(allocations->victim, sizeof(allocations->victim), "an allocation at %s+%#tx",
+                         basename(info.dli_fname), caller - (const char *) info.dli_fbase);
         errno = ENOMEM;
         return true;
+}
+
+/* libcgroup walks with this. glibc 2.36's leaves an allocation unchecked, which no caller can help. */
+EXPORTED FTS *fts_open(char *const *paths, int options, int (*compare)(const FTSENT **, const FTSENT **)) {
+        FTS *walk;
+
+        spared = true;
+        walk = NEXT(fts_open)(paths, options, compare);
+        spared = false;
+        return walk;
 }
 
 EXPORTED void *malloc(size_t size) {
