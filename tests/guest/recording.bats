@@ -3,7 +3,8 @@
 
 load common
 
-# Two different programs take turns on one CPU, while a third does so from outside the cgroup.
+# Two different programs take turns on one CPU, and for half of that time a third from outside the
+# cgroup does too. At one real-time priority, each of their yields is a switch.
 record_two_programs() {
         local outsider
 
@@ -11,14 +12,15 @@ record_two_programs() {
         walk=$pid
         stopped_in_cgroup bare-sort
         sort=$pid
-        outsider=$(start-stopped bare-walk 200 3>&-)
+        outsider=$(start-stopped bare-walk 10 3>&-)
         for pid in "$walk" "$sort" "$outsider"; do
                 taskset --pid --cpu-list 1 "$pid"
+                chrt --fifo --pid 1 "$pid"
         done
 
         record_cgroup
-        taskset --cpu-list 1 chrt --fifo 1 kill -CONT "$walk" "$sort" "$outsider"
-        run_to_end "$walk" "$sort" "$outsider"
+        taskset --cpu-list 1 chrt --fifo 2 kill -CONT "$walk" "$sort" "$outsider"
+        wait_until test ! -e "/proc/$walk" -a ! -e "/proc/$sort" -a ! -e "/proc/$outsider"
         ptctl snapshot bundle
 }
 
