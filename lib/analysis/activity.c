@@ -116,7 +116,7 @@ static void print_loop(const ptd_loop *loop, bool sampled, FILE *file) {
 
 static void print_state(const ptd_activity *activity, bool sampled, FILE *file) {
         ptd_quantity duration = ptd_format_duration(activity->duration_ns);
-        bool looping = activity->state <= PTD_STATE_LOOPING;
+        bool looping = activity->state <= PTD_STATE_LOOPING, exited = activity->state == PTD_STATE_EXITED;
 
         if (activity->state == PTD_STATE_UNSEEN) {
                 fputs(sampled ? "has no samples" : "did not run in the recorded history", file);
@@ -125,16 +125,18 @@ static void print_state(const ptd_activity *activity, bool sampled, FILE *file) 
         fputs(activity->state == PTD_STATE_SYSTEM_CALL ? "in the kernel" : ptd_state_name(activity->state),
               file);
         if (activity->duration_ns != 0 && !looping)
-                fprintf(file, activity->state == PTD_STATE_EXITED ? " %s before the end" : " for %s",
-                        duration.text);
-        if (!activity->spot.location.function || activity->state == PTD_STATE_EXITED)
+                fprintf(file, exited ? " %s before the end" : " for %s", duration.text);
+        /* A thread that exits by itself does so in the runtime. One that was killed may have been anywhere.
+         */
+        if (!activity->spot.location.function ||
+            (exited && ptd_function_is_runtime(activity->spot.location.function)))
                 return;
 
         /* A sample says where a thread ran, not where it went on to wait. */
         if (sampled && !looping)
                 fputs("; last sampled in ", file);
         else
-                fputs(activity->gap ? "; last seen in " : " in ", file);
+                fputs(activity->gap || exited ? "; last seen in " : " in ", file);
         print_place(activity, file);
         if (looping)
                 print_loop(&activity->loop, sampled, file);

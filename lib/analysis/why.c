@@ -40,7 +40,8 @@ static int place_other(ptd_why *why, ptd_activity *activity, const ptd_tail *tai
         r = ptd_backtrace_read(&backtrace, why->analysis, activity->thread, why->sampled ? longer : recent,
                                err);
         if (r < 0 || ptd_activity_place(activity, why->analysis, tail, &backtrace.stack) || why->sampled ||
-            tail->count < SHORT_TAIL || (*long_reads)++ >= MAX_LONG_READS)
+            tail->count < SHORT_TAIL || activity->state == PTD_STATE_EXITED ||
+            (*long_reads)++ >= MAX_LONG_READS)
                 return r;
 
         r = ptd_tail_time_before(tail, activity->thread, OTHER_REACH, &longer.from_ns, err);
@@ -64,7 +65,7 @@ static int add_other(ptd_why *why, ptd_thread *thread, unsigned *long_reads, ptd
                 return r;
 
         other->activity = ptd_activity_of(why->analysis, thread, &tail, why->end_ns);
-        if (tail.count > 0 && other->activity.state != PTD_STATE_EXITED)
+        if (tail.count > 0)
                 r = place_other(why, &other->activity, &tail, long_reads, err);
         if (r < 0)
                 return r;
