@@ -3,6 +3,8 @@
 
 /* The kernel's default for perf_event_max_stack. */
 #define MAX_CHAIN 127
+/* Periods after which a sample is late. Time in the kernel has no samples. */
+#define MAX_DELAY 4
 
 typedef struct chain {
         struct {
@@ -31,6 +33,13 @@ static void read_chain(ptd_places *places, const ptd_sample *sample, chain *ret)
         }
 }
 
+static bool blocked_before(const ptd_stack *stack, uint64_t time_ns) {
+        for (size_t i = 0; i < stack->n_absences && stack->absences[i].from_ns < time_ns; i++)
+                if (!stack->absences[i].preempted)
+                        return true;
+        return false;
+}
+
 static void take_chain(ptd_stack *stack, const chain *c, uint64_t time_ns, uint64_t period_ns) {
         size_t same = 0;
 
@@ -38,8 +47,11 @@ static void take_chain(ptd_stack *stack, const chain *c, uint64_t time_ns, uint6
                stack->frames[same].call.function == c->links[c->count - 1 - same].function)
                 same++;
 
-        /* Time off the CPU goes only to the frames that are there both before and after it. */
+        /* Time off the CPU goes only to the frames that are there both before and after it. A function that
+         * was sampled at work is not the one that waited. */
         if (stack->n_frames > 0 && stack->n_absences > 0 && stack->absences->from_ns < time_ns) {
+                if (blocked_before(stack, time_ns))
+                        same = PTD_MIN(same, PTD_MIN(stack->n_frames, c->count) - 1);
                 ptd_stack_advance(stack, PTD_MIN(stack->now.time_ns + period_ns, stack->absences->from_ns));
                 ptd_stack_cut(stack, same, PTD_END_SAMPLED);
         }
@@ -85,7 +97,7 @@ static void end_sample(const ptd_bundle *bundle, ptd_stack *stack, const ptd_sam
         uint64_t period_ns = bundle->recording.sample_period_ns, end_ns = sample->time_ns + period_ns;
         const ptd_pause *pause = next ? find_pause(bundle, sample->time_ns, next->time_ns) : NULL;
 
-        if (next && !pause && time_on_cpu(stack, sample->time_ns, next->time_ns) <= 2 * period_ns)
+        if (next && !pause && time_on_cpu(stack, sample->time_ns, next->time_ns) <= MAX_DELAY * period_ns)
                 return;
         ptd_stack_advance(stack, next ? PTD_MIN(end_ns, next->time_ns) : end_ns);
         ptd_stack_end_stretch(stack, PTD_END_SAMPLED);

@@ -20,6 +20,15 @@ static ptd_recent_call *last_call(const ptd_why *why) {
         return why->n_calls > 0 ? &why->calls[why->n_calls - 1] : NULL;
 }
 
+/* Whether the program made the call that is being left, or the kernel called its handler. */
+static bool is_programs_own(const ptd_stack *stack) {
+        const ptd_frame *top = ptd_stack_top(stack);
+
+        if (top->handler || stack->n_frames < 2)
+                return !ptd_function_is_runtime(top->call.function);
+        return !top[-1].hidden && !ptd_function_is_runtime(top[-1].call.function);
+}
+
 /* Keeps the calls that the frames on the stack made, and not what those did in turn: "handle_request, nine
  * times, then parse" says more than the last six leaves of the tree. */
 static int note_call(const ptd_stack *stack, const ptd_step *step, void *userdata) {
@@ -38,9 +47,7 @@ static int note_call(const ptd_stack *stack, const ptd_step *step, void *userdat
                 ptd_call_extend(&last->call, call);
                 return 0;
         }
-        if (ptd_function_is_runtime(call->function) &&
-            (call->start != PTD_START_CALL || stack->n_frames < 2 || ptd_stack_top(stack)[-1].hidden ||
-             ptd_function_is_runtime(ptd_stack_top(stack)[-1].call.function)))
+        if (!is_programs_own(stack))
                 return 0;
 
         last = PTD_APPEND(why->calls, why->n_calls);

@@ -94,18 +94,28 @@ static void print_omitted(const page *p, uint64_t count) {
                 fprintf(p->file, "%*s  ... %s more\n", TIME_WIDTH, "", ptd_format_count(count).text);
 }
 
+/* What led to main() is the same in every program. */
+static size_t count_from_main(const ptd_frame_list *stack) {
+        for (size_t i = stack->n_frames; i > 0; i--)
+                if (ptd_streq(stack->frames[i - 1].function->name, "main"))
+                        return i;
+        return stack->n_frames;
+}
+
 static void print_stack(page *p) {
         const ptd_frame_list *stack = p->why->stack;
         uint64_t omitted = 0, unlisted = stack->depth;
+        size_t count = count_from_main(stack);
 
         if (p->why->sampled)
                 print_heading(p, "Call stack", " of its last sample, innermost first");
         else
                 print_heading(p, "Call stack", ", rebuilt from the trace, innermost first");
 
-        for (size_t i = 0; i < stack->n_frames; i++) {
-                unlisted -= stack->frames[i].count;
-                if (i >= INNER_FRAMES && i + OUTER_FRAMES < stack->n_frames) {
+        PTD_FOREACH(frame, stack->frames, stack->n_frames)
+                unlisted -= frame->count;
+        for (size_t i = 0; i < count; i++) {
+                if (i >= INNER_FRAMES && i + OUTER_FRAMES < count) {
                         omitted += stack->frames[i].count;
                         continue;
                 }

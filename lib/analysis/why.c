@@ -165,15 +165,28 @@ static int read_stack(ptd_why *why, ptd_error *err) {
         return 0;
 }
 
+/* A signal without a thread must be that of the only one that was running. */
+static bool is_named_by_trigger(const ptd_why *why, const ptd_thread *thread) {
+        if (why->trigger->tid > 0)
+                return why->trigger->tid == ptd_thread_tid(thread);
+        if (why->trigger->signal == 0 ||
+            (why->trigger->pid > 0 && why->trigger->pid != ptd_thread_pid(thread)))
+                return false;
+        PTD_FOREACH(other, why->others, why->n_others)
+                if (other->activity.state <= PTD_STATE_RUNNING &&
+                    ptd_thread_pid(other->activity.thread) == ptd_thread_pid(thread))
+                        return false;
+        return true;
+}
+
 static int explain_thread(ptd_why *why, ptd_thread *thread, ptd_error *err) {
-        const ptd_trigger_record *trigger = why->trigger;
         int r = ptd_tail_read(&why->tail, why->analysis, thread, why->window, LONG_TAIL, err);
 
         if (r < 0)
                 return r;
         why->activity = ptd_activity_of(why->analysis, thread, &why->tail, why->end_ns);
-        why->fired = trigger->tid == ptd_thread_tid(thread) &&
-                     (why->window.until_ns == 0 || why->window.until_ns >= trigger->time_ns);
+        why->fired = is_named_by_trigger(why, thread) &&
+                     (why->window.until_ns == 0 || why->window.until_ns >= why->trigger->time_ns);
         if (why->tail.count == 0)
                 return 0;
 
@@ -184,8 +197,18 @@ static int explain_thread(ptd_why *why, ptd_thread *thread, ptd_error *err) {
         return ptd_why_add_recent(why, err);
 }
 
-static uint64_t find_end(const ptd_bundle *bundle, ptd_window window) {
-        uint64_t end_ns = bundle->trigger.time_ns ?: bundle->recording.end_ns;
+/* The signal that killed a command is noticed only when all its threads are gone. */
+static uint64_t find_end(const ptd_analysis *analysis, ptd_window window) {
+        const ptd_trigger_record *trigger = &analysis->bundle->trigger;
+        uint64_t end_ns = 0;
+
+        if (trigger->signal != 0 && trigger->tid <= 0)
+                for (size_t i = 0; i < ptd_trace_thread_count(analysis->trace); i++) {
+                        uint64_t last_ns = ptd_thread_last_ns(ptd_trace_thread(analysis->trace, i));
+
+                        end_ns = PTD_MAX(end_ns, last_ns);
+                }
+        end_ns = end_ns ?: trigger->time_ns ?: analysis->bundle->recording.end_ns;
 
         return window.until_ns != 0 && (end_ns == 0 || window.until_ns < end_ns) ? window.until_ns : end_ns;
 }
@@ -203,7 +226,7 @@ int ptd_why_new(ptd_analysis *analysis, ptd_thread *thread, ptd_window window, p
         why->stack = &why->backtrace.stack;
         why->sampled = ptd_analysis_is_sampled(analysis);
         why->resolution_ns = ptd_clock_resolution_ns(analysis, thread);
-        why->end_ns = find_end(analysis->bundle, window);
+        why->end_ns = find_end(analysis, window);
 
         if (!thread && why->trigger->tid > 0)
                 thread = ptd_trace_find_thread(analysis->trace, why->trigger->tid);

@@ -52,6 +52,12 @@ at() {
         assert_equal "$(why '.thread.stack[1].line')" "$(line_of mishaps.c 'smashed call')"
 }
 
+@test "a signal that names no thread is that of the only one running" {
+        run_of mishaps smash_wide
+        jq '.ptd.trigger = { kind: "exit", signal: 11 }' "$BUNDLE/trace.json" >"$BUNDLE/exit.json"
+        assert_equal "$(ptctl why "$BUNDLE/exit.json" --json | jq -r .finding)" smashed-return
+}
+
 @test "an abort is traced to the program's own line" {
         run_of mishaps give_up
         assert_equal "$(why .explanation)" "give_up at $(at abort) called abort()."
@@ -63,6 +69,23 @@ at() {
 @test "a failed assertion" {
         run_of mishaps insist
         assert_equal "$(why .finding) $(own_stack)" 'assertion insist main'
+}
+
+@test "the stack protector's abort names the function that overran" {
+        truth_compile guarded "$PROGRAMS/mishaps.c" -Wl,-z,now -fstack-protector-all
+        run_of guarded overfill
+        assert_equal "$(why .finding)" smashed-stack
+        assert_contains "$(why .explanation)" 'overfill at mishaps.c:'
+}
+
+@test "a null call is found under the program's own handler" {
+        run_of mishaps handled
+        assert_equal "$(why .finding) $(own_stack)" 'null-call on_fault null handled main'
+}
+
+@test "a jump to itself is a spin" {
+        STEPS=3000 run_of mishaps stuck
+        assert_equal "$(why '.thread | "\(.state) \(.at.function) \(.loop.instructions)"')" 'spinning stuck 1'
 }
 
 @test "a bad store names the instruction that never ran" {

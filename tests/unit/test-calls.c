@@ -34,6 +34,17 @@ TEST(samples_become_calls_and_a_wait_goes_to_the_common_caller) {
         CHECK_STRING(stream(&f, (ptd_window){ 1500, 3000 }), "a 1500-3000(b 1500-2500()off 2500-3000 )");
 }
 
+TEST(a_function_that_was_sampled_is_not_the_one_that_blocked) {
+        const fixture_sample samples[] = {
+                { 1000, { AT(toy_b, 4), AT(toy_a, 9) } },
+                { 9000, { AT(toy_b, 4), AT(toy_a, 9) } },
+        };
+        PTD_AUTO(fixture_close) fixture f = fixture_open(samples, 2, (ptd_window){ 1500, 8500 });
+
+        CHECK_STRING(stream(&f, (ptd_window){ 0 }),
+                     "a 1000-10000(b 1000-1500()off 1500-8500 b 9000-10000())");
+}
+
 TEST(a_sample_does_not_last_until_a_late_one) {
         const fixture_sample samples[] = { { 1000, { AT(toy_a, 4) } }, { 9000, { AT(toy_a, 4) } } };
         PTD_AUTO(fixture_close) fixture f = fixture_open(samples, 2, (ptd_window){ 0 });

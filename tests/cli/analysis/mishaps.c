@@ -1,6 +1,7 @@
 /* mishaps NAME: comes to grief in the way of that name. The tests find lines by their comments. */
 #include <assert.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -59,6 +60,30 @@ KEEP static void insist(void) {
         assert(sink == 42);
 }
 
+KEEP static void overfill(void) {
+        static volatile size_t size = 32;
+        char buffer[16];
+
+        memset(buffer, 'A', size);
+        sink = (unsigned char) buffer[1];
+}
+
+KEEP static void on_fault(int number) {
+        sink = number;
+        abort();
+}
+
+KEEP static void handled(void) {
+        signal(SIGSEGV, on_fault);
+        null();
+        NO_TAIL_CALL();
+}
+
+KEEP static void stuck(void) {
+        for (;;)
+                ;
+}
+
 KEEP static void *wait_for_ever(void *unused) {
         prctl(PR_SET_NAME, "\033[2Jnap\xff");
         pause(); /* pause */
@@ -98,10 +123,11 @@ int main(int argc, char **argv) {
                 const char *name;
                 void (*run)(void);
         } ways[] = {
-                { "null", null },       { "smash", smash },     { "smash_wide", smash_wide },
-                { "store", store },     { "give_up", give_up }, { "smash_into_code", smash_into_code },
-                { "insist", insist },   { "spin", spin },       { "copy", copy },
-                { "hostile", hostile },
+                { "null", null },       { "smash", smash },       { "smash_wide", smash_wide },
+                { "store", store },     { "give_up", give_up },   { "smash_into_code", smash_into_code },
+                { "insist", insist },   { "spin", spin },         { "copy", copy },
+                { "hostile", hostile }, { "overfill", overfill }, { "handled", handled },
+                { "stuck", stuck },
         };
 
         for (size_t i = 0; argc > 1 && i < sizeof(ways) / sizeof(*ways); i++)
