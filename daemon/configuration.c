@@ -63,22 +63,27 @@ static ptd_spec *current_spec(const parser *p) {
         return &p->config->recordings[p->config->n_recordings - 1].spec;
 }
 
-/* Cuts off a comment, blanks and a pair of quotes, in place. */
+/* Cuts off a comment, blanks and quotes, in place. Quotes protect nothing, so what is left reads the same
+ * without them. */
 static char *trim(char *text) {
-        char *end;
+        for (;;) {
+                char *end;
 
-        text += strspn(text, " \t");
-        for (end = text; *end; end++)
-                if (*end == '#' && end > text && isblank((unsigned char) end[-1]))
-                        break;
-        while (end > text && isblank((unsigned char) end[-1]))
-                end--;
-        if (end - text >= 2 && strchr("\"'", *text) && end[-1] == *text) {
+                while (isspace((unsigned char) *text))
+                        text++;
+                for (end = text; *end; end++)
+                        if ((*end == '#' || *end == ';') &&
+                            (end == text || isspace((unsigned char) end[-1])))
+                                break;
+                while (end > text && isspace((unsigned char) end[-1]))
+                        end--;
+                *end = '\0';
+
+                if (end - text < 2 || !strchr("\"'", *text) || end[-1] != *text)
+                        return text;
+                end[-1] = '\0';
                 text++;
-                end--;
         }
-        *end = '\0';
-        return text;
 }
 
 static int end_section(parser *p) {

@@ -25,19 +25,18 @@ has_bundles() {
 }
 
 @test "a crash is caught up to the last instruction that retired, while another process spins" {
-        local decoded
-
-        start_in_cgroup bare-spin
-        record_cgroup --on crash --buffer-size 16M
+        record_cgroup --on crash --buffer-size 64K
         stopped_in_cgroup bare-crash
+        # On CPUs of their own, so that a busy host cannot let one overwrite the other.
+        taskset --pid --cpu-list 1 "$pid"
+        (start_in_cgroup taskset --cpu-list 0 bare-spin)
         run_to_end "$pid"
 
         assert_equal "$(fired kind signal tid)" "crash 11 $pid"
         assert_contains "$(fired coreDump)" core
-        # Single-stepping also lists the instruction that faults.
-        assert_equal "$(fired address)" "$(tail -n1 "$(truth bare-crash)")"
-        decoded=$(addresses "$LAST" "$pid")
-        assert_same_lines "$decoded" <(head -n -1 "$(truth bare-crash)")
+        assert_exact "$LAST" "$pid" "$(truth bare-crash)"
+        # The store that faults is the second instruction of crash(), after one of 7 bytes.
+        assert_equal "$(($(fired address) - $(address_of crash bare-crash)))" 7
 }
 
 @test "a fault that is handled, and an orderly stop, are no crash" {
@@ -74,7 +73,8 @@ has_bundles() {
         run_to_end "$pid"
 
         assert_equal "$(fired kind reason tid address)" "function crash $pid $(address_of crash bare-crash)"
-        assert_same_lines "$(addresses "$LAST" "$pid")" <(head -n -1 "$(truth bare-crash)")
+        sed "/$(address_of crash bare-crash)/,\$d" "$(truth bare-crash)" >before-entry
+        assert_exact "$LAST" "$pid" before-entry
 }
 
 has_breakpoint() {

@@ -67,6 +67,8 @@ TEST(only_a_recording_of_everything_ignores_programs) {
 TEST(a_mistake_names_its_line) {
         static const char *const cases[][2] = {
                 { "\n\nbudget = lots", "ptd.conf:3: budget cannot be 'lots'" },
+                { "socket =; x", "ptd.conf:1: socket cannot be ''" },
+                { "socket = '\"# x\"'", "ptd.conf:1: socket cannot be ''" },
                 { "budget = 0", "ptd.conf:1: budget cannot be '0'" },
                 { "budget = 1M\r\nbudget = 2M", "ptd.conf:2: budget is set twice" },
                 { "[daemon]\nbudgte = 1M", "ptd.conf:2: 'budgte' is no setting" },
