@@ -1,5 +1,8 @@
 #include "daemon/request.h"
 
+#include <limits.h>
+#include <signal.h>
+
 #include "daemon/errors.h"
 #include "lib/base/text.h"
 
@@ -33,7 +36,8 @@ static const struct {
         [PTD_METHOD_SNAPSHOT] = { PTD_INTERFACE ".Snapshot",
                                   PARAMETERS(PARAMETER(name, STRING), PARAMETER(bundle, STRING),
                                              PARAMETER(temporary, BOOL), PARAMETER(compact, BOOL),
-                                             PARAMETER(trigger, STRING), PARAMETER(reason, STRING)),
+                                             PARAMETER(trigger, STRING), PARAMETER(reason, STRING),
+                                             PARAMETER(pid, NUMBER), PARAMETER(signal, NUMBER)),
                                   NULL },
         [PTD_METHOD_RESOLVE] = { PTD_INTERFACE ".Resolve", PARAMETERS(PARAMETER(target, OBJECT)), "target" },
         [PTD_METHOD_LIST] = { PTD_INTERFACE ".List", NONE, NULL },
@@ -98,6 +102,10 @@ static int check_snapshot(const ptd_request *request, ptd_fault *fault) {
         if (request->trigger && !ptd_streq(request->trigger, "manual") &&
             !ptd_streq(request->trigger, "exit"))
                 return ptd_fault_set(fault, "trigger", "\"trigger\" must be manual or exit");
+        if (request->pid > INT_MAX)
+                return ptd_fault_set(fault, "pid", "\"pid\" must be a process id");
+        if (request->signal >= NSIG)
+                return ptd_fault_set(fault, "signal", "\"signal\" must be a signal's number");
         if (request->reason && strlen(request->reason) > MAX_REASON_BYTES)
                 return ptd_fault_set(fault, "reason", "A reason may have at most %d bytes",
                                      MAX_REASON_BYTES);

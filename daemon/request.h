@@ -34,6 +34,7 @@ typedef struct ptd_request {
         ptd_method method;
         char *name, *bundle, *trigger, *reason, *interface;
         bool all, wait, transient, temporary, compact;
+        uint64_t pid, signal;
         ptd_spec spec;
         yajl_val target, options, triggers, tids; /* only while parsing */
 } ptd_request;

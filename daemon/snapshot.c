@@ -273,7 +273,9 @@ static int choose_name(const ptd_store *store, const char *text, char name[NAME_
 int ptd_snapshot_requested(ptd_manager *manager, ptd_connection *client, const ptd_request *request,
                            ptd_error *err) {
         const ptd_trigger_record trigger = { .kind = request->trigger ? request->trigger : "manual",
-                                             .reason = request->reason };
+                                             .reason = request->reason,
+                                             .pid = (int64_t) request->pid,
+                                             .signal = request->signal };
         ptd_recording *recording;
         ptd_snapshot *snapshot;
         char name[NAME_MAX + 1];

@@ -69,6 +69,7 @@ TEST(a_bad_request_gets_a_named_error) {
                 { "io.ptd.Control.Stop", "{'all':true,'name':'a'}", "InvalidParameter", "all" },
                 { "io.ptd.Control.Stop", "{'tids':[]}", "InvalidParameter", "tids" },
                 { "io.ptd.Control.Snapshot", "{'trigger':'crash'}", "InvalidParameter", "trigger" },
+                { "io.ptd.Control.Snapshot", "{'signal':65}", "InvalidParameter", "signal" },
                 { "io.ptd.Control.Start", "{'target':{'pid':-1}}", "InvalidParameter", "pid" },
                 { "io.ptd.Control.Start", "{'target':{'tids':[4294967297]}}", "InvalidParameter", "tids" },
                 { "io.ptd.Control.Start", "{'target':{'pid':1},'wait':true}", "InvalidParameter", "wait" },
