@@ -40,7 +40,7 @@ END {
         row("Wake-ups of perf in 10 s", "wake-ups/perf")
         row("Memory of ptd beyond its rings", "memory/ptd", "size")
         row("Memory of perf beyond its rings", "memory/perf", "size")
-        row("Size of the rings", "standstill/bytes", "size")
+        row("Size of the trace or sample rings", "standstill/bytes", "size")
         row("A memcpy of that size", "standstill/memcpy", "duration")
         row("Standstill in a snapshot", "standstill/ptd", "duration")
         row("Standstill against the memcpy", "standstill/ptd", "ratio")
