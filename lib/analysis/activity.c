@@ -68,7 +68,7 @@ ptd_activity ptd_activity_of(ptd_analysis *analysis, ptd_thread *thread, const p
 bool ptd_activity_place(ptd_activity *activity, ptd_analysis *analysis, const ptd_tail *tail,
                         const ptd_frame_list *stack) {
         const ptd_process *process = ptd_thread_process(activity->thread);
-        uint64_t address = tail->items->address;
+        uint64_t address = ptd_tail_address(tail);
         ptd_location location;
         bool own;
 
@@ -103,10 +103,10 @@ static void print_place(const ptd_activity *activity, FILE *file) {
 static void print_loop(const ptd_loop *loop, bool sampled, FILE *file) {
         const char *least = loop->longer ? "at least " : "";
 
-        if (sampled)
-                fprintf(file, ": its last %s samples", ptd_format_count(loop->turns).text);
-        else if (loop->turns == 0)
+        if (loop->turns == 0)
                 fputs(": a loop with no way out", file);
+        else if (sampled)
+                fprintf(file, ": its last %s samples", ptd_format_count(loop->turns).text);
         else
                 fprintf(file, ": %zu instruction%s, %s%s times", loop->size, loop->size == 1 ? "" : "s",
                         least, ptd_format_count(loop->turns).text);

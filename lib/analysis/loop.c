@@ -114,35 +114,66 @@ static size_t find_in_samples(const ptd_tail *tail, body *b, uint64_t *ret_turns
         return covered >= MIN_SAMPLES ? covered : 0;
 }
 
-/* The decoder gives such a loop up after a few turns. */
-static size_t find_endless(const ptd_tail *tail, body *b) {
-        size_t covered = 0;
+/* The next instruction's address, or 0 if that depends on data. */
+static uint64_t follow_code(const ptd_decoded *d, uint64_t address) {
+        uint64_t next = address + d->instruction.length;
 
-        while (covered < tail->count && !contains(b, tail->items[covered].address) &&
-               add(b, tail->items[covered].address))
-                covered++;
-        return covered;
+        switch (d->instruction.meta.category) {
+        case ZYDIS_CATEGORY_UNCOND_BR:
+                return d->operands[0].type == ZYDIS_OPERAND_TYPE_IMMEDIATE
+                               ? next + d->operands[0].imm.value.u
+                               : 0;
+        case ZYDIS_CATEGORY_COND_BR:
+        case ZYDIS_CATEGORY_CALL:
+        case ZYDIS_CATEGORY_RET:
+        case ZYDIS_CATEGORY_SYSCALL:
+        case ZYDIS_CATEGORY_INTERRUPT:
+                return 0;
+        default:
+                return d->instruction.mnemonic == ZYDIS_MNEMONIC_UD2 ||
+                                       d->instruction.mnemonic == ZYDIS_MNEMONIC_HLT
+                               ? 0
+                               : next;
+        }
+}
+
+/* A loop without a conditional branch makes no packets, so only the code shows it. Returns its size. */
+static size_t find_endless(const ptd_tail *tail, ptd_symbols *symbols, const ptd_process *process) {
+        uint64_t first = ptd_tail_address(tail), address = first;
+
+        for (size_t size = 1; size <= MAX_LOOP_SIZE && address != 0; size++) {
+                ptd_location location;
+                ptd_decoded decoded;
+
+                ptd_symbols_locate(symbols, process, address, tail->items->time_ns, &location);
+                address = ptd_location_decode(&location, &decoded) ? follow_code(&decoded, address) : 0;
+                if (address == first && address != 0)
+                        return size;
+        }
+        return 0;
 }
 
 ptd_loop ptd_tail_loop(const ptd_tail *tail, ptd_analysis *analysis, const ptd_thread *thread) {
+        const ptd_process *process = ptd_thread_process(thread);
         body b = { .size = 0 };
         ptd_loop loop = { 0 };
         size_t covered;
 
-        if (tail->endless)
-                covered = find_endless(tail, &b);
-        else if (ptd_analysis_is_sampled(analysis))
-                covered = find_in_samples(tail, &b, &loop.turns);
-        else
-                covered = find_in_instructions(tail, &b, &loop.turns);
+        if (tail->count == 0)
+                return loop;
+        loop.size = find_endless(tail, analysis->symbols, process);
+        if (loop.size > 0)
+                return (ptd_loop){ .size = loop.size, .spinning = true };
+
+        covered = ptd_analysis_is_sampled(analysis) ? find_in_samples(tail, &b, &loop.turns)
+                                                    : find_in_instructions(tail, &b, &loop.turns);
         if (covered == 0)
                 return (ptd_loop){ 0 };
 
         loop.size = b.size;
         loop.longer = covered == tail->count;
-        if (!tail->endless && tail->items[covered - 1].time_ns != 0)
+        if (tail->items[covered - 1].time_ns != 0)
                 loop.duration_ns = tail->items->time_ns - tail->items[covered - 1].time_ns;
-        loop.spinning = tail->endless ||
-                        is_spin(&b, analysis->symbols, ptd_thread_process(thread), tail->items->time_ns);
+        loop.spinning = is_spin(&b, analysis->symbols, process, tail->items->time_ns);
         return loop;
 }

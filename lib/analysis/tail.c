@@ -37,11 +37,11 @@ static int go_to_end(ptd_cursor *cursor, ptd_thread *thread, uint64_t until_ns) 
 }
 
 static void note_ending(ptd_tail *tail, const ptd_item *item) {
-        if (item->kind == PTD_ITEM_ERROR && item->fault == PTD_FAULT_ENDLESS_LOOP) {
-                tail->endless = true;
-        } else if (ptd_item_is_gap(item)) {
+        /* An endless loop hides nothing but its own turns. */
+        if (ptd_item_is_gap(item) && item->fault != PTD_FAULT_ENDLESS_LOOP) {
                 tail->gap = item->cause;
-        } else if (item->kind == PTD_ITEM_EVENT && item->event == PTD_EVENT_DISABLED_HARDWARE) {
+        } else if (item->kind == PTD_ITEM_EVENT && item->event == PTD_EVENT_DISABLED_HARDWARE &&
+                   !tail->interrupted) {
                 tail->interrupted = true;
                 tail->due_address = item->address;
         }

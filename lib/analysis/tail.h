@@ -11,7 +11,7 @@ typedef struct ptd_tail {
         bool interrupted; /* an interrupt or a fault kept the one at due_address from running */
         uint64_t due_address;
         const char *gap;
-        bool endless; /* the decoder found a loop that has no way out */
+
 } ptd_tail;
 
 /* The last instruction is read even if it is older than the window. */
@@ -23,9 +23,14 @@ void ptd_tail_clear(ptd_tail *tail);
 int ptd_tail_time_before(const ptd_tail *tail, ptd_thread *thread, int64_t items, uint64_t *ret_ns,
                          ptd_error *err);
 
+/* Where the thread of a tail that is not empty stands. */
+static inline uint64_t ptd_tail_address(const ptd_tail *tail) {
+        return tail->interrupted ? tail->due_address : tail->items->address;
+}
+
 typedef struct ptd_loop {
         size_t size;    /* different instructions, or addresses that were sampled; 0 if there is no loop */
-        uint64_t turns; /* or samples */
+        uint64_t turns; /* or samples; 0 if the loop has no way out, and so leaves no trace */
         uint64_t duration_ns;
         bool longer;   /* it began before the tail */
         bool spinning; /* it waits or repeats itself, rather than working through data */

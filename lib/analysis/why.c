@@ -121,7 +121,7 @@ static ptd_thread *take_likeliest(ptd_why *why) {
 static uint64_t innermost_address(const ptd_why *why) {
         const ptd_item *last = why->tail.items;
         uint64_t candidates[] = {
-                why->tail.interrupted ? why->tail.due_address : last->address,
+                ptd_tail_address(&why->tail),
                 last->address,
                 last->target,
         };

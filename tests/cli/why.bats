@@ -84,7 +84,7 @@ at() {
 }
 
 @test "a jump to itself is a spin" {
-        STEPS=3000 run_of mishaps stuck
+        STEPS=3000 run_of mishaps stuck --interrupts 500
         assert_equal "$(why '.thread | "\(.state) \(.at.function) \(.loop.instructions)"')" 'spinning stuck 1'
 }
 
