@@ -119,3 +119,9 @@ setup_file() {
         each_decoder assert_nothing_invented b 100
         (($(wc -l <decoded) * 2 > $(wc -l <b.truth/100)))
 }
+
+@test "decoding does not resume at a TIP that may have been deferred" {
+        log_lifecycle libraries libraries ./first.so ./second.so
+        truth_bundle b libraries --per-thread --missing ld-linux --deferred-tip --model 0xbe
+        each_decoder assert_nothing_invented b 100
+}

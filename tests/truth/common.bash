@@ -53,7 +53,15 @@ assert_gaps_mark_losses() {
 }
 
 # Usage: assert_nothing_invented DIR TID [OPTION...]
+# Instructions may be lost, but each run of them between two gaps really ran so, and in that order.
 # Leaves the addresses in the file "decoded".
 assert_nothing_invented() {
-        ptctl decode "$1" --raw --tid "$2" "${@:3}" >decoded && assert_subsequence decoded "$1.truth/$2"
+        ptctl decode "$1" --json --raw --tid "$2" "${@:3}" >decoded.json || return
+        jq -r 'if .gap then "gap" else .address end' decoded.json >runs
+        sed /gap/d runs >decoded
+        tr -d '\n' <runs | sed 's/gap/\n/g' | awk -v joined=<(tr -d '\n' <"$1.truth/$2") '
+                BEGIN { getline rest <joined }
+                $0 == "" { next }
+                !(at = index(rest, $0)) { print "run " NR ", from " substr($0, 1, 18) ", never ran so"; exit 1 }
+                { rest = substr(rest, at + length($0)) }'
 }

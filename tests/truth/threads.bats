@@ -31,11 +31,6 @@ setup_file() {
         cat per-cpu/cpus/*.switches | od -An -td4 -w32 | awk '$6 == -1 { found = 1 } END { exit !found }'
 }
 
-# After assert_nothing_invented: a thread's history may begin late, but has no silent hole.
-assert_no_silent_hole() {
-        [[ -s decoded ]] && cmp -s decoded <(tail -n "$(wc -l <decoded)" "$1.truth/$2") || [[ -n $(gaps "$1" "$2") ]]
-}
-
 # Usage: assert_details DIR TID TOLERANCE_NS
 assert_details() {
         ptctl decode "$1" --json --raw --tid "$2" | jq -r '"\(.address) \(.cpu) \(.timeNs)"' |
@@ -77,7 +72,6 @@ assert_details() {
         truth_bundle b 'work other' --clock-back 30000
         for tid in 100 200; do
                 each_decoder assert_nothing_invented b "$tid"
-                assert_no_silent_hole b "$tid"
                 assert_time_never_decreases b "$tid"
         done
         assert_equal "$(ptctl info --json b | jq -c '.errorsByKind | del(.unattributed)')" '{}'
@@ -117,7 +111,6 @@ assert_details() {
                 truth_bundle b 'work other fixed' --cpus 2 $coarse
                 for tid in 100 200 300; do
                         each_decoder assert_nothing_invented b "$tid"
-                        assert_no_silent_hole b "$tid"
                 done
                 (($(ptctl info --json b | jq .unattributed.stretches) > 0))
         done

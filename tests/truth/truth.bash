@@ -110,15 +110,6 @@ assert_exact() {
         each_decoder assert_counts_exact "$1"
 }
 
-# Usage: assert_subsequence PART WHOLE
-# PART may leave lines of WHOLE out, but has no others and keeps their order.
-assert_subsequence() {
-        awk -v whole="$2" '{
-                do if ((getline line <whole) <= 0) { print "line " NR ", " $0 ", never ran there"; exit 1 }
-                while (line "" != $0 "")
-        }' "$1" >&2
-}
-
 # Usage: lldb_addresses DIR INDEX
 # The instructions that LLDB finds in a bundle's thread, which it counts from 1.
 lldb_addresses() {
