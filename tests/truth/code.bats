@@ -122,6 +122,9 @@ setup_file() {
 
 @test "decoding does not resume at a TIP that may have been deferred" {
         log_lifecycle libraries libraries ./first.so ./second.so
-        truth_bundle b libraries --per-thread --missing ld-linux --deferred-tip --model 0xbe
-        each_decoder assert_nothing_invented b 100
+        for interrupts in 20 30; do
+                truth_bundle b libraries --per-thread --missing ld-linux --deferred-tip --model 0xbe \
+                        --interrupts "$interrupts"
+                each_decoder assert_nothing_invented b 100
+        done
 }
