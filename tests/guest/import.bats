@@ -24,14 +24,16 @@ tids() {
 
         assert_equal "${#threads[@]}" 2
         expected=$(truth bare-exec "$(command -v bare-fork)")
-        assert_same_lines <(ptctl decode bundle --raw --tid "${threads[0]}") "$expected"
-        assert_same_lines <(ptctl decode bundle --raw --tid "${threads[1]}") "${expected%0}1"
+        ptctl decode bundle --raw --tid "${threads[0]}" >parent
+        assert_same_lines parent "$expected"
+        ptctl decode bundle --raw --tid "${threads[1]}" >child
+        assert_same_lines child "${expected%0}1"
 }
 
 @test "a per-thread file decodes exactly, with the binary from perf's cache" {
         cp "$(command -v bare-walk)" program
         perf_record --event=intel_pt//u --per-thread ./program
-        cp "$(command -v bare-sort)" program
+        cp --remove-destination "$(command -v bare-sort)" program
         import
         ptctl decode bundle --raw >decoded
         assert_same_lines decoded "$(truth bare-walk)"
