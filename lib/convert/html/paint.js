@@ -44,6 +44,8 @@ class Painter {
      */
     this.plainFills = [];
     this.characterWidth = 1;
+    /** Boxes start no further left than this. */
+    this.margin = 0;
   }
 
   /** @param {boolean} dark */
@@ -128,8 +130,9 @@ class Painter {
    * @param {string} fill
    */
   box(left, right, y, name, fill) {
-    const x = Math.round(Math.max(left, 0));
+    const x = Math.round(Math.max(left, this.margin));
     const width = Math.round(Math.min(right, this.width + 1)) - x;
+    if (width < 0) return;
     this.rectangle(x, y, width > 2 ? width - 1 : Math.max(width, 1), ROW_HEIGHT - 1, fill);
 
     const room = Math.floor((width - 6) / this.characterWidth);

@@ -357,7 +357,9 @@ class Timeline {
       const y = lane.top - scrollTop;
       if (y < 0 || y > painter.height) continue;
       const width = (lane.label.length + 2) * painter.characterWidth;
+      painter.margin = width;
       this.drawRow(lane, lane.rows[0], y);
+      painter.margin = 0;
       painter.rectangle(0, y, width, ROW_HEIGHT - 1, painter.theme.panel);
       painter.text(lane.label, painter.characterWidth, y + ROW_HEIGHT / 2, painter.theme.faint);
     }
