@@ -86,7 +86,7 @@ int ptd_slot_wait(ptd_slot *slot) {
         if (PTD_EXCHANGE(slot->started, true))
                 ptd_pool_wait(&slot->trace->pool, &slot->job);
         else
-                ptd_pool_run_here(&slot->job);
+                decode_slot(&slot->job, 0);
         return slot->result;
 }
 

@@ -99,8 +99,7 @@ static const ptd_track *next_segment(census *c, const ptd_segment **ret) {
         return NULL;
 }
 
-static void take_census(ptd_job *job, unsigned worker_number) {
-        census *c = ((census_job *) job)->census;
+static void take_census(census *c, unsigned worker_number) {
         ptd_worker *worker = ptd_trace_worker(c->trace, worker_number);
         PTD_AUTO(ptd_decoded_clear) ptd_decoded decoded = {};
         const ptd_segment *segment;
@@ -121,6 +120,10 @@ static void take_census(ptd_job *job, unsigned worker_number) {
         pthread_mutex_unlock(&c->lock);
 }
 
+static void run_job(ptd_job *job, unsigned worker_number) {
+        take_census(((census_job *) job)->census, worker_number);
+}
+
 static int count_segments(census *c) {
         ptd_trace *trace = c->trace;
         PTD_AUTO(ptd_freep) census_job *jobs = calloc(trace->options.jobs, sizeof(*jobs));
@@ -137,12 +140,11 @@ static int count_segments(census *c) {
         }
 
         n_jobs = PTD_MIN(trace->options.jobs, c->total / SHARE_SEGMENTS + 1);
-        for (size_t i = 0; i < n_jobs; i++) {
-                jobs[i] = (census_job){ .job.run = take_census, .census = c };
-                if (i > 0)
-                        ptd_pool_submit(&trace->pool, &jobs[i].job);
+        for (size_t i = 1; i < n_jobs; i++) {
+                jobs[i] = (census_job){ .job.run = run_job, .census = c };
+                ptd_pool_submit(&trace->pool, &jobs[i].job);
         }
-        ptd_pool_run_here(&jobs[0].job);
+        take_census(c, 0);
         for (size_t i = 1; i < n_jobs; i++)
                 ptd_pool_wait(&trace->pool, &jobs[i].job);
         return c->result;

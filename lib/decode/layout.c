@@ -12,7 +12,7 @@ ptd_slope ptd_layout_slope(const ptd_layout *layout, uint32_t n_ticks) {
         ptd_slope slope;
         uint64_t until_ns;
 
-        if (n_ticks == 0)
+        if (n_ticks == 0 || !layout->decoded)
                 return (ptd_slope){ .from_ns = bounded(layout, 0) };
 
         tick = &layout->decoded->ticks[n_ticks - 1];

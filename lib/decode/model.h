@@ -21,6 +21,7 @@ struct ptd_trace {
         ptd_timing timing;
         ptd_survey_options survey_options;
         struct pt_config ipt_config;
+        bool may_defer_targets;
         ptd_spaces spaces;
         char **warnings;
         size_t n_warnings;

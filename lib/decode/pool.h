@@ -28,7 +28,3 @@ void ptd_pool_clear(ptd_pool *pool);
 /* Threads start when there is work for them. If one cannot, the others do its share. */
 void ptd_pool_submit(ptd_pool *pool, ptd_job *job);
 void ptd_pool_wait(ptd_pool *pool, ptd_job *job);
-/* Runs a job that was not submitted, at once. */
-static inline void ptd_pool_run_here(ptd_job *job) {
-        job->run(job, 0);
-}

@@ -121,6 +121,14 @@ static int follow_run(driver *d, ptd_run *run) {
         return 0;
 }
 
+/* A deferred target comes after the TNT bits of branches beyond it, so it marks no place in the trace. */
+static bool may_be_deferred(const driver *d, const ptd_run *run) {
+        bool after_tnt = run->decision - d->stretch->first_decision > run->target - d->stretch->first_target;
+
+        return after_tnt &&
+               (d->worker->trace->may_defer_targets || (!d->fast && d->worker->reference.deferred));
+}
+
 /* After code that cannot be read, the next target in the trace is certain, and so is all that follows it
  * but for returns to calls made before. */
 static bool resume(driver *d, ptd_run *run) {
@@ -128,15 +136,14 @@ static bool resume(driver *d, ptd_run *run) {
 
         if (run->fault != PTD_FAULT_MISSING_CODE && run->fault != PTD_FAULT_BAD_INSTRUCTION)
                 return false;
-        /* A deferred target comes after decisions that were taken beyond it. */
-        if (!d->fast && d->worker->reference.deferred)
-                return false;
 
         while (run->decision < d->stretch->end_decision) {
                 if (survey->decisions[run->decision++] != PTD_DECISION_TARGET)
                         continue;
 
                 uint64_t address = survey->targets[run->target++];
+                if (may_be_deferred(d, run))
+                        return false;
                 const ptd_window *window = ptd_view_find(&d->worker->view, address);
                 if (window->code || window->ambiguous) {
                         run->address = address;

@@ -56,6 +56,16 @@ PTD_PRINTF(2, 3) static int warn(ptd_trace *trace, const char *format, ...) {
         return 0;
 }
 
+/* The manual lets a CPU defer TIP packets, and does not say which do. Only those with nothing but big cores,
+ * from Broadwell to Granite Rapids, are taken not to. */
+static bool may_defer_targets(const struct pt_cpu *cpu) {
+        static const uint8_t big_cores[] = { 0x3d, 0x47, 0x4f, 0x56, 0x4e, 0x5e, 0x55, 0x8e,
+                                             0x9e, 0xa5, 0xa6, 0x66, 0x6a, 0x6c, 0x7d, 0x7e,
+                                             0x8c, 0x8d, 0xa7, 0x8f, 0xcf, 0xad, 0xae };
+
+        return cpu->family != 6 || !memchr(big_cores, cpu->model, sizeof(big_cores));
+}
+
 static int identify_cpu(ptd_trace *trace) {
         const ptd_bundle *bundle = trace->bundle;
         struct pt_config *config = &trace->ipt_config;
@@ -70,6 +80,7 @@ static int identify_cpu(ptd_trace *trace) {
                 .stepping = bundle->cpu_info.stepping,
         };
         r = pt_cpu_errata(&config->errata, &config->cpu);
+        trace->may_defer_targets = may_defer_targets(&config->cpu);
 
         trace->survey_options = (ptd_survey_options){
                 .timing = &trace->timing,

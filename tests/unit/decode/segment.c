@@ -97,6 +97,15 @@ TEST(resumes_after_missing_code) {
                        "1014 missingCode@9000 1010 1011 missingCode@1011 100b off");
 }
 
+TEST(does_not_resume_at_a_target_that_may_be_deferred) {
+        PTD_AUTO(ptd_bundle_freep)
+        ptd_bundle *bundle =
+                made_thread_bundle("sync:1000 pge:9000 tnt:T tip:100b pgd pge:9000 tip:100b pgd");
+
+        bundle->cpu_info.model = 0x9c;
+        CHECK_STRING(made_timeline(bundle, 10), "missingCode@9000 off missingCode@9000 100b off");
+}
+
 TEST(names_what_is_wrong) {
         CHECK_TIMELINE("sync:1000 pge:1018 tnt:T tip:100b pgd", "badInstruction@1018 100b off");
         CHECK_TIMELINE("sync:1000 pge:1002 tip:100b pgd pge:100b pgd", "1002 badTrace@1002 off 100b off");
