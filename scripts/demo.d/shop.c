@@ -84,9 +84,9 @@ static void *serve(void *unused) {
         (void) unused;
         pthread_setname_np(pthread_self(), "shop-worker");
         for (;;) {
-                for (int i = 0; i < 200; i++)
+                for (int i = 0; i < 20; i++)
                         handle_request(&seed);
-                usleep(10000);
+                usleep(20000);
         }
         return NULL;
 }

@@ -210,10 +210,14 @@ until_stop_in_cgroup() {
 
 # For bare-threads: makes the FIFO "gate", starts the program, and sets $pid and $early_tid.
 start_at_gate() {
-        local tasks
-
         mkfifo gate
         start_in_cgroup "$@" gate
+        wait_at_gate
+}
+
+wait_at_gate() {
+        local tasks
+
         wait_until both_threads_wait
         tasks=("/proc/$pid/task"/*)
         tasks=("${tasks[@]##*/}")
@@ -226,7 +230,7 @@ both_threads_wait() {
 }
 
 open_gate() {
-        wait "$pid" 4>gate
+        wait_until test ! -e "/proc/$pid" 4>gate
 }
 
 # assert_exact_after_gate BUNDLE TID TRUTH_FILE: only the few instructions before the gate may be missing.

@@ -16,6 +16,10 @@ trace_bytes() {
         json_strings iptTrace <"$1/trace.json" | (cd "$1" && xargs cat) | tr -d '\0' | wc --bytes
 }
 
+has_ring() {
+        [[ $(ptctl status --json) =~ \"tid\":\ ?$1[^0-9] ]]
+}
+
 # The threads of bare-threads, by the order in which they start.
 assert_three_threads_exact() {
         local main late_tid
@@ -51,15 +55,30 @@ assert_three_threads_exact() {
         assert_equal "$(threads bundle | cut -d ' ' -f 2)" "$pid"
 }
 
-@test "--pid follows new threads and keeps exited ones" {
-        start_at_gate bare-threads
+@test "--pid follows new threads, shows a late attach as a gap, and keeps exited ones" {
+        local main late_tid
+
+        mkfifo gate
+        stopped_in_cgroup bare-threads gate
         record --pid "$pid"
+        kill -CONT "$pid"
+        wait_at_gate
+        wait_until has_ring "$early_tid"
         open_gate
         ptctl snapshot bundle
-        assert_three_threads_exact
+
+        main=$(truth bare-threads /dev/null)
+        assert_exact bundle "$pid" "$main"
+        assert_exact_after_gate bundle "$early_tid" "${main%0}1"
+
+        # This one may have ended before the daemon heard of it.
+        late_tid=$(ptctl info --json bundle | grep -oP '"tid": ?\K\d+' | grep -vx -e "$pid" -e "$early_tid")
+        ptctl decode --raw --tid "$late_tid" bundle >late 2>warning
+        assert_contains "$(<warning)" gap
+        [[ ! -s late ]] || assert_ends_with "${main%0}2" late
 }
 
-@test "--pid --per-cpu does too, and names no other process of the cgroup" {
+@test "--pid --per-cpu has new threads from their start, and names no other process of the cgroup" {
         local neighbour
 
         stopped_in_cgroup bare-sort
