@@ -1,6 +1,5 @@
 #!/usr/bin/env bats
 # ptd.conf: standing recordings, reloading, and the limits of the store.
-# shellcheck disable=SC2154 # start_subject sets pid.
 
 load common
 load daemon
@@ -32,12 +31,12 @@ bundles_are() {
         [[ $(bundles) == "$1" ]]
 }
 
-# trigger REASON: a process of recording "a" calls ptd_trigger(), and the daemon has dealt with it.
+# trigger REASON: a process of recording "a" calls ptd_trigger() and exits, and the daemon deals with it.
 trigger() {
         local before
 
         before=$(triggers_handled)
-        REASON=$1 CGROUP=$CGROUP/a start_subject trigger ready wait
+        REASON=$1 CGROUP=$CGROUP/a in_cgroup "$PTD_BUILD/tests/control/subject" trigger
         wait_until triggers_handled_exceed "$before"
 }
 
