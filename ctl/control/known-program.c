@@ -1,7 +1,7 @@
 #include "ctl/control/known-program.h"
 
+#include <sched.h>
 #include <signal.h>
-#include <stddef.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/user.h>
@@ -156,12 +156,22 @@ static int step_through_round(pid_t *child, uint64_t **addresses, size_t *count)
         return -ELOOP;
 }
 
+/* On one CPU, a step need not wait for another to wake up. The child inherits this. */
+static void stay_on_this_cpu(void) {
+        cpu_set_t cpus;
+
+        CPU_ZERO(&cpus);
+        CPU_SET(sched_getcpu(), &cpus);
+        sched_setaffinity(0, sizeof(cpus), &cpus);
+}
+
 int ctl_known_program_step(uint64_t **ret, size_t *ret_count, ptd_error *err) {
         PTD_AUTO(ctl_command_abandon) pid_t child = 0;
         PTD_AUTO(ptd_freep) uint64_t *addresses = NULL;
         size_t count = 0;
         int r;
 
+        stay_on_this_cpu();
         r = spawn(1, true, &child);
         if (r >= 0)
                 r = step_through_round(&child, &addresses, &count);

@@ -48,7 +48,12 @@ static int save(ctl_session *session, const char *destination, const char *progr
         PTD_AUTO(yajl_tree_freep) yajl_val reply = NULL;
         char reason[256];
         const ctl_snapshot snapshot = {
-                .name = session->name, .trigger = "exit", .reason = reason, .compact = compact
+                .name = session->name,
+                .trigger = "exit",
+                .reason = reason,
+                .pid = session->child,
+                .signal = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0,
+                .compact = compact,
         };
         int r;
 

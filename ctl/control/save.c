@@ -61,6 +61,10 @@ static ptd_json *begin_snapshot(ptd_client *client, const ctl_snapshot *snapshot
         ptd_json_string(json, "name", snapshot->name);
         ptd_json_string(json, "trigger", snapshot->trigger);
         ptd_json_string(json, "reason", snapshot->reason);
+        if (snapshot->pid > 0)
+                ptd_json_i64(json, "pid", snapshot->pid);
+        if (snapshot->signal > 0)
+                ptd_json_i64(json, "signal", snapshot->signal);
         ptd_json_bool(json, "compact", snapshot->compact);
         return json;
 }

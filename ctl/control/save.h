@@ -8,6 +8,8 @@ typedef struct ctl_snapshot {
         const char *name; /* of the recording; may be NULL, as may the other strings */
         const char *trigger;
         const char *reason;
+        pid_t pid; /* that ended, and the signal that ended it; 0 if there is none */
+        int signal;
         bool compact;
 } ctl_snapshot;
 

@@ -134,14 +134,12 @@ static int check_samples(const ptd_bundle *bundle, pid_t pid, ptd_error *finding
 int ctl_self_test(ctl_session *session, bool intel_pt, ptd_error *finding) {
         PTD_AUTO(ptd_bundle_freep) ptd_bundle *bundle = NULL;
         PTD_AUTO(ctl_command_abandon) pid_t child = 0;
-        pid_t pid;
         int r;
 
         r = ctl_known_program_spawn(intel_pt ? TRACED_ROUNDS : SAMPLED_ROUNDS, &child, finding);
         if (r < 0)
                 return r;
 
-        pid = child;
         r = ctl_session_record(session, child, finding);
         if (r >= 0)
                 r = ctl_command_finish(&child, finding);
@@ -151,6 +149,6 @@ int ctl_self_test(ctl_session *session, bool intel_pt, ptd_error *finding) {
         if (r < 0)
                 return r;
 
-        return bundle->type == PTD_BUNDLE_SAMPLE ? check_samples(bundle, pid, finding)
-                                                 : check_trace(PTD_STEAL(bundle), pid, finding);
+        return bundle->type == PTD_BUNDLE_SAMPLE ? check_samples(bundle, session->child, finding)
+                                                 : check_trace(PTD_STEAL(bundle), session->child, finding);
 }

@@ -39,6 +39,7 @@ int ctl_session_record(ctl_session *session, pid_t child, ptd_error *err) {
         if (r < 0)
                 return r;
 
+        session->child = child;
         session->name = ctl_text(ptd_json_get(session->started, "recording"), "name");
         return 0;
 }

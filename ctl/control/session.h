@@ -8,6 +8,7 @@ typedef struct ctl_session {
         ptd_client *client;
         ctl_private_daemon daemon;
         ctl_cgroup cgroup;
+        pid_t child;
         yajl_val started; /* the daemon's reply */
         const char *name; /* of the recording, while it runs */
 } ctl_session;

@@ -56,6 +56,7 @@ assert_nothing_is_left() {
         assert_equal "$(jq -c '[.exitStatus, .bundle.path]' <<<"$output")" "[139,\"$PWD/crashed\"]"
         assert_contains "$stderr" 'killed by signal 11'
         assert_contains "$stderr" noise
+        assert_equal "$(described crashed '[.ptd.trigger.signal, .ptd.trigger.pid == .processes[0].pid]')" '[11,true]'
 }
 
 @test "SIGTERM reaches the command, and the bundle is still saved" {
