@@ -31,7 +31,6 @@ typedef enum ptd_packet_type {
 /* The payloads of MODE.Exec and MODE.TSX. */
 enum {
         PTD_MODE_64_BIT = 1,
-        PTD_MODE_32_BIT = 2,
         PTD_TSX_ABORTED = 2,
 };
 
