@@ -156,7 +156,7 @@ static int print_json(const comparison *c, ptd_error *err) {
         PTD_FOREACH(d, c->differences, c->n_differences)
                 json_difference(c, json, d);
         ptd_json_end_array(json);
-        if (c->parting.found)
+        if (c->sides[MEDIAN] && c->parting.found)
                 json_parting(c, json);
         ptd_json_end_object(json);
         return ctl_json_finish(json, err);

@@ -133,5 +133,5 @@ _start main pointers'
         run_of detours coroutines --cpus 2 --slice 300 --interrupts 100
         each_decoder same_shape
         run_of detours coroutines --per-thread --no-tsc
-        same_shape
+        same_shape --tid 100
 }

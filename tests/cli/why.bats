@@ -83,6 +83,19 @@ at() {
         assert_equal "$(why .finding) $(own_stack)" 'null-call on_fault null handled main'
 }
 
+@test "a deep recursion takes one line" {
+        run_of mishaps sink_deep
+        assert_equal "$(why '"\(.finding) \(.thread.stackDepth)"')" 'stack-overflow 10002'
+        assert_contains "$(ptctl why "$BUNDLE")" '9,999 times'
+}
+
+@test "an exception that nothing catches" {
+        truth_compile throws "$PROGRAMS/throws.cc" -O2 -Wl,-z,now
+        run_of throws uncaught
+        assert_equal "$(why .finding)" uncaught-exception
+        assert_contains "$(why .explanation)" 'shop::fail(int) at throws.cc:'
+}
+
 @test "a jump to itself is a spin" {
         STEPS=3000 run_of mishaps stuck --interrupts 500
         assert_equal "$(why '.thread | "\(.state) \(.at.function) \(.loop.instructions)"')" 'spinning stuck 1'

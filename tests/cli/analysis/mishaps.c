@@ -84,6 +84,14 @@ KEEP static void stuck(void) {
                 ;
 }
 
+KEEP static void sink_deep(void) {
+        if (++sink < 10000)
+                sink_deep();
+        else
+                store();
+        NO_TAIL_CALL();
+}
+
 KEEP static void *wait_for_ever(void *unused) {
         prctl(PR_SET_NAME, "\033[2Jnap\xff");
         pause(); /* pause */
@@ -123,11 +131,11 @@ int main(int argc, char **argv) {
                 const char *name;
                 void (*run)(void);
         } ways[] = {
-                { "null", null },       { "smash", smash },       { "smash_wide", smash_wide },
-                { "store", store },     { "give_up", give_up },   { "smash_into_code", smash_into_code },
-                { "insist", insist },   { "spin", spin },         { "copy", copy },
-                { "hostile", hostile }, { "overfill", overfill }, { "handled", handled },
-                { "stuck", stuck },
+                { "null", null },       { "smash", smash },         { "smash_wide", smash_wide },
+                { "store", store },     { "give_up", give_up },     { "smash_into_code", smash_into_code },
+                { "insist", insist },   { "spin", spin },           { "copy", copy },
+                { "hostile", hostile }, { "sink_deep", sink_deep }, { "overfill", overfill },
+                { "handled", handled }, { "stuck", stuck },
         };
 
         for (size_t i = 0; argc > 1 && i < sizeof(ways) / sizeof(*ways); i++)

@@ -1,4 +1,5 @@
-/* Throws through a destructor, to the one frame of a recursion that is inside a try block. */
+/* Throws through a destructor, to the one frame of a recursion that is inside a try block.
+ * Given an argument, it starts below that frame. */
 #include <unistd.h>
 
 #include "probe.h"
@@ -36,8 +37,8 @@ KEEP void nest(int level) {
 
 } // namespace shop
 
-int main() {
-        shop::nest(0);
+int main(int argc, char **) {
+        shop::nest(argc > 1 ? 2 : 0);
         probe();
         _exit(0);
 }
