@@ -14,8 +14,9 @@ static void seek_debug_file(ptd_module *module) {
         if (PTD_EXCHANGE(module->debug_sought, true) || !module->binary.elf)
                 return;
         if (copy && copy[0] != '/' && module->directory)
-                copy = in_bundle = ptd_format("%s/%s", module->directory, copy);
-        ptd_debug_file_find(&module->binary, (const char *[]){ system_path(module), copy, NULL },
+                in_bundle = ptd_format("%s/%s", module->directory, copy);
+        ptd_debug_file_find(&module->binary,
+                            (const char *[]){ system_path(module), in_bundle ?: copy, NULL },
                             &module->debug);
 }
 
