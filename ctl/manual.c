@@ -20,15 +20,17 @@ static const char introduction[] =
         "for the newest one there.\n"
         ".SH OPTIONS\nEvery verb takes these.\n";
 
-static const char conclusion[] = ".SH ENVIRONMENT\n"
-                                 ".TP\n.B PTD_SOCKET\nThe daemon's socket.\n"
-                                 ".TP\n.B DEBUGINFOD_URLS\nServers that are asked for debug files.\n"
-                                 ".TP\n.B PAGER\nPages long output on a terminal.\n"
-                                 ".TP\n.B NO_COLOR\nTurns colour off.\n"
-                                 ".TP\n.B TMPDIR\nWhere a packed bundle is unpacked while it is opened.\n"
-                                 ".SH EXIT STATUS\n"
-                                 "0 on success, even if the trace has gaps; 1 on failure; 2 on bad usage.\n"
-                                 ".SH SEE ALSO\n.BR ptd (8),\n.BR ptd.conf (5)\n";
+static const char conclusion[] =
+        ".SH ENVIRONMENT\n"
+        ".TP\n.B PTD_SOCKET\nThe daemon's socket.\n"
+        ".TP\n.B PTD_DEBUG_PATH\nDirectories of separate debug files, divided by colons; /usr/lib/debug by default.\n"
+        ".TP\n.B DEBUGINFOD_URLS\nServers that are asked for debug files.\n"
+        ".TP\n.B PAGER\nPages long output on a terminal.\n"
+        ".TP\n.B NO_COLOR\nTurns colour off.\n"
+        ".TP\n.B TMPDIR\nWhere a packed bundle is unpacked while it is opened.\n"
+        ".SH EXIT STATUS\n"
+        "0 on success, even if the trace has gaps; 1 on failure; 2 on bad usage.\n"
+        ".SH SEE ALSO\n.BR ptd (8),\n.BR ptd.conf (5)\n";
 
 /* Prints text so that roff takes none of it for a request. */
 static void put_text(const char *text) {

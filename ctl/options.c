@@ -137,10 +137,8 @@ static int store(const struct ctl_listed_option *item, const char *text, ptd_err
 }
 
 static const struct ctl_listed_option *find_option(const ctl_option_list *list, int code) {
-        if (code >= FIRST_LONG_OPTION)
-                return &list->items[code - FIRST_LONG_OPTION];
         for (size_t i = 0; i < list->count; i++)
-                if (code != 0 && list->items[i].letter == code)
+                if (code == FIRST_LONG_OPTION + (int) i || (code != 0 && list->items[i].letter == code))
                         return &list->items[i];
         return NULL;
 }

@@ -108,7 +108,7 @@ static int remove_children(int parent_fd, const char *path) {
 
         if (!dir)
                 return ptd_errno();
-        fd = -1;
+        (void) PTD_STEAL_FD(fd);
 
         for (struct dirent *entry; (entry = readdir(dir));) {
                 if (ptd_streq(entry->d_name, ".") || ptd_streq(entry->d_name, ".."))

@@ -115,8 +115,10 @@ static bool is_ascii(const char *text) {
 static void put_string(ptd_json *json, const char *text) {
         PTD_AUTO(ptd_freep) char *valid = NULL;
 
-        if (!is_ascii(text))
-                text = valid = ptd_valid_utf8(text);
+        if (!is_ascii(text)) {
+                valid = ptd_valid_utf8(text);
+                text = valid;
+        }
         if (text)
                 check(json, yajl_gen_string(json->generator, (const unsigned char *) text, strlen(text)));
         else

@@ -17,8 +17,10 @@ static int read_value(const field *f, yajl_val value, void *object, const place 
 static void append_place(char *text, size_t size, const place *at) {
         size_t length;
 
-        if (at->parent)
-                append_place(text, size, at->parent);
+        if (!at)
+                return;
+
+        append_place(text, size, at->parent);
         length = strlen(text);
         if (at->key)
                 snprintf(text + length, size - length, "%s%s", at->parent ? "." : "", at->key);

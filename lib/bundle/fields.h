@@ -28,9 +28,9 @@ typedef enum field_presence {
 typedef struct field {
         const char *key;
         field_type type;
+        field_presence presence;
         size_t offset;
         const char *help;
-        field_presence presence;
         uint64_t max; /* 0 for any */
         const struct field *members;
         size_t count_offset, item_size;

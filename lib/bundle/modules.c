@@ -269,7 +269,8 @@ static int derive_process(const ptd_bundle *bundle, const layouts *l, ptd_proces
                 return -ENOMEM;
 
         PTD_FOREACH(mapping, process->mappings, process->n_mappings)
-                count += place(mapping, &l->items[mapping->file], &placements[count]);
+                if (mapping->file < l->count)
+                        count += place(mapping, &l->items[mapping->file], &placements[count]);
         PTD_SORT(placements, count, compare_latest_first);
 
         while (process->n_modules > 0)
