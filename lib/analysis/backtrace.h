@@ -35,5 +35,5 @@ int ptd_backtrace_read(ptd_backtrace *backtrace, ptd_analysis *analysis, ptd_thr
                        ptd_walk_options options, ptd_error *err);
 void ptd_backtrace_clear(ptd_backtrace *backtrace);
 
-/* Whether a function is part of the C or C++ runtime, and so seldom what the reader is after. */
+/* Whether a function is part of the C, C++ or Rust runtime, and so seldom what the reader is after. */
 bool ptd_function_is_runtime(const ptd_function *function);

@@ -8,7 +8,8 @@
 #define INNER_FRAMES 12
 #define OUTER_FRAMES 4
 #define MAX_OTHER_LINES 8
-#define MAX_NAME_WIDTH 44
+#define MAX_INLINED 3
+#define MAX_NAME_WIDTH 56
 #define TIME_WIDTH 10
 
 /* The sections share their columns, so everything is laid out twice: first only to measure it. */
@@ -40,12 +41,16 @@ typedef struct row {
 } row;
 
 static void print_row(page *p, row r) {
-        const char *name = PTD_ESCAPED(r.name), *place = PTD_ESCAPED(r.place);
+        const char *place = PTD_ESCAPED(r.place);
         bool noted = r.note && *r.note;
+        char name[MAX_NAME_WIDTH + sizeof("...")];
+
+        /* The name of a template's instance can fill the screen. */
+        if (strlen(ptd_escape_into(name, MAX_NAME_WIDTH + 1, r.name)) < strlen(PTD_ESCAPED(r.name)))
+                memcpy(name + strlen(name), "...", sizeof("..."));
 
         if (!p->file) {
-                if (strlen(name) <= MAX_NAME_WIDTH)
-                        p->name_width = PTD_MAX(p->name_width, (int) strlen(name));
+                p->name_width = PTD_MAX(p->name_width, (int) strlen(name));
                 p->place_width = PTD_MAX(p->place_width, (int) strlen(place));
                 return;
         }
@@ -75,7 +80,9 @@ static void print_frame(page *p, size_t index) {
         bool runtime = spot->location.file && ptd_function_is_runtime(frame->function);
         bool timed = frame->start != PTD_START_EARLIER && !p->why->sampled;
 
-        for (size_t i = 0; !runtime && i + 1 < spot->n_sources; i++)
+        /* The outermost ones are the program's own. */
+        for (size_t i = PTD_MAX(spot->n_sources, MAX_INLINED + 1) - (MAX_INLINED + 1);
+             !runtime && i + 1 < spot->n_sources; i++)
                 print_row(p, (row){ "", spot->sources[i].function ?: "?",
                                     ptd_source_phrase(&spot->sources[i]).text, "inlined", false });
         print_row(p, (row){
@@ -96,9 +103,13 @@ static void print_omitted(const page *p, uint64_t count) {
 
 /* What led to main() is the same in every program. */
 static size_t count_from_main(const ptd_frame_list *stack) {
-        for (size_t i = stack->n_frames; i > 0; i--)
-                if (ptd_streq(stack->frames[i - 1].function->name, "main"))
-                        return i;
+        for (size_t i = 0; i < stack->n_frames; i++) {
+                const char *name = stack->frames[i].function->name, *scope_end = strrchr(name, ':');
+
+                /* Rust's is crate::main. */
+                if (ptd_streq(scope_end ? scope_end + 1 : name, "main"))
+                        return i + 1;
+        }
         return stack->n_frames;
 }
 
