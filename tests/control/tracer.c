@@ -45,6 +45,11 @@ static bool can_fail(pid_t tid, const struct user_regs_struct *registers) {
         for (size_t i = 0; i < PTD_ELEMENTS(infallible); i++)
                 if (registers->orig_rax == infallible[i])
                         return false;
+#ifdef __SANITIZE_ADDRESS__
+        /* ASan maps memory for itself, and aborts if it gets none. */
+        if (registers->orig_rax == SYS_mmap && (registers->r10 & MAP_ANONYMOUS))
+                return false;
+#endif
         if (registers->orig_rax == SYS_read || registers->orig_rax == SYS_write)
                 return !is_event_counter(tid, registers->rdi);
         return true;
