@@ -150,7 +150,7 @@ static ptd_phrase call_note(const ptd_recent_call *recent) {
         if (call->off_cpu_ns != 0)
                 end += sprintf(end, ", %s off the CPU", ptd_format_duration(call->off_cpu_ns).text);
         if (call->end == PTD_END_UNWOUND)
-                strcpy(end, ", then was unwound");
+                sprintf(end, ", then was unwound");
         return note;
 }
 

@@ -42,6 +42,7 @@ KEEP static void smash_wide(void) {
 KEEP static void store(void) {
         static int *volatile nowhere;
 
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the crash is what it is for. */
         *nowhere = 7; /* bad store */
 }
 
