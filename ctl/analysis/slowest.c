@@ -115,7 +115,7 @@ static void json_parting(const comparison *c, ptd_json *json) {
         ptd_json_begin_object(json, "parting");
         ptd_json_u64(json, "commonInstructions", c->parting.common_instructions);
         ptd_spot_json(&branch, json);
-        for (int side = 0; side < SIDES; side++) {
+        for (int side = 0; side < SIDES && c->sides[side]; side++) {
                 const ptd_path *path = &c->parting.paths[side];
                 ptd_spot next = spot_of(c, side, &path->next);
 
@@ -156,7 +156,7 @@ static int print_json(const comparison *c, ptd_error *err) {
         PTD_FOREACH(d, c->differences, c->n_differences)
                 json_difference(c, json, d);
         ptd_json_end_array(json);
-        if (c->sides[MEDIAN] && c->parting.found)
+        if (c->sides[SLOWEST] && c->parting.found)
                 json_parting(c, json);
         ptd_json_end_object(json);
         return ctl_json_finish(json, err);
