@@ -1,4 +1,5 @@
-/* The demo's service. Three threads price orders; SIGUSR1 brings the one order that crashes it. */
+/* shop [BURST]: the demo's service. Three threads price bursts of orders; SIGUSR1 brings the one order
+ * that crashes it. */
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -24,6 +25,7 @@ struct coupon {
         long (*apply)(long cents);
 };
 
+static long orders_per_burst = 20;
 static atomic_bool bad_order_is_due;
 static atomic_long takings;
 
@@ -84,7 +86,7 @@ static void *serve(void *unused) {
         (void) unused;
         pthread_setname_np(pthread_self(), "shop-worker");
         for (;;) {
-                for (int i = 0; i < 20; i++)
+                for (long i = 0; i < orders_per_burst; i++)
                         handle_request(&seed);
                 usleep(20000);
         }
@@ -96,7 +98,9 @@ static void on_signal(int number) {
         bad_order_is_due = true;
 }
 
-int main(void) {
+int main(int argc, char **argv) {
+        if (argc > 1)
+                orders_per_burst = strtol(argv[1], NULL, 10);
         signal(SIGUSR1, on_signal);
 
         for (int i = 0; i < N_WORKERS; i++) {
