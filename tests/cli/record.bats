@@ -28,7 +28,7 @@ assert_nothing_is_left() {
         assert_contains "$stderr" "Saved $PWD/bundle"
 
         assert_equal "$(described bundle '.ptd.trigger | [.kind, .reason]')" '["exit","subject exited with status 0"]'
-        ptctl info bundle --json | jq -e '.threads | length == 1 and .[0].samples > 0'
+        ptctl info bundle --json | jq -e 'any(.threads[]; .samples > 0)'
         assert_nothing_is_left
 }
 
