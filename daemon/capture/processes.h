@@ -4,9 +4,9 @@
 
 #include <sys/queue.h>
 
-#include "daemon/capture/each.h"
 #include "daemon/capture/space.h"
 #include "daemon/capture/system.h"
+#include "lib/base/map.h"
 
 /* An idle CPU's ring never wraps, so nothing else tells when an exited process is no longer needed. */
 #define PTD_MAX_EXITED_PROCESSES 2048

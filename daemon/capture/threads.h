@@ -4,9 +4,9 @@
 
 #include <sys/queue.h>
 
-#include "daemon/capture/each.h"
 #include "daemon/capture/gate.h"
 #include "daemon/capture/pt-ring.h"
+#include "lib/base/map.h"
 
 #define PTD_MAX_EXITED_TRACES 4096
 

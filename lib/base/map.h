@@ -32,3 +32,9 @@ static inline void *ptd_map_get(const ptd_map *map, uint64_t key) {
 
         return entry ? entry->pointer : NULL;
 }
+
+/* Visits the objects that a map points to. The body may not add or remove keys, nor use break. */
+#define PTD_MAP_FOREACH(type, item, map)                                      \
+        for (ptd_map_entry *at_##item = ptd_map_next((map), NULL); at_##item; \
+             at_##item = ptd_map_next((map), at_##item))                      \
+                for (type *item = at_##item->pointer; item; item = NULL)
