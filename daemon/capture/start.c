@@ -204,6 +204,7 @@ static int start_tracer(ptd_recorder *recorder, const ptd_recorder_options *opti
                         .sample_period_ns = pt ? 0 : options->sample_period_ns ?: DEFAULT_SAMPLE_PERIOD_NS,
                         .pmu = &capture->pmu,
                         .cpus = &capture->cpus,
+                        .event = capture->event,
                         /* PT rings may outlive the recording that opens them. */
                         .budget = pt ? capture->budget : &recorder->budget,
                         .clock = recorder->clock,

@@ -84,13 +84,18 @@ static int open_on_tasks(ptd_tap *tap, const ptd_scope *scope, const ptd_cpus *c
         return 0;
 }
 
+static void close_event(ptd_tap_event *event) {
+        sd_event_source_disable_unref(event->first_sample);
+        close(event->fd);
+}
+
 /* Closes the events of a CPU among those from index first until just before end. */
 static void close_events(ptd_tap *tap, size_t first, size_t end, int cpu) {
         size_t kept = first;
 
         for (size_t i = first; i < tap->n_events; i++)
                 if (i < end && (cpu == PTD_ANY_CPU || tap->events[i].cpu == cpu))
-                        close(tap->events[i].fd);
+                        close_event(&tap->events[i]);
                 else
                         tap->events[kept++] = tap->events[i];
         tap->n_events = kept;
@@ -130,7 +135,25 @@ void ptd_tap_enable(ptd_tap *tap, bool enable) {
                 ioctl(event->fd, enable ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
-void ptd_tap_fire_once(ptd_tap *tap) {
+static int on_first_sample(sd_event_source *source, int fd, PTD_UNUSED uint32_t events,
+                           PTD_UNUSED void *userdata) {
+        ioctl(fd, PERF_EVENT_IOC_DISABLE, 0);
+        return sd_event_source_set_enabled(source, SD_EVENT_OFF);
+}
+
+/* PERF_EVENT_IOC_REFRESH would have the kernel disable the event. But some releases of Linux 6.16 and 6.17
+ * then cancel a timer from within its own interrupt, and the whole machine hangs. */
+void ptd_tap_arm(ptd_tap *tap) {
+        ptd_tap_disarm(tap);
         PTD_FOREACH(event, tap->events, tap->n_events)
-                ioctl(event->fd, PERF_EVENT_IOC_REFRESH, 1);
+                if (sd_event_add_io(tap->rings->event, &event->first_sample, event->fd, EPOLLIN,
+                                    on_first_sample, NULL) >= 0)
+                        ioctl(event->fd, PERF_EVENT_IOC_ENABLE, 0);
+}
+
+void ptd_tap_disarm(ptd_tap *tap) {
+        PTD_FOREACH(event, tap->events, tap->n_events) {
+                ioctl(event->fd, PERF_EVENT_IOC_DISABLE, 0);
+                event->first_sample = sd_event_source_disable_unref(event->first_sample);
+        }
 }

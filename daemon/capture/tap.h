@@ -6,6 +6,7 @@
 typedef struct ptd_tap_event {
         int fd;
         int cpu;
+        sd_event_source *first_sample; /* once it has been armed */
 } ptd_tap_event;
 
 typedef struct ptd_tap {
@@ -25,5 +26,7 @@ typedef struct ptd_tap {
 int ptd_tap_attach(ptd_tap *tap, const ptd_scope *scope, const ptd_cpus *cpus, int cpu, ptd_error *err);
 void ptd_tap_close(ptd_tap *tap);
 void ptd_tap_enable(ptd_tap *tap, bool enable);
-/* Lets each event take one more sample, after which the kernel disables it. Not for inherited events. */
-void ptd_tap_fire_once(ptd_tap *tap);
+/* Runs each event until the rings' event loop has heard of a sample from it, which needs
+ * attr.wakeup_events. More samples may come meanwhile. */
+void ptd_tap_arm(ptd_tap *tap);
+void ptd_tap_disarm(ptd_tap *tap);

@@ -5,7 +5,8 @@
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
-#define WITNESS_PERIOD_NS (100 * PTD_NS_PER_USEC)
+/* It repeats until the event loop has disarmed it. */
+#define WITNESS_PERIOD_NS (500 * PTD_NS_PER_USEC)
 #define CPU_WAS_OFFLINE "the CPU was offline"
 
 static bool is_pt(const ptd_tracer *tracer) {
@@ -58,8 +59,10 @@ void ptd_tracer_stop(ptd_tracer *tracer, ptd_stop reason) {
                 run_source(tracer, false);
                 tracer->gate.stopped_ns = now(tracer);
         }
-        if (reason != PTD_STOP_COPY)
+        if (reason != PTD_STOP_COPY) {
                 ptd_rings_pause(&tracer->switch_rings, true);
+                ptd_tap_disarm(&tracer->witness);
+        }
         /* Paused rings only drop what comes. A pause may be long, so it should cost the target nothing. */
         if (reason == PTD_STOP_PAUSE) {
                 ptd_tap_enable(&tracer->samples, false);
@@ -72,7 +75,7 @@ static void run_switches(ptd_tracer *tracer) {
         ptd_rings_pause(&tracer->switch_rings, false);
         ptd_tap_enable(&tracer->switches, true);
         ptd_tap_enable(&tracer->samples, true);
-        ptd_tap_fire_once(&tracer->witness);
+        ptd_tap_arm(&tracer->witness);
 }
 
 void ptd_tracer_restart(ptd_tracer *tracer, ptd_stop reason) {
@@ -169,7 +172,7 @@ static void retire_pt(ptd_tracer *tracer, ptd_stop reason) {
 static int describe_events(ptd_tracer *tracer) {
         struct perf_event_attr timer =
                 ptd_event_attr(&tracer->clock, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK);
-        ptd_rings rings = { .budget = tracer->budget, .clock = &tracer->clock };
+        ptd_rings rings = { .budget = tracer->budget, .clock = &tracer->clock, .event = tracer->event };
 
         tracer->switch_rings = rings;
         tracer->switch_rings.kind = "switches";
@@ -192,6 +195,7 @@ static int describe_events(ptd_tracer *tracer) {
         /* It must fire wherever the thread is. */
         timer.sample_period = WITNESS_PERIOD_NS;
         timer.exclude_kernel = false;
+        timer.wakeup_events = 1;
         tracer->witness = (ptd_tap){ .attr = timer, .rings = &tracer->switch_rings };
         tracer->pt_rings = calloc(tracer->cpus->n_possible, sizeof(*tracer->pt_rings));
         PTD_FOREACH(ring, tracer->pt_rings, n_pt_rings(tracer))
@@ -277,8 +281,8 @@ int ptd_tracer_join(ptd_tracer *tracer, ptd_tracer_member member, ptd_error *err
         r = tracer->n_members == 1 ? open_first(tracer, err) : reopen(tracer, false, err);
         if (r < 0)
                 tracer->n_members--;
-        else if (tracer->n_members > 1)
-                ptd_tap_fire_once(&tracer->witness);
+        else if (tracer->n_members > 1 && tracer->gate.n_stops == 0)
+                ptd_tap_arm(&tracer->witness);
         return r;
 }
 
@@ -310,7 +314,7 @@ int ptd_tracer_reopen_cpu(ptd_tracer *tracer, int cpu, ptd_error *err) {
         /* This also puts rings that are new in the state of the others. */
         ptd_rings_pause(&tracer->switch_rings, stopped);
         if (!stopped)
-                ptd_tap_fire_once(&tracer->witness);
+                ptd_tap_arm(&tracer->witness);
         run_source(tracer, !stopped);
         pause.until_ns = now(tracer);
         ptd_pauses_add(&tracer->gate.pauses, pause);

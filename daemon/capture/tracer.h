@@ -43,6 +43,7 @@ typedef struct ptd_tracer {
         uint64_t sample_period_ns;
         const ptd_pmu *pmu;
         const ptd_cpus *cpus;
+        sd_event *event;
         ptd_budget *budget;
         ptd_clock clock;
 
@@ -55,7 +56,7 @@ typedef struct ptd_tracer {
         ptd_pt_ring *pt_rings; /* by CPU */
         ptd_rings sample_rings, switch_rings;
         ptd_tap samples, switches;
-        /* Takes one sample on each CPU after a restart, which names a thread that never switches. */
+        /* Takes a sample on each CPU after a restart, which names a thread that never switches. */
         ptd_tap witness;
         uint64_t opened_ns;
 } ptd_tracer;
