@@ -118,10 +118,10 @@ static int check_locked_memory(ptd_capture *capture, ptd_error *text) {
 }
 
 static int check_crash_trigger(ptd_capture *capture, ptd_error *text) {
-        if (!capture->tracepoints.signal_deliver)
+        if (!capture->tracepoints.signal_deliver.id)
                 return ptd_error_set(text, -EOPNOTSUPP, PTD_NO_TRACEPOINT);
         return PASS(text, "Fatal signals%s can trigger a snapshot",
-                    capture->tracepoints.oom_mark_victim ? " and OOM kills" : "");
+                    capture->tracepoints.oom_mark_victim.id ? " and OOM kills" : "");
 }
 
 static int check_function_trigger(ptd_capture *capture, ptd_error *text) {

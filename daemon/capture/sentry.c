@@ -22,10 +22,8 @@ typedef struct hit_record {
         int32_t pid, tid;
         uint64_t time_ns;
         uint32_t raw_size;
-        /* A tracepoint's own record. */
+        /* A tracepoint's own record begins with its id. A breakpoint has just these bytes, as zeros. */
         uint16_t tracepoint, flags;
-        int32_t common_pid;
-        int32_t first_field; /* the signal, or the OOM killer's victim */
 } hit_record;
 
 static struct perf_event_attr hit_attr(const ptd_clock *clock, uint32_t type, uint64_t config) {
@@ -147,21 +145,32 @@ static void on_oom_kill(ptd_sentry *sentry, uint64_t time_ns, pid_t victim) {
                          });
 }
 
+/* False if the hit is not of that tracepoint. */
+static bool read_field(const hit_record *hit, const ptd_tracepoint *tracepoint, int32_t *ret) {
+        size_t offset = offsetof(hit_record, tracepoint) + tracepoint->field_offset;
+
+        if (hit->tracepoint != tracepoint->id || offset + sizeof(*ret) > hit->header.size)
+                return false;
+        memcpy(ret, (const uint8_t *) hit + offset, sizeof(*ret));
+        return true;
+}
+
 static void on_hit(ptd_sentry *sentry, const hit_record *hit) {
         size_t registers = offsetof(hit_record, tracepoint) + hit->raw_size;
         ptd_trigger_record trigger = { .pid = hit->pid, .tid = hit->tid, .time_ns = hit->time_ns };
+        int32_t field;
 
         /* The registers follow a word that names their ABI, and a kernel thread has none. */
         if (hit->header.size >= registers + 2 * sizeof(uint64_t))
                 memcpy(&trigger.address, (const uint8_t *) hit + registers + sizeof(uint64_t),
                        sizeof(uint64_t));
 
-        if (registers < sizeof(*hit))
+        if (hit->tracepoint == 0)
                 on_breakpoint(sentry, &trigger);
-        else if (hit->tracepoint == sentry->signals.attr.config)
-                on_signal(sentry, &trigger, hit->first_field);
-        else
-                on_oom_kill(sentry, hit->time_ns, hit->first_field);
+        else if (read_field(hit, &sentry->tracepoints.signal_deliver, &field))
+                on_signal(sentry, &trigger, field);
+        else if (read_field(hit, &sentry->tracepoints.oom_mark_victim, &field))
+                on_oom_kill(sentry, hit->time_ns, field);
 }
 
 static int on_records(PTD_UNUSED sd_event_source *source, PTD_UNUSED int fd, PTD_UNUSED uint32_t events,
@@ -203,9 +212,10 @@ int ptd_sentry_init(ptd_sentry *sentry, const ptd_recorder_options *options,
 
         if (!ptd_sentry_wanted(options))
                 return 0;
-        if (options->on_crash && !tracepoints->signal_deliver)
+        if (options->on_crash && !tracepoints->signal_deliver.id)
                 return ptd_error_set(err, -EOPNOTSUPP, PTD_NO_TRACEPOINT);
 
+        sentry->tracepoints = *tracepoints;
         sentry->rings.kind = "triggers";
         sentry->rings.size = PTD_TRIGGER_RING_BYTES;
         sentry->rings.handler = on_records;
@@ -215,12 +225,13 @@ int ptd_sentry_init(ptd_sentry *sentry, const ptd_recorder_options *options,
 
         if (options->on_crash) {
                 sentry->signals = tap;
-                sentry->signals.attr = hit_attr(clock, PERF_TYPE_TRACEPOINT, tracepoints->signal_deliver);
+                sentry->signals.attr = hit_attr(clock, PERF_TYPE_TRACEPOINT, tracepoints->signal_deliver.id);
                 sentry->signals.filter = CRASH_FILTER;
         }
-        if (options->on_crash && tracepoints->oom_mark_victim) {
+        if (options->on_crash && tracepoints->oom_mark_victim.id) {
                 sentry->oom_kills = tap;
-                sentry->oom_kills.attr = hit_attr(clock, PERF_TYPE_TRACEPOINT, tracepoints->oom_mark_victim);
+                sentry->oom_kills.attr =
+                        hit_attr(clock, PERF_TYPE_TRACEPOINT, tracepoints->oom_mark_victim.id);
         }
         return copy_functions(sentry, options) < 0 ? ptd_error_oom(err) : 0;
 }

@@ -26,6 +26,7 @@ typedef struct ptd_sentry {
         void *userdata;
 
         ptd_rings rings;
+        ptd_tracepoints tracepoints;
         ptd_tap signals, oom_kills;
         pid_t crashed_pid;
         uint64_t crashed_ns;

@@ -4,23 +4,36 @@
 #include <sys/mount.h>
 
 #include "daemon/capture/system.h"
-#include "lib/base/units.h"
 
-static uint64_t read_id(int tracefs_fd, const char *path) {
-        PTD_AUTO(ptd_freep) char *text = NULL;
-        uint64_t id;
+/* 0 if the label is missing. */
+static uint64_t number_after(const char *text, const char *label) {
+        const char *at = text ? strstr(text, label) : NULL;
 
-        return ptd_read_line(tracefs_fd, path, &text) >= 0 && ptd_parse_u64(text, &id) >= 0 ? id : 0;
+        return at ? strtoull(at + strlen(label), NULL, 10) : 0;
+}
+
+ptd_tracepoint ptd_tracepoint_parse(const char *format, const char *declaration) {
+        size_t offset = number_after(strstr(format, declaration), "offset:");
+
+        return (ptd_tracepoint){ .id = offset ? number_after(format, "\nID:") : 0, .field_offset = offset };
+}
+
+static ptd_tracepoint read_format(int tracefs_fd, const char *path, const char *declaration) {
+        PTD_AUTO(ptd_freep) char *format = NULL;
+
+        if (ptd_read_line(tracefs_fd, path, &format) < 0)
+                return (ptd_tracepoint){ 0 };
+        return ptd_tracepoint_parse(format, declaration);
 }
 
 /* Closes the descriptor. */
-static bool read_ids(int tracefs_fd, ptd_tracepoints *ret) {
+static bool read_formats(int tracefs_fd, ptd_tracepoints *ret) {
         if (tracefs_fd < 0)
                 return false;
-        ret->signal_deliver = read_id(tracefs_fd, "events/signal/signal_deliver/id");
-        ret->oom_mark_victim = read_id(tracefs_fd, "events/oom/mark_victim/id");
+        ret->signal_deliver = read_format(tracefs_fd, "events/signal/signal_deliver/format", "int sig;");
+        ret->oom_mark_victim = read_format(tracefs_fd, "events/oom/mark_victim/format", "int pid;");
         close(tracefs_fd);
-        return ret->signal_deliver != 0;
+        return ret->signal_deliver.id != 0;
 }
 
 /* It is attached to no directory, and goes with its descriptor. */
@@ -34,6 +47,6 @@ static int mount_detached(void) {
 
 void ptd_tracepoints_find(ptd_tracepoints *ret) {
         *ret = (ptd_tracepoints){ 0 };
-        if (!read_ids(open("/sys/kernel/tracing", O_PATH | O_DIRECTORY | O_CLOEXEC), ret))
-                read_ids(mount_detached(), ret);
+        if (!read_formats(open("/sys/kernel/tracing", O_PATH | O_DIRECTORY | O_CLOEXEC), ret))
+                read_formats(mount_detached(), ret);
 }

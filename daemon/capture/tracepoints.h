@@ -1,13 +1,21 @@
-/* The ids of the tracepoints that reveal a crash. */
+/* The tracepoints that reveal a crash. */
 #pragma once
 
 #include "lib/base/macro.h"
 
-/* 0 for one that could not be found. */
+typedef struct ptd_tracepoint {
+        uint64_t id; /* 0 if it could not be found */
+        /* Of the one int that is needed from its record. RHEL 9 and real-time kernels have more fields
+         * before it than others. */
+        size_t field_offset;
+} ptd_tracepoint;
+
 typedef struct ptd_tracepoints {
-        uint64_t signal_deliver;
-        uint64_t oom_mark_victim;
+        ptd_tracepoint signal_deliver;  /* with the signal */
+        ptd_tracepoint oom_mark_victim; /* with the victim */
 } ptd_tracepoints;
 
+/* Takes the text of a format file, and a field's declaration such as "int sig;". */
+ptd_tracepoint ptd_tracepoint_parse(const char *format, const char *declaration);
 /* Where tracefs is not mounted, this needs CAP_SYS_ADMIN for a mount that nobody else sees. */
 void ptd_tracepoints_find(ptd_tracepoints *ret);

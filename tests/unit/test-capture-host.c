@@ -3,6 +3,7 @@
 #include "daemon/capture/hotplug.h"
 #include "daemon/capture/maps.h"
 #include "daemon/capture/pmu.h"
+#include "daemon/capture/tracepoints.h"
 #include "lib/base/file.h"
 #include "tests/unit/unit.h"
 
@@ -176,4 +177,19 @@ TEST(uevents_of_other_devices_are_ignored) {
         CHECK(!online);
         CHECK_EQUAL(ptd_hotplug_parse("online@/devices/system/memory/memory3", &online), -1);
         CHECK_EQUAL(ptd_hotplug_parse("online@/devices/system/cpu/cpufreq", &online), -1);
+}
+
+#define COMMON_FIELDS \
+        "name: mark_victim\nID: 517\nformat:\n\tfield:int common_pid;\toffset:4;\tsize:4;\tsigned:1;\n"
+
+TEST(a_tracepoint_field_is_where_its_format_says) {
+        const char *mainline = COMMON_FIELDS "\n\tfield:int pid;\toffset:8;\tsize:4;\tsigned:1;\n";
+        const char *real_time = COMMON_FIELDS
+                "\tfield:unsigned char common_preempt_lazy_count;\toffset:8;\tsize:1;\tsigned:0;\n"
+                "\n\tfield:int pid;\toffset:12;\tsize:4;\tsigned:1;\n";
+
+        CHECK_EQUAL(ptd_tracepoint_parse(mainline, "int pid;").id, 517);
+        CHECK_EQUAL(ptd_tracepoint_parse(mainline, "int pid;").field_offset, 8);
+        CHECK_EQUAL(ptd_tracepoint_parse(real_time, "int pid;").field_offset, 12);
+        CHECK_EQUAL(ptd_tracepoint_parse(mainline, "int sig;").id, 0);
 }
