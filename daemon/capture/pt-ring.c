@@ -5,11 +5,10 @@
 #include "daemon/capture/copy.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
+#include "lib/decode/packet.h"
 
 #define PSB "\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82"
-#define TSC_OPCODE 0x19
-#define TSC_BYTES 7
-#define TSC_MASK ((UINT64_C(1) << (8 * TSC_BYTES)) - 1)
+#define TSC_MASK ((UINT64_C(1) << 56) - 1)
 /* The number of places in which a ring is searched for its oldest time stamp. */
 #define HISTORY_PROBES 32
 
@@ -234,16 +233,12 @@ void ptd_pt_ring_retire(ptd_pt_ring *ring, const char *cause, uint64_t now_ns) {
 
 /* The time stamp of the first PSB+ in these bytes, which the hardware may be writing. */
 static bool find_tsc(const uint8_t *data, size_t size, uint64_t *ret) {
-        const uint8_t *end = data + size, *at = memmem(data, size, PSB, strlen(PSB));
+        const uint8_t *psb = memmem(data, size, PSB, strlen(PSB));
+        ptd_header header;
 
-        if (!at)
+        if (!psb || ptd_header_read(psb, data + size, &header) < 0 || !header.has_tsc)
                 return false;
-        for (at += strlen(PSB); at < end && *at == 0; at++)
-                continue;
-        if (end - at <= TSC_BYTES || *at != TSC_OPCODE)
-                return false;
-        *ret = 0;
-        memcpy(ret, at + 1, TSC_BYTES);
+        *ret = header.tsc;
         return true;
 }
 

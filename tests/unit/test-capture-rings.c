@@ -209,3 +209,22 @@ TEST(kept_history_comes_first_until_the_new_ring_wraps) {
         CHECK(stream.packets.size == SIZE && stream.n_breaks == 0 && stream.wrapped);
         ptd_stream_free(&stream);
 }
+
+TEST(history_is_measured_wherever_a_psb_has_its_time_stamp) {
+        static const char header[] = "\2\x82\2\x82\2\x82\2\x82\2\x82\2\x82\2\x82\2\x82" /* PSB */
+                                     "\0\0\0\x99\x20\x99\1"         /* padding, MODE.TSX, MODE.Exec */
+                                     "\x7d\x19\x10\x40\0\0\0"       /* FUP */
+                                     "\2\x43\0\x76\x49\x1f\0\0\0\0" /* PIP, padding */
+                                     "\x19\0\x10\0\0\0\0\0"         /* TSC 0x1000 */
+                                     "\2\3\x20\0\2\x23";            /* CBR, PSBEND */
+        ptd_pt_ring ring = { .header = &made.header, .data = made.data, .size = SIZE };
+        ptd_recorder_status status = { 0 };
+
+        reset();
+        memset(made.data, 6, SIZE);
+        store(100, header, sizeof(header) - 1);
+        REQUIRE(ptd_pt_ring_report(&ring, 0, 0, &(ptd_clock){ .conversion.mult = 1 }, 0x5000, &status) == 0);
+        REQUIRE(status.n_buffers == 1);
+        CHECK_EQUAL(status.buffers[0].history_ns, 0x4000);
+        free(status.buffers);
+}
