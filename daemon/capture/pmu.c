@@ -62,7 +62,7 @@ static int read_format(int dir_fd, ptd_pmu *pmu) {
 
 int ptd_pmu_read(const char *directory, ptd_pmu *ret) {
         PTD_AUTO(ptd_closep) int fd = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
-        uint64_t type = 0, mtc = 0, psb_cyc = 0, unused;
+        uint64_t type = 0, mtc = 0, psb_cyc = 0, scatters = 1, unused;
         ptd_pmu pmu = { 0 };
         const struct {
                 const char *path;
@@ -72,6 +72,7 @@ int ptd_pmu_read(const char *directory, ptd_pmu *ret) {
                 { "type", 10, &type, &unused },
                 { "caps/mtc", 16, &mtc, &unused },
                 { "caps/psb_cyc", 16, &psb_cyc, &unused },
+                { "caps/topa_multiple_entries", 16, &scatters, &unused },
                 { "caps/mtc_periods", 16, &pmu.mtc_periods, &unused },
                 { "caps/psb_periods", 16, &pmu.psb_periods, &unused },
                 { "max_nonturbo_ratio", 10, &pmu.nominal_ratio, &unused },
@@ -94,6 +95,7 @@ int ptd_pmu_read(const char *directory, ptd_pmu *ret) {
 
         pmu.present = type != 0;
         pmu.type = type;
+        pmu.needs_contiguous_ring = !scatters;
         pmu.has_psb_cyc = psb_cyc;
         /* Without the ratio an MTC packet says nothing about the time. */
         pmu.has_mtc = mtc && pmu.mtc_periods && pmu.tsc_ctc_numerator && pmu.tsc_ctc_denominator;

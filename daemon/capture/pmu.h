@@ -12,6 +12,7 @@ typedef struct ptd_pmu {
         struct {
                 uint64_t pt, branch, tsc, mtc, cyc, noretcomp, mtc_period, psb_period;
         } format;
+        bool needs_contiguous_ring;
         bool has_mtc;
         bool has_psb_cyc;                  /* CYC packets, and a choice of PSB period */
         uint64_t mtc_periods, psb_periods; /* bit n is set if period n is valid */

@@ -6,6 +6,8 @@
 #include "lib/base/units.h"
 
 #define MAX_BUFFER_BYTES PTD_GIB
+/* The largest piece that the kernel's page allocator gives. */
+#define MAX_CONTIGUOUS_BYTES (4 * PTD_MIB)
 #define MIN_SIDE_RING_BYTES (32 * PTD_KIB)
 #define MAX_SIDEBAND_RING_BYTES (256 * PTD_KIB)
 /* A process is expected to grow to this many threads. */
@@ -46,6 +48,8 @@ static uint64_t fair_share(const ptd_layout *layout, uint64_t free_bytes, uint64
         uint64_t at_most = layout->n_threads ? 4 * PTD_MIB : 16 * PTD_MIB;
         ptd_layout grown = *layout;
 
+        if (layout->contiguous)
+                at_most = PTD_MIN(at_most, MAX_CONTIGUOUS_BYTES);
         if (layout->source == PTD_SOURCE_SAMPLE)
                 at_most = PTD_MIB;
         if (layout->joined_bytes)

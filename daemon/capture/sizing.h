@@ -11,6 +11,7 @@ typedef struct ptd_layout {
         size_t n_cpus;
         size_t n_threads; /* with a PT ring each; 0 if the rings are per CPU */
         bool triggers;
+        bool contiguous;       /* the PT unit needs each ring in one piece of physical memory */
         uint64_t joined_bytes; /* the size of the per-CPU PT rings that it would share, or 0 */
 } ptd_layout;
 

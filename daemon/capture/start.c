@@ -107,6 +107,7 @@ static int choose_size(ptd_recorder *recorder, const ptd_recorder_options *optio
                 .source = recorder->source,
                 .n_cpus = recorder->capture->cpus.n_online,
                 .triggers = ptd_sentry_wanted(options),
+                .contiguous = recorder->capture->pmu.needs_contiguous_ring,
                 .joined_bytes = shared ? shared->setup.buffer_bytes : 0,
         };
 

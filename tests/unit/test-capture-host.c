@@ -93,6 +93,8 @@ TEST(pmu_of_a_broadwell_has_only_the_tsc) {
         put("pt/caps/mtc_periods", "0\n");
         put("pt/caps/psb_periods", "0\n");
         put("pt/tsc_art_ratio", "0:0\n");
+        put("pt/caps/topa_multiple_entries", "0\n");
+        CHECK(read_pmu().needs_contiguous_ring);
         CHECK_EQUAL(config_of((ptd_pt_options){ 0 }), 0x2401);
         check_refused((ptd_pt_options){ .cyc = true }, "leave out --cyc");
         check_refused((ptd_pt_options){ .has_mtc_period = true }, "leave out --mtc-period");

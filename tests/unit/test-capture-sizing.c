@@ -65,3 +65,11 @@ TEST(sharing_costs_only_what_is_added) {
         CHECK_EQUAL(choose(&layout, 0, sideband, 0, NULL), 4 * PTD_MIB);
         CHECK_EQUAL(ptd_layout_cost(&layout, 8 * PTD_MIB), sideband + 8 * PTD_MIB);
 }
+
+TEST(a_ring_in_one_piece_is_no_larger_than_the_kernel_can_give) {
+        ptd_layout layout = two_cpus;
+
+        CHECK_EQUAL(choose(&layout, 0, PTD_GIB, 0, NULL), 16 * PTD_MIB);
+        layout.contiguous = true;
+        CHECK_EQUAL(choose(&layout, 0, PTD_GIB, 0, NULL), 4 * PTD_MIB);
+}
