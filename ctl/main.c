@@ -3,9 +3,27 @@
 #include "ctl/help.h"
 #include "ctl/options.h"
 #include "ctl/output.h"
+#include "lib/base/stage.h"
 #include "lib/control/paths.h"
 
 #define EXIT_USAGE 2
+
+static void end_tidily(int signal_number) {
+        ptd_stage_abandon_file();
+        raise(signal_number);
+}
+
+static void handle_signals(void) {
+        static const int fatal[] = { SIGHUP, SIGINT, SIGTERM };
+        struct sigaction tidy = { .sa_handler = end_tidily, .sa_flags = SA_RESETHAND }, inherited;
+
+        /* systemd starts services with this ignored, and a closed pipe must end long work at once. */
+        signal(SIGPIPE, SIG_DFL);
+
+        for (size_t i = 0; i < PTD_ELEMENTS(fatal); i++)
+                if (sigaction(fatal[i], NULL, &inherited) == 0 && inherited.sa_handler == SIG_DFL)
+                        sigaction(fatal[i], &tidy, NULL);
+}
 
 static int dispatch(int argc, char **argv, ptd_error *err) {
         const ctl_verb *verb = NULL;
@@ -35,8 +53,7 @@ int main(int argc, char **argv) {
         ptd_error err = { 0 }, output_err;
         int r, output_r;
 
-        /* systemd starts services with this ignored, and a closed pipe must end long work at once. */
-        signal(SIGPIPE, SIG_DFL);
+        handle_signals();
         ctl_common.socket = socket && *socket ? socket : PTD_DEFAULT_SOCKET;
 
         r = dispatch(argc, argv, &err);

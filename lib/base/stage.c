@@ -14,6 +14,15 @@ struct ptd_stage {
         bool pending; /* the hidden name exists */
 };
 
+static ptd_stage *_Atomic newest_file;
+
+void ptd_stage_abandon_file(void) {
+        const ptd_stage *stage = newest_file;
+
+        if (stage && stage->pending)
+                unlinkat(stage->parent_fd, stage->hidden, 0);
+}
+
 int ptd_stage_explain(const char *path, int code, ptd_error *err) {
         switch (-code) {
         case EEXIST:
@@ -79,6 +88,8 @@ int ptd_stage_new(int dir_fd, const char *path, mode_t mode, bool replace, ptd_s
         if (r < 0)
                 return ptd_stage_explain(path, r, err);
 
+        if (!stage->directory)
+                newest_file = stage;
         *ret = PTD_STEAL(stage);
         return 0;
 }
@@ -131,6 +142,8 @@ void ptd_stage_free(ptd_stage *stage) {
         ptd_closep(&stage->fd);
         if (stage->pending)
                 ptd_remove_tree(stage->parent_fd, stage->hidden);
+        if (newest_file == stage)
+                newest_file = NULL;
         ptd_closep(&stage->parent_fd);
         free(stage->name);
         free(stage->path);

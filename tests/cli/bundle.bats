@@ -169,3 +169,14 @@ refused() {
         assert_same_lines listed b.truth/100
         assert_equal "$(find . -name '.ptd-partial-*')" ''
 }
+
+@test "a signal stops decode -o at once, and no part of the file is left" {
+        truth_bundle long random-1 --per-thread --repeat 2000 --counts-only
+        ptctl decode long -o listed 3>&- &
+        until compgen -G '.ptd-partial-*'; do
+                kill -0 $!
+        done
+        kill $!
+        wait $! || assert_equal $? 143
+        assert_equal "$(find . -name '.ptd-partial-*' -o -name listed)" ''
+}
