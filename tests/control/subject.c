@@ -14,6 +14,12 @@ static volatile uint64_t sink;
 static int *volatile nowhere;
 static sigjmp_buf recovery;
 
+/* LeakSanitizer would start a second process at exit, which a recording would then list. */
+PTD_PUBLIC int __lsan_is_turned_off(void);
+int __lsan_is_turned_off(void) {
+        return 1;
+}
+
 static void work(void) {
         uint64_t end_ns = ptd_now_ns(CLOCK_THREAD_CPUTIME_ID) + WORK_NS;
 
