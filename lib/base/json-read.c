@@ -26,9 +26,21 @@ bool ptd_json_get_bool(yajl_val object, const char *key) {
         return YAJL_IS_TRUE(value);
 }
 
+/* Tools that know only floating point write 6 as 6.0. */
+static int parse_whole_number(const char *text, uint64_t *ret) {
+        const char *point = strchr(text, '.');
+        char digits[32];
+
+        if (!point || point[1 + strspn(point + 1, "0")])
+                return ptd_parse_u64(text, ret);
+
+        snprintf(digits, sizeof(digits), "%.*s", (int) (point - text), text);
+        return ptd_parse_u64(digits, ret);
+}
+
 int ptd_json_to_u64(yajl_val value, uint64_t *ret) {
         if (YAJL_IS_NUMBER(value))
-                return ptd_parse_u64(value->u.number.r, ret);
+                return parse_whole_number(value->u.number.r, ret);
         if (YAJL_IS_STRING(value))
                 return ptd_parse_u64(value->u.string, ret);
         return -EINVAL;

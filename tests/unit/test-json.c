@@ -5,13 +5,14 @@ TEST(numbers_keep_all_64_bits) {
         PTD_AUTO(yajl_tree_freep) yajl_val tree = NULL;
 
         REQUIRE(ptd_json_parse("\xef\xbb\xbf{\"a\": 18446744041015200657,\r\n\"b\": \"0xFFFFFFFF81000000\","
-                               "\"c\": -1, \"d\": 1.5, \"e\": null}",
+                               "\"c\": -1, \"d\": 1.5, \"e\": null, \"f\": 6.00}",
                                &tree, NULL) == 0);
         CHECK_EQUAL(ptd_json_get_u64(tree, "a", 0), UINT64_C(18446744041015200657));
         CHECK_EQUAL(ptd_json_get_u64(tree, "b", 0), UINT64_C(0xffffffff81000000));
         CHECK_EQUAL(ptd_json_get_u64(tree, "c", 7), 7);
         CHECK_EQUAL(ptd_json_get_u64(tree, "d", 7), 7);
         CHECK(!ptd_json_get(tree, "e"));
+        CHECK_EQUAL(ptd_json_get_u64(tree, "f", 0), 6);
 }
 
 TEST(deep_nesting_is_refused_before_a_tree_is_built) {
