@@ -161,6 +161,12 @@ static void enable(ptd_encoder *encoder, const ptd_item *item) {
 /* Leads from the last instruction to this one. */
 static void advance(ptd_encoder *encoder, const ptd_item *item) {
         const ptd_item *last = &encoder->last;
+        /* LLDB ends a block as soon as it has read the last packet and is at the next block's address. So
+         * that packet holds one decision only, and not that of a branch to itself. */
+        bool sync = encoder->since_psb >= PSB_PERIOD_BYTES && item->address != last->address;
+
+        if (sync)
+                flush_branches(encoder);
 
         if (is_conditional(last))
                 put_branch(encoder, last->flow == PTD_FLOW_BRANCH_TAKEN);
@@ -170,7 +176,7 @@ static void advance(ptd_encoder *encoder, const ptd_item *item) {
                 return;
 
         /* Only right after a packet does an address name one moment of the execution. */
-        if (encoder->since_psb >= PSB_PERIOD_BYTES)
+        if (sync)
                 put_sync_point(encoder, item);
         else if (item->tsc != encoder->clock_reading)
                 put_time(encoder, item);

@@ -105,6 +105,12 @@ assert_lldb_exact() {
         assert_same_lines <(perf_addresses 200) ours
 }
 
+@test "LLDB loses no round of a tight loop at a sync point" {
+        truth_random_log 1
+        truth_bundle b random-1 --cpus 2 --slice 30 --repeat 8
+        assert_lldb_exact b 100
+}
+
 @test "LLDB shows threads that shared PSB blocks, from a CPU that it does not know" {
         truth_bundle b 'work other fixed' --cpus 2 --psb-period 3 --model 183
         assert_lldb_exact b 100 200 300

@@ -180,10 +180,11 @@ run_and_snapshot() {
 @test "lldb-22 loads a bundle and shows the same instructions" {
         command -v lldb-22 || skip 'lldb-22 is not installed'
 
-        # LLDB gives a whole PSB block to the thread that is on the CPU when the block begins.
+        # LLDB gives a whole PSB block to the thread that is on the CPU when the block begins, and can
+        # lose an instruction where a block ends. These periods keep the thread in one block.
         stopped_in_cgroup bare-walk
         taskset --pid --cpu-list 1 "$pid"
-        record --tid "$pid"
+        record --tid "$pid" --psb-period 5 --mtc-period 9
         run_to_end "$pid"
         ptctl snapshot per-thread
         ptctl stop

@@ -15,6 +15,16 @@ lldb_bundle() {
         edit_description b 'del(.ptd) | .processes[].triple = "x86_64-*-linux"'
 }
 
+# Usage: assert_equals_lldb TID
+assert_equals_lldb() {
+        rm -rf one
+        cp -rl b one
+        edit_description one ".processes |= map(.threads |= map(select(.tid == $1)) | select(.threads != []))"
+        lldb_addresses one 1 >lldb.txt
+        assert_same_lines lldb.txt "b.truth/$1"
+        assert_same_lines <(ptctl decode b --raw --tid "$1") lldb.txt
+}
+
 # LLDB gives a bundle's rings whole: where they have not wrapped, zeros come first.
 pad_like_a_ring() {
         local stream
@@ -29,16 +39,16 @@ pad_like_a_ring() {
         command -v lldb-22 >/dev/null || skip "lldb-22 is not installed"
         truth_log signals signals.c
         truth_random_log 1
-        truth_bundle b 'threads signals random-1' --per-thread --cpus 2
 
-        for tid in 100 102 200 300; do
-                rm -rf one
-                cp -rl b one
-                edit_description one ".processes |= map(.threads |= map(select(.tid == $tid)) | select(.threads != []))"
-                lldb_addresses one 1 >lldb.txt
-                assert_same_lines lldb.txt "b.truth/$tid"
-                assert_same_lines <(ptctl decode b --raw --tid "$tid") lldb.txt
+        # LLDB itself can lose or repeat an instruction where a PSB block ends. So the logs that differ from run
+        # to run get one block, and the one that has several is always the same.
+        truth_bundle b 'threads signals' --per-thread --cpus 2 --psb-period 5
+        for tid in 100 102 200; do
+                assert_equals_lldb "$tid"
         done
+
+        truth_bundle b random-1 --per-thread --cpus 2 --seed 3 --slice 300
+        assert_equals_lldb 100
 }
 
 @test "a per-thread bundle" {
