@@ -41,21 +41,21 @@ static unsigned pick(machine *m, unsigned count) {
 static void write_program(machine *m) {
         static const struct {
                 operation operation;
-                const char *bytes;
                 unsigned size;
+                const char *bytes;
         } forms[] = {
-                { OP_PLAIN, "\x90", 1 },
-                { OP_PLAIN, "\x48\x8b\x44\x24\x08", 5 },
-                { OP_PLAIN, "\xc5\xf9\xef\xc0", 4 },
-                { OP_PLAIN, "\x48\xb8\xff\xe8\xc3\x0f\x05\x74\x01\x02", 10 },
-                { OP_BRANCH, "\x0f\x84....", 6 },
-                { OP_BRANCH, "\x0f\x8f....", 6 },
-                { OP_JUMP, "\xe9....", 5 },
-                { OP_CALL, "\xe8....", 5 },
-                { OP_RETURN, "\xc3", 1 },
-                { OP_INDIRECT_CALL, "\xff\xd0", 2 },
-                { OP_SYSCALL, "\x0f\x05", 2 },
-                { OP_INDIRECT_JUMP, "\xff\xe0", 2 },
+                { OP_PLAIN, 1, "\x90" },
+                { OP_PLAIN, 5, "\x48\x8b\x44\x24\x08" },
+                { OP_PLAIN, 4, "\xc5\xf9\xef\xc0" },
+                { OP_PLAIN, 10, "\x48\xb8\xff\xe8\xc3\x0f\x05\x74\x01\x02" },
+                { OP_BRANCH, 6, "\x0f\x84...." },
+                { OP_BRANCH, 6, "\x0f\x8f...." },
+                { OP_JUMP, 5, "\xe9...." },
+                { OP_CALL, 5, "\xe8...." },
+                { OP_RETURN, 1, "\xc3" },
+                { OP_INDIRECT_CALL, 2, "\xff\xd0" },
+                { OP_SYSCALL, 2, "\x0f\x05" },
+                { OP_INDIRECT_JUMP, 2, "\xff\xe0" },
         };
         unsigned plainness = pick(m, 40);
 
