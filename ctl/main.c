@@ -3,13 +3,13 @@
 #include "ctl/help.h"
 #include "ctl/options.h"
 #include "ctl/output.h"
-#include "lib/base/litter.h"
+#include "lib/base/cleanup-paths.h"
 #include "lib/control/paths.h"
 
 #define EXIT_USAGE 2
 
 static void end_tidily(int signal_number) {
-        ptd_litter_remove();
+        ptd_cleanup_paths_remove();
         raise(signal_number);
 }
 

@@ -4,7 +4,7 @@
 
 #include "ctl/control/store.h"
 #include "ctl/output.h"
-#include "lib/bundle/records.h"
+#include "lib/format/records.h"
 
 #define MAX_JOBS 1024
 #define THREADS_IN_MESSAGE 8

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ctl/verb.h"
-#include "lib/decode/scan.h"
+#include "lib/decode/timeline/scan.h"
 
 /* For CTL_OPTIONS_FROM. */
 extern const ctl_option ctl_trace_options[];  /* --jobs, --engine and the loop guards */

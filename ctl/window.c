@@ -2,7 +2,7 @@
 #include "ctl/offline.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
-#include "lib/bundle/records.h"
+#include "lib/format/records.h"
 
 static const char *since, *until;
 

@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <systemd/sd-daemon.h>
 
-#include "daemon/log.h"
+#include "daemon/base/log.h"
 #include "daemon/manager.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"

@@ -2,14 +2,14 @@
 
 #include <systemd/sd-daemon.h>
 
-#include "daemon/follow.h"
-#include "daemon/housekeeping.h"
-#include "daemon/log.h"
-#include "daemon/methods.h"
-#include "daemon/settle.h"
-#include "daemon/snapshot.h"
-#include "daemon/trigger.h"
-#include "daemon/yield.h"
+#include "daemon/base/log.h"
+#include "daemon/recording/attach.h"
+#include "daemon/recording/snapshot.h"
+#include "daemon/recording/trigger.h"
+#include "daemon/recording/yield.h"
+#include "daemon/store/housekeeping.h"
+#include "daemon/varlink/methods.h"
+#include "daemon/varlink/settle.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 #include "lib/control/paths.h"

@@ -1,12 +1,12 @@
 /* The daemon's whole state. Everything here belongs to the event loop's thread, but for the store. */
 #pragma once
 
+#include "daemon/base/worker.h"
 #include "daemon/capture/capture.h"
-#include "daemon/configuration.h"
-#include "daemon/server.h"
-#include "daemon/sockets.h"
-#include "daemon/units.h"
-#include "daemon/worker.h"
+#include "daemon/config/configuration.h"
+#include "daemon/systemd/units.h"
+#include "daemon/varlink/server.h"
+#include "daemon/varlink/sockets.h"
 
 /* The command line, which overrides the configuration. NULL and 0 override nothing. */
 typedef struct ptd_arguments {

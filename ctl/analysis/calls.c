@@ -1,6 +1,6 @@
 #include "ctl/analysis/tree.h"
 #include "ctl/output.h"
-#include "lib/analysis/matcher.h"
+#include "lib/analysis/stack/matcher.h"
 
 static ctl_number max_depth, min_duration;
 static const char *function, *slowest;

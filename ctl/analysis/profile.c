@@ -1,4 +1,4 @@
-#include "lib/analysis/profile.h"
+#include "lib/analysis/stack/profile.h"
 
 #include "ctl/analysis/subject.h"
 #include "ctl/output.h"

@@ -1,12 +1,12 @@
 /* calls --slowest */
-#include "lib/analysis/slowest.h"
+#include "lib/analysis/stack/slowest.h"
 
 #include <inttypes.h>
 
 #include "ctl/analysis/subject.h"
 #include "ctl/output.h"
-#include "lib/analysis/profile.h"
-#include "lib/analysis/spot.h"
+#include "lib/analysis/stack/profile.h"
+#include "lib/analysis/why/spot.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 

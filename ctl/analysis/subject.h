@@ -4,7 +4,7 @@
 
 #include "ctl/offline.h"
 #include "ctl/output.h"
-#include "lib/analysis/profile.h"
+#include "lib/analysis/stack/profile.h"
 
 /* For CTL_OPTIONS_FROM. */
 extern const ctl_option ctl_analysis_options[];

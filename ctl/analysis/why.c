@@ -1,4 +1,4 @@
-#include "lib/analysis/why.h"
+#include "lib/analysis/why/why.h"
 
 #include "ctl/analysis/subject.h"
 #include "ctl/output.h"

@@ -6,7 +6,7 @@
 #include "ctl/output.h"
 #include "lib/base/map.h"
 #include "lib/base/units.h"
-#include "lib/bundle/records.h"
+#include "lib/format/records.h"
 
 static void widen(ptd_thread_stats *stats, uint64_t first_ns, uint64_t last_ns) {
         if (first_ns > 0 && (stats->first_ns == 0 || first_ns < stats->first_ns))

@@ -1,7 +1,7 @@
 /* What decoding a whole bundle finds, for info and verify. */
 #pragma once
 
-#include "lib/decode/scan.h"
+#include "lib/decode/timeline/scan.h"
 
 typedef struct ctl_thread_info {
         ptd_thread *thread;

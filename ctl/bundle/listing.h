@@ -1,9 +1,9 @@
 /* Prints the items of a timeline for decode: as text, as bare addresses, or as one JSON object a line. */
 #pragma once
 
-#include "lib/analysis/symbols.h"
 #include "lib/base/json.h"
-#include "lib/decode/scan.h"
+#include "lib/decode/timeline/scan.h"
+#include "lib/symbols/symbols.h"
 
 typedef struct ctl_listing_style {
         bool raw, kind, time;

@@ -3,10 +3,10 @@
 #include "ctl/bundle/info.h"
 #include "ctl/offline.h"
 #include "ctl/output.h"
-#include "lib/analysis/symbols.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 #include "lib/bundle/integrity.h"
+#include "lib/symbols/symbols.h"
 
 typedef struct report {
         ptd_integrity integrity;

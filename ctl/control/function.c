@@ -3,11 +3,11 @@
 #include <inttypes.h>
 #include <limits.h>
 
-#include "lib/analysis/symbols.h"
 #include "lib/base/file.h"
 #include "lib/base/map.h"
 #include "lib/base/text.h"
-#include "lib/bundle/elf.h"
+#include "lib/format/elf.h"
+#include "lib/symbols/symbols.h"
 
 typedef struct search {
         ptd_json *json;

@@ -6,8 +6,8 @@
 #include <spawn.h>
 #include <sys/wait.h>
 
+#include "lib/base/cleanup-paths.h"
 #include "lib/base/file.h"
-#include "lib/base/litter.h"
 #include "lib/base/text.h"
 #include "lib/control/paths.h"
 
@@ -114,7 +114,7 @@ void ctl_private_daemon_stop(ctl_private_daemon *daemon) {
                 waitpid(daemon->pid, NULL, 0);
         }
         if (daemon->directory && daemon->keeps_bundle && has_bundle(daemon)) {
-                ptd_litter_forget(daemon->directory);
+                ptd_cleanup_path_forget(daemon->directory);
                 free(PTD_STEAL(daemon->directory));
         }
         ptd_remove_treep(&daemon->directory);

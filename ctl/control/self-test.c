@@ -5,8 +5,8 @@
 #include "ctl/control/command.h"
 #include "ctl/control/known-program.h"
 #include "ctl/control/save.h"
-#include "lib/bundle/records.h"
-#include "lib/decode/scan.h"
+#include "lib/decode/timeline/scan.h"
+#include "lib/format/records.h"
 
 #define TRACED_ROUNDS 300
 /* Enough to span dozens of sampling periods. */

@@ -1,4 +1,4 @@
-#include "lib/convert/export.h"
+#include "lib/convert/export/export.h"
 #include "ctl/offline.h"
 #include "ctl/output.h"
 #include "lib/base/stage.h"

@@ -1,11 +1,11 @@
-#include "lib/convert/import.h"
+#include "lib/convert/import/import.h"
 #include "ctl/output.h"
 #include "ctl/verb.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
-#include "lib/convert/perf-format.h"
 #include "lib/convert/spool.h"
+#include "lib/format/perf-data.h"
 
 static const char *output, *root, *build_id_cache;
 

@@ -1,6 +1,6 @@
 #include <cpuid.h>
 
-#include "daemon/capture/cgroup.h"
+#include "daemon/capture/host/cgroup.h"
 #include "daemon/capture/recorder.h"
 #include "lib/base/text.h"
 

@@ -13,7 +13,7 @@
 #include <sys/types.h>
 #include <systemd/sd-event.h>
 
-#include "daemon/capture/budget.h"
+#include "daemon/capture/perf/budget.h"
 #include "lib/bundle/bundle.h"
 
 /* The host: its PT unit, CPUs and cgroups, and the files that recordings hold open. */

@@ -3,7 +3,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-#include "daemon/capture/cgroup.h"
+#include "daemon/capture/host/cgroup.h"
 #include "daemon/capture/recorder.h"
 #include "lib/base/units.h"
 

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "daemon/capture/cgroup.h"
+#include "daemon/capture/host/cgroup.h"
 
 #define JUST_EXITED_NS (5 * PTD_NS_PER_SEC)
 

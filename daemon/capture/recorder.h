@@ -1,11 +1,11 @@
 /* The insides of the objects of capture.h. */
 #pragma once
 
-#include "daemon/capture/follow.h"
-#include "daemon/capture/hotplug.h"
-#include "daemon/capture/sentry.h"
-#include "daemon/capture/threads.h"
-#include "daemon/capture/tracer.h"
+#include "daemon/capture/host/cgroup-watch.h"
+#include "daemon/capture/host/hotplug.h"
+#include "daemon/capture/source/threads.h"
+#include "daemon/capture/source/tracer.h"
+#include "daemon/capture/trigger/trigger.h"
 
 struct ptd_capture {
         sd_event *event;

@@ -1,6 +1,6 @@
 /* Starting and ending a recorder. All that can be refused is checked before shared rings are touched. */
 #include "daemon/capture/recorder.h"
-#include "daemon/capture/sizing.h"
+#include "daemon/capture/source/sizing.h"
 #include "lib/base/text.h"
 
 #define DEFAULT_SAMPLE_PERIOD_NS PTD_NS_PER_MSEC

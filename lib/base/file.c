@@ -2,7 +2,7 @@
 
 #include <sys/stat.h>
 
-#include "lib/base/litter.h"
+#include "lib/base/cleanup-paths.h"
 #include "lib/base/text.h"
 
 static int check_regular(const struct stat *st) {
@@ -149,7 +149,7 @@ void ptd_remove_treep(char **path) {
         if (!*path)
                 return;
         ptd_remove_tree(AT_FDCWD, *path);
-        ptd_litter_forget(*path);
+        ptd_cleanup_path_forget(*path);
         free(*path);
 }
 
@@ -161,7 +161,7 @@ int ptd_make_temporary_directory(char **ret) {
         if (!mkdtemp(path))
                 return ptd_errno();
 
-        ptd_litter_remember(AT_FDCWD, path);
+        ptd_cleanup_path_remember(AT_FDCWD, path);
         *ret = PTD_STEAL(path);
         return 0;
 }

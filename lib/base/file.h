@@ -30,5 +30,5 @@ int ptd_remove_tree(int dir_fd, const char *path);
 /* Removes the tree at a malloc()ed path and frees the path, for PTD_AUTO. */
 void ptd_remove_treep(char **path);
 
-/* Makes a private directory in $TMPDIR. It is litter until it is passed to ptd_remove_treep(). */
+/* Makes a private directory in $TMPDIR. It is a cleanup path until it is passed to ptd_remove_treep(). */
 int ptd_make_temporary_directory(char **ret);

@@ -4,8 +4,8 @@
 #include <libgen.h>
 #include <sys/random.h>
 
+#include "lib/base/cleanup-paths.h"
 #include "lib/base/file.h"
-#include "lib/base/litter.h"
 
 struct ptd_stage {
         char *path, *name;
@@ -60,7 +60,7 @@ static int create_hidden(ptd_stage *stage, mode_t mode) {
         if (getrandom(&token, sizeof(token), GRND_INSECURE) < 0)
                 return ptd_errno();
         snprintf(stage->hidden, sizeof(stage->hidden), PTD_STAGE_PREFIX "%016" PRIx64, token);
-        ptd_litter_remember(stage->parent_fd, stage->hidden);
+        ptd_cleanup_path_remember(stage->parent_fd, stage->hidden);
 
         if (stage->directory && mkdirat(stage->parent_fd, stage->hidden, mode) < 0)
                 return ptd_errno();
@@ -133,7 +133,7 @@ void ptd_stage_free(ptd_stage *stage) {
         ptd_closep(&stage->fd);
         if (stage->pending)
                 ptd_remove_tree(stage->parent_fd, stage->hidden);
-        ptd_litter_forget(stage->hidden);
+        ptd_cleanup_path_forget(stage->hidden);
         ptd_closep(&stage->parent_fd);
         free(stage->name);
         free(stage->path);

@@ -7,8 +7,8 @@
 
 #include "lib/base/array.h"
 #include "lib/base/stage.h"
-#include "lib/bundle/stream.h"
-#include "lib/bundle/tsc.h"
+#include "lib/format/stream.h"
+#include "lib/format/tsc.h"
 
 #define PTD_BUNDLE_VERSION 1
 #define PTD_BUNDLE_DESCRIPTION "trace.json"

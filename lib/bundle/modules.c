@@ -5,8 +5,8 @@
 
 #include "lib/base/map.h"
 #include "lib/base/text.h"
-#include "lib/bundle/elf.h"
 #include "lib/bundle/path.h"
+#include "lib/format/elf.h"
 
 #define DEFAULT_KERNEL_ADDRESS UINT64_C(0xffffffff81000000)
 /* A missing module's size is unknown. Gaps are named after it up to the next module, or this far. */

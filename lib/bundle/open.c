@@ -7,7 +7,7 @@
 #include "lib/bundle/description.h"
 #include "lib/bundle/modules.h"
 #include "lib/bundle/pack.h"
-#include "lib/bundle/records.h"
+#include "lib/format/records.h"
 
 typedef struct opener {
         const char *name; /* of the bundle, for messages */

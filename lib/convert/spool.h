@@ -1,7 +1,7 @@
 /* Keeps a stream that is being made in a nameless file in $TMPDIR, so that memory stays flat. */
 #pragma once
 
-#include "lib/bundle/blob.h"
+#include "lib/base/blob.h"
 
 int ptd_spool_open(FILE **ret, ptd_error *err);
 

@@ -23,7 +23,7 @@ target() {
         printf '{"method":"org.varlink.service.GetInfo"}\0' | exchange |
                 jq -e '.parameters.interfaces == ["org.varlink.service", "io.ptd.Control"]'
         printf '{"method":"org.varlink.service.GetInterfaceDescription","parameters":{"interface":"io.ptd.Control"}}\0' |
-                exchange | jq --join-output .parameters.description | cmp - "$PTD_SOURCE/daemon/io.ptd.Control.varlink"
+                exchange | jq --join-output .parameters.description | cmp - "$PTD_SOURCE/daemon/varlink/io.ptd.Control.varlink"
 }
 
 @test "requests in one write are answered in order, and an error does not end the connection" {

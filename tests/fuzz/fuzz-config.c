@@ -1,5 +1,5 @@
 /* A configuration that is accepted must print as one that is accepted and prints the same. */
-#include "daemon/configuration.h"
+#include "daemon/config/configuration.h"
 #include "tests/fuzz/fuzz.h"
 
 /* NULL if the text is refused. */

@@ -1,8 +1,8 @@
 /* A module of a bundle: its headers, symbols, PLT, unwind and exception tables, lines and code.
  * An input is an ELF file without its first four bytes. The seeds are programs of tests/cli/analysis, built
  * with -O2 -g1 -shared -nostdlib -Wl,-z,max-page-size=16,-z,noseparate-code to keep them small. */
-#include "lib/analysis/module.h"
 #include "lib/bundle/bundle.h"
+#include "lib/symbols/module.h"
 #include "tests/fuzz/fuzz.h"
 
 #define LOAD_ADDRESS 0x10000

@@ -1,6 +1,6 @@
 /* Importing perf.data. What comes out must be a bundle that the reader accepts. */
 #include "lib/bundle/description.h"
-#include "lib/convert/import.h"
+#include "lib/convert/import/import.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -1,5 +1,5 @@
 /* What a client sends, through the framing and the request parser. Every refusal must say why. */
-#include "daemon/request.h"
+#include "daemon/varlink/request.h"
 #include "lib/base/file.h"
 #include "lib/control/framing.h"
 #include "tests/fuzz/fuzz.h"

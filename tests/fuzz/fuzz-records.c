@@ -1,7 +1,7 @@
 /* perf records, as a bundle stores them and as the daemon takes them from the kernel. */
-#include "daemon/capture/ring.h"
-#include "daemon/capture/sideband.h"
-#include "lib/bundle/records.h"
+#include "daemon/capture/perf/ring.h"
+#include "daemon/capture/process/sideband.h"
+#include "lib/format/records.h"
 #include "tests/fuzz/fuzz.h"
 
 /* Above every real pid. */

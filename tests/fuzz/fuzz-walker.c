@@ -3,8 +3,8 @@
  * An input is a byte of flags, CODE_BYTES of code that lies at CODE_ADDRESS, and then the packets. */
 #include <inttypes.h>
 
-#include "lib/bundle/records.h"
-#include "lib/decode/scan.h"
+#include "lib/decode/timeline/scan.h"
+#include "lib/format/records.h"
 #include "tests/fuzz/fuzz.h"
 
 #define CODE_ADDRESS 0x401000

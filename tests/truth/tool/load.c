@@ -3,7 +3,7 @@
 #include <fcntl.h>
 
 #include "lib/base/map.h"
-#include "lib/bundle/elf.h"
+#include "lib/format/elf.h"
 #include "tests/truth/tool/replay.h"
 
 typedef struct loader {

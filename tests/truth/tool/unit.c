@@ -1,6 +1,6 @@
 #include "tests/truth/tool/unit.h"
 
-#include "lib/bundle/tsc.h"
+#include "lib/format/tsc.h"
 #include "tests/truth/tool/settings.h"
 
 #define MAX_PACKET_SIZE 16

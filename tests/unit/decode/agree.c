@@ -1,7 +1,7 @@
 /* What must hold for every trace, however it was made or damaged. */
 #include <inttypes.h>
 
-#include "lib/decode/model.h"
+#include "lib/decode/timeline/model.h"
 #include "tests/unit/decode/made.h"
 
 ptd_trace *made_open(const ptd_bundle *bundle, ptd_trace_options options) {

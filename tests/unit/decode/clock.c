@@ -1,4 +1,4 @@
-#include "lib/decode/clock.h"
+#include "lib/decode/packets/clock.h"
 
 #include "tests/unit/decode/made.h"
 

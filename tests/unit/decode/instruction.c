@@ -1,4 +1,4 @@
-#include "lib/decode/instruction.h"
+#include "lib/decode/flow/instruction.h"
 
 #include "tests/unit/decode/made.h"
 

@@ -3,8 +3,8 @@
 
 #include <intel-pt.h>
 
-#include "lib/bundle/records.h"
-#include "lib/decode/scan.h"
+#include "lib/decode/timeline/scan.h"
+#include "lib/format/records.h"
 #include "tests/unit/unit.h"
 
 /* In made bundles a nanosecond is one TSC tick, and an MTC comes every 100. */

@@ -1,4 +1,4 @@
-#include "lib/decode/model.h"
+#include "lib/decode/timeline/model.h"
 #include "tests/unit/decode/machine.h"
 
 TEST(sections_of_random_programs_give_what_their_segments_do) {

@@ -1,4 +1,4 @@
-#include "lib/decode/space.h"
+#include "lib/decode/flow/space.h"
 
 #include "tests/unit/decode/made.h"
 

@@ -1,0 +1,108 @@
+#include "daemon/base/access.h"
+
+#include <grp.h>
+#include <linux/capability.h>
+#include <linux/perf_event.h>
+#include <sched.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "daemon/base/log.h"
+
+void ptd_access_init(ptd_access *access) {
+        const struct group *group = getgrnam(PTD_GROUP);
+
+        *access =
+                (ptd_access){ .own_uid = geteuid(), .has_group = group, .group = group ? group->gr_gid : 0 };
+
+        /* Root, running ptd by hand, shares its socket and bundles just as the service does. */
+        if (group && access->own_uid == 0 && setgid(access->group) < 0)
+                ptd_log(LOG_WARNING, "Cannot join the " PTD_GROUP " group: %m");
+
+        umask(group && getegid() == access->group ? 0027 : 0077);
+}
+
+static bool peer_has_group(int fd, gid_t group) {
+        PTD_AUTO(ptd_freep) gid_t *groups = NULL;
+        socklen_t size = 0;
+
+        /* Asking with no room yields the size, unless the list is empty. */
+        if (getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, NULL, &size) == 0 || errno != ERANGE)
+                return false;
+
+        groups = malloc(size);
+        if (!groups || getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, groups, &size) < 0)
+                return false;
+
+        for (size_t i = 0; i < size / sizeof(*groups); i++)
+                if (groups[i] == group)
+                        return true;
+        return false;
+}
+
+bool ptd_access_allows(const ptd_access *access, int fd) {
+        struct ucred peer;
+        socklen_t size = sizeof(peer);
+
+        if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
+                return false;
+        if (peer.uid == 0 || peer.uid == access->own_uid)
+                return true;
+        return access->has_group && (peer.gid == access->group || peer_has_group(fd, access->group));
+}
+
+/* Distributions patch the rules for perf events, so trying is more reliable than reading the sysctl. */
+static bool cpu_events_are_allowed(void) {
+        struct perf_event_attr attr = {
+                .size = sizeof(attr),
+                .type = PERF_TYPE_SOFTWARE,
+                .config = PERF_COUNT_SW_DUMMY,
+                .disabled = true,
+        };
+        PTD_AUTO(ptd_closep) int fd = (int) syscall(SYS_perf_event_open, &attr, -1, sched_getcpu(), -1, 0);
+
+        return fd >= 0;
+}
+
+typedef struct __user_cap_data_struct capability_sets[_LINUX_CAPABILITY_U32S_3];
+
+static int call_with_capabilities(long call, capability_sets sets) {
+        struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+
+        return syscall(call, &header, sets) < 0 ? ptd_errno() : 0;
+}
+
+static bool is_effective(const capability_sets sets, int capability) {
+        return sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
+}
+
+int ptd_drop_privileges(ptd_error *err) {
+        capability_sets sets = { 0 };
+        struct __user_cap_data_struct *word = &sets[CAP_TO_INDEX(CAP_SYS_ADMIN)];
+        const uint32_t admin = CAP_TO_MASK(CAP_SYS_ADMIN);
+        int r;
+
+        r = call_with_capabilities(SYS_capget, sets);
+        if (r < 0)
+                return ptd_error_set(err, r, "Cannot read the daemon's capabilities: %m");
+
+        /* Without CAP_CHECKPOINT_RESTORE, only CAP_SYS_ADMIN opens /proc/PID/map_files. */
+        if (!is_effective(sets, CAP_SYS_ADMIN) || !is_effective(sets, CAP_CHECKPOINT_RESTORE))
+                return 0;
+
+        word->effective &= ~admin;
+        r = call_with_capabilities(SYS_capset, sets);
+        if (r < 0)
+                return ptd_error_set(err, r, "Cannot drop CAP_SYS_ADMIN: %m; allow the capset system call");
+
+        if (cpu_events_are_allowed()) {
+                word->permitted &= ~admin;
+                word->inheritable &= ~admin;
+        } else {
+                ptd_log(LOG_INFO, "Keeping CAP_SYS_ADMIN, since this kernel refuses perf events without it");
+                word->effective |= admin;
+        }
+
+        r = call_with_capabilities(SYS_capset, sets);
+        return r < 0 ? ptd_error_set(err, r, "Cannot set the daemon's capabilities: %m") : 0;
+}

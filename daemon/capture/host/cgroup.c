@@ -1,0 +1,178 @@
+#include "daemon/capture/host/cgroup.h"
+
+#include <ctype.h>
+#include <libcgroup.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+
+#define USUAL_MOUNT "/sys/fs/cgroup"
+/* What libcgroup calls the v2 hierarchy as a whole. */
+#define UNIFIED "cgroup"
+
+int ptd_cgroup_find_mount(char **ret, ptd_error *err) {
+        PTD_AUTO(ptd_freep) char *mount = NULL;
+        int r = ptd_cgroup_mount_point(&mount);
+
+        if (r == -ENOMEDIUM)
+                return ptd_error_set(
+                        err, -EOPNOTSUPP,
+                        "cgroup v2 is not mounted; boot with systemd.unified_cgroup_hierarchy=1, "
+                        "or record with --pid");
+        if (r < 0)
+                return ptd_error_set(err, r, "Cannot read /proc/self/mounts: %m");
+
+        r = cgroup_init();
+        if (r != 0)
+                return ptd_error_set(err, -EOPNOTSUPP,
+                                     "Cannot read the cgroup hierarchy (%s); record with --pid",
+                                     cgroup_strerror(r));
+        *ret = PTD_STEAL(mount);
+        return 0;
+}
+
+bool ptd_cgroup_contains(const char *ancestor, const char *path) {
+        const char *rest = ptd_skip_prefix(path, ancestor);
+
+        return rest && (*rest == '\0' || *rest == '/' || ptd_streq(ancestor, "/"));
+}
+
+void ptd_cgroup_widen(char *path, const char *other) {
+        while (!ptd_cgroup_contains(path, other)) {
+                char *slash = strrchr(path, '/');
+
+                slash[slash == path] = '\0';
+        }
+}
+
+/* Writes the components of text after single slashes. result has room for two more bytes than text. */
+static int clean_path(char *text, char *result) {
+        char *end = result, *state;
+
+        for (char *part = strtok_r(text, "/", &state); part; part = strtok_r(NULL, "/", &state)) {
+                if (ptd_streq(part, ".."))
+                        return -EINVAL;
+                if (!ptd_streq(part, "."))
+                        end = stpcpy(stpcpy(end, "/"), part);
+        }
+        if (end == result)
+                stpcpy(end, "/");
+        return 0;
+}
+
+int ptd_cgroup_normalize(const char *mount, const char *typed, char **ret, ptd_error *err) {
+        const char *start = typed + strspn(typed, " \t"), *rest;
+        PTD_AUTO(ptd_freep) char *text = strdup(ptd_skip_prefix(start, "0::") ?: start);
+        PTD_AUTO(ptd_freep) char *path = malloc(strlen(typed) + 2);
+
+        if (!text || !path)
+                return ptd_error_oom(err);
+        for (size_t n = strlen(text); n > 0 && isspace((unsigned char) text[n - 1]); n--)
+                text[n - 1] = '\0';
+        if (!*text || clean_path(text, path) < 0)
+                return ptd_error_set(err, -EINVAL,
+                                     "\"%s\" is not a cgroup path; give it as /proc/PID/cgroup shows it",
+                                     typed);
+
+        rest = path;
+        if (ptd_cgroup_contains(mount, path))
+                rest += strlen(mount);
+        else if (ptd_cgroup_contains(USUAL_MOUNT, path))
+                rest += strlen(USUAL_MOUNT);
+        *ret = strdup(*rest ? rest : "/");
+        return *ret ? 0 : ptd_error_oom(err);
+}
+
+int ptd_cgroup_open(const char *mount, const char *path, uint64_t *ret_id, ptd_error *err) {
+        PTD_AUTO(ptd_freep) char *full = ptd_format("%s%s", mount, path);
+        PTD_AUTO(ptd_closep) int fd = -1;
+        struct stat st;
+
+        if (!full)
+                return ptd_error_oom(err);
+        fd = open(full, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (fd < 0 && (errno == ENOENT || errno == ENOTDIR))
+                return ptd_error_set(err, -ENOENT,
+                                     "There is no cgroup %s; systemd-cgls lists the ones that exist", path);
+        if (fd < 0 || fstat(fd, &st) < 0)
+                return ptd_error_set(err, ptd_errno(), "Cannot open cgroup %s: %m", path);
+        *ret_id = st.st_ino;
+        return PTD_STEAL_FD(fd);
+}
+
+uint64_t ptd_cgroup_id(const char *mount, const char *path) {
+        char full[PATH_MAX];
+        struct stat st;
+
+        snprintf(full, sizeof(full), "%s%s", mount, path);
+        return stat(full, &st) < 0 ? 0 : st.st_ino;
+}
+
+static int list_one(const char *path, ptd_pids *pids) {
+        PTD_AUTO(ptd_freep) pid_t *members = NULL;
+        int count = 0;
+
+        /* It fails for a cgroup that has just gone, and for a threaded one, whose processes its domain
+         * lists. */
+        if (cgroup_get_procs((char *) path, UNIFIED, &members, &count) != 0) {
+                int cause = cgroup_get_last_errno();
+
+                members = NULL;
+                return cause == EMFILE || cause == ENOMEM ? -cause : 0;
+        }
+        /* A process from outside the daemon's pid namespace is listed as 0. */
+        PTD_FOREACH(pid, members, count)
+                if (*pid > 0 && ptd_pids_add(pids, *pid) < 0)
+                        return -ENOMEM;
+        return 0;
+}
+
+typedef struct path_stack {
+        char **items;
+        size_t count;
+} path_stack;
+
+static void path_stack_clear(path_stack *stack) {
+        PTD_FOREACH(path, stack->items, stack->count)
+                free(*path);
+        free(stack->items);
+}
+
+static int push(path_stack *stack, const char *parent, const char *name) {
+        char **slot = PTD_APPEND(stack->items, stack->count);
+
+        if (slot)
+                *slot = ptd_format("%s/%s", parent, name);
+        return slot && *slot ? 0 : -ENOMEM;
+}
+
+static int push_children(path_stack *stack, const char *mount, const char *path) {
+        PTD_AUTO(ptd_freep) char *full = ptd_format("%s%s", mount, path);
+        PTD_AUTO(closedirp) DIR *dir = full ? opendir(full) : NULL;
+        const struct dirent *entry;
+
+        if (!dir)
+                return errno == EMFILE || errno == ENOMEM ? -errno : 0;
+        for (errno = 0; (entry = readdir(dir)); errno = 0)
+                if (entry->d_type == DT_DIR && !ptd_streq(entry->d_name, ".") &&
+                    !ptd_streq(entry->d_name, "..") && push(stack, path, entry->d_name) < 0)
+                        return -ENOMEM;
+        return errno == ENOMEM ? -ENOMEM : 0;
+}
+
+/* libcgroup's own walk uses fts_open(), which in glibc 2.36 crashes when an allocation fails. */
+int ptd_cgroup_list_processes(const char *mount, const char *path, ptd_pids *pids) {
+        PTD_AUTO(path_stack_clear) path_stack stack = { 0 };
+        int r = push(&stack, "", path + 1);
+
+        while (r >= 0 && stack.count > 0) {
+                PTD_AUTO(ptd_freep) char *next = stack.items[--stack.count];
+
+                r = list_one(next, pids);
+                if (r >= 0)
+                        r = push_children(&stack, mount, next);
+        }
+        return r;
+}

@@ -1,0 +1,200 @@
+#include "daemon/capture/host/system.h"
+
+#include <dirent.h>
+#include <sys/resource.h>
+
+#include "lib/base/file.h"
+
+#define MAX_CPUS 65536
+#define DESCRIPTORS_FOR_WRITING 12
+
+int ptd_read_line(int dir_fd, const char *path, char **ret) {
+        size_t size;
+        int r = ptd_read_file(dir_fd, path, 64 * PTD_KIB, ret, &size);
+
+        if (r < 0)
+                return r;
+        if (size > 0 && (*ret)[size - 1] == '\n')
+                (*ret)[size - 1] = '\0';
+        return 0;
+}
+
+/* Returns one more than the highest id, and marks the ids below n_marks. */
+static int parse_cpu_list(const char *list, bool *marks, size_t n_marks) {
+        unsigned long last = 0;
+
+        for (;;) {
+                char *end;
+                unsigned long first = last = strtoul(list, &end, 10);
+
+                if (end != list && *end == '-')
+                        last = strtoul(end + 1, &end, 10);
+                if (end == list || last < first || last >= MAX_CPUS)
+                        return -EINVAL;
+                for (size_t id = first; id <= last && id < n_marks; id++)
+                        marks[id] = true;
+                if (*end != ',')
+                        return *end ? -EINVAL : (int) last + 1;
+                list = end + 1;
+        }
+}
+
+int ptd_cpus_parse(const char *possible, const char *online, ptd_cpus *ret) {
+        PTD_AUTO(ptd_freep) bool *marks = NULL;
+        int count = parse_cpu_list(possible, NULL, 0);
+        size_t n_online = 0;
+
+        if (count <= 0)
+                return -EINVAL;
+        marks = calloc(count, sizeof(*marks));
+        if (!marks)
+                return -ENOMEM;
+        if (parse_cpu_list(online, marks, count) < 0)
+                return -EINVAL;
+        for (int id = 0; id < count; id++)
+                n_online += marks[id];
+
+        *ret = (ptd_cpus){ .online = PTD_STEAL(marks), .n_possible = count, .n_online = n_online };
+        return 0;
+}
+
+int ptd_cpus_read(ptd_cpus *cpus) {
+        PTD_AUTO(ptd_freep) char *possible = NULL;
+        PTD_AUTO(ptd_freep) char *online = NULL;
+        ptd_cpus now;
+        int r;
+
+        r = ptd_read_line(AT_FDCWD, "/sys/devices/system/cpu/possible", &possible);
+        if (r >= 0)
+                r = ptd_read_line(AT_FDCWD, "/sys/devices/system/cpu/online", &online);
+        if (r >= 0)
+                r = ptd_cpus_parse(possible, online, &now);
+        if (r < 0)
+                return r;
+
+        free(cpus->online);
+        *cpus = now;
+        return 0;
+}
+
+void ptd_pids_clear(ptd_pids *pids) {
+        free(pids->items);
+        *pids = (ptd_pids){ 0 };
+}
+
+int ptd_pids_add(ptd_pids *pids, pid_t pid) {
+        pid_t *slot = PTD_APPEND(pids->items, pids->count);
+
+        if (!slot)
+                return -ENOMEM;
+        *slot = pid;
+        return 0;
+}
+
+bool ptd_pids_contain(const ptd_pids *pids, pid_t pid) {
+        PTD_FOREACH(item, pids->items, pids->count)
+                if (*item == pid)
+                        return true;
+        return false;
+}
+
+void ptd_pids_remove(ptd_pids *pids, pid_t pid) {
+        PTD_FOREACH(item, pids->items, pids->count)
+                if (*item == pid) {
+                        *item = pids->items[--pids->count];
+                        return;
+                }
+}
+
+static int list_numbered(const char *path, ptd_pids *pids) {
+        PTD_AUTO(closedirp) DIR *dir = opendir(path);
+        struct dirent *entry;
+
+        if (!dir)
+                return errno == ENOENT ? -ESRCH : ptd_errno();
+        while ((entry = readdir(dir))) {
+                pid_t pid = (pid_t) strtol(entry->d_name, NULL, 10);
+
+                if (pid > 0 && ptd_pids_add(pids, pid) < 0)
+                        return -ENOMEM;
+        }
+        return 0;
+}
+
+int ptd_list_processes(ptd_pids *pids) {
+        return list_numbered("/proc", pids);
+}
+
+int ptd_list_threads(pid_t pid, ptd_pids *tids) {
+        char path[32];
+
+        snprintf(path, sizeof(path), "/proc/%d/task", pid);
+        return list_numbered(path, tids);
+}
+
+/* Unlike "stat", this file does not wait for a process that hangs in exec. */
+static int read_status(pid_t pid, pid_t tid, char **ret) {
+        char path[48];
+        int r;
+
+        snprintf(path, sizeof(path), "/proc/%d/task/%d/status", pid, tid);
+        r = ptd_read_file(AT_FDCWD, path, PTD_MIB, ret, NULL);
+        return r == -ENOENT ? -ESRCH : r;
+}
+
+static const char *status_field(const char *status, const char *label) {
+        const char *at = strstr(status, label);
+
+        return at ? at + strlen(label) : "";
+}
+
+pid_t ptd_process_of(pid_t tid) {
+        PTD_AUTO(ptd_freep) char *status = NULL;
+        int r = read_status(tid, tid, &status);
+
+        return r < 0 ? r : (pid_t) strtol(status_field(status, "\nTgid:"), NULL, 10) ?: -ESRCH;
+}
+
+/* The kernel escapes backslashes and newlines. */
+static void unescape_name(const char *text, char ret[16]) {
+        size_t length = 0;
+
+        for (; *text && *text != '\n' && length < 15; text++)
+                if (*text == '\\' && text[1])
+                        ret[length++] = *++text == 'n' ? '\n' : '\\';
+                else
+                        ret[length++] = *text;
+        ret[length] = '\0';
+}
+
+int ptd_thread_state(pid_t pid, pid_t tid, char ret_name[16]) {
+        PTD_AUTO(ptd_freep) char *status = NULL;
+        int r = read_status(pid, tid, &status);
+        char state;
+
+        if (r < 0)
+                return r;
+        state = *status_field(status, "\nState:\t");
+        if (!state || state == 'Z' || state == 'X')
+                return -ESRCH;
+        unescape_name(status_field(status, "Name:\t"), ret_name);
+        return state;
+}
+
+int ptd_descriptor_admit(int fd, ptd_descriptor_use use) {
+        struct rlimit limit;
+        rlim_t spare = DESCRIPTORS_FOR_WRITING;
+
+        if (fd < 0 || getrlimit(RLIMIT_NOFILE, &limit) < 0)
+                return fd;
+        if (use == PTD_FD_MAPPED_FILE)
+                spare = limit.rlim_cur / 2;
+        else if (use == PTD_FD_EVENT)
+                spare = limit.rlim_cur / 4;
+
+        /* The kernel hands out the lowest free number, so all those below fd are taken. */
+        if (fd + spare < limit.rlim_cur)
+                return fd;
+        close(fd);
+        return -EMFILE;
+}

@@ -1,0 +1,247 @@
+#include "daemon/capture/process/mapped-file.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <sys/statfs.h>
+#include <sys/sysmacros.h>
+#include <zlib.h>
+
+#include "daemon/capture/host/guarded-call.h"
+#include "daemon/capture/host/system.h"
+#include "lib/format/elf.h"
+
+bool ptd_mapped_file_same(const ptd_mapped_file *file, const struct stat *other) {
+        const struct stat *own = &file->opened;
+
+        return own->st_dev == other->st_dev && own->st_ino == other->st_ino &&
+               own->st_size == other->st_size && own->st_mtim.tv_sec == other->st_mtim.tv_sec &&
+               own->st_mtim.tv_nsec == other->st_mtim.tv_nsec;
+}
+
+/* Devices are not compared, as overlayfs and btrfs report others to stat() than to perf. */
+bool ptd_mapped_file_answers(const ptd_mapped_file *file, const ptd_code_query *query) {
+        if (query->build_id)
+                return file->build_id && ptd_streq(file->build_id, query->build_id);
+        return query->inode == (file->backing_inode ?: file->opened.st_ino);
+}
+
+void ptd_mapped_file_clear(ptd_mapped_file *file) {
+        ptd_errand_close(PTD_STEAL_FD(file->fd));
+        free(PTD_STEAL(file->build_id));
+}
+
+/* Finding it */
+
+typedef struct search {
+        ptd_code_query query; /* its strings are the two below, wherever the search is copied to */
+        char path[PATH_MAX];
+        char build_id[64];
+        ptd_known_files known;
+        ptd_mapped_file found;
+} search;
+_Static_assert(sizeof(search) <= PTD_ERRAND_MAX_BYTES, "an errand's data is copied");
+
+static void forget_found(void *data) {
+        search *s = data;
+
+        ptd_closep(&s->found.fd);
+        free(s->found.build_id);
+        s->found = (ptd_mapped_file){ .fd = -1 };
+}
+
+static int inspect(ptd_mapped_file *file) {
+        PTD_AUTO(ptd_elf_clear) ptd_elf elf = { 0 };
+        int r;
+
+        file->size = file->opened.st_size;
+        r = ptd_elf_inspect(&(ptd_blob){ .storage = PTD_BLOB_FD, .fd = file->fd, .size = file->size }, &elf);
+        if (r == -ENOMEM)
+                return r;
+        if (r < 0) {
+                file->missing = "it is no ELF file, so probably a JIT wrote it";
+                return 0;
+        }
+        file->build_id = PTD_STEAL(elf.build_id);
+        if (file->size <= PTD_MAX_CODE_BYTES)
+                return 0;
+
+        file->size = 0;
+        PTD_FOREACH(segment, elf.segments, elf.n_segments)
+                file->size = PTD_MAX(file->size, segment->offset + segment->size);
+        if (file->size > PTD_MAX_CODE_BYTES)
+                file->missing = "the file loads more than 1 GiB";
+        return 0;
+}
+
+/* Through its handle, so that it cannot have become a device or a FIFO meanwhile. */
+static int open_found(search *s, int handle) {
+        struct statfs fs;
+        char path[32];
+        int fd;
+
+        if (!S_ISREG(s->found.opened.st_mode))
+                return -ESTALE;
+        snprintf(path, sizeof(path), "/proc/self/fd/%d", handle);
+        fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+        fd = ptd_descriptor_admit(fd < 0 ? ptd_errno() : fd, PTD_FD_MAPPED_FILE);
+        if (fd < 0)
+                return fd;
+
+        s->found.fd = fd;
+        if (inspect(&s->found) < 0)
+                return -ENOMEM;
+        /* Linux 6.1 reports the inode in an overlay's layer, whereas stat() keeps one through a copy-up. */
+        if (fstatfs(fd, &fs) == 0 && fs.f_type == OVERLAYFS_SUPER_MAGIC)
+                s->found.backing_inode = ptd_maps_inode_of(fd);
+        if (s->found.missing)
+                ptd_closep(&s->found.fd);
+        return ptd_mapped_file_answers(&s->found, &s->query) ? 0 : -ESTALE;
+}
+
+static int try_place(search *s, const char *place) {
+        PTD_AUTO(ptd_closep) int handle = open(place, O_PATH | O_CLOEXEC);
+        struct statx cached;
+        int r;
+
+        /* This learns the device without asking its server. */
+        if (handle < 0 || statx(handle, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &cached) < 0)
+                return ptd_errno();
+        if (!ptd_errand_enter(PTD_HAZARD_DEVICE, makedev(cached.stx_dev_major, cached.stx_dev_minor)))
+                return -ETIMEDOUT;
+        if (fstat(handle, &s->found.opened) < 0)
+                return ptd_errno();
+        PTD_FOREACH(known, s->known.items, s->known.count)
+                if (ptd_mapped_file_same(&s->found, known))
+                        return 0;
+
+        r = open_found(s, handle);
+        if (r < 0)
+                forget_found(s);
+        return r;
+}
+
+static bool is_final(int r) {
+        return r >= 0 || r == -ENOMEM || r == -EMFILE || r == -ETIMEDOUT;
+}
+
+static int run_search(void *data) {
+        search *s = data;
+        ptd_code_query *query = &s->query;
+        const pid_t roots[] = { query->tid, query->parent, 1, getpid() };
+        uint64_t directory = crc32_z(0, (const uint8_t *) s->path, strrchr(s->path, '/') - s->path);
+        char place[PATH_MAX + 32];
+        int r = -ENOENT;
+
+        query->path = s->path;
+        query->build_id = query->build_id ? s->build_id : NULL;
+        snprintf(place, sizeof(place), "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, query->tid, query->start,
+                 query->end);
+        if (ptd_errand_enter(PTD_HAZARD_PROCESS, query->pid))
+                r = try_place(s, place);
+
+        for (size_t i = 0; i < PTD_ELEMENTS(roots) && !is_final(r); i++) {
+                snprintf(place, sizeof(place), "/proc/%d/root%s", roots[i], s->path);
+                r = ptd_errand_enter(PTD_HAZARD_DIRECTORY, directory) ? try_place(s, place) : -ETIMEDOUT;
+        }
+        return r;
+}
+
+int ptd_mapped_file_find(const ptd_code_query *query, const ptd_known_files *known, ptd_mapped_file *ret) {
+        static const ptd_errand errand = { .run = run_search,
+                                           .discard = forget_found,
+                                           .size = sizeof(search) };
+        search s = { .query = *query, .known = *known, .found.fd = -1 };
+        int r;
+
+        snprintf(s.path, sizeof(s.path), "%s", query->path);
+        snprintf(s.build_id, sizeof(s.build_id), "%s", query->build_id ?: "");
+        r = ptd_errand_run(&errand, &s);
+        /* If it was the process that hung, this goes by the path. Otherwise it fails at once. */
+        if (r == -ETIMEDOUT)
+                r = ptd_errand_run(&errand, &s);
+        if (r >= 0)
+                *ret = s.found;
+        return r;
+}
+
+/* Reading it */
+
+typedef struct piece {
+        int fd;
+        uint64_t device, offset;
+        size_t size;
+        uint8_t *bytes;
+} piece;
+
+static int read_piece(void *data) {
+        piece *p = data;
+        ssize_t n;
+
+        if (!ptd_errand_enter(PTD_HAZARD_DEVICE, p->device))
+                return -ETIMEDOUT;
+        p->bytes = malloc(p->size);
+        n = p->bytes ? pread(p->fd, p->bytes, p->size, p->offset) : -1;
+        return n < 0 ? ptd_errno() : (int) n;
+}
+
+static void forget_piece(void *data) {
+        free(((piece *) data)->bytes);
+}
+
+static ssize_t read_guarded(const ptd_blob *blob, void *buffer, size_t size, uint64_t offset) {
+        static const ptd_errand errand = {
+                .run = read_piece, .discard = forget_piece, .size = sizeof(piece), .patient = true
+        };
+        piece p = { .fd = blob->fd, .device = blob->device, .offset = offset, .size = size };
+        int n = ptd_errand_run(&errand, &p);
+
+        if (n > 0)
+                memcpy(buffer, p.bytes, n);
+        forget_piece(&p);
+        return n;
+}
+
+/* Checking it */
+
+typedef struct check {
+        ptd_mapped_file file; /* without its build id */
+        bool duplicate;
+        int copy_fd;
+} check;
+
+static int run_check(void *data) {
+        check *c = data;
+        struct stat now;
+
+        if (!ptd_errand_enter(PTD_HAZARD_DEVICE, c->file.opened.st_dev))
+                return -ETIMEDOUT;
+        if (fstat(c->file.fd, &now) < 0 || !ptd_mapped_file_same(&c->file, &now))
+                return -ESTALE;
+        if (!c->duplicate)
+                return 0;
+        c->copy_fd = ptd_descriptor_admit(fcntl(c->file.fd, F_DUPFD_CLOEXEC, 0), PTD_FD_SNAPSHOT);
+        return c->copy_fd < 0 ? -EMFILE : 0;
+}
+
+static void forget_copy(void *data) {
+        ptd_closep(&((check *) data)->copy_fd);
+}
+
+int ptd_mapped_file_check(const ptd_mapped_file *file, ptd_blob *ret) {
+        static const ptd_errand errand = { .run = run_check, .discard = forget_copy, .size = sizeof(check) };
+        static const ptd_blob_guard guard = { .read = read_guarded, .close = ptd_errand_close };
+        check c = { .file = { .fd = file->fd, .opened = file->opened }, .duplicate = ret, .copy_fd = -1 };
+        int r = ptd_errand_run(&errand, &c);
+
+        if (r >= 0 && ret)
+                *ret = (ptd_blob){
+                        .storage = PTD_BLOB_FD,
+                        .fd = c.copy_fd,
+                        .size = file->size,
+                        .guard = &guard,
+                        .device = file->opened.st_dev,
+                };
+        return r;
+}

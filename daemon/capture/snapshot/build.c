@@ -1,0 +1,242 @@
+/* The slow half of a snapshot: it puts the records in order, and leaves out what the trace does not need. */
+#include "daemon/capture/process/maps.h"
+#include "daemon/capture/snapshot/frozen.h"
+#include "daemon/capture/snapshot/switches.h"
+#include "daemon/capture/source/tracer.h"
+#include "lib/base/map.h"
+#include "lib/base/text.h"
+
+typedef struct builder {
+        const ptd_frozen *frozen;
+        ptd_bundle *bundle;
+        ptd_map known;    /* the pids of the bundle's processes */
+        ptd_map ran_pids; /* who appears in the rings */
+        ptd_map ran_tids;
+} builder;
+
+static void builder_clear(builder *b) {
+        ptd_map_clear(&b->known);
+        ptd_map_clear(&b->ran_pids);
+        ptd_map_clear(&b->ran_tids);
+}
+
+static bool is_left_out(const builder *b, pid_t tid) {
+        const ptd_frozen *frozen = b->frozen;
+
+        return ptd_pids_contain(&frozen->dropped_tids, tid) ||
+               (frozen->target == PTD_TARGET_THREADS && tid != -1 &&
+                !ptd_pids_contain(&frozen->only_tids, tid));
+}
+
+static int note_ran(builder *b, pid_t pid, pid_t tid) {
+        if (pid <= 0 || tid <= 0)
+                return 0;
+        if (!ptd_map_ensure(&b->ran_pids, pid) || !ptd_map_ensure(&b->ran_tids, tid))
+                return -ENOMEM;
+
+        /* It passed through the cgroup without a record. In shared rings it may be another's. */
+        if (!b->bundle->recording.shared && !ptd_map_find(&b->known, pid)) {
+                ptd_process *process = PTD_APPEND(b->bundle->processes, b->bundle->n_processes);
+
+                if (!process || !ptd_map_ensure(&b->known, pid))
+                        return -ENOMEM;
+                process->pid = pid;
+        }
+        return 0;
+}
+
+/* Other processes' switches stay, as they tell the decoder which packets are not the recording's. */
+static int build_switches(builder *b, ptd_cpu *cpu) {
+        PTD_AUTO(ptd_freep) ptd_switch *items = NULL;
+        ptd_switch_list list;
+        size_t kept = 0;
+
+        if (ptd_switches_from_ring(cpu, &b->frozen->pauses, b->bundle->recording.start_ns,
+                                   b->bundle->recording.end_ns, &list) < 0)
+                return -ENOMEM;
+        items = list.items;
+        PTD_FOREACH(item, items, list.count) {
+                if (is_left_out(b, item->tid))
+                        continue;
+                if (note_ran(b, item->pid, item->tid) < 0)
+                        return -ENOMEM;
+                items[kept++] = *item;
+        }
+        if (is_left_out(b, cpu->running_tid))
+                cpu->running_pid = cpu->running_tid = 0;
+
+        ptd_blob_clear(&cpu->switches);
+        return ptd_switches_encode(items, kept, &cpu->switches);
+}
+
+static int build_samples(builder *b, ptd_cpu *cpu) {
+        PTD_AUTO(ptd_freep) const struct perf_event_header **records = NULL;
+        PTD_AUTO(ptd_freep) uint8_t *data = malloc(PTD_MAX(cpu->samples.size, 1));
+        size_t count, size = 0;
+
+        if (!data || ptd_records_index(&cpu->samples, &records, &count) < 0)
+                return -ENOMEM;
+        PTD_FOREACH(record, records, count) {
+                const ptd_sample_record *sample = (const ptd_sample_record *) *record;
+
+                if (sample->header.type != PERF_RECORD_SAMPLE || sample->header.size < sizeof(*sample) ||
+                    sample->time_ns > b->bundle->recording.end_ns || is_left_out(b, sample->tid))
+                        continue;
+                if (note_ran(b, sample->pid, sample->tid) < 0)
+                        return -ENOMEM;
+                if (!ptd_map_find(&b->known, sample->pid))
+                        continue;
+                memcpy(data + size, sample, sample->header.size);
+                size += sample->header.size;
+        }
+        ptd_blob_clear(&cpu->samples);
+        cpu->samples = (ptd_blob){ .storage = PTD_BLOB_HEAP, .data = PTD_STEAL(data), .size = size };
+        return 0;
+}
+
+static int compare_tasks(const void *a, const void *b) {
+        return PTD_COMPARE(((const ptd_task *) a)->tid, ((const ptd_task *) b)->tid);
+}
+
+static int compare_processes(const void *a, const void *b) {
+        return PTD_COMPARE(((const ptd_process *) a)->pid, ((const ptd_process *) b)->pid);
+}
+
+/* 0 if none is left. */
+static pid_t live_thread(const ptd_process *process) {
+        PTD_FOREACH(task, process->tasks, process->n_tasks)
+                if (!task->exit_ns)
+                        return task->tid;
+        return 0;
+}
+
+/* An idle thread is listed, but not every idle process of the host. */
+static bool needs_task(const builder *b, const ptd_task *task) {
+        if (b->bundle->n_cpus == 0 || ptd_map_find(&b->ran_tids, task->tid) ||
+            task->tid == b->bundle->trigger.tid)
+                return true;
+        return !task->exit_ns && b->frozen->target != PTD_TARGET_ALL && !is_left_out(b, task->tid);
+}
+
+static void drop_unneeded(builder *b) {
+        ptd_bundle *bundle = b->bundle;
+        size_t n_processes = 0;
+
+        PTD_FOREACH(process, bundle->processes, bundle->n_processes) {
+                size_t n_tasks = 0;
+
+                PTD_FOREACH(task, process->tasks, process->n_tasks)
+                        if (needs_task(b, task))
+                                process->tasks[n_tasks++] = *task;
+                        else
+                                free(task->name);
+                process->n_tasks = n_tasks;
+                PTD_SORT(process->tasks, process->n_tasks, compare_tasks);
+
+                if (n_tasks > 0 || ptd_map_find(&b->ran_pids, process->pid))
+                        bundle->processes[n_processes++] = *process;
+                else
+                        ptd_process_clear(process);
+        }
+        bundle->n_processes = n_processes;
+        PTD_SORT(bundle->processes, bundle->n_processes, compare_processes);
+}
+
+/* The search for pages of one mapping that no longer are as the file has them. */
+typedef struct patch_search {
+        ptd_bundle *bundle;
+        ptd_process *process;
+        ptd_mapping mapping;
+        size_t file; /* that stands for the patched pages; 0 until there are some */
+} patch_search;
+
+static int cover_patch(uint64_t start, uint64_t end, void *userdata) {
+        patch_search *search = userdata;
+        ptd_bundle *bundle = search->bundle;
+        ptd_mapping *cover;
+
+        if (search->file == 0) {
+                ptd_file *file = PTD_APPEND(bundle->files, bundle->n_files);
+
+                if (!file ||
+                    ptd_set_string(&file->system_path, bundle->files[search->mapping.file].system_path) <
+                            0 ||
+                    ptd_set_string(&file->missing, "the process's copy was changed in memory") < 0)
+                        return -ENOMEM;
+                search->file = bundle->n_files - 1;
+        }
+        cover = PTD_APPEND(search->process->mappings, search->process->n_mappings);
+        if (!cover)
+                return -ENOMEM;
+        /* Nothing tells when it happened, and the later of two mappings counts. */
+        *cover = (ptd_mapping){
+                .start = start,
+                .end = end,
+                .offset = search->mapping.offset + start - search->mapping.start,
+                .file = search->file,
+                .from_ns = search->mapping.from_ns + 1,
+        };
+        return 0;
+}
+
+/* The kernel does not report munmap(), so the pages may belong to something else by now. */
+static int cover_patches_of(const ptd_code_query *now, void *userdata) {
+        patch_search *search = userdata;
+        ptd_process *process = search->process;
+
+        for (size_t i = 0, count = process->n_mappings; i < count && now->inode; i++) {
+                ptd_mapping mapping = process->mappings[i];
+                const ptd_blob *content = &search->bundle->files[mapping.file].content;
+                ptd_code_query part = *now;
+
+                part.start = PTD_MAX(mapping.start, now->start);
+                part.end = PTD_MIN(mapping.end, now->end);
+                if (mapping.until_ns || part.start >= part.end || content->storage != PTD_BLOB_FD)
+                        continue;
+                part.offset = mapping.offset + part.start - mapping.start;
+                search->mapping = mapping;
+                search->file = 0;
+                if (ptd_find_patched_pages(&part, content->size, cover_patch, search) == -ENOMEM)
+                        return -ENOMEM;
+        }
+        return 0;
+}
+
+/* A debugger's breakpoints, uprobes and writes to /proc/PID/mem change code without any record. */
+static int cover_patches(const builder *b, ptd_process *process) {
+        patch_search search = { .bundle = b->bundle, .process = process };
+        pid_t tid = live_thread(process);
+
+        if (b->bundle->type == PTD_BUNDLE_SAMPLE || !tid)
+                return 0;
+        return ptd_maps_read(process->pid, tid, cover_patches_of, &search) == -ENOMEM ? -ENOMEM : 0;
+}
+
+static int build(builder *b) {
+        ptd_bundle *bundle = b->bundle;
+
+        PTD_FOREACH(process, bundle->processes, bundle->n_processes)
+                if (!ptd_map_ensure(&b->known, process->pid))
+                        return -ENOMEM;
+        PTD_FOREACH(cpu, bundle->cpus, bundle->n_cpus)
+                if (build_switches(b, cpu) < 0 ||
+                    (bundle->type == PTD_BUNDLE_SAMPLE && build_samples(b, cpu) < 0))
+                        return -ENOMEM;
+        drop_unneeded(b);
+
+        PTD_FOREACH(process, bundle->processes, bundle->n_processes) {
+                if (cover_patches(b, process) < 0)
+                        return -ENOMEM;
+                ptd_process_sort_mappings(process);
+        }
+        return 0;
+}
+
+int ptd_frozen_build(ptd_frozen *frozen, ptd_bundle **ret, ptd_error *err) {
+        PTD_AUTO(builder_clear) builder b = { .frozen = frozen, .bundle = frozen->bundle };
+
+        if (build(&b) < 0)
+                return ptd_error_oom(err);
+        *ret = frozen->bundle;
+        return 0;
+}

@@ -1,0 +1,15 @@
+/* What freeze.c copies on the event loop, for build.c to finish elsewhere. */
+#pragma once
+
+#include "daemon/capture/capture.h"
+#include "daemon/capture/host/system.h"
+#include "daemon/capture/source/pauses.h"
+
+struct ptd_frozen {
+        /* Until it is built, its CPUs' switches and samples are copies of the rings, newest first, and it
+         * has every process that the recorder knew. */
+        ptd_bundle *bundle;
+        ptd_pauses pauses; /* of the per-CPU rings */
+        ptd_target_kind target;
+        ptd_pids only_tids, dropped_tids;
+};

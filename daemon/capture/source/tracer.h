@@ -1,0 +1,85 @@
+/* The per-CPU rings of a source, with the context switches that tell whose trace they hold.
+ *
+ * The kernel allows one PT event on a CPU, so all per-CPU PT recordings are members of one tracer. A
+ * sampling tracer has a single member. */
+#pragma once
+
+#include "daemon/capture/host/pmu.h"
+#include "daemon/capture/perf/event-set.h"
+#include "daemon/capture/process/target.h"
+#include "daemon/capture/source/pt-ring.h"
+#include "daemon/capture/source/stop-count.h"
+
+/* The kernel's default, which ptd keeps to where kernel.perf_event_max_stack is higher. */
+#define PTD_MAX_CALL_DEPTH 127
+/* The longest records, each with a LOST record. */
+#define PTD_SAMPLE_MAX_BYTES 1280
+#define PTD_SWITCH_MAX_BYTES 128
+
+/* How a sample begins. Its call chain follows. */
+typedef struct ptd_sample_record {
+        struct perf_event_header header;
+        uint64_t address;
+        int32_t pid, tid;
+        uint64_t time_ns;
+} ptd_sample_record;
+
+typedef struct ptd_tracer_member {
+        const char *name;
+        const ptd_target *target;
+        uint64_t buffer_bytes;
+} ptd_tracer_member;
+
+/* What the events are opened with. It follows from the members. */
+typedef struct ptd_tracer_setup {
+        char *cgroup; /* NULL for everything, or for a single member's own tasks */
+        uint64_t cgroup_id;
+        uint64_t buffer_bytes;
+        bool shared; /* some member does not name every process that is traced */
+} ptd_tracer_setup;
+
+typedef struct ptd_tracer {
+        /* Set by the creator. */
+        ptd_source source;
+        ptd_pt_options pt; /* resolved */
+        uint64_t sample_period_ns;
+        const ptd_pmu *pmu;
+        const ptd_cpus *cpus;
+        sd_event *event;
+        ptd_budget *budget;
+        ptd_clock clock;
+
+        ptd_tracer_member *members;
+        size_t n_members;
+        ptd_tracer_setup setup;
+        bool was_shared; /* so that the switch rings and kept history may still be */
+        ptd_gate gate;
+
+        ptd_pt_ring *pt_rings; /* by CPU */
+        ptd_rings sample_rings, switch_rings;
+        ptd_tap samples, switches;
+        /* Takes a sample on each CPU after a restart, which names a thread that never switches. */
+        ptd_tap witness;
+        uint64_t opened_ns;
+} ptd_tracer;
+
+void ptd_tracer_free(ptd_tracer *tracer);
+PTD_DEFINE_CLEANUP(ptd_tracer, ptd_tracer_free)
+
+/* Opens the events, or reopens them if the new member needs more. Its strings and target outlive it. */
+int ptd_tracer_join(ptd_tracer *tracer, ptd_tracer_member member, ptd_error *err);
+/* Narrows the events if members remain and the budget can keep their history. */
+void ptd_tracer_leave(ptd_tracer *tracer, const ptd_target *target);
+/* Reopens the events if a member's cgroup is another by now. */
+int ptd_tracer_update(ptd_tracer *tracer, ptd_error *err);
+int ptd_tracer_reopen_cpu(ptd_tracer *tracer, int cpu, ptd_error *err);
+
+void ptd_tracer_stop(ptd_tracer *tracer, ptd_stop reason);
+void ptd_tracer_restart(ptd_tracer *tracer, ptd_stop reason);
+
+void ptd_tracer_yield(ptd_tracer *tracer);
+int ptd_tracer_take_back(ptd_tracer *tracer, ptd_error *err);
+
+/* The options in force, which for shared rings are without return compression. */
+ptd_pt_options ptd_tracer_options(const ptd_tracer *tracer);
+int ptd_tracer_report(ptd_tracer *tracer, ptd_recorder_status *status);

@@ -1,0 +1,114 @@
+#include "lib/analysis/stack/call-buffer.h"
+#include "lib/analysis/stack/walk.h"
+
+int ptd_calls_list(ptd_analysis *analysis, ptd_thread *thread, ptd_window window, ptd_call_fn fn,
+                   void *userdata, ptd_error *err) {
+        ptd_walk_options options = { .window = window, .fn = ptd_tape_record };
+        int r;
+
+        if (!analysis->tape)
+                analysis->tape =
+                        ptd_tape_new(analysis->symbols, ptd_analysis_is_sampled(analysis), PTD_TAPE_BYTES);
+        if (!analysis->tape)
+                return ptd_error_oom(err);
+
+        options.userdata = analysis->tape;
+        ptd_tape_begin(analysis->tape, fn, userdata);
+        r = ptd_walk(analysis, thread, &options, err);
+        if (r == 0 && ptd_tape_begin_again(analysis->tape))
+                r = ptd_walk(analysis, thread, &options, err);
+        if (r == 0)
+                r = ptd_tape_play(analysis->tape);
+
+        if (r == -ESTALE)
+                return ptd_error_set(err, r, "The bundle changed while it was being read");
+        return r == -ENOMEM ? ptd_error_oom(err) : r;
+}
+
+typedef struct open_call {
+        ptd_call call;
+        uint64_t position;
+} open_call;
+
+/* Adds the LEAVEs to a list of calls. */
+typedef struct nesting {
+        ptd_call_fn fn;
+        void *userdata;
+        open_call *open;
+        size_t depth, room;
+} nesting;
+
+static int leave_to(nesting *n, size_t depth) {
+        int r = 0;
+
+        while (r == 0 && n->depth > depth) {
+                const open_call *left = &n->open[--n->depth];
+                ptd_call_event event = {
+                        .kind = PTD_CALL_LEAVE,
+                        .depth = n->depth,
+                        .time_ns = left->call.end_ns,
+                        .position = left->position + left->call.instructions + left->call.samples,
+                        .call = &left->call,
+                };
+
+                r = n->fn(&event, n->userdata);
+        }
+        return r;
+}
+
+static int nest_event(const ptd_call_event *event, void *userdata) {
+        nesting *n = userdata;
+        int r = leave_to(n, event->depth);
+
+        if (r != 0)
+                return r;
+        if (event->kind == PTD_CALL_ENTER) {
+                if (n->depth == n->room && !PTD_APPEND(n->open, n->room))
+                        return -ENOMEM;
+                n->open[n->depth++] = (open_call){ *event->call, event->position };
+        }
+        return n->fn(event, n->userdata);
+}
+
+int ptd_calls_stream(ptd_analysis *analysis, ptd_thread *thread, ptd_window window, ptd_call_fn fn,
+                     void *userdata, ptd_error *err) {
+        nesting n = { .fn = fn, .userdata = userdata };
+        int r = ptd_calls_list(analysis, thread, window, nest_event, &n, err) ?: leave_to(&n, 0);
+
+        free(n.open);
+        return r;
+}
+
+bool ptd_call_continues(const ptd_call *call, const ptd_call *next) {
+        return call->end == PTD_END_TAIL_CALL && next->depth == call->depth &&
+               (next->start == PTD_START_TAIL_CALL || next->start == PTD_START_RESUMED);
+}
+
+void ptd_call_extend(ptd_call *call, const ptd_call *tail) {
+        call->last_id = tail->last_id;
+        call->end_ns = tail->end_ns;
+        call->off_cpu_ns += tail->off_cpu_ns;
+        call->instructions += tail->instructions;
+        call->end = tail->end;
+}
+
+const char *ptd_call_start_name(ptd_call_start start) {
+        static const char *const names[] = {
+                [PTD_START_CALL] = "call",       [PTD_START_TAIL_CALL] = "tail-call",
+                [PTD_START_SIGNAL] = "signal",   [PTD_START_EARLIER] = "earlier",
+                [PTD_START_RESUMED] = "resumed", [PTD_START_SAMPLED] = "sampled",
+        };
+
+        return names[start];
+}
+
+const char *ptd_call_end_name(ptd_call_end end) {
+        static const char *const names[] = {
+                [PTD_END_RETURN] = "return",   [PTD_END_TAIL_CALL] = "tail-call",
+                [PTD_END_UNWOUND] = "unwound", [PTD_END_SUSPENDED] = "suspended",
+                [PTD_END_GAP] = "gap",         [PTD_END_OPEN] = "open",
+                [PTD_END_SAMPLED] = "sampled",
+        };
+
+        return names[end];
+}

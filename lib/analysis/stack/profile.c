@@ -1,0 +1,132 @@
+#include "lib/analysis/stack/profile.h"
+
+#include "lib/analysis/stack/walk.h"
+
+#define MAX_CAUSES 16
+
+void ptd_profile_clear(ptd_profile *profile) {
+        free(profile->rows);
+        free(profile->causes);
+        *profile = (ptd_profile){ 0 };
+}
+
+static void add_cost(ptd_cost *sum, ptd_cost cost) {
+        sum->count += cost.count;
+        sum->time_ns += cost.time_ns;
+        sum->off_cpu_ns += cost.off_cpu_ns;
+}
+
+/* What has been spent since the last step. */
+static ptd_cost take_cost(ptd_profile *profile, const ptd_stack *stack) {
+        ptd_cost before = profile->counted;
+
+        profile->counted = (ptd_cost){ stack->now.position, stack->now.time_ns, stack->now.off_cpu_ns };
+        return (ptd_cost){
+                .count = profile->counted.count - before.count,
+                .time_ns = profile->counted.time_ns -
+                           (before.time_ns != 0 ? before.time_ns : stack->first_tick_ns),
+                .off_cpu_ns = profile->counted.off_cpu_ns - before.off_cpu_ns,
+        };
+}
+
+static void charge(ptd_profile *profile, const ptd_function *function, ptd_cost cost) {
+        add_cost(&profile->rows[function->id].self, cost);
+        add_cost(&profile->all, cost);
+}
+
+static int enter(ptd_profile *profile, const ptd_stack *stack, const ptd_call *call, bool revealed) {
+        ptd_cost cost = take_cost(profile, stack);
+        ptd_profile_row *row;
+
+        if (call->depth > 0)
+                charge(profile, stack->frames[call->depth - 1].call.function, cost);
+
+        while (profile->n_rows <= call->function->id)
+                if (!PTD_APPEND(profile->rows, profile->n_rows))
+                        return -ENOMEM;
+        row = &profile->rows[call->function->id];
+        row->function = call->function;
+        row->open_calls++;
+        row->calls += call->start < PTD_START_EARLIER;
+
+        if (row->stretch != profile->stretch) {
+                row->stretch = profile->stretch;
+                row->total_before_stretch = row->total;
+        }
+        /* Its calls so far in this stretch turn out to lie inside this one. */
+        if (revealed)
+                row->total = row->total_before_stretch;
+        return 0;
+}
+
+static void leave(ptd_profile *profile, const ptd_stack *stack, const ptd_call *call) {
+        ptd_profile_row *row = &profile->rows[call->function->id];
+
+        charge(profile, call->function, take_cost(profile, stack));
+        if (--row->open_calls == 0)
+                add_cost(&row->total, (ptd_cost){ call->instructions + call->samples,
+                                                  call->end_ns - call->start_ns, call->off_cpu_ns });
+}
+
+static int count_gap(ptd_profile *profile, const char *cause) {
+        ptd_gap_count *added;
+
+        profile->gaps++;
+        PTD_FOREACH(known, profile->causes, profile->n_causes)
+                if (ptd_streq(known->cause, cause)) {
+                        known->count++;
+                        return 0;
+                }
+        if (profile->n_causes == MAX_CAUSES)
+                return 0;
+        added = PTD_APPEND(profile->causes, profile->n_causes);
+        if (!added)
+                return -ENOMEM;
+        *added = (ptd_gap_count){ cause, 1 };
+        return 0;
+}
+
+static int count_step(const ptd_stack *stack, const ptd_step *step, void *userdata) {
+        ptd_profile *profile = userdata;
+
+        switch (step->kind) {
+        case PTD_STEP_STRETCH:
+                profile->stretch++;
+                take_cost(profile, stack);
+                return 0;
+        case PTD_STEP_ENTER:
+        case PTD_STEP_REVEAL:
+                return enter(profile, stack, step->call, step->kind == PTD_STEP_REVEAL);
+        case PTD_STEP_LEAVE:
+                leave(profile, stack, step->call);
+                return 0;
+        case PTD_STEP_GAP:
+                return count_gap(profile, step->cause);
+        default:
+                return 0;
+        }
+}
+
+/* Stubs are kept so that each instruction counts for the function that it is in. */
+static ptd_walk_options walk_options(ptd_profile *profile) {
+        return (ptd_walk_options){ .keep_stubs = true, .fn = count_step, .userdata = profile };
+}
+
+int ptd_profile_add_thread(ptd_profile *profile, ptd_analysis *analysis, ptd_thread *thread,
+                           ptd_window window, ptd_error *err) {
+        ptd_walk_options options = walk_options(profile);
+
+        options.window = window;
+        return ptd_walk(analysis, thread, &options, err);
+}
+
+int ptd_profile_add_call(ptd_profile *profile, ptd_analysis *analysis, ptd_thread *thread,
+                         const ptd_call *call, ptd_error *err) {
+        ptd_walk_options options = walk_options(profile);
+
+        if (ptd_analysis_is_sampled(analysis))
+                options.window = (ptd_window){ call->start_ns, call->end_ns - 1 };
+        options.first_id = call->first_id;
+        options.last_id = call->last_id;
+        return ptd_walk(analysis, thread, &options, err);
+}

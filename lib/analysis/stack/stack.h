@@ -1,0 +1,112 @@
+/* A call stack that keeps time and reports each change as a step. What changes it is in walk.h.
+ *
+ * A stretch is a part of the history in which the stack is unbroken. Its outer frames may be older than
+ * it is; each is revealed only when the stack has emptied and execution returns into it. */
+#pragma once
+
+#include "lib/analysis/stack/analysis.h"
+
+/* An 8 MiB stack of the smallest frames that recursion makes is about this deep. */
+#define PTD_STACK_MAX_FRAMES 262144
+
+typedef struct ptd_frame {
+        ptd_call call;           /* until it is left, its totals hold the thread's totals at its start */
+        uint64_t return_address; /* 0 if unknown. For a signal handler, where the thread was interrupted. */
+        uint64_t code_start, code_end; /* the part of the function that it was last seen in */
+        uint64_t setjmp_return;        /* where a longjmp() to this frame lands */
+        const ptd_function *origin;    /* what ran in this frame before a jump out of it */
+        bool hidden;                   /* it is no call of its own, and makes no step */
+        bool handler;                  /* a signal put it here */
+        bool sigreturn;                /* the handler has returned, and the way back is running */
+        bool retpoline;                /* its next return is a jump */
+} ptd_frame;
+
+typedef enum ptd_step_kind {
+        PTD_STEP_ENTER,
+        PTD_STEP_LEAVE,
+        PTD_STEP_GAP,
+        PTD_STEP_OFF_CPU,
+        PTD_STEP_STRETCH, /* one begins, with an empty stack */
+        PTD_STEP_REVEAL,  /* enters a call that has been open since the stretch began */
+        PTD_STEP_BREAK,   /* the stretch ends; its frames are still there, and are left next */
+} ptd_step_kind;
+
+typedef struct ptd_step {
+        ptd_step_kind kind;
+        const ptd_call *call;       /* ENTER, REVEAL; whole only at LEAVE */
+        const char *cause;          /* GAP */
+        const ptd_absence *absence; /* OFF_CPU */
+} ptd_step;
+
+/* The thread's running totals. */
+typedef struct ptd_moment {
+        uint64_t id;
+        uint64_t time_ns;
+        uint64_t position; /* instructions or samples */
+        uint64_t off_cpu_ns;
+} ptd_moment;
+
+typedef struct ptd_stack ptd_stack;
+typedef int (*ptd_step_fn)(const ptd_stack *stack, const ptd_step *step, void *userdata);
+
+struct ptd_stack {
+        ptd_frame *frames; /* outermost first */
+        size_t n_frames, capacity;
+        uint32_t depth; /* the frames that are not hidden */
+        ptd_moment now, stretch_start;
+        uint64_t first_tick_ns; /* the first time that was known */
+
+        ptd_window window;
+        bool muted; /* the window has not begun */
+        bool sampled;
+        const ptd_absence *absences; /* those still to come */
+        size_t n_absences;
+        uint64_t uneventful_until_ns; /* no first tick, edge of the window or absence comes before then */
+
+        ptd_step_fn fn;
+        void *userdata;
+        /* The first result of fn that was not 0, -ENOMEM, or PTD_STACK_DONE. No step follows it. */
+        int result;
+};
+
+/* The window has ended. */
+#define PTD_STACK_DONE INT32_MAX
+
+/* The stack always has room for one frame. */
+int ptd_stack_init(ptd_stack *stack, const ptd_analysis *analysis, const ptd_thread *thread,
+                   ptd_window window, ptd_step_fn fn, void *userdata);
+void ptd_stack_clear(ptd_stack *stack);
+
+static inline ptd_frame *ptd_stack_top(const ptd_stack *stack) {
+        return &stack->frames[stack->n_frames - 1];
+}
+
+static inline void ptd_stack_emit(ptd_stack *stack, const ptd_step *step) {
+        if (!stack->muted && stack->result == 0)
+                stack->result = stack->fn(stack, step, stack->userdata);
+}
+
+/* Moves the clock, past the time off the CPU and the window's edges that lie before then. */
+void ptd_stack_pass_time(ptd_stack *stack, uint64_t time_ns);
+
+static inline void ptd_stack_advance(ptd_stack *stack, uint64_t time_ns) {
+        if (PTD_UNLIKELY(time_ns > stack->uneventful_until_ns))
+                ptd_stack_pass_time(stack, time_ns);
+        else
+                stack->now.time_ns = PTD_MAX(stack->now.time_ns, time_ns);
+}
+
+/* Adds a hidden frame, for the caller to give a function. If memory is short, the top one is used again. */
+ptd_frame *ptd_stack_push(ptd_stack *stack);
+void ptd_stack_pop(ptd_stack *stack, ptd_call_end end);
+/* Pops until so many frames are left. */
+void ptd_stack_cut(ptd_stack *stack, size_t n_frames, ptd_call_end end);
+
+/* Begin and end the top frame's call. Between the two it is not hidden. */
+void ptd_stack_enter(ptd_stack *stack, ptd_call_start start);
+void ptd_stack_leave(ptd_stack *stack, ptd_call_end end);
+/* ptd_stack_enter(), for the only frame, as of the stretch's start. */
+void ptd_stack_reveal(ptd_stack *stack);
+
+void ptd_stack_begin_stretch(ptd_stack *stack);
+void ptd_stack_end_stretch(ptd_stack *stack, ptd_call_end end);

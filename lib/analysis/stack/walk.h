@@ -1,0 +1,23 @@
+/* One pass over a thread, as the steps of its call stack. */
+#pragma once
+
+#include "lib/analysis/stack/follower.h"
+
+typedef struct ptd_walk_options {
+        ptd_window window;
+        bool keep_stubs;
+        uint64_t from_ns; /* where to begin reading; unlike with the window, nothing earlier is known */
+        /* If last_id is not 0, the walk covers just these items, and knows nothing of those before. */
+        uint64_t first_id, last_id;
+        ptd_step_fn fn;
+        void *userdata;
+} ptd_walk_options;
+
+/* Returns 0, a failure, or fn's first result that was not 0. */
+int ptd_walk(ptd_analysis *analysis, ptd_thread *thread, const ptd_walk_options *options, ptd_error *err);
+
+/* The follower that made a step of an instruction trace. */
+const ptd_follower *ptd_walk_follower(const ptd_stack *stack);
+
+/* Between walk.c and sampled.c. */
+void ptd_walk_samples(ptd_analysis *analysis, const ptd_thread *thread, ptd_stack *stack);

@@ -1,0 +1,43 @@
+/* What a thread was doing at the end, in a few words. */
+#pragma once
+
+#include "lib/analysis/stack/backtrace.h"
+#include "lib/analysis/why/spot.h"
+#include "lib/analysis/why/tail.h"
+
+typedef enum ptd_state {
+        PTD_STATE_SPINNING,
+        PTD_STATE_LOOPING,
+        PTD_STATE_RUNNING,
+        PTD_STATE_PREEMPTED,
+        PTD_STATE_BLOCKED,
+        PTD_STATE_SYSTEM_CALL, /* no switch record says that it left the CPU there */
+        PTD_STATE_EXITED,
+        PTD_STATE_UNSEEN, /* none of its instructions is in the history */
+} ptd_state;
+
+const char *ptd_state_name(ptd_state state);
+
+typedef struct ptd_activity {
+        ptd_thread *thread;
+        ptd_state state;
+        uint64_t last_ns;
+        uint64_t duration_ns; /* in that state until the end; 0 if unknown */
+        ptd_loop loop;
+        const char *gap; /* why the history ends early, or NULL */
+
+        /* The innermost function outside the runtime, and the runtime's function that it had called. */
+        ptd_spot spot;
+        const ptd_function *callee;
+} ptd_activity;
+
+/* Sets all but the spot and the callee. end_ns is the moment asked about, or 0 if it is unknown. */
+ptd_activity ptd_activity_of(ptd_analysis *analysis, ptd_thread *thread, const ptd_tail *tail,
+                             uint64_t end_ns);
+
+/* Returns false if the stack has only the runtime's frames. */
+bool ptd_activity_place(ptd_activity *activity, ptd_analysis *analysis, const ptd_tail *tail,
+                        const ptd_frame_list *stack);
+
+/* "blocked for 3 ms in read, called by worker at server.c:88", in raw bytes. NULL if memory is short. */
+char *ptd_activity_describe(const ptd_activity *activity, bool sampled);

@@ -1,0 +1,134 @@
+#include "lib/analysis/why/private.h"
+
+static void add_time(const ptd_why *why, ptd_json *json, uint64_t time_ns) {
+        if (time_ns == 0)
+                return;
+        ptd_json_decimal(json, "timeNs", time_ns);
+        ptd_json_u64(json, "beforeEndNs", why->activity.last_ns - PTD_MIN(time_ns, why->activity.last_ns));
+}
+
+static void add_trigger(const ptd_trigger_record *trigger, ptd_json *json) {
+        ptd_json_begin_object(json, "trigger");
+        ptd_json_string(json, "kind", trigger->kind ?: "manual");
+        ptd_json_string(json, "reason", trigger->reason);
+        if (trigger->tid > 0)
+                ptd_json_i64(json, "tid", trigger->tid);
+        if (trigger->signal != 0) {
+                ptd_json_u64(json, "signal", trigger->signal);
+                ptd_json_string(json, "signalName", ptd_signal_phrase(trigger->signal).text);
+                ptd_json_address(json, "address", trigger->address);
+        }
+        ptd_json_string(json, "coreDump", trigger->core_dump);
+        ptd_json_end_object(json);
+}
+
+static void add_activity(const ptd_why *why, const ptd_activity *activity, ptd_json *json) {
+        ptd_json_i64(json, "pid", ptd_thread_pid(activity->thread));
+        ptd_json_i64(json, "tid", ptd_thread_tid(activity->thread));
+        ptd_json_string(json, "name", ptd_thread_name(activity->thread));
+        ptd_json_string(json, "state", ptd_state_name(activity->state));
+        if (activity->duration_ns != 0)
+                ptd_json_u64(json, "durationNs", activity->duration_ns);
+        if (activity->last_ns != 0)
+                ptd_json_decimal(json, "lastNs", activity->last_ns);
+        ptd_json_string(json, "endsInGap", activity->gap);
+
+        if (activity->spot.location.function) {
+                ptd_json_begin_object(json, "at");
+                ptd_spot_json(&activity->spot, json);
+                ptd_json_string(json, "callee", activity->callee ? activity->callee->name : NULL);
+                ptd_json_end_object(json);
+        }
+        if (activity->state <= PTD_STATE_LOOPING) {
+                ptd_json_begin_object(json, "loop");
+                if (!why->sampled)
+                        ptd_json_u64(json, "instructions", activity->loop.size);
+                ptd_json_u64(json, why->sampled ? "samples" : "turns", activity->loop.turns);
+                ptd_json_end_object(json);
+        }
+}
+
+static void add_stack(const ptd_why *why, ptd_json *json) {
+        ptd_json_u64(json, "stackDepth", why->stack->depth);
+        ptd_json_begin_array(json, "stack");
+        for (size_t i = 0; why->frame_spots && i < why->stack->n_frames; i++) {
+                const ptd_backtrace_frame *frame = &why->stack->frames[i];
+
+                ptd_json_begin_object(json, NULL);
+                ptd_spot_json(&why->frame_spots[i], json);
+                ptd_json_string(json, "start", ptd_call_start_name(frame->start));
+                ptd_json_string(json, "tailCallFrom", frame->origin ? frame->origin->name : NULL);
+                ptd_json_u64(json, "count", frame->count);
+                add_time(why, json, frame->start_ns);
+                ptd_json_end_object(json);
+        }
+        ptd_json_end_array(json);
+}
+
+static void add_calls(const ptd_why *why, ptd_json *json) {
+        ptd_json_begin_array(json, "lastCalls");
+        PTD_FOREACH(recent, why->calls, why->n_calls) {
+                const ptd_call *call = &recent->call;
+
+                ptd_json_begin_object(json, NULL);
+                ptd_json_string(json, "function", call->function->name);
+                ptd_json_string(json, "via", call->stub ? call->stub->name : NULL);
+                ptd_json_u64(json, "count", recent->count);
+                ptd_json_u64(json, "instructions", call->instructions);
+                add_time(why, json, call->start_ns);
+                if (call->end_ns != 0)
+                        ptd_json_u64(json, "durationNs", call->end_ns - call->start_ns);
+                if (call->call_site != 0) {
+                        ptd_json_begin_object(json, "caller");
+                        ptd_spot_json(&recent->site, json);
+                        ptd_json_end_object(json);
+                }
+                ptd_json_end_object(json);
+        }
+        ptd_json_end_array(json);
+}
+
+static void add_lines(const ptd_why *why, ptd_json *json) {
+        ptd_json_begin_array(json, "lastLines");
+        PTD_FOREACH(line, why->lines, why->n_lines) {
+                ptd_json_begin_object(json, NULL);
+                ptd_spot_json(&line->spot, json);
+                ptd_json_string(json, "text", line->text);
+                add_time(why, json, line->time_ns);
+                ptd_json_end_object(json);
+        }
+        ptd_json_end_array(json);
+}
+
+void ptd_why_json(const ptd_why *why, ptd_json *json, const char *key) {
+        ptd_json_begin_object(json, key);
+        ptd_json_string(json, "headline", why->headline);
+        ptd_json_string(json, "finding", why->finding);
+        ptd_json_string(json, "explanation", why->explanation);
+        add_trigger(why->trigger, json);
+        ptd_json_bool(json, "sampled", why->sampled);
+        if (why->resolution_ns != 0)
+                ptd_json_u64(json, "clockResolutionNs", why->resolution_ns);
+
+        if (why->activity.thread) {
+                ptd_json_begin_object(json, "thread");
+                add_activity(why, &why->activity, json);
+                ptd_json_bool(json, "shortened", why->shortened);
+                ptd_json_u64(json, "gaps", why->backtrace.gaps);
+                ptd_json_string(json, "lastGap", why->backtrace.last_gap);
+                add_stack(why, json);
+                add_calls(why, json);
+                add_lines(why, json);
+                ptd_json_end_object(json);
+        }
+
+        ptd_json_begin_array(json, "otherThreads");
+        PTD_FOREACH(other, why->others, why->n_others) {
+                ptd_json_begin_object(json, NULL);
+                add_activity(why, &other->activity, json);
+                ptd_json_string(json, "description", other->description);
+                ptd_json_end_object(json);
+        }
+        ptd_json_end_array(json);
+        ptd_json_end_object(json);
+}

@@ -1,0 +1,186 @@
+/* The last calls and source lines of the thread that is explained. Those of the runtime are left out: the
+ * last thousand lines before an abort are all the C library's. */
+#include <sys/stat.h>
+
+#include "lib/analysis/why/private.h"
+#include "lib/base/file.h"
+
+#define MAX_SOURCE_SIZE (16 * PTD_MIB)
+#define MAX_TEXT_LENGTH 200
+
+static ptd_recent_call *last_call(const ptd_why *why) {
+        return why->n_calls > 0 ? &why->calls[why->n_calls - 1] : NULL;
+}
+
+/* Whether the program made the call that is being left, or the kernel called its handler. */
+static bool is_programs_own(const ptd_stack *stack) {
+        const ptd_frame *top = ptd_stack_top(stack);
+
+        if (top->handler || stack->n_frames < 2)
+                return !ptd_function_is_runtime(top->call.function);
+        return !top[-1].hidden && !ptd_function_is_runtime(top[-1].call.function);
+}
+
+/* Keeps the calls that the frames on the stack made, and not what those did in turn: "handle_request, nine
+ * times, then parse" says more than the last six leaves of the tree. */
+static int note_call(const ptd_stack *stack, const ptd_step *step, void *userdata) {
+        const ptd_call *call = step->call;
+        ptd_why *why = userdata;
+        ptd_recent_call *last;
+
+        if (step->kind != PTD_STEP_LEAVE || call->end >= PTD_END_SUSPENDED ||
+            call->start >= PTD_START_EARLIER)
+                return 0;
+        while ((last = last_call(why)) && last->call.first_id > call->first_id)
+                why->n_calls--;
+
+        if (last && last->call.last_id <= call->first_id && ptd_call_continues(&last->call, call)) {
+                ptd_call_extend(&last->call, call);
+                return 0;
+        }
+        if (!is_programs_own(stack))
+                return 0;
+
+        last = PTD_APPEND(why->calls, why->n_calls);
+        if (!last)
+                return -ENOMEM;
+        *last = (ptd_recent_call){ *call, .count = 1 };
+        return 0;
+}
+
+static void keep_last_calls(ptd_why *why) {
+        size_t kept = 0;
+
+        PTD_FOREACH(recent, why->calls, why->n_calls) {
+                ptd_recent_call *last = kept > 0 ? &why->calls[kept - 1] : NULL;
+
+                if (last && last->call.function == recent->call.function &&
+                    last->call.call_site == recent->call.call_site) {
+                        last->call = recent->call;
+                        last->count++;
+                        continue;
+                }
+                if (kept == PTD_WHY_CALLS)
+                        memmove(why->calls, why->calls + 1, --kept * sizeof(*why->calls));
+                why->calls[kept++] = *recent;
+        }
+        why->n_calls = kept;
+}
+
+static int add_calls(ptd_why *why, ptd_error *err) {
+        ptd_walk_options options = {
+                .first_id = why->tail.items[why->tail.count - 1].id,
+                .last_id = why->tail.items->id,
+                .fn = note_call,
+                .userdata = why,
+        };
+        int r = ptd_walk(why->analysis, why->activity.thread, &options, err);
+
+        keep_last_calls(why);
+        PTD_FOREACH(recent, why->calls, why->n_calls)
+                if (recent->call.call_site != 0)
+                        recent->site = ptd_why_spot(why, recent->call.call_site, recent->call.start_ns);
+        return r;
+}
+
+/* A bundle chooses the path, and the summary may be passed on, so only what is named like source is read. */
+static bool is_source_name(const char *path) {
+        static const char *const extensions[] = { ".c",  ".h",  ".cc", ".cpp", ".cxx", ".hh", ".hpp",
+                                                  ".rs", ".go", ".s",  ".zig", ".d",   ".m" };
+        const char *extension = strrchr(path, '.');
+
+        for (size_t i = 0; extension && i < PTD_ELEMENTS(extensions); i++)
+                if (strcasecmp(extension, extensions[i]) == 0)
+                        return true;
+        return false;
+}
+
+static bool changed_since(const char *path, uint64_t realtime_ns) {
+        struct stat status;
+
+        return stat(path, &status) < 0 ||
+               (realtime_ns != 0 && (uint64_t) status.st_mtim.tv_sec > realtime_ns / PTD_NS_PER_SEC);
+}
+
+static char *read_source_line(const ptd_why *why, const ptd_source *source) {
+        /* A bundle's directory may hold a link with a source file's name. */
+        PTD_AUTO(ptd_freep) char *path = source->path ? realpath(source->path, NULL) : NULL;
+        PTD_AUTO(ptd_freep) char *content = NULL;
+        const char *line;
+
+        if (!path || !is_source_name(path) ||
+            changed_since(path, why->analysis->bundle->recording.end_realtime_ns) ||
+            ptd_read_file(AT_FDCWD, path, MAX_SOURCE_SIZE, &content, NULL) < 0)
+                return NULL;
+
+        line = content;
+        for (unsigned number = 1; number < source->line; number++) {
+                line = strchr(line, '\n');
+                if (!line++)
+                        return NULL;
+        }
+        line += strspn(line, " \t");
+        return strndup(line, PTD_MIN(strcspn(line, "\r\n"), MAX_TEXT_LENGTH));
+}
+
+static char *line_text(const ptd_why *why, const ptd_spot *spot) {
+        ptd_instruction instruction;
+        char *text;
+
+        if (spot->n_sources == 0)
+                return ptd_location_instruction(&spot->location, spot->address, &instruction)
+                               ? strdup(instruction.text)
+                               : NULL;
+        text = read_source_line(why, spot->sources);
+        for (char *tab = text; tab && (tab = strchr(tab, '\t'));)
+                *tab = ' ';
+        return text;
+}
+
+static bool same_line(const ptd_spot *a, const ptd_spot *b) {
+        if (a->n_sources == 0 || b->n_sources == 0)
+                return a->address == b->address;
+        return a->sources->line == b->sources->line && a->sources->path == b->sources->path;
+}
+
+/* Each line is listed once, at the last time it ran, so that a loop does not fill the list. */
+static void add_line(ptd_why *why, uint64_t address, uint64_t time_ns) {
+        ptd_spot spot = ptd_why_spot(why, address, time_ns);
+
+        if (spot.n_sources > 0 && spot.sources->line == 0)
+                return;
+        PTD_FOREACH(line, why->lines, why->n_lines)
+                if (same_line(&line->spot, &spot))
+                        return;
+        memmove(why->lines + 1, why->lines, why->n_lines++ * sizeof(*why->lines));
+        why->lines[0] = (ptd_recent_line){ spot, time_ns, line_text(why, &spot) };
+}
+
+static void add_lines(ptd_why *why, bool with_runtime) {
+        ptd_places *places = &why->analysis->places;
+        const ptd_tail *tail = &why->tail;
+
+        /* The instruction that faulted never ran, but its line is the one to end on. */
+        if (ptd_why_crashed(why) && tail->interrupted &&
+            !ptd_function_is_runtime(ptd_places_find(places, tail->due_address)->function))
+                add_line(why, tail->due_address, tail->items->time_ns);
+
+        for (size_t i = 0; i < tail->count && why->n_lines < PTD_WHY_LINES; i++) {
+                const ptd_item *item = &tail->items[i];
+
+                if (with_runtime ||
+                    !ptd_function_is_runtime(ptd_places_find(places, item->address)->function))
+                        add_line(why, item->address, item->time_ns);
+        }
+}
+
+int ptd_why_add_recent(ptd_why *why, ptd_error *err) {
+        if (ptd_places_begin(&why->analysis->places, ptd_thread_process(why->activity.thread)) < 0)
+                return ptd_error_oom(err);
+        ptd_places_seek(&why->analysis->places, why->tail.items->time_ns);
+
+        add_lines(why, false);
+        if (why->n_lines == 0)
+                add_lines(why, true);
+        return why->sampled ? 0 : add_calls(why, err);
+}

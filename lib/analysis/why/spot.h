@@ -1,0 +1,27 @@
+/* An address with all that is known of it, and the ways in which summaries show one. */
+#pragma once
+
+#include "lib/base/json.h"
+#include "lib/symbols/symbols.h"
+
+typedef struct ptd_spot {
+        uint64_t address;
+        ptd_location location;
+        const ptd_source *sources; /* as from ptd_location_source() */
+        size_t n_sources;
+} ptd_spot;
+
+ptd_spot ptd_spot_at(ptd_symbols *symbols, const ptd_process *process, uint64_t address, uint64_t time_ns);
+
+/* Raw bytes, cut to fit. Returned by value, so that it can be an argument of printf(). */
+typedef struct ptd_phrase {
+        char text[256];
+} ptd_phrase;
+
+/* "server.c:41" */
+ptd_phrase ptd_source_phrase(const ptd_source *source);
+/* The innermost line or, without debug info, "server+0x11a4". */
+ptd_phrase ptd_spot_phrase(const ptd_spot *spot);
+
+/* Adds members to the open object. */
+void ptd_spot_json(const ptd_spot *spot, ptd_json *json);

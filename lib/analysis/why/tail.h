@@ -1,0 +1,41 @@
+/* The end of a thread's history, and whether it is a loop. */
+#pragma once
+
+#include "lib/analysis/stack/analysis.h"
+
+/* A zeroed one is empty. */
+typedef struct ptd_tail {
+        ptd_item *items; /* instructions or samples, the newest first, and none from before a gap */
+        size_t count;
+        /* What came after the last instruction. */
+        bool interrupted; /* an interrupt or a fault kept the one at due_address from running */
+        uint64_t due_address;
+        const char *gap;
+} ptd_tail;
+
+/* The last instruction is read even if it is older than the window. */
+int ptd_tail_read(ptd_tail *tail, ptd_analysis *analysis, ptd_thread *thread, ptd_window window,
+                  size_t limit, ptd_error *err);
+void ptd_tail_clear(ptd_tail *tail);
+
+/* The time so many items before the end of a tail that is not empty; 0 if the history is shorter. */
+int ptd_tail_time_before(const ptd_tail *tail, ptd_thread *thread, int64_t items, uint64_t *ret_ns,
+                         ptd_error *err);
+
+/* Where the thread of a tail that is not empty stands. */
+static inline uint64_t ptd_tail_address(const ptd_tail *tail) {
+        return tail->interrupted ? tail->due_address : tail->items->address;
+}
+
+typedef struct ptd_loop {
+        size_t size;    /* different instructions, or addresses that were sampled; 0 if there is no loop */
+        uint64_t turns; /* or samples; 0 if the loop has no way out, and so leaves no trace */
+        uint64_t duration_ns;
+        bool longer;   /* it began before the tail */
+        bool spinning; /* it waits or repeats itself, rather than working through data */
+} ptd_loop;
+
+/* The shortest tail in which a loop is found. */
+#define PTD_LOOP_EVIDENCE 2048
+
+ptd_loop ptd_tail_loop(const ptd_tail *tail, ptd_analysis *analysis, const ptd_thread *thread);

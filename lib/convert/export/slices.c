@@ -1,0 +1,248 @@
+#include "lib/convert/export/slices.h"
+
+#include <inttypes.h>
+
+#include "lib/base/text.h"
+#include "lib/format/records.h"
+
+typedef struct run {
+        ptd_slicer *slicer;
+        const ptd_slice_sink *sink;
+        ptd_thread *thread;
+        bool lane_open;
+        ptd_slice pending; /* a gap or a time off the CPU, which lasts no longer than to the next event */
+        bool has_pending;
+} run;
+
+ptd_slicer ptd_slicer_make(ptd_export *export) {
+        bool clocked = ptd_export_bundle(export)->type == PTD_BUNDLE_SAMPLE ||
+                       ptd_trace_clock_resolution_ns(ptd_analysis_trace(export->analysis)) > 0;
+
+        return (ptd_slicer){ .export = export, .clocked = clocked, .first = UINT64_MAX };
+}
+
+void ptd_slicer_clear(ptd_slicer *slicer) {
+        PTD_FOREACH(name, slicer->names, slicer->n_names) {
+                free(name->text);
+                free(name->module);
+        }
+        free(slicer->names);
+        ptd_map_clear(&slicer->name_by_source);
+}
+
+/* text is told from others by its address. */
+static int intern(ptd_slicer *slicer, ptd_slice_kind kind, const char *text, const char *module,
+                  uint32_t *ret) {
+        ptd_map_entry *entry = ptd_map_ensure(&slicer->name_by_source, (uintptr_t) text);
+
+        if (!entry)
+                return -ENOMEM;
+        if (entry->number == 0) {
+                ptd_slice_name *name = PTD_APPEND(slicer->names, slicer->n_names);
+
+                if (!name)
+                        return -ENOMEM;
+                name->kind = kind;
+                name->text = kind == PTD_SLICE_GAP ? ptd_format("[gap: %s]", PTD_ESCAPED(text))
+                                                   : ptd_escape(text);
+                name->module = ptd_escape(module);
+                if (!name->text || !name->module)
+                        return -ENOMEM;
+                entry->number = slicer->n_names;
+        }
+        *ret = entry->number - 1;
+        return 0;
+}
+
+static int begin(run *state, ptd_slice *slice) {
+        ptd_slicer *slicer = state->slicer;
+
+        slice->opens_lane = !PTD_EXCHANGE(state->lane_open, true);
+        slicer->first = PTD_MIN(slicer->first, slice->start);
+        slicer->last = PTD_MAX(slicer->last, slice->end);
+        return state->sink->begin ? state->sink->begin(slice, state->sink->userdata) : 0;
+}
+
+static int end(run *state, const ptd_slice *slice) {
+        return state->sink->end ? state->sink->end(slice, state->sink->userdata) : 0;
+}
+
+static int settle_pending(run *state, uint64_t now) {
+        ptd_slice *slice = &state->pending;
+
+        if (!PTD_EXCHANGE(state->has_pending, false))
+                return 0;
+        /* A gap before the first clock reading has no time of its own. */
+        if (state->slicer->clocked && slice->start == 0)
+                slice->start = now;
+        slice->end = PTD_MAX(slice->start, PTD_MIN(slice->end, now));
+        return begin(state, slice) ?: end(state, slice);
+}
+
+static int hold_back(run *state, const ptd_call_event *event, ptd_slice slice) {
+        bool gap = event->kind == PTD_CALL_GAP;
+        const char *reason = event->preempted ? "[off CPU: preempted]" : "[off CPU: waiting]";
+
+        state->slicer->export->gaps += gap;
+        state->pending = slice;
+        state->pending.end = gap ? UINT64_MAX : event->until_ns;
+        state->has_pending = true;
+        return intern(state->slicer, gap ? PTD_SLICE_GAP : PTD_SLICE_OFF_CPU,
+                      gap ? event->cause ?: "cause unknown" : reason, "", &state->pending.name);
+}
+
+static int add_event(const ptd_call_event *event, void *userdata) {
+        run *state = userdata;
+        bool clocked = state->slicer->clocked;
+        uint64_t now = clocked ? event->time_ns : event->position;
+        ptd_slice slice = { .thread = state->thread,
+                            .start = now,
+                            .end = now,
+                            .position = event->position,
+                            .depth = event->depth };
+        const ptd_call *call = event->call;
+        int r = settle_pending(state, now);
+
+        if (r < 0)
+                return r;
+        if (event->kind == PTD_CALL_GAP || event->kind == PTD_CALL_OFF_CPU)
+                return hold_back(state, event, slice);
+
+        slice.call = call;
+        if (event->kind == PTD_CALL_LEAVE)
+                return end(state, &slice);
+        slice.end = clocked ? PTD_MAX(now, call->end_ns) : now + call->instructions;
+        r = intern(state->slicer, PTD_SLICE_CALL, call->function->name, call->function->module, &slice.name);
+        return r < 0 ? r : begin(state, &slice);
+}
+
+/* For a thread of which nothing is left but a gap. At time 0 it would stretch the axis back to boot. */
+static uint64_t some_time_in_trace(const ptd_slicer *slicer) {
+        ptd_trace *trace = ptd_analysis_trace(slicer->export->analysis);
+        const ptd_window *window = &slicer->export->window;
+        uint64_t time_ns = 0;
+
+        if (slicer->first != UINT64_MAX)
+                return slicer->first;
+        for (size_t i = 0; time_ns == 0 && i < ptd_trace_thread_count(trace); i++)
+                time_ns = ptd_thread_last_ns(ptd_trace_thread(trace, i));
+        return PTD_MAX(window->since_ns, PTD_MIN(time_ns, window->until_ns ?: UINT64_MAX));
+}
+
+int ptd_slicer_run(ptd_slicer *slicer, ptd_thread *thread, const ptd_slice_sink *sink, ptd_error *err) {
+        run state = { .slicer = slicer, .sink = sink, .thread = thread };
+        int r = ptd_calls_stream(slicer->export->analysis, thread, slicer->export->window, add_event, &state,
+                                 err);
+
+        if (r < 0 || !state.has_pending)
+                return r;
+        if (slicer->clocked && state.pending.start == 0)
+                state.pending.start = some_time_in_trace(slicer);
+        /* Nothing says how long a gap at the end lasted. */
+        return settle_pending(&state, state.pending.end == UINT64_MAX ? state.pending.start : UINT64_MAX);
+}
+
+static int run_thread(ptd_thread *thread, void *userdata, ptd_error *err) {
+        const run *state = userdata;
+
+        return ptd_slicer_run(state->slicer, thread, state->sink, err);
+}
+
+int ptd_slicer_run_all(ptd_slicer *slicer, const ptd_slice_sink *sink, ptd_error *err) {
+        return ptd_export_each_thread(slicer->export, run_thread, &(run){ .slicer = slicer, .sink = sink },
+                                      err);
+}
+
+int ptd_slicer_survey(ptd_slicer *slicer, const ptd_slice_sink *sink, ptd_error *err) {
+        int r = ptd_slicer_run_all(slicer, sink, err);
+
+        slicer->export->gaps = 0;
+        slicer->first = PTD_MIN(slicer->first, slicer->last);
+        return r;
+}
+
+ptd_note ptd_slice_note(const ptd_call *call) {
+        bool began_earlier = call->start == PTD_START_EARLIER || call->start == PTD_START_RESUMED;
+        bool went_on = call->end >= PTD_END_SUSPENDED && call->end != PTD_END_SAMPLED;
+
+        if (began_earlier)
+                return went_on ? PTD_NOTE_NO_START_OR_END : PTD_NOTE_NO_START;
+        if (went_on)
+                return PTD_NOTE_NO_END;
+        if (call->end == PTD_END_UNWOUND)
+                return PTD_NOTE_UNWOUND;
+        return call->start == PTD_START_SIGNAL ? PTD_NOTE_SIGNAL : PTD_NOTE_NONE;
+}
+
+const char *ptd_note_text(ptd_note note) {
+        static const char *const texts[PTD_NOTE_COUNT] = {
+                [PTD_NOTE_NO_START] = "began earlier",
+                [PTD_NOTE_NO_END] = "had not returned",
+                [PTD_NOTE_NO_START_OR_END] = "began earlier and had not returned",
+                [PTD_NOTE_UNWOUND] = "was unwound",
+                [PTD_NOTE_SIGNAL] = "handled a signal",
+        };
+
+        return texts[note];
+}
+
+static int report_stay(const ptd_slicer *slicer, ptd_stay *stay, ptd_stay_fn fn, void *userdata) {
+        int r;
+
+        stay->start = PTD_MAX(stay->start, slicer->first);
+        stay->end = PTD_MIN(stay->end, slicer->last);
+        if (!stay->thread || stay->start >= stay->end)
+                return 0;
+        r = fn(stay, userdata);
+        stay->opens_lane = false;
+        return r;
+}
+
+static int each_stay_on(const ptd_slicer *slicer, const ptd_cpu *cpu, ptd_stay_fn fn, void *userdata) {
+        PTD_AUTO(ptd_freep) ptd_switch *switches = NULL;
+        ptd_stay stay = { .cpu = cpu->id, .opens_lane = true };
+        size_t count = 0;
+        int r = ptd_switches_parse(&cpu->switches, &switches, &count);
+
+        if (count == 0)
+                stay.thread = ptd_export_find_thread(slicer->export, cpu->running_pid, cpu->running_tid);
+        for (size_t i = 0; r >= 0 && i < count; i++) {
+                const ptd_switch *change = switches + i;
+                ptd_thread *thread = ptd_export_find_thread(slicer->export, change->pid, change->tid);
+
+                if (i == 0 && change->out && !cpu->switches_wrapped)
+                        stay.thread = thread;
+                stay.end = change->time_ns;
+                r = report_stay(slicer, &stay, fn, userdata);
+                stay.start = change->time_ns;
+                stay.thread = change->out ? NULL : thread;
+        }
+        stay.end = stay.thread ? ptd_thread_task(stay.thread)->exit_ns ?: UINT64_MAX : 0;
+        return r < 0 ? r : report_stay(slicer, &stay, fn, userdata);
+}
+
+int ptd_slicer_each_stay(const ptd_slicer *slicer, ptd_stay_fn fn, void *userdata) {
+        const ptd_bundle *bundle = ptd_export_bundle(slicer->export);
+        int r = 0;
+
+        for (size_t i = 0; r >= 0 && slicer->clocked && i < bundle->n_cpus; i++)
+                r = each_stay_on(slicer, bundle->cpus + i, fn, userdata);
+        return r;
+}
+
+ptd_label ptd_stay_label(const ptd_stay *stay) {
+        ptd_label label;
+        char name[96];
+
+        snprintf(label.text, sizeof(label.text), "%s %" PRIi64,
+                 ptd_escape_into(name, sizeof(name), ptd_export_thread_name(stay->thread)),
+                 ptd_thread_tid(stay->thread));
+        return label;
+}
+
+ptd_label ptd_stay_lane_label(const ptd_stay *stay) {
+        ptd_label label;
+
+        snprintf(label.text, sizeof(label.text), "CPU %" PRIu64, stay->cpu);
+        return label;
+}

@@ -1,0 +1,96 @@
+/* The control-flow graph of all code that was reached, built as the walkers go. It is keyed by file and
+ * offset, so all threads, processes and jobs share it. Nodes never move or change their meaning, and are
+ * read without a lock. */
+#pragma once
+
+#include <pthread.h>
+
+#include "lib/base/map.h"
+#include "lib/decode/flow/instruction.h"
+#include "lib/decode/flow/space.h"
+
+#define PTD_BLOCK_LIMIT_INSTRUCTIONS 16
+#define PTD_NODE_LIMIT_INSTRUCTIONS 256
+
+/* The first numbers stand for one instruction each, at offset 0, for paths that libipt finds. */
+#define PTD_LONE_NODES 256
+#define PTD_NO_NODE 0
+
+static inline uint32_t ptd_lone_node(unsigned length, unsigned transfer) {
+        return length << 4 | transfer;
+}
+
+/* How a node ends. */
+typedef enum ptd_node_kind {
+        PTD_NODE_UNBUILT,
+        PTD_NODE_BRANCH,
+        PTD_NODE_RETURN,
+        PTD_NODE_INDIRECT,
+        PTD_NODE_DIRECT,  /* takes no decision, and goes on at next[0] */
+        PTD_NODE_OUTSIDE, /* is no code, but an offset beyond its region */
+        PTD_NODE_UNKNOWN, /* is left to libipt */
+} ptd_node_kind;
+
+/* What a walk needs: the way from a block, through direct jumps and at most one call, to a decision. */
+typedef struct ptd_node {
+        uint32_t next[2];    /* not taken and taken; PTD_NO_NODE until first needed */
+        uint32_t returns_to; /* if there is a call on the way */
+        uint16_t count;      /* of instructions */
+        uint8_t kind;        /* ptd_node_kind; stored last */
+} ptd_node;
+
+/* The instructions of a node's first block, of which only the last may transfer control. */
+typedef struct ptd_block {
+        uint64_t lengths; /* four bits each, the first lowest */
+        uint64_t offset;  /* in the file */
+        int32_t displacement;
+        uint32_t successor; /* if the last instruction takes no decision */
+        uint32_t region;
+        uint8_t count, size;
+        uint8_t transfer; /* ptd_transfer */
+        bool loads_cr3;
+} ptd_block;
+
+typedef struct ptd_graph {
+        ptd_node *nodes;
+        ptd_block *blocks; /* under the same numbers */
+        uint32_t capacity;
+
+        pthread_mutex_t lock; /* for the rest */
+        uint32_t count;
+        uint32_t *chain; /* from each node to the next in its bucket */
+        struct ptd_region *regions;
+        size_t n_regions;
+        uint64_t region_bytes; /* of code, in all of them */
+        ptd_map region_by_code;
+} ptd_graph;
+
+/* trace_bytes bounds how much code a trace can reach. */
+int ptd_graph_init(ptd_graph *graph, uint64_t trace_bytes);
+void ptd_graph_clear(ptd_graph *graph);
+size_t ptd_graph_memory_bytes(const ptd_graph *graph);
+
+static inline ptd_node_kind ptd_node_kind_of(const ptd_node *node) {
+        return __atomic_load_n(&node->kind, __ATOMIC_ACQUIRE);
+}
+
+static inline unsigned ptd_block_last_length(const ptd_block *block) {
+        return (block->lengths >> (4 * (block->count - 1))) & 15;
+}
+
+/* A call to the next instruction only fetches its address, and the hardware does not count it. */
+static inline bool ptd_block_pushes_return(const ptd_block *block) {
+        return block->transfer == PTD_TRANSFER_INDIRECT_CALL ||
+               (block->transfer == PTD_TRANSFER_CALL && block->displacement != 0);
+}
+
+/* The block in which a built node ends. */
+const ptd_block *ptd_graph_last_block(const ptd_graph *graph, uint32_t node);
+
+/* These give PTD_NO_NODE when the graph is full. The window must have code at the address. */
+uint32_t ptd_graph_find(ptd_graph *graph, const ptd_window *window, uint64_t address);
+/* Fills in next[taken] of a branch. */
+uint32_t ptd_graph_link(ptd_graph *graph, uint32_t node, bool taken);
+
+/* Gives an unbuilt node its kind. */
+void ptd_graph_build(ptd_graph *graph, uint32_t node);

@@ -1,0 +1,395 @@
+/* libipt can start only at a PSB. To start it anywhere, it is given a copy of the segment in which a header
+ * is written over the packets that it has no more use for. */
+#include "lib/decode/flow/reference.h"
+
+#include "lib/format/packet.h"
+
+#define ADDRESS_PACKET_SIZE 9
+#define HEADER_SIZE(n_calls) (PTD_PSB_SIZE + 4 + ((size_t) (n_calls) + 1) * ADDRESS_PACKET_SIZE)
+/* Before the packets, in the copy. */
+#define ROOM_BYTES HEADER_SIZE(PTD_RETURN_STACK_DEPTH)
+
+static const uint8_t indirect_call[] = { 0xff, 0xd0 };
+
+/* The survey has dealt with time, and the view with address spaces. */
+static bool bears_on_flow(ptd_packet_type type) {
+        return type >= PTD_PACKET_TNT && type <= PTD_PACKET_OWNS_FUP;
+}
+
+static void copy_flow(ptd_reference *ref, size_t from, size_t until) {
+        const uint8_t *data = ref->survey->data;
+
+        while (from < until) {
+                ptd_packet packet = ptd_packet_read(data + from, data + until);
+                size_t size = PTD_MIN(packet.size, until - from);
+
+                if (bears_on_flow(packet.type))
+                        memcpy(ref->copy + ROOM_BYTES + from, data + from, size);
+                else if (packet.type == PTD_PACKET_TMA && ref->config->errata.skz84 &&
+                         (packet.payload & PTD_TMA_RESERVED_BITS))
+                        size++;
+                from += size;
+        }
+}
+
+int ptd_reference_begin(ptd_reference *ref, const ptd_timing *timing) {
+        size_t size = ROOM_BYTES + ref->survey->size;
+
+        if (size > ref->copy_capacity) {
+                free(ref->copy);
+                ref->copy = malloc(size);
+                ref->copy_capacity = ref->copy ? size : 0;
+                if (!ref->copy)
+                        return -ENOMEM;
+        }
+        memset(ref->copy, 0, size);
+        ref->timing = timing;
+        ref->reach = 0;
+        ref->deferred = ref->started = false;
+        ref->resume.stretch = NULL;
+        return 0;
+}
+
+void ptd_reference_clear(ptd_reference *ref) {
+        pt_insn_free_decoder(ref->decoder);
+        free(ref->copy);
+        *ref = (ptd_reference){};
+}
+
+/* Where the view has more than one kind of code, the ticks around the instruction may tell which. */
+static ptd_window find_at_this_time(const ptd_reference *ref, uint64_t address) {
+        const ptd_stretch *stretch = ref->run->stretch;
+        const ptd_tick *ticks = ref->survey->ticks;
+        uint64_t from_ns = ref->view->from_ns, until_ns = ref->view->until_ns;
+        uint32_t tick = ptd_survey_tick_at(ref->survey, stretch, ref->run->decision);
+
+        if (ref->timing->conversion.mult != 0 && tick > stretch->first_tick)
+                from_ns = ptd_timing_ns(ref->timing, ticks[tick - 1].tsc);
+        tick += tick < stretch->end_tick && ticks[tick].decision == ref->run->decision;
+        if (ref->timing->conversion.mult != 0 && tick < stretch->end_tick)
+                until_ns = ptd_timing_ns(ref->timing, ticks[tick].tsc);
+        return ptd_spaces_find(ref->view->spaces, ref->view->process, address, from_ns, until_ns);
+}
+
+static int read_code(uint8_t *buffer, size_t size, PTD_UNUSED const struct pt_asid *asid, uint64_t address,
+                     void *userdata) {
+        ptd_reference *ref = userdata;
+        const ptd_window *window;
+        ptd_window exact;
+
+        if (PTD_EXCHANGE(ref->wants_call, false)) {
+                memcpy(buffer, indirect_call, sizeof(indirect_call));
+                return sizeof(indirect_call);
+        }
+
+        window = ptd_view_find(ref->view, address);
+        if (window->ambiguous) {
+                exact = find_at_this_time(ref, address);
+                window = &exact;
+        }
+        if (!window->code) {
+                ref->missing = window->cause;
+                return -pte_nomap;
+        }
+
+        size = PTD_MIN(size, window->size - (address - window->start));
+        memcpy(buffer, window->code + (address - window->start), size);
+        return (int) size;
+}
+
+/* Moves on to just after the packet that gave a run its address. */
+static void find_resume_point(ptd_reference *ref, const ptd_run *run) {
+        const ptd_stretch *stretch = run->stretch;
+        const uint8_t *packets = ref->copy + ROOM_BYTES;
+
+        if (ref->resume.stretch != stretch) {
+                ref->resume.stretch = stretch;
+                ref->resume.offset = stretch->offset;
+                ref->resume.target = stretch->first_target;
+                ref->resume.mode = stretch->mode;
+        }
+
+        while (ref->resume.target < run->target && ref->resume.offset < stretch->end_offset) {
+                ptd_packet packet =
+                        ptd_packet_read(packets + ref->resume.offset, packets + stretch->end_offset);
+
+                ref->resume.offset += PTD_MIN(packet.size, stretch->end_offset - ref->resume.offset);
+                ref->resume.target += packet.type == PTD_PACKET_TIP;
+                if (packet.type == PTD_PACKET_MODE_EXEC)
+                        ref->resume.mode = packet.payload;
+        }
+}
+
+/* Copies the packets of a stretch and of all that follow it without loss. */
+static void extend_reach(ptd_reference *ref, const ptd_stretch *stretch) {
+        const ptd_stretch *end = ref->survey->stretches + ref->survey->n_stretches;
+
+        if (stretch->offset < ref->reach)
+                return;
+
+        ref->reach = stretch->end_offset;
+        for (const ptd_stretch *next = stretch + 1; next < end; next++) {
+                if (next->kind == PTD_STRETCH_CLOCK_JUMP)
+                        continue;
+                if (!next->follows)
+                        break;
+                ref->reach = next->end_offset;
+        }
+        copy_flow(ref, stretch->offset, ref->reach);
+}
+
+static uint8_t *write_address(uint8_t *p, uint8_t opcode, uint64_t address) {
+        *p = opcode | 0xc0; /* with all 64 bits */
+        return mempcpy(p + 1, &address, sizeof(address));
+}
+
+/* libipt's return stack can be filled only by running calls. So the header leads to a made-up call before
+ * each inherited return address, the oldest first, and the last of those to the run. */
+static void write_header(uint8_t *p, const ptd_reference *ref, const ptd_run *run) {
+        const ptd_returns *returns = ref->returns;
+
+        p = mempcpy(p, PTD_PSB, PTD_PSB_SIZE);
+        p = mempcpy(p, (uint8_t[]){ 0x99, ref->resume.mode }, 2); /* MODE.Exec */
+
+        for (unsigned i = 0; i <= returns->depth; i++) {
+                const ptd_place *place =
+                        &returns->places[(returns->top - returns->depth + i) % PTD_RETURN_STACK_DEPTH];
+                uint64_t address = i < returns->depth ? place->bias - sizeof(indirect_call) : run->address;
+
+                if (i == 0)
+                        p = mempcpy(write_address(p, 0x1d, address), (uint8_t[]){ 0x02, 0x23 },
+                                    2); /* FUP, PSBEND */
+                else
+                        p = write_address(p, 0x0d, address); /* TIP */
+        }
+}
+
+static void run_made_up_call(ptd_reference *ref) {
+        struct pt_event event;
+        struct pt_insn insn;
+
+        while (ref->status >= 0 && (ref->status & pts_event_pending))
+                ref->status = pt_insn_event(ref->decoder, &event, sizeof(event));
+        ref->wants_call = true;
+        if (ref->status >= 0)
+                ref->status = pt_insn_next(ref->decoder, &insn, sizeof(insn));
+        ref->wants_call = false;
+}
+
+static int restart(ptd_reference *ref, const ptd_run *run) {
+        struct pt_config config = *ref->config;
+
+        extend_reach(ref, run->stretch);
+        find_resume_point(ref, run);
+
+        config.begin = ref->copy + ROOM_BYTES + ref->resume.offset - HEADER_SIZE(ref->returns->depth);
+        config.end = ref->copy + ROOM_BYTES + ref->reach;
+        write_header(config.begin, ref, run);
+
+        pt_insn_free_decoder(ref->decoder);
+        ref->decoder = pt_insn_alloc_decoder(&config);
+        if (!ref->decoder)
+                return -ENOMEM;
+        pt_image_set_callback(pt_insn_get_image(ref->decoder), read_code, ref);
+        ref->status = pt_insn_sync_set(ref->decoder, 0);
+        ref->started = true;
+        ref->owed_bits = 0;
+
+        for (unsigned i = 0; i < ref->returns->depth; i++)
+                run_made_up_call(ref);
+        return 0;
+}
+
+/* Of a near jump or call. No prefix looks like one of these opcodes. */
+static unsigned opcode_offset(const struct pt_insn *insn) {
+        unsigned i = 0;
+
+        while (i + 1 < insn->size && insn->raw[i] != 0xe8 && insn->raw[i] != 0xe9 && insn->raw[i] != 0xeb &&
+               insn->raw[i] != 0xff)
+                i++;
+        return i;
+}
+
+static bool is_indirect(const struct pt_insn *insn) {
+        return insn->raw[opcode_offset(insn)] == 0xff;
+}
+
+/* A call to the next instruction only fetches its address. */
+static bool pushes_return(const struct pt_insn *insn) {
+        if (insn->iclass != ptic_call)
+                return false;
+        for (unsigned i = opcode_offset(insn) + 1; i < insn->size; i++)
+                if (insn->raw[i] != 0)
+                        return true;
+        return is_indirect(insn);
+}
+
+static void note_call(ptd_reference *ref, const struct pt_insn *insn) {
+        if (pushes_return(insn))
+                ptd_returns_push(ref->returns,
+                                 (ptd_place){ .bias = insn->ip + insn->size, .tag = ref->view->tag });
+}
+
+static ptd_transfer transfer_of(const struct pt_insn *insn) {
+        switch (insn->iclass) {
+        case ptic_cond_jump:
+                return PTD_TRANSFER_BRANCH;
+        case ptic_return:
+                return PTD_TRANSFER_RETURN;
+        case ptic_jump:
+                return is_indirect(insn) ? PTD_TRANSFER_INDIRECT_JUMP : PTD_TRANSFER_JUMP;
+        case ptic_call:
+                return is_indirect(insn) ? PTD_TRANSFER_INDIRECT_CALL : PTD_TRANSFER_CALL;
+        case ptic_far_call:
+                return PTD_TRANSFER_FAR_CALL;
+        case ptic_far_return:
+                return PTD_TRANSFER_FAR_RETURN;
+        case ptic_far_jump:
+                return PTD_TRANSFER_FAR_JUMP;
+        default:
+                return PTD_TRANSFER_NONE;
+        }
+}
+
+static void mismatch(ptd_run *run, uint64_t address) {
+        ptd_run_fail(run, PTD_FAULT_BAD_TRACE, address, "the trace does not match the code");
+        run->address = 0;
+}
+
+/* Returns whether one of them ended the run. */
+static bool take_events(ptd_reference *ref, ptd_run *run) {
+        const ptd_stretch *stretch = run->stretch;
+
+        while (ref->status >= 0 && (ref->status & pts_event_pending)) {
+                struct pt_event event;
+
+                ref->status = pt_insn_event(ref->decoder, &event, sizeof(event));
+                if (ref->status < 0 || (event.type != ptev_disabled && event.type != ptev_async_disabled &&
+                                        event.type != ptev_async_branch))
+                        continue;
+
+                if (run->decision == stretch->end_decision)
+                        run->address = stretch->end_address;
+                else
+                        mismatch(run, run->address);
+                return true;
+        }
+
+        if (ref->status < 0)
+                mismatch(run, run->address);
+        return ref->status < 0;
+}
+
+static void fail_to_read(const ptd_reference *ref, ptd_run *run, uint64_t address) {
+        if (ref->status == -pte_nomap)
+                ptd_run_fail(run, PTD_FAULT_MISSING_CODE, address, ref->missing);
+        else if (ref->status == -pte_bad_insn)
+                ptd_run_fail(run, PTD_FAULT_BAD_INSTRUCTION, address,
+                             "the bytes here are no known instruction");
+        else
+                mismatch(run, run->address);
+}
+
+static void take_decision(ptd_reference *ref, ptd_run *run, ptd_transfer transfer, ptd_path *path) {
+        bool has_target = ref->survey->decisions[run->decision] == PTD_DECISION_TARGET;
+        bool is_compressed = transfer == PTD_TRANSFER_RETURN && (!has_target || ref->owed_bits > 0);
+        bool takes_bit = is_compressed || transfer == PTD_TRANSFER_BRANCH;
+
+        ref->deferred |= !has_target && !takes_bit;
+        ref->owed_bits += !has_target - takes_bit;
+        if (is_compressed && ref->returns->depth > 0)
+                ptd_returns_pop(ref->returns);
+        run->target += has_target;
+        ptd_path_place_ticks(path, ++run->decision, 1);
+}
+
+static void fail_to_proceed(const ptd_reference *ref, ptd_run *run, uint64_t address) {
+        if (ref->status == -pte_retstack_empty)
+                ptd_run_lose_return(run, address);
+        else if (ref->status == -pte_eos && run->stretch->end == PTD_END_OPEN)
+                run->address = 0; /* its target was deferred, and then lost */
+        else
+                mismatch(run, address);
+}
+
+/* Instructions that take no decision repeat for ever once they repeat at all. */
+typedef struct watch {
+        uint64_t count;
+        uint64_t landmark, next_landmark_count;
+} watch;
+
+static bool trips_guard(const ptd_guards *guards, watch *w, ptd_run *run, uint64_t address) {
+        if (w->next_landmark_count != 0 && address == w->landmark)
+                ptd_run_fail(run, PTD_FAULT_ENDLESS_LOOP, address,
+                             "the code loops here without end, and the trace does not say for how long");
+        else if (w->count >= guards->run_limit)
+                ptd_run_fail(run, PTD_FAULT_RUN_TOO_LONG, address,
+                             "too many instructions ran without a packet");
+        else if (w->count >= guards->loop_threshold && w->count >= w->next_landmark_count) {
+                w->landmark = address;
+                w->next_landmark_count = 2 * w->count;
+        }
+        w->count++;
+        return run->fault != PTD_FAULT_NONE;
+}
+
+static bool has_arrived(const ptd_run *run, uint64_t address) {
+        const ptd_stretch *stretch = run->stretch;
+
+        return run->decision == stretch->end_decision &&
+               (stretch->end == PTD_END_OPEN ||
+                (stretch->end == PTD_END_AT_ADDRESS && address == stretch->end_address));
+}
+
+int ptd_reference_run(ptd_reference *ref, ptd_run *run, ptd_path *path) {
+        struct pt_insn insn = {};
+        bool must_stop = false;
+        watch guard = {};
+        int r;
+
+        ref->run = run;
+        if ((!run->continues || !ref->started) && restart(ref, run) < 0)
+                return -ENOMEM;
+
+        while (!take_events(ref, run)) {
+                ptd_transfer transfer;
+
+                if (must_stop) {
+                        mismatch(run, insn.ip);
+                        break;
+                }
+                note_call(ref, &insn);
+                insn = (struct pt_insn){ .ip = run->address };
+                ref->status = pt_insn_next(ref->decoder, &insn, sizeof(insn));
+                run->address = insn.ip;
+                if (has_arrived(run, insn.ip))
+                        break;
+                if (insn.iclass == ptic_error || ref->status == -pte_bad_insn) {
+                        fail_to_read(ref, run, insn.ip);
+                        break;
+                }
+                if (trips_guard(ref->guards, &guard, run, insn.ip))
+                        break;
+
+                transfer = transfer_of(&insn);
+                r = ptd_path_add(path, insn.ip, ptd_lone_node(insn.size, transfer), 1);
+                if (r < 0)
+                        return r;
+
+                /* A branch after the last decision is the one that stopped tracing. */
+                must_stop = ptd_transfer_decides(transfer) && run->decision == run->stretch->end_decision;
+                if (ptd_transfer_decides(transfer) && !must_stop) {
+                        take_decision(ref, run, transfer, path);
+                        guard = (watch){};
+                }
+                if (ref->status < 0) {
+                        fail_to_proceed(ref, run, insn.ip);
+                        break;
+                }
+        }
+
+        /* A call that stops tracing is not counted, but one that an interrupt follows is. */
+        if (run->stretch->end == PTD_END_INTERRUPTED || run->stretch->end == PTD_END_DIVERTED)
+                note_call(ref, &insn);
+        return 0;
+}

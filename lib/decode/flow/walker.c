@@ -1,0 +1,348 @@
+#include "lib/decode/flow/walker.h"
+
+/* Steps that the inner loop takes before the path's room and size are checked again. */
+#define BATCH_STEPS 16384
+
+enum {
+        GO_ON = 0,
+        FINISHED = 1,
+};
+
+typedef struct walk {
+        ptd_walker *walker;
+        ptd_run *run;
+        ptd_path *path;
+        ptd_place place; /* its node is PTD_NO_NODE if only the run's address is known */
+
+        /* For the guards: where the path stood when a decision was first seen to be still due. */
+        uint32_t due_decision;
+        uint64_t due_position;
+} walk;
+
+static inline ptd_cached_target *cached_target(ptd_walker *walker, uint64_t address, uint32_t tag) {
+        return &walker->targets[((address + tag) * UINT64_C(0x9e3779b97f4a7c15)) >>
+                                (64 - PTD_TARGET_CACHE_BITS)];
+}
+
+static void jump_to_address(walk *w, uint64_t address) {
+        w->run->address = address;
+        w->place.node = PTD_NO_NODE;
+}
+
+static uint64_t current_address(const walk *w) {
+        return w->place.node == PTD_NO_NODE ? w->run->address
+                                            : ptd_place_address(w->walker->graph, w->place);
+}
+
+static int find_place(walk *w) {
+        ptd_walker *walker = w->walker;
+        uint64_t address = w->run->address;
+        ptd_cached_target *cached = cached_target(walker, address, walker->view->tag);
+
+        if (cached->address != address || cached->place.tag != walker->view->tag) {
+                const ptd_window *window = ptd_view_find(walker->view, address);
+                uint32_t node;
+
+                if (window->ambiguous)
+                        return -EAGAIN;
+                if (!window->code) {
+                        ptd_run_fail(w->run, PTD_FAULT_MISSING_CODE, address, window->cause);
+                        return FINISHED;
+                }
+                node = ptd_graph_find(walker->graph, window, address);
+                if (node == PTD_NO_NODE)
+                        return -EAGAIN;
+                *cached = (ptd_cached_target){ address, { window->bias, node, walker->view->tag } };
+        }
+        w->place = cached->place;
+        return GO_ON;
+}
+
+/* Makes the current place a node with instructions. */
+static int settle(walk *w) {
+        ptd_graph *graph = w->walker->graph;
+
+        for (;;) {
+                if (w->place.node == PTD_NO_NODE) {
+                        int r = find_place(w);
+
+                        if (r != GO_ON)
+                                return r;
+                }
+
+                switch (ptd_node_kind_of(&graph->nodes[w->place.node])) {
+                case PTD_NODE_UNBUILT:
+                        ptd_graph_build(graph, w->place.node);
+                        break;
+                case PTD_NODE_OUTSIDE:
+                        jump_to_address(w, ptd_place_address(graph, w->place));
+                        break;
+                case PTD_NODE_UNKNOWN:
+                        return -EAGAIN;
+                default:
+                        return GO_ON;
+                }
+        }
+}
+
+/* Only libipt's engine counts closely enough to apply the guards. */
+static bool nears_guards(walk *w) {
+        const ptd_guards *guards = w->walker->guards;
+
+        if (w->due_decision != w->run->decision) {
+                w->due_decision = w->run->decision;
+                w->due_position = w->path->position;
+        }
+        return w->path->position - w->due_position + 2 * PTD_NODE_LIMIT_INSTRUCTIONS >=
+               PTD_MIN(guards->loop_threshold, guards->run_limit);
+}
+
+static int take_return(walk *w) {
+        ptd_walker *walker = w->walker;
+        const ptd_block *last;
+        ptd_place place;
+
+        if (walker->returns->depth == 0) {
+                last = ptd_graph_last_block(walker->graph, w->place.node);
+                ptd_run_lose_return(w->run,
+                                    w->place.bias + last->offset + last->size - ptd_block_last_length(last));
+                return FINISHED;
+        }
+
+        place = ptd_returns_pop(walker->returns);
+        if (place.tag == w->place.tag)
+                w->place = place;
+        else /* Another process or section made the call, and all that carries over is the address. */
+                jump_to_address(w, ptd_place_address(walker->graph, place));
+        return GO_ON;
+}
+
+/* Takes one node, whatever it needs. A decision is still due. */
+static int step(walk *w) {
+        ptd_walker *walker = w->walker;
+        const ptd_node *node = &walker->graph->nodes[w->place.node];
+        unsigned decision = walker->survey->decisions[w->run->decision];
+        int r;
+
+        if (nears_guards(w))
+                return -EAGAIN;
+        r = ptd_path_add(w->path, w->place.bias, w->place.node, node->count);
+        if (r < 0)
+                return r;
+        if (node->returns_to != PTD_NO_NODE)
+                ptd_returns_push(walker->returns,
+                                 (ptd_place){ w->place.bias, node->returns_to, w->place.tag });
+        if (node->kind == PTD_NODE_DIRECT) {
+                w->place.node = node->next[0];
+                return GO_ON;
+        }
+
+        ptd_path_place_ticks(w->path, ++w->run->decision, 1);
+
+        if (node->kind == PTD_NODE_BRANCH && decision != PTD_DECISION_TARGET) {
+                uint32_t next = __atomic_load_n(&node->next[decision], __ATOMIC_ACQUIRE);
+
+                w->place.node =
+                        next != PTD_NO_NODE ? next : ptd_graph_link(walker->graph, w->place.node, decision);
+                return w->place.node != PTD_NO_NODE ? GO_ON : -EAGAIN;
+        }
+        if (node->kind == PTD_NODE_RETURN && decision == PTD_DECISION_TAKEN)
+                return take_return(w);
+        if (node->kind != PTD_NODE_BRANCH && decision == PTD_DECISION_TARGET) {
+                jump_to_address(w, walker->survey->targets[w->run->target++]);
+                return GO_ON;
+        }
+        return -EAGAIN;
+}
+
+/* Erratum SKD022: libipt takes an interrupt at a VM entry for the entry itself. */
+static bool is_vm_entry(ptd_view *view, uint64_t address) {
+        const ptd_window *window = ptd_view_find(view, address);
+        uint64_t at = address - window->start;
+        ptd_instruction instruction;
+
+        return window->ambiguous ||
+               (window->code && ptd_instruction_read(window->code + at, window->size - at, &instruction) &&
+                instruction.transfer == PTD_TRANSFER_FAR_RETURN);
+}
+
+static bool ends_at_address(const ptd_stretch *stretch) {
+        return stretch->end == PTD_END_AT_ADDRESS || stretch->end == PTD_END_DIVERTED ||
+               stretch->end == PTD_END_INTERRUPTED;
+}
+
+/* How many of a block's instructions come before an address: all, if it is not among them. */
+static unsigned count_before(const ptd_block *block, uint64_t start, uint64_t address) {
+        unsigned count = 0;
+
+        for (uint64_t lengths = block->lengths; count < block->count && start != address; count++) {
+                start += lengths & 15;
+                lengths >>= 4;
+        }
+        return count;
+}
+
+/* Takes one block after the last decision, on the way to where the stretch ends. */
+static int step_to_end(walk *w) {
+        const ptd_stretch *stretch = w->run->stretch;
+        const ptd_graph *graph = w->walker->graph;
+        const ptd_block *block = &graph->blocks[w->place.node];
+        uint64_t start = w->place.bias + block->offset, end = start + block->size;
+        unsigned count = block->count;
+        int r;
+
+        if (ends_at_address(stretch))
+                count = count_before(block, start, stretch->end_address);
+        if (nears_guards(w) || (block->loads_cr3 && stretch->end == PTD_END_FAR_BRANCH))
+                return -EAGAIN;
+        r = ptd_path_add(w->path, w->place.bias, w->place.node, count);
+        if (r < 0)
+                return r;
+
+        if (count < block->count ||
+            (stretch->end == PTD_END_FAR_BRANCH && ptd_transfer_is_far(block->transfer)) ||
+            (stretch->end == PTD_END_FILTERED && block->transfer != PTD_TRANSFER_NONE &&
+             (ptd_transfer_decides(block->transfer) || end + block->displacement == stretch->end_address))) {
+                w->run->address = stretch->end_address;
+                return FINISHED;
+        }
+        if (ptd_transfer_decides(block->transfer))
+                return -EAGAIN;
+
+        if (ptd_block_pushes_return(block))
+                ptd_returns_push(
+                        w->walker->returns,
+                        (ptd_place){ w->place.bias, graph->nodes[w->place.node].returns_to, w->place.tag });
+        w->place.node = block->successor;
+        return GO_ON;
+}
+
+/* Takes nodes for as long as nothing has to be built, looked up or checked. */
+static inline __attribute__((always_inline)) void sprint(walk *w, bool keep) {
+        ptd_walker *walker = w->walker;
+        const ptd_survey *survey = walker->survey;
+        const ptd_node *nodes = walker->graph->nodes;
+        const uint8_t *decision = survey->decisions + w->run->decision, *limit = decision + BATCH_STEPS;
+        const uint64_t *target = survey->targets + w->run->target;
+        ptd_step *out = keep ? w->path->steps + w->path->n_steps : NULL;
+        ptd_returns *returns = walker->returns;
+        uint64_t position = w->path->position, bias = w->place.bias;
+        uint32_t number = w->place.node, tag = w->place.tag;
+
+        while (!keep || decision < limit) {
+                const ptd_node *node = &nodes[number];
+                unsigned kind = ptd_node_kind_of(node), choice = *decision;
+                uint64_t next_bias = bias;
+                uint32_t next;
+
+                if (PTD_LIKELY(kind == PTD_NODE_BRANCH && choice < PTD_DECISION_TARGET)) {
+                        next = __atomic_load_n(&node->next[choice], __ATOMIC_ACQUIRE);
+                        if (PTD_UNLIKELY(next == PTD_NO_NODE))
+                                break;
+                } else if (choice == PTD_DECISION_TARGET &&
+                           (kind == PTD_NODE_INDIRECT || kind == PTD_NODE_RETURN)) {
+                        const ptd_cached_target *cached = cached_target(walker, *target, tag);
+
+                        if (PTD_UNLIKELY(cached->address != *target || cached->place.tag != tag))
+                                break;
+                        target++;
+                        next = cached->place.node;
+                        next_bias = cached->place.bias;
+                } else if (kind == PTD_NODE_RETURN && choice == PTD_DECISION_TAKEN) {
+                        const ptd_place *place =
+                                &returns->places[(returns->top - 1) % PTD_RETURN_STACK_DEPTH];
+
+                        if (PTD_UNLIKELY(node->returns_to != PTD_NO_NODE || returns->depth == 0 ||
+                                         place->tag != tag))
+                                break;
+                        returns->top--;
+                        returns->depth--;
+                        next = place->node;
+                        next_bias = place->bias;
+                } else
+                        break;
+
+                if (node->returns_to != PTD_NO_NODE)
+                        ptd_returns_push(returns, (ptd_place){ bias, node->returns_to, tag });
+                position += node->count;
+                if (keep)
+                        *out++ = (ptd_step){ .bias = bias, .node = number, .end = position };
+                decision++;
+                number = next;
+                bias = next_bias;
+        }
+
+        w->run->decision = decision - survey->decisions;
+        w->run->target = target - survey->targets;
+        w->path->position = position;
+        if (keep) {
+                size_t count = out - (w->path->steps + w->path->n_steps);
+
+                w->path->n_steps += count;
+                ptd_path_place_ticks(w->path, w->run->decision, count);
+        }
+        w->place = (ptd_place){ bias, number, tag };
+}
+
+/* Each in a function of its own, so that the loop has all registers. */
+static __attribute__((noinline)) void sprint_keeping(walk *w) {
+        sprint(w, true);
+}
+
+static __attribute__((noinline)) void sprint_counting(walk *w) {
+        sprint(w, false);
+}
+
+static int follow_decisions(walk *w) {
+        while (w->run->decision < w->run->stretch->end_decision) {
+                int r = settle(w);
+
+                if (r == GO_ON)
+                        r = ptd_path_reserve(w->path, BATCH_STEPS);
+                if (r != GO_ON)
+                        return r;
+
+                if (w->path->keep)
+                        sprint_keeping(w);
+                else
+                        sprint_counting(w);
+                if (w->run->decision == w->run->stretch->end_decision)
+                        break;
+
+                r = settle(w);
+                if (r == GO_ON)
+                        r = step(w);
+                if (r != GO_ON)
+                        return r;
+        }
+        return GO_ON;
+}
+
+static int follow_to_end(walk *w) {
+        const ptd_stretch *stretch = w->run->stretch;
+        int r = GO_ON;
+
+        if (stretch->end == PTD_END_INTERRUPTED && is_vm_entry(w->walker->view, stretch->end_address))
+                return -EAGAIN;
+
+        while (r == GO_ON) {
+                w->run->address = current_address(w);
+                if (stretch->end == PTD_END_OPEN ||
+                    (ends_at_address(stretch) && w->run->address == stretch->end_address))
+                        break;
+                r = settle(w);
+                if (r == GO_ON)
+                        r = step_to_end(w);
+        }
+        return r;
+}
+
+int ptd_walker_run(ptd_walker *walker, ptd_run *run, ptd_path *path) {
+        walk w = { .walker = walker, .run = run, .path = path, .due_decision = UINT32_MAX };
+        int r;
+
+        r = follow_decisions(&w);
+        if (r == GO_ON)
+                r = follow_to_end(&w);
+        return r < 0 ? r : 0;
+}

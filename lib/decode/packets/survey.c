@@ -1,0 +1,467 @@
+/* Follows tracing on and off through the packets. */
+#include "lib/decode/packets/surveyor.h"
+
+static ptd_stretch *open_stretch(ptd_surveyor *r) {
+        return &r->survey->stretches[r->open];
+}
+
+static ptd_interval now(const ptd_surveyor *r) {
+        return (ptd_interval){ r->clock.reading, r->clock.deadline };
+}
+
+ptd_stretch *ptd_surveyor_add_stretch(ptd_surveyor *r, ptd_stretch_kind kind) {
+        ptd_survey *s = r->survey;
+        ptd_stretch *stretch = PTD_APPEND(s->stretches, s->n_stretches);
+
+        if (!stretch) {
+                r->error = -ENOMEM;
+                r->next = r->end;
+                return NULL;
+        }
+        *stretch = (ptd_stretch){
+                .kind = kind,
+                .offset = r->next - s->data,
+                .end_offset = r->next - s->data,
+                .first_decision = s->n_decisions,
+                .end_decision = s->n_decisions,
+                .first_target = s->n_targets,
+                .first_tick = s->n_ticks,
+                .end_tick = s->n_ticks,
+                .began = now(r),
+                .ended = now(r),
+        };
+        return stretch;
+}
+
+static void begin_stretch(ptd_surveyor *r) {
+        ptd_stretch *stretch = ptd_surveyor_add_stretch(r, PTD_STRETCH_TRACED);
+
+        if (!stretch)
+                return;
+        stretch->address = r->last_address;
+        stretch->mode = r->mode;
+        stretch->follows = r->follows;
+        stretch->restart_tsc = PTD_EXCHANGE(r->restart_tsc, 0);
+        r->survey->unusual |= r->mode != PTD_MODE_64_BIT;
+
+        r->open = r->survey->n_stretches - 1;
+        r->tracing = PTD_TRACING_ON;
+        r->tick_decision = PTD_NO_DECISION;
+        r->mode_pending = r->fup_is_owned = r->provisional = false;
+}
+
+/* until is where its packets end. */
+static void end_stretch(ptd_surveyor *r, ptd_stretch_end end, const uint8_t *until) {
+        ptd_survey *s = r->survey;
+        ptd_stretch *stretch = open_stretch(r);
+
+        /* Where cycles are counted, none have passed without a packet. */
+        if (r->saw_cyc && end != PTD_END_OPEN)
+                ptd_surveyor_tick(r, ptd_clock_estimate(&r->clock));
+
+        stretch->end = end;
+        stretch->end_offset = until - s->data;
+        stretch->end_decision = s->n_decisions;
+        stretch->end_tick = s->n_ticks;
+        stretch->ended = now(r);
+        s->decisions[s->n_decisions++] = PTD_DECISION_END;
+
+        /* libipt ties these to an address, which the end of the stretch has taken away. */
+        s->unusual |= r->mode_pending || r->fup_is_owned;
+        r->follows = end != PTD_END_OPEN && end != PTD_END_AT_ADDRESS;
+        r->unbounded = PTD_MIN(r->unbounded, r->open);
+        r->tracing = PTD_TRACING_OFF;
+        r->readings_while_off = 0;
+}
+
+/* The packets that belong to the open stretch end before the current one. */
+static void cut_stretch(ptd_surveyor *r) {
+        if (ptd_surveyor_is_tracing(r))
+                end_stretch(r, r->tracing == PTD_TRACING_ON ? PTD_END_OPEN : PTD_END_AT_ADDRESS, r->packet);
+        r->follows = false;
+}
+
+static void add_damage(ptd_surveyor *r, const char *cause) {
+        ptd_stretch *stretch;
+
+        cut_stretch(r);
+        stretch = ptd_surveyor_add_stretch(r, PTD_STRETCH_DAMAGE);
+        if (stretch)
+                stretch->cause = cause;
+}
+
+/* Nothing can be trusted until the next PSB, not even where packets begin. */
+static void give_up(ptd_surveyor *r, const char *cause) {
+        add_damage(r, cause);
+        r->clock.deadline = PTD_NEVER;
+        r->next = r->end;
+}
+
+static void on_tnt(ptd_surveyor *r, uint64_t bits) {
+        ptd_survey *s = r->survey;
+
+        if (r->tracing == PTD_TRACING_OVERFLOWED)
+                return;
+        if (r->tracing != PTD_TRACING_ON) {
+                give_up(r, "a branch is recorded where tracing was off");
+                return;
+        }
+        for (int bit = 62 - __builtin_clzll(bits); bit >= 0; bit--)
+                s->decisions[s->n_decisions++] = (bits >> bit) & 1;
+}
+
+static void on_tip(ptd_surveyor *r, uint64_t address_before) {
+        ptd_survey *s = r->survey;
+        bool crosses = r->options->split_at_kernel && (int64_t) (address_before ^ r->last_address) < 0;
+
+        switch (r->tracing) {
+        case PTD_TRACING_ON:
+                s->decisions[s->n_decisions++] = PTD_DECISION_TARGET;
+                s->targets[s->n_targets++] = r->last_address;
+                r->mode_pending = false;
+                if (crosses) {
+                        end_stretch(r, PTD_END_OPEN, r->next);
+                        begin_stretch(r);
+                }
+                break;
+        case PTD_TRACING_INTERRUPTED:
+                end_stretch(r, PTD_END_DIVERTED, r->next);
+                begin_stretch(r);
+                break;
+        case PTD_TRACING_OVERFLOWED: /* erratum SKD010 drops the FUP */
+                begin_stretch(r);
+                break;
+        case PTD_TRACING_OFF:
+                give_up(r, "a branch is recorded where tracing was off");
+        }
+}
+
+/* Errata BDM70 and APL12: a FUP although tracing was still off. */
+static bool is_spurious(ptd_surveyor *r) {
+        return r->provisional && r->open == r->survey->n_stretches - 1 &&
+               open_stretch(r)->first_decision == r->survey->n_decisions;
+}
+
+static void note_entrance(ptd_surveyor *r) {
+        ptd_survey *s = r->survey;
+        ptd_entrance *entrance = PTD_APPEND(s->entrances, s->n_entrances);
+
+        if (!entrance) {
+                r->error = -ENOMEM;
+                return;
+        }
+        *entrance = (ptd_entrance){
+                .offset = r->packet - s->data,
+                .mode = r->mode,
+                .saw_mtc = r->saw_mtc,
+                .saw_cyc = r->saw_cyc,
+                .address = r->last_address,
+                .tick_tsc = s->ticks[s->n_ticks - 1].tsc,
+                .clock = r->clock,
+        };
+        open_stretch(r)->entrance = s->n_entrances;
+}
+
+static void on_pge(ptd_surveyor *r) {
+        ptd_survey *s = r->survey;
+        bool settled = r->tracing == PTD_TRACING_OFF && r->readings_while_off > 0 && s->n_stretches > 0 &&
+                       s->stretches[s->n_stretches - 1].kind == PTD_STRETCH_TRACED;
+
+        if (r->tracing == PTD_TRACING_ON && is_spurious(r)) {
+                s->n_stretches--;
+                r->unbounded = PTD_MIN(r->unbounded, s->n_stretches);
+                r->follows = false;
+        } else if (ptd_surveyor_is_tracing(r))
+                add_damage(r, "tracing comes on without having gone off");
+        begin_stretch(r);
+        if (settled && r->error == 0)
+                note_entrance(r);
+}
+
+static void on_pgd(ptd_surveyor *r, bool has_address) {
+        switch (r->tracing) {
+        case PTD_TRACING_ON:
+                open_stretch(r)->end_address = has_address ? r->last_address : 0;
+                end_stretch(r, has_address ? PTD_END_FILTERED : PTD_END_FAR_BRANCH, r->next);
+                break;
+        case PTD_TRACING_INTERRUPTED:
+                end_stretch(r, PTD_END_INTERRUPTED, r->next);
+                break;
+        case PTD_TRACING_OVERFLOWED: /* errata SKD010 and APL11 */
+                r->tracing = PTD_TRACING_OFF;
+                break;
+        case PTD_TRACING_OFF:
+                give_up(r, "tracing goes off without having come on");
+        }
+}
+
+static void on_fup(ptd_surveyor *r) {
+        switch (r->tracing) {
+        case PTD_TRACING_ON:
+                if (PTD_EXCHANGE(r->fup_is_owned, false))
+                        break;
+                open_stretch(r)->end_address = r->last_address;
+                r->tracing = PTD_TRACING_INTERRUPTED;
+                break;
+        case PTD_TRACING_INTERRUPTED:
+                give_up(r, "an interrupt leads nowhere");
+                break;
+        case PTD_TRACING_OVERFLOWED:
+                begin_stretch(r);
+                r->provisional = true;
+                break;
+        case PTD_TRACING_OFF: /* of a power event */
+                r->follows = false;
+        }
+}
+
+static void on_address(ptd_surveyor *r, const ptd_packet *packet) {
+        uint64_t before = r->last_address;
+
+        if (packet->ip_form != 0)
+                r->last_address = ptd_packet_address(packet, before);
+        if (r->in_header)
+                return;
+
+        if (packet->type == PTD_PACKET_PGD)
+                on_pgd(r, packet->ip_form != 0);
+        else if (packet->ip_form == 0)
+                give_up(r, "a packet lacks its address");
+        else if (packet->type == PTD_PACKET_TIP)
+                on_tip(r, before);
+        else if (packet->type == PTD_PACKET_PGE)
+                on_pge(r);
+        else
+                on_fup(r);
+}
+
+static void on_mode(ptd_surveyor *r, const ptd_packet *packet) {
+        if (packet->type == PTD_PACKET_MODE_EXEC) {
+                r->mode = packet->payload;
+                if (!r->in_header) {
+                        r->survey->unusual |= r->mode_pending || ptd_surveyor_is_tracing(r);
+                        r->mode_pending = true;
+                }
+        } else if (ptd_surveyor_is_tracing(r)) {
+                r->survey->unusual = true;
+                r->fup_is_owned = !(packet->payload & PTD_TSX_ABORTED);
+        }
+}
+
+static void on_overflow(ptd_surveyor *r) {
+        cut_stretch(r);
+        /* MTC packets are lost too. */
+        r->clock.deadline = PTD_NEVER;
+        ptd_surveyor_add_stretch(r, PTD_STRETCH_OVERFLOW);
+        r->tracing = PTD_TRACING_OVERFLOWED;
+        r->last_address = 0;
+}
+
+static void on_stray_psb(ptd_surveyor *r) {
+        ptd_header header;
+
+        if (ptd_header_read(r->packet, r->end, &header) == -ENODATA) {
+                cut_stretch(r);
+                r->next = r->end;
+        } else
+                give_up(r, "a sync point is damaged");
+}
+
+static void read_packet(ptd_surveyor *r) {
+        ptd_packet packet = ptd_packet_read(r->next, r->end);
+
+        r->packet = r->next;
+        r->next += PTD_MIN(packet.size, (size_t) (r->end - r->packet));
+
+        switch (packet.type) {
+        case PTD_PACKET_IGNORED:
+                break;
+        case PTD_PACKET_TNT:
+                on_tnt(r, packet.payload);
+                break;
+        case PTD_PACKET_TIP:
+        case PTD_PACKET_PGE:
+        case PTD_PACKET_PGD:
+        case PTD_PACKET_FUP:
+                on_address(r, &packet);
+                break;
+        case PTD_PACKET_MODE_EXEC:
+        case PTD_PACKET_MODE_TSX:
+                on_mode(r, &packet);
+                break;
+        case PTD_PACKET_OWNS_FUP:
+                r->survey->unusual = true;
+                r->fup_is_owned = true;
+                break;
+        case PTD_PACKET_TSC:
+                ptd_surveyor_tsc(r, packet.payload);
+                break;
+        case PTD_PACKET_TMA:
+                ptd_surveyor_tma(r, packet.payload);
+                break;
+        case PTD_PACKET_MTC:
+                ptd_surveyor_mtc(r, packet.payload);
+                break;
+        case PTD_PACKET_CYC:
+                ptd_surveyor_cyc(r, &packet);
+                break;
+        case PTD_PACKET_CBR:
+                ptd_clock_cbr(&r->clock, packet.payload);
+                r->saw_cyc = false;
+                break;
+        case PTD_PACKET_OVF:
+                on_overflow(r);
+                break;
+        case PTD_PACKET_PSB:
+                on_stray_psb(r);
+                break;
+        case PTD_PACKET_PSBEND: /* may follow an overflow that struck within a header */
+                if (!r->in_header && r->tracing != PTD_TRACING_OVERFLOWED)
+                        give_up(r, "a sync point is damaged");
+                break;
+        case PTD_PACKET_CUT:
+                cut_stretch(r);
+                break;
+        case PTD_PACKET_BAD:
+                give_up(r, "a packet is of no known kind");
+        }
+}
+
+static void read_packets(ptd_surveyor *r) {
+        while (r->next < r->end) {
+                if (r->tracing == PTD_TRACING_ON && !r->mode_pending)
+                        ptd_surveyor_skim(r);
+                if (r->end - r->next > 1 && r->next[0] == 0x59) {
+                        r->next += 2;
+                        ptd_surveyor_mtc(r, r->next[-1]);
+                } else
+                        read_packet(r);
+        }
+}
+
+static void read_header(ptd_surveyor *r) {
+        const uint8_t *psb = r->survey->data;
+        ptd_header header = { .size = PTD_PSB_SIZE };
+
+        /* The index has checked it. */
+        (void) ptd_header_read(psb, r->end, &header);
+
+        r->next = psb + PTD_PSB_SIZE;
+        r->in_header = true;
+        while (r->next < psb + header.size)
+                read_packet(r);
+        r->in_header = false;
+
+        if (header.has_ip) {
+                r->restart_tsc = 0;
+                begin_stretch(r);
+                if (r->error < 0)
+                        return;
+                open_stretch(r)->from_psb = true;
+                open_stretch(r)->running_tsc = r->clock.reading;
+                r->provisional = true;
+        }
+}
+
+static void enter(ptd_surveyor *r, const ptd_entrance *entrance) {
+        r->next = r->survey->data;
+        r->mode = entrance->mode;
+        r->saw_mtc = entrance->saw_mtc;
+        r->saw_cyc = entrance->saw_cyc;
+        r->last_address = entrance->address;
+        r->clock = entrance->clock;
+        r->follows = true;
+        ptd_surveyor_tick(r, entrance->tick_tsc);
+}
+
+/* The next segment's header says how far execution got, and when. */
+static void read_next_header(ptd_surveyor *r, const uint8_t *readable_end) {
+        ptd_header header;
+
+        r->packet = r->next = r->end;
+        if (r->end == readable_end || ptd_header_read(r->end, readable_end, &header) < 0) {
+                cut_stretch(r);
+                return;
+        }
+
+        if (r->tracing == PTD_TRACING_ON && header.has_ip) {
+                if (header.has_tsc)
+                        ptd_surveyor_tsc(r, header.tsc);
+                open_stretch(r)->end_address = header.ip;
+                end_stretch(r, PTD_END_AT_ADDRESS, r->end);
+                if (header.has_tsc)
+                        open_stretch(r)->ended.until = r->clock.reading;
+                return;
+        }
+
+        if (r->tracing == PTD_TRACING_ON && !is_spurious(r))
+                add_damage(r, "tracing is off at a sync point without having gone off");
+        cut_stretch(r);
+        if (header.has_tsc)
+                ptd_surveyor_tsc(r, header.tsc);
+}
+
+static int reserve(ptd_survey *s, size_t size) {
+        if (size <= s->capacity_bytes)
+                return 0;
+
+        /* Room for the densest packets. Pages that stay untouched cost nothing. */
+        size += size / 4 + 64;
+        ptd_survey_clear(s);
+        s->decisions = malloc(size * 6);
+        s->targets = malloc(size / 3 * sizeof(*s->targets));
+        s->ticks = malloc(size * sizeof(*s->ticks));
+        if (!s->decisions || !s->targets || !s->ticks)
+                return -ENOMEM;
+        s->capacity_bytes = size - 64;
+        return 0;
+}
+
+int ptd_survey_read_between(ptd_survey *survey, const ptd_survey_options *options, const uint8_t *stream,
+                            const ptd_segment *segment, const ptd_entrance *entrance, uint32_t end_offset) {
+        const uint8_t *data = stream + segment->offset + entrance->offset;
+        ptd_surveyor r = {
+                .survey = survey,
+                .options = options,
+                .end = stream + (end_offset != 0 ? segment->offset + end_offset : segment->end),
+                .mode = PTD_MODE_64_BIT,
+                .clock = ptd_clock_start(options->timing),
+                .tick_decision = PTD_NO_DECISION,
+        };
+        size_t size = r.end - data;
+
+        if (size > PTD_SEGMENT_LIMIT_BYTES)
+                return -EFBIG;
+        if (reserve(survey, size) < 0)
+                return -ENOMEM;
+
+        survey->data = data;
+        survey->size = size;
+        survey->unusual = survey->clock_jumped = false;
+        survey->n_stretches = survey->n_entrances = survey->n_decisions = survey->n_targets =
+                survey->n_ticks = 0;
+
+        if (entrance->offset != 0)
+                enter(&r, entrance);
+        else
+                read_header(&r);
+        read_packets(&r);
+        if (r.error == 0 && end_offset == 0)
+                read_next_header(&r, stream + segment->readable_end);
+        ptd_surveyor_settle_deadlines(&r);
+        return r.error;
+}
+
+int ptd_survey_read(ptd_survey *survey, const ptd_survey_options *options, const uint8_t *stream,
+                    const ptd_segment *segment) {
+        return ptd_survey_read_between(survey, options, stream, segment, &(ptd_entrance){}, 0);
+}
+
+void ptd_survey_clear(ptd_survey *survey) {
+        free(survey->stretches);
+        free(survey->entrances);
+        free(survey->decisions);
+        free(survey->targets);
+        free(survey->ticks);
+        *survey = (ptd_survey){};
+}

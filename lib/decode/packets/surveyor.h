@@ -1,0 +1,55 @@
+/* The state of a survey in the making, for the survey's own files. */
+#pragma once
+
+#include "lib/decode/packets/survey.h"
+#include "lib/format/packet.h"
+
+#define PTD_NO_DECISION UINT32_MAX
+
+typedef enum ptd_tracing {
+        PTD_TRACING_OFF,
+        PTD_TRACING_ON,
+        PTD_TRACING_INTERRUPTED, /* a FUP has said where; the next packet says where to */
+        PTD_TRACING_OVERFLOWED,
+} ptd_tracing;
+
+typedef struct ptd_surveyor {
+        ptd_survey *survey;
+        const ptd_survey_options *options;
+        const uint8_t *packet, *next, *end;
+        int error;
+
+        ptd_tracing tracing;
+        size_t open; /* the stretch that is being read, unless tracing is off */
+        uint64_t last_address;
+        uint8_t mode;
+        bool mode_pending, fup_is_owned, in_header;
+        bool follows;     /* for the next stretch */
+        bool provisional; /* the open stretch began at a FUP, which errata can make spurious */
+
+        ptd_clock clock;
+        uint64_t restart_tsc;
+        uint32_t tick_decision; /* of the last tick, if a later one may replace it */
+        size_t unbounded;       /* the first stretch that waits for a reading */
+        size_t unjumped;        /* the first stretch since the clock last jumped back */
+        unsigned readings_while_off;
+        bool saw_mtc;
+        bool saw_cyc; /* and they can be read */
+} ptd_surveyor;
+
+static inline bool ptd_surveyor_is_tracing(const ptd_surveyor *r) {
+        return r->tracing == PTD_TRACING_ON || r->tracing == PTD_TRACING_INTERRUPTED;
+}
+
+/* NULL if memory is short, which also ends the survey. */
+ptd_stretch *ptd_surveyor_add_stretch(ptd_surveyor *r, ptd_stretch_kind kind);
+
+/* Moves on through the commonest packets, while tracing is on. */
+void ptd_surveyor_skim(ptd_surveyor *r);
+
+void ptd_surveyor_tick(ptd_surveyor *r, uint64_t tsc);
+void ptd_surveyor_tsc(ptd_surveyor *r, uint64_t payload);
+void ptd_surveyor_tma(ptd_surveyor *r, uint64_t payload);
+void ptd_surveyor_mtc(ptd_surveyor *r, uint64_t payload);
+void ptd_surveyor_cyc(ptd_surveyor *r, const ptd_packet *packet);
+void ptd_surveyor_settle_deadlines(ptd_surveyor *r);

@@ -1,0 +1,211 @@
+/* Decodes every segment once, on all jobs, and keeps nothing but sums. */
+#include "lib/decode/timeline/model.h"
+
+/* Fewer segments than this are not worth another job. */
+#define SHARE_SEGMENTS 4
+
+typedef struct census {
+        ptd_trace *trace;
+        pthread_mutex_t lock;
+        size_t track, segment; /* the next to hand out */
+        uint64_t done, total;
+        uint64_t *last_seen; /* for each thread, the value of done when a segment last held it */
+        ptd_trace_stats stats;
+        ptd_thread_stats *threads;
+        bool unchecked_jump; /* so the counts of older segments may be wrong */
+        int result;
+} census;
+
+typedef struct census_job {
+        ptd_job job;
+        census *census;
+} census_job;
+
+static void count_mark(ptd_thread_stats *stats, unsigned kind, unsigned code) {
+        if (kind == PTD_ITEM_EVENT)
+                stats->events[code]++;
+        else
+                stats->faults[code]++;
+}
+
+static uint64_t tick_time_ns(const ptd_stay *stay, const ptd_segment *segment, const ptd_decoded *decoded,
+                             size_t tick) {
+        uint64_t from_ns = PTD_MAX(stay->from_ns, segment->from_ns);
+        uint64_t until_ns = PTD_MIN(stay->until_ns, segment->until_ns);
+        uint64_t time_ns = ptd_timing_ns(stay->track->index.timing, decoded->ticks[tick].tsc);
+
+        return PTD_MIN(PTD_MAX(time_ns, from_ns), until_ns);
+}
+
+static void count_run(ptd_thread_stats *stats, const ptd_stay *stay, const ptd_segment *segment,
+                      const ptd_decoded *decoded, const ptd_span *span) {
+        uint64_t first_ns, last_ns;
+
+        stats->instructions += span->count;
+        stats->events[PTD_EVENT_CLOCK_TICK] += span->end_tick - span->first_tick;
+        if (stay->track->untimed || span->first_tick == 0 || segment->from_ns == PTD_NEVER)
+                return;
+
+        first_ns = tick_time_ns(stay, segment, decoded, span->first_tick - 1);
+        last_ns = tick_time_ns(stay, segment, decoded, PTD_MIN(span->end_tick, decoded->n_ticks - 1));
+        if (stats->first_ns == 0 || first_ns < stats->first_ns)
+                stats->first_ns = first_ns;
+        stats->last_ns = PTD_MAX(stats->last_ns, last_ns);
+}
+
+/* Called with the lock held. */
+static void count_segment(census *c, const ptd_track *track, const ptd_segment *segment,
+                          const ptd_decoded *decoded) {
+        const ptd_trace_options *options = &c->trace->options;
+
+        c->done++;
+        c->unchecked_jump |= decoded->clock_jumped && track->checked_segments < track->index.n_segments;
+        c->stats.fallback_blocks += decoded->fell_back;
+        c->stats.unattributed_stretches += decoded->unattributed_stretches;
+        c->stats.unattributed_bytes += decoded->unattributed_bytes;
+        c->stats.foreign_bytes += decoded->foreign_bytes;
+        c->stats.undecoded_bytes += decoded->undecoded_bytes;
+
+        PTD_FOREACH(span, decoded->spans, decoded->n_spans)
+                for (uint32_t i = span->stays.first; i < span->stays.end; i++) {
+                        const ptd_stay *stay = &track->stays[i];
+                        size_t thread;
+
+                        if (!stay->thread)
+                                continue;
+                        thread = stay->thread - c->trace->threads;
+                        c->threads[thread].trace_bytes += span->bytes;
+                        c->threads[thread].psb_blocks +=
+                                PTD_EXCHANGE(c->last_seen[thread], c->done) != c->done;
+                        if (span->kind == PTD_ITEM_INSTRUCTION)
+                                count_run(&c->threads[thread], stay, segment, decoded, span);
+                        else
+                                count_mark(&c->threads[thread], span->kind, span->code);
+                }
+
+        if (options->progress)
+                options->progress(c->done, c->total, options->userdata);
+}
+
+/* Called with the lock held. */
+static const ptd_track *next_segment(census *c, const ptd_segment **ret) {
+        for (; c->result == 0 && c->track < c->trace->n_tracks; c->track++, c->segment = 0) {
+                const ptd_track *track = &c->trace->tracks[c->track];
+
+                if (c->segment < track->index.n_segments) {
+                        *ret = &track->index.segments[track->index.n_segments - ++c->segment];
+                        return track;
+                }
+        }
+        return NULL;
+}
+
+static void take_census(census *c, unsigned worker_number) {
+        ptd_worker *worker = ptd_trace_worker(c->trace, worker_number);
+        PTD_AUTO(ptd_decoded_clear) ptd_decoded decoded = {};
+        const ptd_segment *segment;
+        const ptd_track *track;
+
+        pthread_mutex_lock(&c->lock);
+        while ((track = next_segment(c, &segment))) {
+                int r;
+
+                pthread_mutex_unlock(&c->lock);
+                r = worker ? ptd_segment_decode(worker, track, segment, &decoded) : -ENOMEM;
+                pthread_mutex_lock(&c->lock);
+                if (r < 0)
+                        c->result = r;
+                else
+                        count_segment(c, track, segment, &decoded);
+        }
+        pthread_mutex_unlock(&c->lock);
+}
+
+static void run_job(ptd_job *job, unsigned worker_number) {
+        take_census(((census_job *) job)->census, worker_number);
+}
+
+static int count_segments(census *c) {
+        ptd_trace *trace = c->trace;
+        PTD_AUTO(ptd_freep) census_job *jobs = calloc(trace->options.jobs, sizeof(*jobs));
+        size_t n_jobs;
+
+        if (!jobs)
+                return -ENOMEM;
+        PTD_FOREACH(track, trace->tracks, trace->n_tracks) {
+                if (ptd_index_reach(&track->index, SIZE_MAX) < 0)
+                        return -ENOMEM;
+                c->total += track->index.n_segments;
+                c->stats.memory_bytes +=
+                        track->index.n_segments * sizeof(ptd_segment) + track->n_stays * sizeof(ptd_stay);
+        }
+
+        n_jobs = PTD_MIN(trace->options.jobs, c->total / SHARE_SEGMENTS + 1);
+        for (size_t i = 1; i < n_jobs; i++) {
+                jobs[i] = (census_job){ .job.run = run_job, .census = c };
+                ptd_pool_submit(&trace->pool, &jobs[i].job);
+        }
+        take_census(c, 0);
+        for (size_t i = 1; i < n_jobs; i++)
+                ptd_pool_wait(&trace->pool, &jobs[i].job);
+        return c->result;
+}
+
+static int count_notes(census *c, ptd_thread *thread, ptd_thread_stats *stats) {
+        const ptd_timeline *timeline = &thread->timeline;
+        int r = ptd_timeline_reach(thread, SIZE_MAX);
+
+        if (r < 0)
+                return r;
+        PTD_FOREACH(note, timeline->notes, timeline->n_notes)
+                count_mark(stats, note->kind, note->code);
+
+        stats->executions = timeline->n_stays;
+        if (timeline->n_stays == 1 && timeline->stays[0]->track->exclusive) {
+                stats->trace_bytes = timeline->stays[0]->track->index.stream->packets.size;
+                stats->psb_blocks = timeline->stays[0]->track->index.n_segments;
+        }
+        c->stats.memory_bytes +=
+                timeline->n_pieces * sizeof(ptd_piece) + timeline->n_notes * sizeof(ptd_note);
+        return 0;
+}
+
+static int count_afresh(census *c, ptd_trace *trace, ptd_thread_stats *threads) {
+        PTD_AUTO(ptd_freep) uint64_t *last_seen = calloc(trace->n_threads + 1, sizeof(*last_seen));
+
+        *c = (census){
+                .trace = trace, .lock = PTHREAD_MUTEX_INITIALIZER, .last_seen = last_seen, .threads = threads
+        };
+        for (size_t i = 0; i < trace->n_threads; i++)
+                threads[i] = (ptd_thread_stats){};
+        return last_seen ? count_segments(c) : -ENOMEM;
+}
+
+/* The clock is checked only if counting meets a jump, which saves a survey of everything. */
+static int count_with_checked_clocks(census *c, ptd_trace *trace, ptd_thread_stats *threads) {
+        int r = count_afresh(c, trace, threads);
+
+        for (size_t i = 0; r == 0 && i < trace->n_tracks; i++)
+                if (c->unchecked_jump)
+                        r = ptd_track_check_clock(trace, &trace->tracks[i], SIZE_MAX);
+                else
+                        trace->tracks[i].checked_segments = SIZE_MAX;
+        return r == 0 && c->unchecked_jump ? count_afresh(c, trace, threads) : r;
+}
+
+int ptd_trace_count(ptd_trace *trace, ptd_trace_stats *ret, ptd_thread_stats *ret_threads, ptd_error *err) {
+        census c;
+        int r = count_with_checked_clocks(&c, trace, ret_threads);
+
+        for (size_t i = 0; r == 0 && i < trace->n_threads; i++)
+                r = count_notes(&c, &trace->threads[i], &ret_threads[i]);
+        if (r < 0)
+                return ptd_trace_explain(r, err);
+
+        c.stats.trace_bytes = trace->trace_bytes;
+        c.stats.psb_blocks = c.total;
+        c.stats.memory_bytes += ptd_graph_memory_bytes(&trace->graph);
+        c.stats.clock_resolution_ns = ptd_trace_clock_resolution_ns(trace);
+        *ret = c.stats;
+        return 0;
+}

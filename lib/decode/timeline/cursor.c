@@ -1,0 +1,212 @@
+#include "lib/decode/timeline/items.h"
+#include "lib/decode/timeline/model.h"
+
+struct ptd_cursor {
+        ptd_thread *thread;
+        ptd_layout layout;
+        ptd_emitter emitter;
+        /* Some consecutive items of the thread. The cursor is on one of them, or item is NULL. */
+        const ptd_item *item;
+        ptd_item window[2 * PTD_BATCH_ITEMS];
+        size_t n_items;
+        uint64_t first_wanted; /* the id at which the window is to start */
+};
+
+int ptd_cursor_new(ptd_thread *thread, ptd_cursor **ret, ptd_error *err) {
+        ptd_cursor *cursor = calloc(1, sizeof(*cursor));
+
+        if (!cursor)
+                return ptd_error_oom(err);
+        cursor->thread = thread;
+        *ret = cursor;
+        return 0;
+}
+
+void ptd_cursor_free(ptd_cursor *cursor) {
+        if (!cursor)
+                return;
+        ptd_layout_clear(&cursor->layout);
+        free(cursor);
+}
+
+/* 1 if the layout holds that piece, 0 if there is none. */
+static int open_piece(ptd_cursor *c, size_t number) {
+        int r;
+
+        if (c->layout.thread && c->layout.number == number)
+                return 1;
+        r = ptd_timeline_reach(c->thread, number);
+        if (r <= 0)
+                return r;
+        r = ptd_layout_open(&c->layout, c->thread, number);
+        return r < 0 ? r : 1;
+}
+
+static int fill_window(const ptd_item *items, size_t count, void *userdata) {
+        ptd_cursor *c = userdata;
+
+        for (size_t i = 0; i < count && c->n_items < PTD_ELEMENTS(c->window); i++)
+                if (items[i].id >= c->first_wanted)
+                        c->window[c->n_items++] = items[i];
+        return c->n_items == PTD_ELEMENTS(c->window);
+}
+
+/* Moves to an item of the open piece, with as many as possible at hand in the direction of travel. */
+static int move_to(ptd_cursor *c, uint32_t ordinal, ptd_direction direction) {
+        uint64_t id = c->layout.first_id + ordinal;
+
+        if (c->n_items == 0 || id - c->window[0].id >= c->n_items) {
+                uint32_t before =
+                        direction == PTD_BACKWARD ? PTD_MIN(ordinal, PTD_ELEMENTS(c->window) - 1) : 0;
+
+                c->n_items = 0;
+                c->first_wanted = id - before;
+                c->emitter.options.level = PTD_SCAN_ALL;
+                c->emitter.fn = fill_window;
+                c->emitter.userdata = c;
+                c->emitter.result = 0;
+                c->emitter.undelivered = 0;
+                ptd_emit_piece(&c->emitter, &c->layout, ordinal - before);
+                ptd_emitter_flush(&c->emitter);
+        }
+        c->item = &c->window[id - c->window[0].id];
+        return 1;
+}
+
+/* Moves to the item that many after the start of a piece, or before its end. */
+static int move_by(ptd_cursor *c, size_t piece, uint64_t distance, ptd_direction direction) {
+        for (;; piece += direction == PTD_BACKWARD ? 1 : -1) {
+                int r = open_piece(c, piece);
+
+                if (r <= 0)
+                        return r;
+                if (distance < c->layout.n_items)
+                        return move_to(
+                                c, direction == PTD_FORWARD ? distance : c->layout.n_items - 1 - distance,
+                                direction);
+                distance -= c->layout.n_items;
+                if (direction == PTD_FORWARD && piece == 0)
+                        return 0;
+        }
+}
+
+static int move_from_current(ptd_cursor *c, int64_t offset) {
+        size_t piece = ptd_id_piece(c->item->id);
+        uint32_t ordinal = ptd_id_ordinal(c->item->id);
+        int r;
+
+        if (offset >= 0)
+                return move_by(c, piece, ordinal + (uint64_t) offset, PTD_FORWARD);
+        r = open_piece(c, piece);
+        if (r <= 0)
+                return r;
+        return move_by(c, piece, c->layout.n_items - 1 - ordinal - (uint64_t) offset, PTD_BACKWARD);
+}
+
+int ptd_cursor_seek(ptd_cursor *cursor, int64_t offset, ptd_whence whence) {
+        int r;
+
+        switch (whence) {
+        case PTD_SEEK_START:
+                r = ptd_timeline_reach(cursor->thread, SIZE_MAX);
+                if (r < 0 || offset < 0 || cursor->thread->timeline.n_pieces == 0)
+                        return r;
+                return move_by(cursor, cursor->thread->timeline.n_pieces - 1, offset, PTD_FORWARD);
+        case PTD_SEEK_END:
+                return offset > 0 ? 0 : move_by(cursor, 0, -(uint64_t) offset, PTD_BACKWARD);
+        case PTD_SEEK_CURRENT:
+                return cursor->item ? move_from_current(cursor, offset) : 0;
+        default:
+                return -EINVAL;
+        }
+}
+
+int ptd_cursor_next(ptd_cursor *cursor, ptd_direction direction) {
+        const ptd_item *edge = cursor->window + (direction == PTD_FORWARD ? cursor->n_items - 1 : 0);
+        int step = direction == PTD_FORWARD ? 1 : -1;
+
+        if (cursor->item && cursor->item != edge) {
+                cursor->item += step;
+                return 1;
+        }
+        return ptd_cursor_seek(cursor, step, PTD_SEEK_CURRENT);
+}
+
+int ptd_cursor_has_id(ptd_cursor *cursor, uint64_t id) {
+        int r = id >> (PTD_PIECE_BITS + PTD_ORDINAL_BITS) ? 0 : open_piece(cursor, ptd_id_piece(id));
+
+        return r <= 0 ? r : ptd_id_ordinal(id) < cursor->layout.n_items;
+}
+
+int ptd_cursor_go_to_id(ptd_cursor *cursor, uint64_t id) {
+        int r = ptd_cursor_has_id(cursor, id);
+
+        return r <= 0 ? r : move_to(cursor, ptd_id_ordinal(id), PTD_FORWARD);
+}
+
+const ptd_item *ptd_cursor_item(const ptd_cursor *cursor) {
+        return cursor->item;
+}
+
+static const ptd_item *current(const ptd_cursor *cursor) {
+        static const ptd_item nothing = { .kind = PTD_ITEM_EVENT, .cpu = -1 };
+
+        return cursor->item ? cursor->item : &nothing;
+}
+
+uint64_t ptd_cursor_id(const ptd_cursor *cursor) {
+        return current(cursor)->id;
+}
+
+ptd_item_kind ptd_cursor_kind(const ptd_cursor *cursor) {
+        return current(cursor)->kind;
+}
+
+uint64_t ptd_cursor_address(const ptd_cursor *cursor) {
+        return current(cursor)->address;
+}
+
+ptd_flow ptd_cursor_flow(const ptd_cursor *cursor) {
+        return current(cursor)->flow;
+}
+
+ptd_event ptd_cursor_event(const ptd_cursor *cursor) {
+        return current(cursor)->event;
+}
+
+ptd_fault ptd_cursor_fault(const ptd_cursor *cursor) {
+        return current(cursor)->fault;
+}
+
+const char *ptd_cursor_cause(const ptd_cursor *cursor) {
+        return current(cursor)->cause;
+}
+
+bool ptd_cursor_cpu(const ptd_cursor *cursor, uint32_t *ret) {
+        if (current(cursor)->cpu < 0)
+                return false;
+        *ret = current(cursor)->cpu;
+        return true;
+}
+
+bool ptd_cursor_hardware_clock(const ptd_cursor *cursor, uint64_t *ret_tsc) {
+        if (current(cursor)->tsc == 0)
+                return false;
+        *ret_tsc = current(cursor)->tsc;
+        return true;
+}
+
+bool ptd_cursor_time(const ptd_cursor *cursor, uint64_t *ret_ns) {
+        if (current(cursor)->time_ns == 0)
+                return false;
+        *ret_ns = current(cursor)->time_ns;
+        return true;
+}
+
+uint64_t ptd_thread_last_ns(ptd_thread *thread) {
+        PTD_AUTO(ptd_cursor_freep) ptd_cursor *cursor = NULL;
+
+        if (ptd_cursor_new(thread, &cursor, NULL) < 0 || ptd_cursor_seek(cursor, 0, PTD_SEEK_END) <= 0)
+                return 0;
+        return current(cursor)->time_ns;
+}

@@ -1,0 +1,314 @@
+#include "lib/decode/timeline/items.h"
+
+#include "lib/decode/timeline/model.h"
+
+/* Where the emitter is in a run of instructions. */
+typedef struct run {
+        ptd_emitter *emitter;
+        const ptd_layout *layout;
+        const ptd_span *span;
+        const ptd_block *blocks;
+        uint64_t id_base;       /* an instruction's id less its position */
+        uint32_t tick;          /* the next one */
+        uint32_t tick_position; /* its position, or UINT32_MAX */
+        uint32_t delivered; /* the position after the last instruction that an item has counted; it wraps */
+        ptd_slope slope;
+} run;
+
+int ptd_emitter_flush(ptd_emitter *e) {
+        const ptd_scan_options *options = &e->options;
+        size_t first = 0, end = PTD_EXCHANGE(e->n_items, 0);
+
+        while (first < end && e->items[first].time_ns < options->since_ns)
+                first++;
+        while (first < end && options->until_ns != 0 && e->items[end - 1].time_ns > options->until_ns)
+                end--;
+        if (e->result == 0 && first < end)
+                e->result = e->fn(e->items + first, end - first, e->userdata);
+        return e->result;
+}
+
+static inline ptd_item *next_item(ptd_emitter *e) {
+        if (PTD_UNLIKELY(e->n_items == PTD_BATCH_ITEMS))
+                ptd_emitter_flush(e);
+        return &e->items[e->n_items++];
+}
+
+static void emit_mark(ptd_emitter *e, ptd_item item, unsigned code) {
+        bool only_time = item.kind == PTD_ITEM_EVENT &&
+                         (code == PTD_EVENT_SYNC_POINT || code == PTD_EVENT_CLOCK_TICK);
+
+        if (only_time && e->options.level != PTD_SCAN_ALL)
+                return;
+
+        item.event = item.kind == PTD_ITEM_EVENT ? code : PTD_EVENT_NONE;
+        item.fault = item.kind == PTD_ITEM_ERROR ? code : PTD_FAULT_NONE;
+        item.instructions = PTD_EXCHANGE(e->undelivered, 0);
+        *next_item(e) = item;
+        e->in_flow &= only_time;
+}
+
+static void aim_at_tick(run *r, uint32_t tick) {
+        r->tick = tick;
+        r->tick_position = tick < r->span->end_tick ? r->layout->decoded->ticks[tick].position : UINT32_MAX;
+}
+
+static void pass_ticks(run *r, uint32_t position) {
+        while (r->tick_position <= position) {
+                uint64_t id = r->id_base++ + r->tick_position;
+
+                aim_at_tick(r, r->tick + 1);
+                if (r->emitter->options.level != PTD_SCAN_ALL && r->tick_position <= position)
+                        continue;
+
+                r->slope = ptd_layout_slope(r->layout, r->tick);
+                emit_mark(r->emitter,
+                          (ptd_item){
+                                  .id = id,
+                                  .time_ns = r->slope.from_ns,
+                                  .tsc = r->slope.tsc,
+                                  .cpu = r->layout->cpu,
+                                  .kind = PTD_ITEM_EVENT,
+                          },
+                          PTD_EVENT_CLOCK_TICK);
+        }
+}
+
+static inline void emit_instruction(run *r, uint32_t position, uint64_t address, unsigned length,
+                                    unsigned transfer, uint64_t target) {
+        ptd_emitter *e = r->emitter;
+
+        if (PTD_UNLIKELY(r->tick_position <= position))
+                pass_ticks(r, position);
+
+        *next_item(e) = (ptd_item){
+                .id = r->id_base + position,
+                .address = address,
+                .target = target,
+                .time_ns = ptd_slope_time_ns(&r->slope, position),
+                .tsc = r->slope.tsc,
+                .instructions = position + 1 - r->delivered,
+                .cpu = r->layout->cpu,
+                .kind = PTD_ITEM_INSTRUCTION,
+                .flow = ptd_transfer_flow(transfer, target == address + length),
+                .length = length,
+                .indirect = ptd_transfer_is_indirect(transfer),
+        };
+        r->delivered = position + 1;
+}
+
+/* The address at which execution went on after a step. */
+static inline uint64_t step_target(const run *r, const ptd_step *step) {
+        if (step + 1 == r->layout->decoded->path.steps + r->span->end_step)
+                return r->span->address;
+        return step[1].bias + r->blocks[step[1].node].offset;
+}
+
+static inline bool is_wanted(const run *r, uint32_t number, uint64_t bias, uint64_t target) {
+        const ptd_block *block = &r->blocks[number];
+
+        if (r->emitter->options.level != PTD_SCAN_CALLS || block->transfer == PTD_TRANSFER_NONE)
+                return block->transfer != PTD_TRANSFER_NONE;
+        if (block->transfer != PTD_TRANSFER_JUMP && block->transfer != PTD_TRANSFER_BRANCH)
+                return true;
+        return target != bias + block->offset + block->size && target != 0 &&
+               ptd_sieve_leaves(r->emitter->sieve, number, bias, target);
+}
+
+/* Delivers the transfers of a step that the level asks for. */
+static inline void emit_transfers(run *r, const ptd_step *step, uint32_t position) {
+        for (uint32_t number = step->node; position < step->end; number = r->blocks[number].successor) {
+                const ptd_block *block = &r->blocks[number];
+                uint64_t end = step->bias + block->offset + block->size, target;
+                unsigned length = ptd_block_last_length(block);
+
+                position += block->count;
+                if (position > step->end)
+                        break;
+                target = position == step->end ? step_target(r, step) : end + block->displacement;
+                if (is_wanted(r, number, step->bias, target))
+                        emit_instruction(r, position - 1, end - length, length, block->transfer, target);
+        }
+}
+
+/* Looks at each instruction of a step. Below PTD_SCAN_ALL, that is for the first and last of a flow. */
+static void emit_instructions(run *r, const ptd_step *step, uint32_t position) {
+        ptd_emitter *e = r->emitter;
+        uint32_t closing = r->span->closes ? r->span->position + r->span->count - 1 : UINT32_MAX;
+
+        for (uint32_t number = step->node; position < step->end; number = r->blocks[number].successor) {
+                const ptd_block *block = &r->blocks[number];
+                uint64_t address = step->bias + block->offset, lengths = block->lengths;
+
+                for (unsigned left = block->count; left > 0 && position < step->end; left--, position++) {
+                        unsigned length = lengths & 15,
+                                 transfer = left == 1 ? block->transfer : PTD_TRANSFER_NONE;
+                        uint64_t target = 0;
+
+                        if (transfer != PTD_TRANSFER_NONE)
+                                target = position + 1 == step->end ? step_target(r, step)
+                                                                   : address + length + block->displacement;
+                        if (e->options.level == PTD_SCAN_ALL || !e->in_flow || position == closing ||
+                            (left == 1 && is_wanted(r, number, step->bias, target)))
+                                emit_instruction(r, position, address, length, transfer, target);
+                        e->in_flow = true;
+                        address += length;
+                        lengths >>= 4;
+                }
+        }
+}
+
+/* The inner loop of PTD_SCAN_CALLS. It delivers sifted steps until one needs more than its exits, such as a
+ * tick or room in the batch, and returns that one. */
+static const ptd_sifted *emit_exits(run *r, const ptd_step *steps, const ptd_sifted *sifted,
+                                    const ptd_sifted *end) {
+        ptd_emitter *e = r->emitter;
+        const ptd_exit *exits = e->sieve->exits;
+        ptd_item *item = e->items + e->n_items, *limit = e->items + PTD_BATCH_ITEMS - PTD_NODE_LIMIT_EXITS;
+        const run now = *r;
+        uint32_t delivered = now.delivered;
+        int32_t cpu = now.layout->cpu;
+
+        for (; sifted < end && item <= limit; sifted++) {
+                const ptd_step *step = steps + sifted->step;
+                const ptd_exit *exit = exits + sifted->first_exit;
+                uint64_t next = step[1].bias + now.blocks[step[1].node].offset;
+
+                if (PTD_UNLIKELY(sifted->first_exit == PTD_NO_EXITS || step->end > now.tick_position))
+                        break;
+                do {
+                        uint64_t address = step->bias + exit->offset, after = address + exit->length;
+                        uint32_t position = step[-1].end + exit->count;
+                        uint64_t target = position == step->end ? next : after + exit->displacement;
+
+                        /* The steps that end a stretch take only a part of their node. */
+                        if (PTD_UNLIKELY(position > step->end))
+                                break;
+                        if (PTD_UNLIKELY((target == after || target == 0) && exit->must_be_taken))
+                                continue;
+                        *item++ = (ptd_item){
+                                .id = now.id_base + position - 1,
+                                .address = address,
+                                .target = target,
+                                .time_ns = ptd_slope_time_ns(&now.slope, position - 1),
+                                .tsc = now.slope.tsc,
+                                .instructions = position - delivered,
+                                .cpu = cpu,
+                                .kind = PTD_ITEM_INSTRUCTION,
+                                .flow = exit->flow,
+                                .length = exit->length,
+                                .indirect = exit->indirect,
+                        };
+                        delivered = position;
+                } while (!(exit++)->is_last);
+        }
+
+        e->n_items = item - e->items;
+        r->delivered = delivered;
+        return sifted;
+}
+
+/* Each of the steps has another before and after it in the span. */
+static void emit_calls(run *r, const ptd_step *steps, const ptd_step *end) {
+        ptd_emitter *e = r->emitter;
+        ptd_sifted notable[PTD_SIFT_STEPS];
+
+        while (steps < end && e->result == 0) {
+                size_t n_steps = PTD_MIN(end - steps, PTD_SIFT_STEPS);
+                const ptd_sifted *next = notable,
+                                 *stop = notable + ptd_sieve_sift(e->sieve, steps, n_steps, notable);
+
+                while ((next = emit_exits(r, steps, next, stop)) < stop) {
+                        const ptd_step *step = steps + (next++)->step;
+
+                        emit_transfers(r, step, step[-1].end);
+                        if (e->n_items > PTD_BATCH_ITEMS - PTD_NODE_LIMIT_EXITS)
+                                ptd_emitter_flush(e);
+                }
+                steps += n_steps;
+        }
+}
+
+static uint32_t ticks_before(const ptd_decoded *decoded, const ptd_span *span, uint32_t position) {
+        return PTD_BISECT(i, span->first_tick, span->end_tick, decoded->ticks[i].position < position) -
+               span->first_tick;
+}
+
+/* The step that holds one of a span's items. */
+static uint32_t find_step(const ptd_decoded *decoded, const ptd_span *span, uint32_t item) {
+        const ptd_step *steps = decoded->path.steps;
+
+        if (item == 0)
+                return span->first_step;
+        return PTD_BISECT(i, span->first_step, span->end_step - 1,
+                          steps[i].end - span->position + ticks_before(decoded, span, steps[i].end) <= item);
+}
+
+static void emit_run(ptd_emitter *e, const ptd_layout *layout, const ptd_part *part, uint32_t first_item) {
+        const ptd_decoded *decoded = layout->decoded;
+        const ptd_span *span = part->span;
+        uint32_t first_step = find_step(decoded, span, first_item);
+        const ptd_step *step = decoded->path.steps + first_step,
+                       *last = decoded->path.steps + span->end_step - 1;
+        uint32_t position = first_step > span->first_step ? step[-1].end : span->position;
+        uint32_t n_ticks = ticks_before(decoded, span, position);
+        run r = {
+                .emitter = e,
+                .layout = layout,
+                .span = span,
+                .blocks = layout->thread->trace->graph.blocks,
+                .id_base = layout->first_id + part->ordinal + n_ticks - span->position,
+                .delivered = position - e->undelivered,
+                .slope = ptd_layout_slope(layout, span->first_tick + n_ticks),
+        };
+
+        aim_at_tick(&r, span->first_tick + n_ticks);
+        /* An item must come before its count of instructions overflows. */
+        e->in_flow &= PTD_EXCHANGE(e->undelivered, 0) < INT32_MAX && !span->opens;
+        if (e->options.level == PTD_SCAN_CALLS)
+                ptd_view_set(&e->sieve->view, layout->thread->process, span->from_ns, span->until_ns);
+
+        emit_instructions(&r, step++, position);
+        if (e->options.level == PTD_SCAN_CALLS && step < last) {
+                emit_calls(&r, step, last);
+                step = last;
+        }
+        for (; step <= last && e->result == 0; step++)
+                if (e->options.level == PTD_SCAN_ALL || step == last)
+                        emit_instructions(&r, step, step[-1].end);
+                else
+                        emit_transfers(&r, step, step[-1].end);
+
+        e->undelivered = span->position + span->count - r.delivered;
+}
+
+static void emit_part(ptd_emitter *e, const ptd_layout *layout, const ptd_part *part, uint32_t first_item) {
+        const ptd_span *span = part->span;
+        ptd_item item = { .id = layout->first_id + part->ordinal, .cpu = layout->cpu };
+        ptd_slope slope;
+
+        if (!span) {
+                item.kind = part->note.kind;
+                item.cause = part->note.cause;
+                item.time_ns = part->note.time_ns;
+                emit_mark(e, item, part->note.code);
+        } else if (span->kind != PTD_ITEM_INSTRUCTION) {
+                slope = ptd_layout_slope(layout, span->first_tick);
+                item.kind = span->kind;
+                item.cause = span->cause;
+                item.address = span->address;
+                item.time_ns = ptd_slope_time_ns(&slope, span->position);
+                item.tsc = slope.tsc;
+                emit_mark(e, item, span->code);
+        } else
+                emit_run(e, layout, part, first_item);
+}
+
+int ptd_emit_piece(ptd_emitter *emitter, const ptd_layout *layout, uint32_t ordinal) {
+        size_t first = PTD_BISECT(i, 1, layout->n_parts, layout->parts[i].ordinal <= ordinal) - 1;
+
+        for (size_t i = first; i < layout->n_parts && emitter->result == 0; i++)
+                emit_part(emitter, layout, &layout->parts[i],
+                          i == first ? ordinal - layout->parts[i].ordinal : 0);
+        return emitter->result;
+}

@@ -1,0 +1,21 @@
+/* A bundle's pauses, in an order in which those of some time are found quickly. */
+#pragma once
+
+#include "lib/decode/packets/clock.h"
+
+typedef struct ptd_ordered_pause {
+        const ptd_pause *pause;
+        uint64_t until_ns; /* PTD_NEVER if it did not end */
+        uint64_t reach_ns; /* the latest end of this one and those before */
+} ptd_ordered_pause;
+
+typedef struct ptd_pauses {
+        ptd_ordered_pause *items; /* by their start */
+        size_t count;
+} ptd_pauses;
+
+int ptd_pauses_init(ptd_pauses *pauses, const ptd_bundle *bundle);
+void ptd_pauses_clear(ptd_pauses *pauses);
+
+/* A part of them that has all which touch [from_ns, until_ns]. */
+ptd_pauses ptd_pauses_around(const ptd_pauses *pauses, uint64_t from_ns, uint64_t until_ns);

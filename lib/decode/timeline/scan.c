@@ -1,0 +1,203 @@
+#include "lib/decode/timeline/items.h"
+#include "lib/decode/timeline/model.h"
+
+/* Pieces that may be held ahead of the reader. Many may share a segment. */
+#define AHEAD_LIMIT 1024
+/* Of trace, so that long segments are not decoded many at a time. */
+#define AHEAD_LIMIT_BYTES (4 * PTD_MIB)
+#define BATCH_ADDRESSES 2048
+
+/* Goes through a thread's pieces, oldest first, while the jobs decode those ahead. */
+typedef struct reader {
+        ptd_thread *thread;
+        size_t next, newest; /* the next piece is next - 1 */
+        size_t total;
+        size_t requested; /* the slots of the pieces in [requested, next) are held */
+        ptd_slot *ahead[AHEAD_LIMIT];
+        ptd_layout layout;
+} reader;
+
+static void release_ahead(reader *r, size_t piece) {
+        if (r->ahead[piece % AHEAD_LIMIT])
+                ptd_slot_release(PTD_STEAL(r->ahead[piece % AHEAD_LIMIT]), true);
+}
+
+static void reader_clear(reader *r) {
+        for (size_t piece = r->requested; piece < r->next; piece++)
+                release_ahead(r, piece);
+        ptd_layout_clear(&r->layout);
+}
+
+static int reader_start(reader *r, uint64_t since_ns, uint64_t until_ns) {
+        for (size_t number = 0;; number++) {
+                int found = ptd_timeline_reach(r->thread, number);
+                uint64_t piece_from_ns, piece_until_ns;
+
+                r->total = r->next - r->newest;
+                if (found <= 0)
+                        return found;
+                ptd_piece_bounds(&r->thread->timeline.pieces[number], &piece_from_ns, &piece_until_ns);
+                if (piece_until_ns < since_ns)
+                        return 0;
+                if (until_ns != 0 && piece_from_ns > until_ns)
+                        r->newest = number + 1;
+                r->requested = r->next = number + 1;
+        }
+}
+
+/* Asks for many at a time, so that the jobs are seldom woken. */
+static void request_ahead(reader *r) {
+        ptd_trace *trace = r->thread->trace;
+        size_t depth = 2 * trace->options.jobs + 4;
+
+        r->requested = PTD_MIN(r->requested, r->next);
+        if (trace->options.jobs == 1 || r->total < 4 || trace->cache.n_in_use > depth / 2)
+                return;
+
+        while (r->requested > r->newest && r->next - r->requested < AHEAD_LIMIT &&
+               trace->cache.n_in_use < depth) {
+                const ptd_piece *piece = &r->thread->timeline.pieces[r->requested - 1];
+                ptd_slot *slot = NULL;
+
+                if (piece->segment != PTD_NO_SEGMENT) {
+                        const ptd_segment *segment = &piece->stay->track->index.segments[piece->segment];
+
+                        if ((segment->end - segment->offset) * trace->cache.n_in_use > AHEAD_LIMIT_BYTES)
+                                return;
+                        slot = ptd_cache_hold(trace, piece);
+                }
+                if (slot)
+                        ptd_slot_prefetch(slot);
+                r->ahead[--r->requested % AHEAD_LIMIT] = slot;
+        }
+}
+
+/* Whether another piece, of this thread or another, is likely to want the open one's segment. */
+static bool is_shared(const ptd_layout *layout) {
+        const ptd_slot *slot = layout->slot;
+
+        return slot &&
+               (layout->from_ns > slot->segment.from_ns || layout->until_ns < slot->segment.until_ns) &&
+               !slot->track->exclusive;
+}
+
+/* 1 if the layout holds the next piece, 0 at the end. */
+static int reader_next(reader *r) {
+        const ptd_trace_options *options = &r->thread->trace->options;
+        int result;
+
+        ptd_layout_close(&r->layout, is_shared(&r->layout));
+        if (options->progress && r->total > 0)
+                options->progress(r->total - (r->next - r->newest), r->total, options->userdata);
+        if (r->next == r->newest)
+                return 0;
+
+        request_ahead(r);
+        result = ptd_layout_open(&r->layout, r->thread, --r->next);
+        release_ahead(r, r->next);
+        return result < 0 ? result : 1;
+}
+
+int ptd_thread_scan(ptd_thread *thread, const ptd_scan_options *options, ptd_scan_fn fn, void *userdata,
+                    ptd_error *err) {
+        PTD_AUTO(reader_clear) reader pieces = { .thread = thread };
+        ptd_trace *trace = thread->trace;
+        ptd_emitter emitter = {
+                .options = *options, .sieve = &trace->sieve, .fn = fn, .userdata = userdata
+        };
+        int r;
+
+        if (options->level == PTD_SCAN_CALLS &&
+            ptd_sieve_prepare(&trace->sieve, &trace->graph, &trace->spaces, options) < 0)
+                return ptd_error_oom(err);
+
+        r = reader_start(&pieces, options->since_ns, options->until_ns);
+        while (r >= 0 && (r = reader_next(&pieces)) > 0)
+                if (ptd_emit_piece(&emitter, &pieces.layout, 0) != 0)
+                        return emitter.result;
+        return r < 0 ? ptd_trace_explain(r, err) : ptd_emitter_flush(&emitter);
+}
+
+typedef struct address_batch {
+        ptd_address_fn fn;
+        void *userdata;
+        size_t count;
+        /* With room for one more step, whose blocks are written whole. */
+        uint64_t addresses[BATCH_ADDRESSES + PTD_NODE_LIMIT_INSTRUCTIONS + PTD_BLOCK_LIMIT_INSTRUCTIONS];
+} address_batch;
+
+static int flush_addresses(address_batch *batch) {
+        size_t count = PTD_EXCHANGE(batch->count, 0);
+
+        return count > 0 ? batch->fn(batch->addresses, count, batch->userdata) : 0;
+}
+
+/* Writing a few too many is faster than a loop whose length the CPU cannot predict. */
+static inline void write_block(uint64_t *out, const ptd_block *block, uint64_t bias) {
+        uint64_t address = bias + block->offset, lengths = block->lengths;
+
+        do {
+#pragma GCC unroll 8
+                for (unsigned i = 0; i < 8; i++) {
+                        *out++ = address;
+                        address += lengths & 15;
+                        lengths >>= 4;
+                }
+        } while (lengths != 0);
+}
+
+static int emit_addresses(address_batch *batch, const ptd_block *blocks, const ptd_path *path,
+                          const ptd_span *span) {
+        uint32_t position = span->position;
+
+        for (const ptd_step *step = path->steps + span->first_step; step < path->steps + span->end_step;
+             step++) {
+                const ptd_block *block = &blocks[step->node];
+                unsigned count = step->end - position;
+
+                for (unsigned done = 0; done < count;
+                     done += block->count, block = &blocks[block->successor])
+                        write_block(batch->addresses + batch->count + done, block, step->bias);
+                batch->count += count;
+                position = step->end;
+
+                if (batch->count >= BATCH_ADDRESSES) {
+                        int r = flush_addresses(batch);
+
+                        if (r != 0)
+                                return r;
+                }
+        }
+        return 0;
+}
+
+static bool is_gap(const ptd_part *part) {
+        unsigned kind = part->span ? part->span->kind : part->note.kind;
+        unsigned code = part->span ? part->span->code : part->note.code;
+
+        return ptd_item_is_gap(&(ptd_item){ .kind = kind, .event = kind == PTD_ITEM_EVENT ? code : 0 });
+}
+
+int ptd_thread_scan_addresses(ptd_thread *thread, ptd_address_fn fn, void *userdata, uint64_t *ret_gaps,
+                              ptd_error *err) {
+        PTD_AUTO(reader_clear) reader pieces = { .thread = thread };
+        address_batch batch = { .fn = fn, .userdata = userdata };
+        int r = reader_start(&pieces, 0, 0);
+        uint64_t gaps = 0;
+
+        while (r >= 0 && (r = reader_next(&pieces)) > 0)
+                PTD_FOREACH(part, pieces.layout.parts, pieces.layout.n_parts) {
+                        gaps += is_gap(part);
+                        if (!part->span || part->span->kind != PTD_ITEM_INSTRUCTION)
+                                continue;
+                        r = emit_addresses(&batch, thread->trace->graph.blocks, &pieces.layout.decoded->path,
+                                           part->span);
+                        if (r != 0)
+                                return r;
+                }
+        if (r < 0)
+                return ptd_trace_explain(r, err);
+        if (ret_gaps)
+                *ret_gaps = gaps;
+        return flush_addresses(&batch);
+}

@@ -1,0 +1,284 @@
+#include <inttypes.h>
+#include <sched.h>
+
+#include "lib/base/text.h"
+#include "lib/decode/timeline/model.h"
+
+/* LLDB's defaults. */
+#define DEFAULT_LOOP_THRESHOLD 10000
+#define DEFAULT_RUN_LIMIT 500000
+#define JOB_LIMIT 256
+
+static int take_options(ptd_trace *trace, const ptd_trace_options *given, ptd_error *err) {
+        ptd_trace_options *options = &trace->options;
+        cpu_set_t cpus;
+
+        if (given) {
+                if (given->size < sizeof(given->size))
+                        return ptd_error_set(err, -EINVAL, "Set the size field of ptd_trace_options");
+                memcpy(options, given, PTD_MIN(given->size, sizeof(*options)));
+                for (size_t i = sizeof(*options); i < given->size; i++)
+                        if (((const uint8_t *) given)[i] != 0)
+                                return ptd_error_set(err, -E2BIG,
+                                                     "An option is newer than this libptd; update it");
+        }
+        if (options->engine != PTD_ENGINE_FAST && options->engine != PTD_ENGINE_LIBIPT)
+                return ptd_error_set(err, -EINVAL, "There is no engine %u", (unsigned) options->engine);
+
+        if (options->jobs == 0)
+                options->jobs =
+                        sched_getaffinity(0, sizeof(cpus), &cpus) == 0 ? CPU_COUNT(&cpus) : JOB_LIMIT;
+        options->jobs = PTD_MIN(options->jobs, JOB_LIMIT);
+        trace->guards.loop_threshold =
+                options->loop_threshold ? options->loop_threshold : DEFAULT_LOOP_THRESHOLD;
+        trace->guards.run_limit = options->run_limit ? options->run_limit : DEFAULT_RUN_LIMIT;
+        return 0;
+}
+
+/* Takes the text over, which is NULL if memory was short. */
+static int add_warning(ptd_trace *trace, char *text) {
+        char **entry = text ? PTD_APPEND(trace->warnings, trace->n_warnings) : NULL;
+
+        if (!entry) {
+                free(text);
+                return -ENOMEM;
+        }
+        *entry = text;
+        return 0;
+}
+
+/* The manual lets a CPU defer TIP packets, and does not say which do. Only those with nothing but big cores,
+ * from Broadwell to Granite Rapids, are taken not to: a trace from Skylake shows that it does not. */
+static bool may_defer_targets(const struct pt_cpu *cpu) {
+        static const uint8_t big_cores[] = { 0x3d, 0x47, 0x4f, 0x56, 0x4e, 0x5e, 0x55, 0x8e,
+                                             0x9e, 0xa5, 0xa6, 0x66, 0x6a, 0x6c, 0x7d, 0x7e,
+                                             0x8c, 0x8d, 0xa7, 0x8f, 0xcf, 0xad, 0xae };
+
+        return cpu->family != 6 || !memchr(big_cores, cpu->model, sizeof(big_cores));
+}
+
+static int identify_cpu(ptd_trace *trace) {
+        const ptd_bundle *bundle = trace->bundle;
+        struct pt_config *config = &trace->ipt_config;
+        const char *vendor = bundle->cpu_info.vendor;
+        int r;
+
+        pt_config_init(config);
+        config->cpu = (struct pt_cpu){
+                .vendor = vendor && strcasestr(vendor, "intel") ? pcv_intel : pcv_unknown,
+                .family = bundle->cpu_info.family,
+                .model = bundle->cpu_info.model,
+                .stepping = bundle->cpu_info.stepping,
+        };
+        r = pt_cpu_errata(&config->errata, &config->cpu);
+        trace->may_defer_targets = may_defer_targets(&config->cpu);
+
+        trace->survey_options = (ptd_survey_options){
+                .timing = &trace->timing,
+                .split_at_kernel = bundle->n_cpus > 0 && !bundle->kernel,
+                .skd007 = config->errata.skd007,
+                .skz84 = config->errata.skz84,
+        };
+
+        if (r >= 0 || bundle->type != PTD_BUNDLE_INTEL_PT)
+                return 0;
+        return add_warning(trace,
+                           ptd_format("libipt does not know this CPU (family %" PRIu64 ", model %" PRIu64
+                                      "), so no workarounds for its errata are applied",
+                                      bundle->cpu_info.family, bundle->cpu_info.model));
+}
+
+static uint64_t thread_key(int64_t pid, int64_t tid) {
+        return (uint64_t) pid << 32 | (uint32_t) tid;
+}
+
+static int list_threads(ptd_trace *trace) {
+        const ptd_bundle *bundle = trace->bundle;
+        size_t count = 0;
+
+        PTD_FOREACH(process, bundle->processes, bundle->n_processes)
+                count += process->n_tasks;
+        trace->threads = calloc(count + 1, sizeof(*trace->threads));
+        if (!trace->threads)
+                return -ENOMEM;
+
+        PTD_FOREACH(process, bundle->processes, bundle->n_processes)
+                PTD_FOREACH(task, process->tasks, process->n_tasks) {
+                        ptd_thread *thread = &trace->threads[trace->n_threads++];
+                        ptd_map_entry *by_id =
+                                ptd_map_ensure(&trace->thread_by_id, thread_key(process->pid, task->tid));
+                        ptd_map_entry *by_tid = ptd_map_ensure(&trace->thread_by_tid, task->tid);
+
+                        if (!by_id || !by_tid)
+                                return -ENOMEM;
+                        *thread = (ptd_thread){ .trace = trace, .process = process, .task = task };
+                        by_id->pointer = thread;
+                        by_tid->pointer = by_tid->pointer ?: thread;
+                }
+        return 0;
+}
+
+static int warn_of_time(ptd_trace *trace) {
+        PTD_FOREACH(track, trace->tracks, trace->n_tracks)
+                if (track->untimed && !track->exclusive && track->head.has_psb)
+                        return add_warning(
+                                trace,
+                                strdup("The trace has no timestamps, so it cannot be shared out among the "
+                                       "threads of a CPU; record with the TSC"));
+        return 0;
+}
+
+static int prepare(ptd_trace *trace) {
+        int r;
+
+        PTD_FOREACH(process, trace->bundle->processes, trace->bundle->n_processes) {
+                ptd_process_sort_mappings(process);
+                PTD_SORT(process->execs_ns, process->n_execs, ptd_compare_times);
+        }
+
+        trace->workers = calloc(trace->options.jobs, sizeof(*trace->workers));
+        if (!trace->workers || ptd_pool_init(&trace->pool, trace->options.jobs) < 0 ||
+            identify_cpu(trace) < 0 || ptd_spaces_init(&trace->spaces, trace->bundle) < 0 ||
+            ptd_pauses_init(&trace->pauses, trace->bundle) < 0 || list_threads(trace) < 0)
+                return -ENOMEM;
+
+        r = ptd_trace_lay_tracks(trace);
+        if (r == 0)
+                r = warn_of_time(trace);
+        return r < 0 ? r : ptd_graph_init(&trace->graph, trace->trace_bytes);
+}
+
+int ptd_trace_new(ptd_bundle *bundle, const ptd_trace_options *options, ptd_trace **ret, ptd_error *err) {
+        PTD_AUTO(ptd_trace_freep) ptd_trace *trace = calloc(1, sizeof(*trace));
+        int r;
+
+        if (!trace) {
+                ptd_bundle_free(bundle);
+                return ptd_error_oom(err);
+        }
+        trace->bundle = bundle;
+
+        r = take_options(trace, options, err);
+        if (r < 0)
+                return r;
+        r = prepare(trace);
+        if (r < 0)
+                return ptd_trace_explain(r, err);
+
+        *ret = PTD_STEAL(trace);
+        return 0;
+}
+
+int ptd_trace_open(const char *path, const ptd_trace_options *options, ptd_trace **ret, ptd_error *err) {
+        ptd_bundle *bundle;
+        int r = ptd_bundle_open(path, &bundle, err);
+
+        return r < 0 ? r : ptd_trace_new(bundle, options, ret, err);
+}
+
+void ptd_trace_free(ptd_trace *trace) {
+        if (!trace)
+                return;
+
+        ptd_pool_clear(&trace->pool);
+        for (unsigned i = 0; trace->workers && i < trace->options.jobs; i++)
+                ptd_worker_free(trace->workers[i]);
+        free(trace->workers);
+        ptd_cache_clear(&trace->cache);
+        ptd_sieve_clear(&trace->sieve);
+        ptd_graph_clear(&trace->graph);
+
+        PTD_FOREACH(track, trace->tracks, trace->n_tracks) {
+                ptd_index_clear(&track->index);
+                free(track->stays);
+                ptd_map_clear(&track->restarts_ns);
+        }
+        free(trace->tracks);
+        PTD_FOREACH(thread, trace->threads, trace->n_threads)
+                ptd_timeline_clear(&thread->timeline);
+        free(trace->threads);
+        ptd_map_clear(&trace->thread_by_id);
+        ptd_map_clear(&trace->thread_by_tid);
+        ptd_pauses_clear(&trace->pauses);
+
+        PTD_FOREACH(warning, trace->warnings, trace->n_warnings)
+                free(*warning);
+        free(trace->warnings);
+        ptd_spaces_clear(&trace->spaces);
+        ptd_bundle_free(trace->bundle);
+        free(trace);
+}
+
+ptd_worker *ptd_trace_worker(ptd_trace *trace, unsigned number) {
+        if (!trace->workers[number])
+                trace->workers[number] = ptd_worker_new(trace);
+        return trace->workers[number];
+}
+
+int ptd_trace_survey(ptd_trace *trace, const ptd_track *track, size_t number, const ptd_survey **ret) {
+        ptd_worker *worker = ptd_trace_worker(trace, 0);
+
+        if (!worker)
+                return -ENOMEM;
+        *ret = &worker->survey;
+        trace->work_bytes += track->index.segments[number].end - track->index.segments[number].offset;
+        return ptd_survey_read(&worker->survey, &trace->survey_options, track->index.stream->packets.data,
+                               &track->index.segments[number]);
+}
+
+int ptd_trace_explain(int code, ptd_error *err) {
+        if (code == -EFBIG)
+                return ptd_error_set(
+                        err, code,
+                        "The trace has too much between two sync points, or too many of them, to be "
+                        "decoded; record with the default --psb-period");
+        return ptd_error_oom(err);
+}
+
+ptd_thread *ptd_trace_lookup_thread(const ptd_trace *trace, int32_t pid, int32_t tid) {
+        return ptd_map_get(&trace->thread_by_id, thread_key(pid, tid));
+}
+
+ptd_thread *ptd_trace_find_thread(ptd_trace *trace, int64_t tid) {
+        return ptd_map_get(&trace->thread_by_tid, tid);
+}
+
+const char *ptd_trace_warning(const ptd_trace *trace, size_t index) {
+        return index < trace->n_warnings ? trace->warnings[index] : NULL;
+}
+
+size_t ptd_trace_thread_count(const ptd_trace *trace) {
+        return trace->n_threads;
+}
+
+ptd_thread *ptd_trace_thread(ptd_trace *trace, size_t index) {
+        return index < trace->n_threads ? &trace->threads[index] : NULL;
+}
+
+const ptd_bundle *ptd_trace_bundle(const ptd_trace *trace) {
+        return trace->bundle;
+}
+
+ptd_trace *ptd_thread_trace(const ptd_thread *thread) {
+        return thread->trace;
+}
+
+const ptd_process *ptd_thread_process(const ptd_thread *thread) {
+        return thread->process;
+}
+
+const ptd_task *ptd_thread_task(const ptd_thread *thread) {
+        return thread->task;
+}
+
+int64_t ptd_thread_pid(const ptd_thread *thread) {
+        return thread->process->pid;
+}
+
+int64_t ptd_thread_tid(const ptd_thread *thread) {
+        return thread->task->tid;
+}
+
+const char *ptd_thread_name(const ptd_thread *thread) {
+        return thread->task->name;
+}

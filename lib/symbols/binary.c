@@ -1,0 +1,101 @@
+#include "lib/symbols/binary.h"
+
+#include <endian.h>
+#include <fcntl.h>
+
+#include "lib/base/text.h"
+
+/* Debug info compresses to about a fifth. */
+#define MAX_EXPANSION 64
+/* A .zdebug section begins with this, and then its size in big-endian order. */
+#define ZDEBUG_MAGIC "ZLIB"
+
+static uint64_t unpacked_size(const ptd_blob *blob, Elf_Scn *section) {
+        GElf_Chdr compression;
+        GElf_Shdr header;
+        uint64_t size;
+
+        if (!gelf_getshdr(section, &header) || header.sh_type == SHT_NOBITS ||
+            header.sh_offset > blob->size || header.sh_size > blob->size - header.sh_offset)
+                return 0;
+        if ((header.sh_flags & SHF_COMPRESSED) && gelf_getchdr(section, &compression))
+                return PTD_MAX(header.sh_size, compression.ch_size);
+        if (header.sh_size < strlen(ZDEBUG_MAGIC) + sizeof(size) || (header.sh_flags & SHF_ALLOC) ||
+            memcmp(blob->data + header.sh_offset, ZDEBUG_MAGIC, strlen(ZDEBUG_MAGIC)) != 0)
+                return header.sh_size;
+        memcpy(&size, blob->data + header.sh_offset + strlen(ZDEBUG_MAGIC), sizeof(size));
+        return PTD_MAX(header.sh_size, be64toh(size));
+}
+
+/* Sections that are compressed, or that overlap, let a small file cost any time and memory. */
+static bool is_bomb(const ptd_blob *blob, Elf *elf) {
+        uint64_t left = MAX_EXPANSION * (uint64_t) blob->size;
+
+        for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
+                if (__builtin_sub_overflow(left, unpacked_size(blob, section), &left))
+                        return true;
+        return false;
+}
+
+int ptd_binary_open_blob(ptd_binary *binary, const ptd_blob *blob) {
+        if (!blob->data)
+                return -ENOEXEC;
+
+        elf_version(EV_CURRENT);
+        binary->elf = elf_memory((char *) blob->data, blob->size);
+        if (elf_kind(binary->elf) != ELF_K_ELF || is_bomb(blob, binary->elf)) {
+                elf_end(PTD_STEAL(binary->elf));
+                return -ENOEXEC;
+        }
+        return 0;
+}
+
+int ptd_binary_open_path(ptd_binary *binary, const char *path) {
+        int r = ptd_blob_map(&binary->own, AT_FDCWD, path);
+
+        if (r >= 0)
+                r = ptd_set_string(&binary->own.path, path);
+        if (r >= 0)
+                r = ptd_binary_open_blob(binary, &binary->own);
+        if (r < 0)
+                ptd_binary_close(binary);
+        return r;
+}
+
+void ptd_binary_close(ptd_binary *binary) {
+        elf_end(binary->elf);
+        ptd_blob_clear(&binary->own);
+        *binary = (ptd_binary){ 0 };
+}
+
+const char *ptd_binary_section_name(const ptd_binary *binary, const GElf_Shdr *header) {
+        const char *name = NULL;
+        size_t names;
+
+        if (elf_getshdrstrndx(binary->elf, &names) == 0)
+                name = elf_strptr(binary->elf, names, header->sh_name);
+        return name ? name : "";
+}
+
+Elf_Scn *ptd_binary_section(const ptd_binary *binary, const char *name) {
+        GElf_Shdr header;
+
+        for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));)
+                if (gelf_getshdr(section, &header) && header.sh_type != SHT_NOBITS &&
+                    ptd_streq(ptd_binary_section_name(binary, &header), name))
+                        return section;
+        return NULL;
+}
+
+Elf_Scn *ptd_binary_section_of_type(const ptd_binary *binary, unsigned type) {
+        GElf_Shdr header;
+
+        for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));)
+                if (gelf_getshdr(section, &header) && header.sh_type == type)
+                        return section;
+        return NULL;
+}
+
+bool ptd_binary_has_dwarf(const ptd_binary *binary) {
+        return ptd_binary_section(binary, ".debug_info") || ptd_binary_section(binary, ".zdebug_info");
+}

@@ -1,0 +1,24 @@
+/* An ELF file, opened for its sections. A zeroed one is closed. */
+#pragma once
+
+#include <gelf.h>
+
+#include "lib/base/blob.h"
+
+typedef struct ptd_binary {
+        Elf *elf;
+        ptd_blob own; /* the content and the path, if it was opened by path */
+} ptd_binary;
+
+/* The blob must outlive the binary, and be writable: libelf rewrites the header of a section that it
+ * decompresses. */
+int ptd_binary_open_blob(ptd_binary *binary, const ptd_blob *blob);
+int ptd_binary_open_path(ptd_binary *binary, const char *path);
+void ptd_binary_close(ptd_binary *binary);
+
+/* The first section of that name or type that has content, or NULL. */
+Elf_Scn *ptd_binary_section(const ptd_binary *binary, const char *name);
+Elf_Scn *ptd_binary_section_of_type(const ptd_binary *binary, unsigned type);
+const char *ptd_binary_section_name(const ptd_binary *binary, const GElf_Shdr *header);
+
+bool ptd_binary_has_dwarf(const ptd_binary *binary);

@@ -1,0 +1,249 @@
+#include "lib/symbols/lines.h"
+
+#include <dwarf.h>
+#include <elfutils/libdwelf.h>
+
+#include "lib/base/array.h"
+#include "lib/base/map.h"
+#include "lib/symbols/debug-file.h"
+#include "lib/symbols/names.h"
+
+#define MAX_INLINE_DEPTH 64
+#define MAX_SCOPE_DEPTH 256
+/* Made-up units may all share one long list of ranges. A real range takes more of its file than this. */
+#define MIN_RANGE_BYTES 8
+
+typedef struct unit_range {
+        uint64_t start, end;
+        Dwarf_Die unit;
+} unit_range;
+
+typedef struct answer {
+        size_t count;
+        ptd_source frames[];
+} answer;
+
+struct ptd_lines {
+        Dwarf *dwarf, *shared_dwarf;
+        ptd_binary shared;
+        unit_range *ranges;
+        size_t n_ranges;
+        ptd_map answers; /* by address */
+        ptd_map names;   /* demangled, by the address of the mangled name */
+};
+
+/* The function that holds an address, and the functions inlined into it there, outermost first. */
+typedef struct chain {
+        Dwarf_Die functions[MAX_INLINE_DEPTH];
+        size_t count;
+        const void *reached; /* the last DIE that the search has seen */
+} chain;
+
+static int compare_ranges(const void *a, const void *b) {
+        return PTD_COMPARE(((const unit_range *) a)->start, ((const unit_range *) b)->start);
+}
+
+/* dwarf_addrdie() would need .debug_aranges, which clang does not write. */
+static int index_units(ptd_lines *lines) {
+        Dwarf_CU *cu = NULL;
+        size_t file_size = 0, seen = 0;
+        Dwarf_Die unit;
+
+        elf_rawfile(dwarf_getelf(lines->dwarf), &file_size);
+        /* Asked for a unit's sub-DIE too, libdw would open whatever the unit names as its .dwo file. */
+        while (dwarf_get_units(lines->dwarf, cu, &cu, NULL, NULL, &unit, NULL) == 0) {
+                Dwarf_Addr base, start, end;
+
+                for (ptrdiff_t at = 0;
+                     unit.addr && (at = dwarf_ranges(&unit, at, &base, &start, &end)) > 0;) {
+                        unit_range *range;
+
+                        if (++seen > file_size / MIN_RANGE_BYTES)
+                                return -EFBIG;
+                        /* The linker moves code that it dropped to 0. */
+                        if (start == 0 || start >= end)
+                                continue;
+                        range = PTD_APPEND(lines->ranges, lines->n_ranges);
+                        if (!range)
+                                return -ENOMEM;
+                        *range = (unit_range){ start, end, unit };
+                }
+        }
+        PTD_SORT(lines->ranges, lines->n_ranges, compare_ranges);
+        return 0;
+}
+
+/* The path of the file that it shares with other debug files, or NULL. */
+static const char *shared_path(Dwarf *dwarf) {
+        const void *build_id;
+        const char *path;
+
+        return dwelf_dwarf_gnu_debugaltlink(dwarf, &path, &build_id) > 0 ? path : NULL;
+}
+
+/* Unless it is given the shared file, libdw opens an absolute path itself, unchecked, be it a FIFO.
+ * Returns false if that could happen. */
+static bool attach_shared(ptd_lines *lines, const char *place) {
+        const char *path = shared_path(lines->dwarf);
+
+        if (!path)
+                return true;
+        if (ptd_debug_file_find_shared(lines->dwarf, place, &lines->shared))
+                lines->shared_dwarf = dwarf_begin_elf(lines->shared.elf, DWARF_C_READ, NULL);
+        if (!lines->shared_dwarf)
+                return path[0] != '/' || access(path, F_OK) < 0;
+        dwarf_setalt(lines->dwarf, lines->shared_dwarf);
+        return !shared_path(lines->shared_dwarf);
+}
+
+ptd_lines *ptd_lines_new(const ptd_binary *binary, const char *place) {
+        ptd_lines *lines = calloc(1, sizeof(*lines));
+
+        if (!lines)
+                return NULL;
+        lines->dwarf = dwarf_begin_elf(binary->elf, DWARF_C_READ, NULL);
+        if (!lines->dwarf || !attach_shared(lines, place) || index_units(lines) < 0) {
+                ptd_lines_free(lines);
+                return NULL;
+        }
+        return lines;
+}
+
+static void free_values(ptd_map *map) {
+        PTD_MAP_FOREACH(void, value, map)
+                free(value);
+        ptd_map_clear(map);
+}
+
+void ptd_lines_free(ptd_lines *lines) {
+        if (!lines)
+                return;
+        free_values(&lines->answers);
+        free_values(&lines->names);
+        free(lines->ranges);
+        dwarf_end(lines->dwarf);
+        dwarf_end(lines->shared_dwarf);
+        ptd_binary_close(&lines->shared);
+        free(lines);
+}
+
+static int compare_address(const void *key, const void *element) {
+        const unit_range *range = element;
+        uint64_t address = *(const uint64_t *) key;
+
+        return address < range->start ? -1 : address >= range->end;
+}
+
+/* dwarf_getscopes() follows an inlined function to its definition rather than to its caller, and fails
+ * where dwz or LTO put that in another unit. */
+static bool descend(Dwarf_Die *parent, uint64_t address, unsigned depth, chain *found) {
+        Dwarf_Die die;
+
+        if (depth >= MAX_SCOPE_DEPTH || dwarf_child(parent, &die) != 0)
+                return false;
+        do {
+                int tag = dwarf_tag(&die);
+                bool function = tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine;
+
+                /* A sibling that lies among the children would double the work at each level. */
+                if ((uintptr_t) die.addr <= (uintptr_t) found->reached)
+                        return false;
+                found->reached = die.addr;
+
+                if ((function || tag == DW_TAG_lexical_block) && dwarf_haspc(&die, address) > 0) {
+                        if (function && found->count < MAX_INLINE_DEPTH)
+                                found->functions[found->count++] = die;
+                        descend(&die, address, depth + 1, found);
+                        return true;
+                }
+                /* A function's code may be described inside a namespace, a type or another function. */
+                if (found->count == 0 && tag != DW_TAG_inlined_subroutine && dwarf_haschildren(&die) > 0 &&
+                    descend(&die, address, depth + 1, found))
+                        return true;
+        } while (dwarf_siblingof(&die, &die) == 0);
+        return false;
+}
+
+static const char *string_of(Dwarf_Die *die, unsigned name) {
+        Dwarf_Attribute attribute;
+
+        return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+}
+
+static unsigned number_of(Dwarf_Die *die, unsigned name) {
+        Dwarf_Attribute attribute;
+        Dwarf_Word value;
+
+        return dwarf_formudata(dwarf_attr(die, name, &attribute), &value) == 0 ? value : 0;
+}
+
+static const char *function_name(ptd_lines *lines, Dwarf_Die *die) {
+        const char *symbol = string_of(die, DW_AT_linkage_name), *name = string_of(die, DW_AT_name);
+        ptd_map_entry *entry;
+
+        /* In C, a linkage name is an internal alias such as __GI_abort. */
+        if (!symbol || !ptd_symbol_is_mangled(symbol))
+                return name;
+        entry = ptd_map_ensure(&lines->names, (uintptr_t) symbol);
+        if (entry && !entry->pointer)
+                entry->pointer = ptd_demangle(symbol, true);
+        return entry ? entry->pointer : name;
+}
+
+static ptd_source source_of_line(Dwarf_Line *line) {
+        int number = 0, column = 0;
+
+        dwarf_lineno(line, &number);
+        dwarf_linecol(line, &column);
+        return (ptd_source){ .path = dwarf_linesrc(line, NULL, NULL), .line = number, .column = column };
+}
+
+static ptd_source source_of_call(Dwarf_Die *unit, Dwarf_Die *inlined) {
+        ptd_source source = {
+                .line = number_of(inlined, DW_AT_call_line),
+                .column = number_of(inlined, DW_AT_call_column),
+        };
+        Dwarf_Files *files;
+
+        if (dwarf_getsrcfiles(unit, &files, NULL) == 0)
+                source.path = dwarf_filesrc(files, number_of(inlined, DW_AT_call_file), NULL, NULL);
+        return source;
+}
+
+static answer *look_up(ptd_lines *lines, Dwarf_Die *unit, uint64_t address) {
+        Dwarf_Line *line = dwarf_getsrc_die(unit, address);
+        chain found = { .count = 0 };
+        answer *result;
+
+        if (line)
+                descend(unit, address, 0, &found);
+        result = calloc(1, sizeof(*result) + PTD_MAX(found.count, 1) * sizeof(ptd_source));
+        if (!result || !line)
+                return result;
+
+        result->count = PTD_MAX(found.count, 1);
+        result->frames[0] = source_of_line(line);
+        for (size_t i = 0; i < found.count; i++) {
+                Dwarf_Die *function = &found.functions[found.count - 1 - i];
+
+                result->frames[i].function = function_name(lines, function);
+                if (i + 1 < found.count)
+                        result->frames[i + 1] = source_of_call(unit, function);
+        }
+        return result;
+}
+
+size_t ptd_lines_find(ptd_lines *lines, uint64_t address, const ptd_source **ret) {
+        const answer *result = ptd_map_get(&lines->answers, address);
+
+        if (!result && lines->n_ranges > 0) {
+                unit_range *range =
+                        bsearch(&address, lines->ranges, lines->n_ranges, sizeof(*range), compare_address);
+                ptd_map_entry *entry = range ? ptd_map_ensure(&lines->answers, address) : NULL;
+
+                if (entry)
+                        result = entry->pointer = look_up(lines, &range->unit, address);
+        }
+        *ret = result ? result->frames : NULL;
+        return result ? result->count : 0;
+}

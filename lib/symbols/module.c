@@ -1,0 +1,110 @@
+#include "lib/symbols/module.h"
+
+#include "lib/base/text.h"
+#include "lib/symbols/debug-file.h"
+
+static const char *system_path(const ptd_module *module) {
+        return module->file->system_path ? module->file->system_path : "";
+}
+
+static void seek_debug_file(ptd_module *module) {
+        const char *copy = module->file->content.path;
+        PTD_AUTO(ptd_freep) char *in_bundle = NULL;
+
+        if (PTD_EXCHANGE(module->debug_sought, true) || !module->binary.elf)
+                return;
+        if (copy && copy[0] != '/' && module->directory)
+                in_bundle = ptd_format("%s/%s", module->directory, copy);
+        ptd_debug_file_find(&module->binary,
+                            (const char *[]){ system_path(module), in_bundle ?: copy, NULL },
+                            &module->debug);
+}
+
+void ptd_module_load(ptd_module *module, const ptd_file *file, const char *directory) {
+        *module = (ptd_module){ .file = file, .directory = directory };
+
+        if (!file->content.data || ptd_elf_inspect(&file->content, &module->layout) < 0 ||
+            ptd_binary_open_blob(&module->binary, &file->content) < 0)
+                return;
+        if (!ptd_binary_has_dwarf(&module->binary))
+                seek_debug_file(module);
+        ptd_symbol_table_load(&module->table, &module->binary, &module->debug);
+}
+
+void ptd_module_clear(ptd_module *module) {
+        free(module->catchers);
+        ptd_lines_free(module->lines);
+        ptd_symbol_table_clear(&module->table);
+        ptd_elf_clear(&module->layout);
+        ptd_binary_close(&module->debug);
+        ptd_binary_close(&module->binary);
+}
+
+const char *ptd_module_name(const ptd_module *module) {
+        return basename(system_path(module));
+}
+
+uint64_t ptd_module_link_address(const ptd_module *module, uint64_t offset) {
+        uint64_t address;
+
+        return ptd_elf_address_of(&module->layout, offset, &address) ? address : offset;
+}
+
+const char *ptd_module_debug_file(ptd_module *module) {
+        if (ptd_binary_has_dwarf(&module->binary))
+                return system_path(module);
+        seek_debug_file(module);
+        return ptd_binary_has_dwarf(&module->debug) ? module->debug.own.path : NULL;
+}
+
+size_t ptd_location_source(const ptd_location *location, const ptd_source **ret) {
+        ptd_module *module = location->module;
+
+        if (module && !PTD_EXCHANGE(module->lines_sought, true)) {
+                const char *place = ptd_module_debug_file(module);
+
+                if (place)
+                        module->lines = ptd_lines_new(ptd_binary_has_dwarf(&module->binary) ? &module->binary
+                                                                                            : &module->debug,
+                                                      place);
+        }
+        *ret = NULL;
+        return module && module->lines ? ptd_lines_find(module->lines, location->link_address, ret) : 0;
+}
+
+static int add_catcher(const ptd_unwind_entry *entry, void *userdata) {
+        ptd_module *module = userdata;
+        ptd_unwind_entry *slot;
+
+        if (entry->exception_table == 0)
+                return 0;
+        slot = PTD_APPEND(module->catchers, module->n_catchers);
+        if (!slot)
+                return -ENOMEM;
+        *slot = *entry;
+        return 0;
+}
+
+static int compare_catchers(const void *a, const void *b) {
+        return PTD_COMPARE(((const ptd_unwind_entry *) a)->address, ((const ptd_unwind_entry *) b)->address);
+}
+
+static int compare_address(const void *key, const void *element) {
+        const ptd_unwind_entry *entry = element;
+        uint64_t address = *(const uint64_t *) key;
+
+        return address < entry->address ? -1 : address - entry->address >= entry->size;
+}
+
+uint64_t ptd_module_landing_pad(ptd_module *module, uint64_t call_site) {
+        const ptd_unwind_entry *entry;
+
+        if (!PTD_EXCHANGE(module->catchers_sought, true)) {
+                ptd_eh_frame_visit(&module->binary, add_catcher, module);
+                PTD_SORT(module->catchers, module->n_catchers, compare_catchers);
+        }
+        if (module->n_catchers == 0)
+                return 0;
+        entry = bsearch(&call_site, module->catchers, module->n_catchers, sizeof(*entry), compare_address);
+        return entry ? ptd_eh_frame_landing_pad(&module->binary, entry, call_site) : 0;
+}

@@ -1,0 +1,34 @@
+/* One file of a bundle, read as far as it has been asked about. */
+#pragma once
+
+#include "lib/format/elf.h"
+#include "lib/symbols/eh-frame.h"
+#include "lib/symbols/lines.h"
+#include "lib/symbols/symbol-table.h"
+
+struct ptd_module {
+        const ptd_file *file;
+        const char *directory; /* of the bundle, or NULL */
+        ptd_binary binary;     /* closed if the file cannot be read */
+        ptd_elf layout;
+        ptd_symbol_table table;
+
+        ptd_binary debug;
+        ptd_lines *lines;
+        ptd_unwind_entry *catchers; /* the entries that have an exception table, sorted */
+        size_t n_catchers;
+        bool debug_sought, lines_sought, catchers_sought;
+};
+
+/* Reads the layout and the symbols. */
+void ptd_module_load(ptd_module *module, const ptd_file *file, const char *directory);
+void ptd_module_clear(ptd_module *module);
+
+const char *ptd_module_name(const ptd_module *module);
+/* The file offset itself where the file's layout is unknown. */
+uint64_t ptd_module_link_address(const ptd_module *module, uint64_t offset);
+/* See ptd_symbols_debug_file(). */
+const char *ptd_module_debug_file(ptd_module *module);
+
+/* Where an exception that passes through the call at this link-time address lands, or 0. */
+uint64_t ptd_module_landing_pad(ptd_module *module, uint64_t call_site);

@@ -1,0 +1,110 @@
+#include "lib/symbols/names.h"
+
+/* Otherwise libiberty.h declares a basename() that clashes with glibc's. */
+#define HAVE_DECL_BASENAME 1
+#include <libiberty/demangle.h>
+
+#include <setjmp.h>
+
+#include "lib/base/text.h"
+
+/* A symbol may refer to its own parts, so a short one can stand for more text than memory holds. */
+#define MAX_NAME_BYTES 32768
+
+typedef struct demangled {
+        char text[MAX_NAME_BYTES];
+        size_t length;
+        jmp_buf too_long;
+} demangled;
+
+/* libiberty has no other way to be stopped. */
+static void append(const char *text, size_t length, void *userdata) {
+        demangled *name = userdata;
+
+        if (length > sizeof(name->text) - name->length)
+                longjmp(name->too_long, 1);
+        memcpy(name->text + name->length, text, length);
+        name->length += length;
+}
+
+/* Rust goes first, since its older symbols are valid C++ too. */
+static bool demangle_into(demangled *name, const char *symbol, int options) {
+        if (setjmp(name->too_long))
+                return false;
+        name->length = 0;
+        if (rust_demangle_callback(symbol, options, append, name))
+                return true;
+        name->length = 0;
+        return cplus_demangle_v3_callback(symbol, options, append, name);
+}
+
+bool ptd_symbol_is_mangled(const char *symbol) {
+        return symbol[0] == '_' && (symbol[1] == 'Z' || symbol[1] == 'R');
+}
+
+char *ptd_demangle(const char *symbol, bool with_parameters) {
+        PTD_AUTO(ptd_freep) char *bare = strndup(symbol, strcspn(symbol, "@"));
+        demangled name;
+
+        if (bare && demangle_into(&name, bare, DMGL_ANSI | (with_parameters ? DMGL_PARAMS : 0)))
+                return strndup(name.text, name.length);
+        return PTD_STEAL(bare);
+}
+
+static bool is_spelled(const char *symbol, const char *name) {
+        const char *rest = ptd_skip_prefix(symbol, name);
+
+        return rest && (*rest == '\0' || *rest == '@');
+}
+
+static bool demangles_to(const char *symbol, bool with_parameters, const char *name) {
+        PTD_AUTO(ptd_freep) char *text = ptd_demangle(symbol, with_parameters);
+
+        return text && ptd_streq(text, name);
+}
+
+bool ptd_symbol_matches(const char *symbol, const char *name) {
+        const char *rest = ptd_skip_prefix(symbol, name);
+
+        if (is_spelled(symbol, name))
+                return true;
+        /* The compiler's specialized copies stand in for the function. Its .part and .cold do not. */
+        if (rest && (ptd_skip_prefix(rest, ".isra.") || ptd_skip_prefix(rest, ".constprop.") ||
+                     ptd_skip_prefix(rest, ".lto_priv.") || ptd_skip_prefix(rest, ".llvm.")))
+                return !strstr(rest, ".cold") && !strstr(rest, ".part.");
+        if (!ptd_symbol_is_mangled(symbol))
+                return false;
+        return demangles_to(symbol, true, name) ||
+               (!strstr(symbol, ".cold") && !strstr(symbol, ".part.") && demangles_to(symbol, false, name));
+}
+
+static const struct {
+        const char *name;
+        ptd_function_role role;
+} roles[] = {
+        { "setjmp", PTD_ROLE_SETJMP },
+        { "sigsetjmp", PTD_ROLE_SETJMP },
+        { "getcontext", PTD_ROLE_SETJMP },
+        { "longjmp", PTD_ROLE_UNWIND },
+        { "longjmp_chk", PTD_ROLE_UNWIND },
+        { "siglongjmp", PTD_ROLE_UNWIND },
+        { "Unwind_RaiseException", PTD_ROLE_UNWIND },
+        { "Unwind_Resume", PTD_ROLE_UNWIND },
+        { "Unwind_Resume_or_Rethrow", PTD_ROLE_UNWIND },
+        { "Unwind_ForcedUnwind", PTD_ROLE_UNWIND },
+        { "swapcontext", PTD_ROLE_SWAP_CONTEXT },
+        { "jump_fcontext", PTD_ROLE_SWAP_CONTEXT },
+        { "setcontext", PTD_ROLE_SET_CONTEXT },
+        { "x86_return_thunk", PTD_ROLE_RETURN_THUNK },
+};
+
+ptd_function_role ptd_symbol_role(const char *symbol) {
+        symbol += strspn(symbol, "_");
+
+        if (ptd_skip_prefix(symbol, "x86_indirect_thunk") || ptd_skip_prefix(symbol, "llvm_retpoline"))
+                return PTD_ROLE_STUB;
+        for (size_t i = 0; i < PTD_ELEMENTS(roles); i++)
+                if (is_spelled(symbol, roles[i].name))
+                        return roles[i].role;
+        return PTD_ROLE_PLAIN;
+}

@@ -1,0 +1,16 @@
+/* What can be told from a symbol's name. Each function takes a symbol with or without "@VERSION". */
+#pragma once
+
+#include "lib/symbols/symbols.h"
+
+/* Whether it begins like a symbol of C++ or Rust. */
+bool ptd_symbol_is_mangled(const char *symbol);
+
+/* Any other symbol is copied, and so is one whose name would exceed 32 KiB. The caller frees the result;
+ * NULL if memory is short. */
+char *ptd_demangle(const char *symbol, bool with_parameters);
+
+/* See ptd_function_matches(). */
+bool ptd_symbol_matches(const char *symbol, const char *name);
+
+ptd_function_role ptd_symbol_role(const char *symbol);

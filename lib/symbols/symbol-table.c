@@ -1,0 +1,187 @@
+#include "lib/symbols/symbol-table.h"
+
+#include "lib/base/array.h"
+#include "lib/base/bisect.h"
+#include "lib/symbols/eh-frame.h"
+
+int ptd_symbol_table_add(ptd_symbol_table *table, ptd_symbol symbol) {
+        ptd_symbol *slot = PTD_APPEND(table->symbols, table->n_symbols);
+
+        if (!slot)
+                return -ENOMEM;
+        *slot = symbol;
+        return 0;
+}
+
+/* Assembly often leaves a label without type or size. It then reaches as far as its section, until
+ * make_ranges() cuts it at the next symbol. Returns 0 for what is not code. */
+static uint64_t code_size(const ptd_binary *binary, const GElf_Sym *symbol) {
+        int type = GELF_ST_TYPE(symbol->st_info);
+        GElf_Shdr section;
+
+        if (symbol->st_shndx == SHN_UNDEF ||
+            (type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE))
+                return 0;
+        if (type != STT_NOTYPE && symbol->st_size > 0)
+                return symbol->st_size;
+        if (!gelf_getshdr(elf_getscn(binary->elf, symbol->st_shndx), &section) ||
+            !(section.sh_flags & SHF_EXECINSTR) || symbol->st_value - section.sh_addr >= section.sh_size)
+                return 0;
+        return section.sh_addr + section.sh_size - symbol->st_value;
+}
+
+static int add_section(ptd_symbol_table *table, const ptd_binary *binary, Elf_Scn *section) {
+        Elf_Data *data = elf_getdata(section, NULL);
+        uint32_t unit = 0;
+        GElf_Shdr header;
+        GElf_Sym entry;
+
+        if (!data || !gelf_getshdr(section, &header))
+                return 0;
+
+        for (int i = 0; gelf_getsym(data, i, &entry); i++) {
+                ptd_symbol symbol = {
+                        .address = entry.st_value,
+                        .size = code_size(binary, &entry),
+                        .unit = unit,
+                        .local = GELF_ST_BIND(entry.st_info) == STB_LOCAL,
+                        .indirect = GELF_ST_TYPE(entry.st_info) == STT_GNU_IFUNC,
+                        .label = GELF_ST_TYPE(entry.st_info) == STT_NOTYPE || entry.st_size == 0,
+                };
+
+                if (GELF_ST_TYPE(entry.st_info) == STT_FILE)
+                        unit++;
+                if (symbol.size == 0)
+                        continue;
+                symbol.name = elf_strptr(binary->elf, header.sh_link, entry.st_name);
+                if (symbol.name && *symbol.name && ptd_symbol_table_add(table, symbol) < 0)
+                        return -ENOMEM;
+        }
+        return 0;
+}
+
+static int add_unwind_entry(const ptd_unwind_entry *entry, void *table) {
+        return ptd_symbol_table_add(table, (ptd_symbol){ .address = entry->address, .size = entry->size });
+}
+
+/* Among aliases, people know read better than __libc_read, and free better than cfree. */
+static int compare_names(const ptd_symbol *a, const ptd_symbol *b) {
+        int order;
+
+        if (!a->name || !b->name)
+                return !a->name - !b->name;
+        order = PTD_COMPARE(b->stub, a->stub);
+        if (order == 0)
+                order = PTD_COMPARE(a->label, b->label);
+        if (order == 0)
+                order = PTD_COMPARE(strspn(a->name, "_"), strspn(b->name, "_"));
+        if (order == 0)
+                order = PTD_COMPARE(a->local, b->local);
+        if (order == 0)
+                order = PTD_COMPARE(strcspn(a->name, "@"), strcspn(b->name, "@"));
+        return order != 0 ? order : strcmp(a->name, b->name);
+}
+
+static int compare_symbols(const void *left, const void *right) {
+        const ptd_symbol *a = left, *b = right;
+
+        return a->address != b->address ? PTD_COMPARE(a->address, b->address) : compare_names(a, b);
+}
+
+/* A label or an unwind entry inside a function does not begin another. */
+static bool lies_inside(const ptd_symbol *symbol, const ptd_symbol_range *range) {
+        if (symbol->address >= range->end || range->symbols->label)
+                return false;
+        return symbol->label || (!symbol->name && range->symbols->name);
+}
+
+static int make_ranges(ptd_symbol_table *table) {
+        ptd_symbol_range *last = NULL;
+
+        PTD_SORT(table->symbols, table->n_symbols, compare_symbols);
+        PTD_FOREACH(symbol, table->symbols, table->n_symbols) {
+                uint64_t end = symbol->address + symbol->size;
+
+                if (last && symbol->address == last->start) {
+                        last->n_symbols++;
+                        continue;
+                }
+                if (end <= symbol->address || (last && lies_inside(symbol, last)))
+                        continue;
+                if (last)
+                        last->end = PTD_MIN(last->end, symbol->address);
+
+                last = PTD_APPEND(table->ranges, table->n_ranges);
+                if (!last)
+                        return -ENOMEM;
+                *last = (ptd_symbol_range){ symbol->address, end, symbol, 1 };
+        }
+        return 0;
+}
+
+static int add_functions(ptd_symbol_table *table, const ptd_binary *binary, const ptd_binary *debug) {
+        const ptd_binary *owner = ptd_binary_section_of_type(debug, SHT_SYMTAB) ? debug : binary;
+        Elf_Scn *full = ptd_binary_section_of_type(owner, SHT_SYMTAB);
+        int r = full ? add_section(table, owner, full)
+                     : add_section(table, binary, ptd_binary_section_of_type(binary, SHT_DYNSYM));
+
+        if (r < 0)
+                return r;
+        /* Even a symbol table may have lost its local symbols. */
+        return ptd_eh_frame_visit(binary, add_unwind_entry, table);
+}
+
+int ptd_symbol_table_load(ptd_symbol_table *table, const ptd_binary *binary, const ptd_binary *debug) {
+        int r = add_functions(table, binary, debug);
+
+        if (r >= 0)
+                r = ptd_symbol_table_add_stubs(table, binary);
+        if (r >= 0)
+                r = make_ranges(table);
+        if (r < 0)
+                ptd_symbol_table_clear(table);
+        return r;
+}
+
+void ptd_symbol_table_clear(ptd_symbol_table *table) {
+        free(table->symbols);
+        free(table->ranges);
+        *table = (ptd_symbol_table){ 0 };
+}
+
+size_t ptd_symbol_table_search(const ptd_symbol_table *table, uint64_t address) {
+        return PTD_BISECT(i, 0, table->n_ranges, table->ranges[i].end <= address);
+}
+
+const ptd_symbol_range *ptd_symbol_table_find(const ptd_symbol_table *table, uint64_t address) {
+        size_t index = ptd_symbol_table_search(table, address);
+
+        return index < table->n_ranges && table->ranges[index].start <= address ? &table->ranges[index]
+                                                                                : NULL;
+}
+
+const ptd_symbol_range *ptd_symbol_table_parent(const ptd_symbol_table *table,
+                                                const ptd_symbol_range *range) {
+        const ptd_symbol *part = range->symbols, *best = NULL;
+        const char *suffix = part->name && !part->stub ? strstr(part->name, ".cold") : NULL;
+        const ptd_symbol_range *parent;
+        size_t length;
+
+        if (!suffix)
+                return range;
+
+        length = suffix - part->name;
+        PTD_FOREACH(symbol, table->symbols, table->n_symbols) {
+                if (!symbol->name || symbol->stub || strncmp(symbol->name, part->name, length) != 0 ||
+                    symbol->name[length] != '\0')
+                        continue;
+                if (symbol->local && symbol->unit == part->unit) {
+                        best = symbol;
+                        break;
+                }
+                if (!best || !symbol->local)
+                        best = symbol;
+        }
+        parent = best ? ptd_symbol_table_find(table, best->address) : NULL;
+        return parent ? parent : range;
+}

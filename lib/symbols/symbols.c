@@ -1,0 +1,245 @@
+#include "lib/symbols/symbols.h"
+
+#include <inttypes.h>
+
+#include "lib/base/map.h"
+#include "lib/base/text.h"
+#include "lib/symbols/module.h"
+#include "lib/symbols/names.h"
+
+typedef struct known_function {
+        ptd_function public;
+        const ptd_symbol_range *range; /* NULL if it is not bounded */
+} known_function;
+
+/* A range of a module that has been looked at. */
+typedef struct part {
+        char *label, *symbol;
+        known_function *function;
+} part;
+
+typedef struct slot {
+        ptd_module module;
+        bool loaded;
+        ptd_map parts; /* by range index; n_ranges stands for all code outside the ranges */
+} slot;
+
+struct ptd_symbols {
+        const ptd_bundle *bundle;
+        slot *slots; /* by file index */
+        known_function **functions;
+        size_t n_functions;
+};
+
+#define UNKNOWN_FUNCTION_ID 0
+
+static known_function *add_function(ptd_symbols *symbols, ptd_function public,
+                                    const ptd_symbol_range *range) {
+        known_function *f = malloc(sizeof(*f)), **entry;
+
+        entry = f ? PTD_APPEND(symbols->functions, symbols->n_functions) : NULL;
+        if (!entry) {
+                free(f);
+                return NULL;
+        }
+        *f = (known_function){ public, range };
+        f->public.id = symbols->n_functions - 1;
+        return *entry = f;
+}
+
+int ptd_symbols_new(const ptd_bundle *bundle, ptd_symbols **ret, ptd_error *err) {
+        PTD_AUTO(ptd_symbols_freep) ptd_symbols *symbols = calloc(1, sizeof(*symbols));
+
+        if (!symbols)
+                return ptd_error_oom(err);
+        symbols->bundle = bundle;
+        symbols->slots = calloc(bundle->n_files + 1, sizeof(slot));
+        if (!symbols->slots ||
+            !add_function(symbols, (ptd_function){ .name = "[unknown]", .module = "" }, NULL))
+                return ptd_error_oom(err);
+
+        *ret = PTD_STEAL(symbols);
+        return 0;
+}
+
+static void part_free(part *p) {
+        if (!p)
+                return;
+        free(p->label);
+        free(p->symbol);
+        free(p);
+}
+PTD_DEFINE_CLEANUP(part, part_free)
+
+void ptd_symbols_free(ptd_symbols *symbols) {
+        if (!symbols)
+                return;
+        PTD_FOREACH(s, symbols->slots, symbols->bundle->n_files) {
+                PTD_MAP_FOREACH(part, p, &s->parts)
+                        part_free(p);
+                ptd_map_clear(&s->parts);
+                ptd_module_clear(&s->module);
+        }
+        PTD_FOREACH(f, symbols->functions, symbols->n_functions)
+                free(*f);
+        free(symbols->functions);
+        free(symbols->slots);
+        free(symbols);
+}
+
+static slot *load_slot(ptd_symbols *symbols, const ptd_file *file) {
+        slot *s = &symbols->slots[file - symbols->bundle->files];
+
+        if (!PTD_EXCHANGE(s->loaded, true))
+                ptd_module_load(&s->module, file, symbols->bundle->directory);
+        return s;
+}
+
+static char *make_label(const ptd_module *module, const ptd_symbol_range *range) {
+        const char *module_name = ptd_module_name(module);
+        PTD_AUTO(ptd_freep) char *name = NULL;
+
+        if (!range)
+                return ptd_format(module_name[0] == '[' ? "%s" : "[%s]", module_name);
+        if (!range->symbols->name)
+                return ptd_format("%s+0x%" PRIx64, module_name, range->start);
+        name = ptd_demangle(range->symbols->name, true);
+        return name && range->symbols->stub ? ptd_format("%s@plt", name) : PTD_STEAL(name);
+}
+
+static ptd_function_role role_of(const ptd_symbol_range *range) {
+        if (!range || !range->symbols->name)
+                return PTD_ROLE_PLAIN;
+        if (!range->symbols->stub)
+                return ptd_symbol_role(range->symbols->name);
+        return ptd_streq(range->symbols->name, PTD_BINDER_NAME) ? PTD_ROLE_BINDER : PTD_ROLE_STUB;
+}
+
+static part *make_part(ptd_symbols *symbols, slot *s, const ptd_symbol_range *range,
+                       known_function *parent) {
+        PTD_AUTO(part_freep) part *p = calloc(1, sizeof(*p));
+        const char *name = range ? range->symbols->name : NULL;
+
+        if (!p || !(p->label = make_label(&s->module, range)))
+                return NULL;
+        if (name)
+                p->symbol = ptd_format("%.*s%s", (int) strcspn(name, "@"), name,
+                                       range->symbols->stub ? "@plt" : "");
+
+        p->function = parent;
+        if (!parent) {
+                ptd_function public = {
+                        .name = p->label,
+                        .symbol = p->symbol,
+                        .module = ptd_module_name(&s->module),
+                        .role = role_of(range),
+                        .bounded = range != NULL,
+                };
+
+                p->function = add_function(symbols, public, range);
+        }
+        return p->function ? PTD_STEAL(p) : NULL;
+}
+
+static size_t key_of(const slot *s, const ptd_symbol_range *range) {
+        return range ? (size_t) (range - s->module.table.ranges) : s->module.table.n_ranges;
+}
+
+static part *ensure_part(ptd_symbols *symbols, slot *s, const ptd_symbol_range *range,
+                         known_function *parent) {
+        ptd_map_entry *entry = ptd_map_ensure(&s->parts, key_of(s, range));
+
+        if (entry && !entry->pointer)
+                entry->pointer = make_part(symbols, s, range, parent);
+        return entry ? entry->pointer : NULL;
+}
+
+/* NULL if memory is short. */
+static part *find_part(ptd_symbols *symbols, slot *s, const ptd_symbol_range *range) {
+        part *p = ptd_map_get(&s->parts, key_of(s, range));
+        const ptd_symbol_range *parent;
+
+        if (p)
+                return p;
+        parent = range ? ptd_symbol_table_parent(&s->module.table, range) : NULL;
+        p = ensure_part(symbols, s, parent, NULL);
+        return p && parent != range ? ensure_part(symbols, s, range, p->function) : p;
+}
+
+/* Narrows the location's bounds to so many bytes before and from the address. */
+static void narrow(ptd_location *location, uint64_t address, uint64_t before, uint64_t after) {
+        location->start = address - PTD_MIN(before, address - location->start);
+        location->end = address + PTD_MIN(after, location->end - address);
+}
+
+static void locate_in_module(ptd_symbols *symbols, slot *s, uint64_t address, ptd_location *location) {
+        const ptd_symbol_table *table = &s->module.table;
+        uint64_t linked = location->link_address;
+        size_t index = ptd_symbol_table_search(table, linked);
+        const ptd_symbol_range *range = ptd_symbol_table_find(table, linked);
+        const part *p = find_part(symbols, s, range);
+
+        if (!p)
+                return;
+        location->function = &p->function->public;
+        if (!range) {
+                narrow(location, address, linked - (index > 0 ? table->ranges[index - 1].end : 0),
+                       index < table->n_ranges ? table->ranges[index].start - linked : UINT64_MAX);
+                return;
+        }
+        location->label = p->label;
+        location->offset = linked - range->start;
+        location->entry = location->offset == 0 && p->function->range == range;
+        narrow(location, address, location->offset, range->end - linked);
+}
+
+void ptd_symbols_locate(ptd_symbols *symbols, const ptd_process *process, uint64_t address, uint64_t time_ns,
+                        ptd_location *ret) {
+        /* An interpolated time may lie just outside the mapping's own. */
+        const ptd_mapping *mapping = ptd_process_find_mapping(process, address, time_ns)
+                                             ?: ptd_process_find_mapping(process, address, 0);
+        slot *s;
+
+        *ret = (ptd_location){
+                .function = ptd_symbols_function(symbols, UNKNOWN_FUNCTION_ID),
+                .start = address,
+                .end = address + 1,
+        };
+        if (!mapping || mapping->file >= symbols->bundle->n_files)
+                return;
+
+        ret->file = &symbols->bundle->files[mapping->file];
+        s = load_slot(symbols, ret->file);
+        ret->module = &s->module;
+        ret->start = mapping->start;
+        ret->end = mapping->end;
+        ret->file_offset = mapping->offset + (address - mapping->start);
+        ret->link_address = ptd_module_link_address(ret->module, ret->file_offset);
+        locate_in_module(symbols, s, address, ret);
+}
+
+const ptd_function *ptd_symbols_function(const ptd_symbols *symbols, size_t id) {
+        return &symbols->functions[id]->public;
+}
+
+bool ptd_function_matches(const ptd_function *function, const char *name) {
+        const ptd_symbol_range *range = ((const known_function *) function)->range;
+
+        if (ptd_streq(function->name, name))
+                return true;
+        for (size_t i = 0; range && i < range->n_symbols; i++)
+                if (range->symbols[i].name && ptd_symbol_matches(range->symbols[i].name, name))
+                        return true;
+        return false;
+}
+
+const char *ptd_symbols_debug_file(ptd_symbols *symbols, const ptd_file *file) {
+        return ptd_module_debug_file(&load_slot(symbols, file)->module);
+}
+
+bool ptd_symbols_leaves_function(const ptd_file *file, uint64_t from, uint64_t to, void *userdata) {
+        const ptd_module *module = &load_slot(userdata, file)->module;
+
+        return ptd_symbol_table_find(&module->table, ptd_module_link_address(module, from)) !=
+               ptd_symbol_table_find(&module->table, ptd_module_link_address(module, to));
+}

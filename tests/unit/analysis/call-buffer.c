@@ -1,0 +1,107 @@
+#include "lib/analysis/stack/call-buffer.h"
+#include "tests/unit/analysis/fixture.h"
+
+#define N_ITEMS 20000
+
+/* Sums that do not depend on the order, since a walk has a call whole at its end and a tape at its start. */
+typedef struct tally {
+        ptd_tape *tape;
+        uint64_t walked, played;
+        uint64_t order; /* this one does, and covers the depths */
+        size_t n_played;
+} tally;
+
+static uint64_t mix(uint64_t hash, const uint64_t *values, size_t count) {
+        PTD_FOREACH(value, values, count)
+                hash = (hash ^ hash >> 31 ^ *value) * UINT64_C(0x9e3779b97f4a7c15);
+        return hash;
+}
+
+static uint64_t hash_call(const ptd_call *call) {
+        const uint64_t values[] = { call->function->id, call->call_site, call->first_id,
+                                    call->last_id,      call->start_ns,  call->end_ns,
+                                    call->instructions, call->start,     call->end };
+
+        return mix(0, values, PTD_ELEMENTS(values));
+}
+
+static int record(const ptd_stack *stack, const ptd_step *step, void *userdata) {
+        tally *t = userdata;
+
+        if (step->kind == PTD_STEP_LEAVE)
+                t->walked += hash_call(step->call);
+        return ptd_tape_record(stack, step, t->tape);
+}
+
+static int play(const ptd_call_event *event, void *userdata) {
+        tally *t = userdata;
+        const uint64_t values[] = { event->kind, event->depth, event->time_ns, event->position };
+
+        t->order = mix(t->order, values, PTD_ELEMENTS(values));
+        t->played += event->call ? hash_call(event->call) : 0;
+        t->n_played++;
+        return 0;
+}
+
+/* Mostly a little, and now and then more than a mark holds. */
+static uint64_t random_distance(uint64_t *seed) {
+        return unit_random(seed) % (unit_random(seed) % 50 == 0 ? 200000 : 100);
+}
+
+static void walk(const fixture *f, tally *t) {
+        const char *const functions[] = { toy_a, toy_b, toy_c, toy_longjmp };
+        PTD_AUTO(ptd_follower_clear) ptd_follower follower = { .places = &f->analysis->places };
+        ptd_stack *stack = &follower.stack;
+        uint64_t seed = 1, id = 0, time_ns = 0;
+
+        REQUIRE(ptd_stack_init(stack, f->analysis, f->thread, (ptd_window){ 0 }, record, t) == 0);
+        REQUIRE(ptd_places_begin(follower.places, ptd_thread_process(f->thread)) == 0);
+        stack->sampled = false;
+        t->walked = 0;
+
+        for (int i = 0; i < N_ITEMS; i++) {
+                const ptd_frame *top = stack->n_frames > 0 ? ptd_stack_top(stack) : NULL;
+                uint64_t here = top ? top->code_start + 4 : AT(toy_a, 4), way = unit_random(&seed) % 200;
+                uint64_t other = AT(functions[unit_random(&seed) % PTD_ELEMENTS(functions)], 0);
+                ptd_item item = CALL(here, other);
+
+                if (way == 0)
+                        item = (ptd_item){ .kind = PTD_ITEM_EVENT, .event = PTD_EVENT_OVERFLOW };
+                else if (way < 10)
+                        item = (ptd_item) JUMP(here, other + way % 2);
+                else if (way < 105)
+                        item = (ptd_item) RETURN(here, top && top->return_address ? top->return_address
+                                                                                  : other + 9);
+                item.id = id += 1 + random_distance(&seed);
+                item.time_ns = time_ns += i < 20 ? 0 : random_distance(&seed);
+                item.instructions = 1 + random_distance(&seed);
+                ptd_follower_feed(&item, 1, &follower);
+        }
+        ptd_stack_end_stretch(stack, PTD_END_OPEN);
+        CHECK_EQUAL(stack->result, 0);
+}
+
+static tally run_tape(const fixture *f, size_t size_bytes, bool overruns) {
+        tally t = { .tape = ptd_tape_new(f->analysis->symbols, false, size_bytes) };
+
+        REQUIRE(t.tape);
+        ptd_tape_begin(t.tape, play, &t);
+        walk(f, &t);
+        CHECK_EQUAL(ptd_tape_begin_again(t.tape), overruns);
+        if (overruns)
+                walk(f, &t);
+        CHECK_EQUAL(ptd_tape_play(t.tape), 0);
+        ptd_tape_free(t.tape);
+
+        CHECK(t.played == t.walked);
+        CHECK(t.n_played > N_ITEMS / 2);
+        return t;
+}
+
+TEST(a_tape_of_any_size_plays_the_calls_that_the_walk_made) {
+        PTD_AUTO(fixture_close) fixture f = fixture_open(NULL, 0, (ptd_window){ 0 });
+        uint64_t order = run_tape(&f, PTD_TAPE_BYTES, false).order;
+
+        for (size_t size_bytes = 64; size_bytes < 100000; size_bytes *= 3)
+                CHECK(run_tape(&f, size_bytes, true).order == order);
+}

@@ -1,0 +1,75 @@
+#include "daemon/capture/source/sizing.h"
+#include "daemon/capture/host/system.h"
+#include "tests/unit/unit.h"
+
+static const ptd_layout two_cpus = { .source = PTD_SOURCE_INTEL_PT, .n_cpus = 2 };
+
+static uint64_t choose(const ptd_layout *layout, uint64_t asked, uint64_t budget, uint64_t limit,
+                       ptd_error *err) {
+        uint64_t size = 0;
+
+        ptd_layout_choose(layout, asked, &(ptd_budget){ .limit_bytes = budget }, limit, &size, err);
+        return size;
+}
+
+TEST(a_charge_counts_against_every_parent) {
+        ptd_budget all = { .limit_bytes = 100 }, own = { .limit_bytes = 60, .parent = &all };
+
+        CHECK_EQUAL(ptd_budget_charge(&own, 61), -EDQUOT);
+        CHECK_EQUAL(ptd_budget_charge(&all, 50), 0);
+        CHECK_EQUAL(ptd_budget_charge(&own, 51), -EDQUOT);
+        CHECK_EQUAL(ptd_budget_charge(&own, 50), 0);
+        all.limit_bytes = 10;
+        CHECK_EQUAL(ptd_budget_available(&own), 0);
+        ptd_budget_refund(&own, 50);
+        CHECK(own.used_bytes == 0 && all.used_bytes == 50);
+}
+
+TEST(a_start_fits_to_the_page) {
+        uint64_t cost = 2 * (PTD_MIB + 256 * PTD_KIB + 256 * PTD_KIB + 3 * PTD_PAGE_BYTES);
+        ptd_error err;
+
+        CHECK_EQUAL(choose(&two_cpus, PTD_MIB, cost, 0, &err), PTD_MIB);
+        CHECK_EQUAL(choose(&two_cpus, PTD_MIB, cost - PTD_PAGE_BYTES, 0, &err), 0);
+        CHECK_EQUAL(err.code, -EDQUOT);
+        CHECK_CONTAINS(err.message, "--buffer-size 512K");
+}
+
+TEST(a_refusal_names_the_limit_that_was_hit) {
+        ptd_error err;
+
+        choose(&two_cpus, PTD_MIB, PTD_GIB, 64 * PTD_KIB, &err);
+        CHECK_CONTAINS(err.message, "the recording's limit is 64 KiB; no size would fit");
+        choose(&two_cpus, UINT64_C(1) << 63, 256 * PTD_MIB, 0, &err);
+        CHECK_CONTAINS(err.message, "--buffer-size 64M");
+        choose(&two_cpus, 3 * PTD_MIB, PTD_GIB, 0, &err);
+        CHECK_CONTAINS(err.message, "use 2 MiB or 4 MiB");
+        choose(&two_cpus, 1024, PTD_GIB, 0, &err);
+        CHECK_EQUAL(err.code, -EINVAL);
+}
+
+TEST(a_fair_share_leaves_half_of_the_budget) {
+        for (size_t n_cpus = 1; n_cpus <= 512; n_cpus *= 2) {
+                ptd_layout layout = { .source = PTD_SOURCE_INTEL_PT, .n_cpus = n_cpus, .triggers = true };
+                uint64_t size = choose(&layout, 0, 256 * PTD_MIB, 0, NULL);
+
+                CHECK(size > 0 && ptd_layout_cost(&layout, size) <= 128 * PTD_MIB);
+                CHECK(size == 16 * PTD_MIB || ptd_layout_cost(&layout, 2 * size) > 128 * PTD_MIB);
+        }
+}
+
+TEST(sharing_costs_only_what_is_added) {
+        ptd_layout layout = { .source = PTD_SOURCE_INTEL_PT, .n_cpus = 2, .joined_bytes = 4 * PTD_MIB };
+        uint64_t sideband = 2 * (256 * PTD_KIB + PTD_PAGE_BYTES);
+
+        CHECK_EQUAL(choose(&layout, 0, sideband, 0, NULL), 4 * PTD_MIB);
+        CHECK_EQUAL(ptd_layout_cost(&layout, 8 * PTD_MIB), sideband + 8 * PTD_MIB);
+}
+
+TEST(a_ring_in_one_piece_is_no_larger_than_the_kernel_can_give) {
+        ptd_layout layout = two_cpus;
+
+        CHECK_EQUAL(choose(&layout, 0, PTD_GIB, 0, NULL), 16 * PTD_MIB);
+        layout.contiguous = true;
+        CHECK_EQUAL(choose(&layout, 0, PTD_GIB, 0, NULL), 4 * PTD_MIB);
+}
