@@ -4,6 +4,7 @@
 
 #include "lib/base/array.h"
 #include "lib/base/file.h"
+#include "lib/base/text.h"
 
 typedef struct cleanup_path {
         atomic_bool taken;
@@ -39,4 +40,25 @@ void ptd_cleanup_paths_remove(void) {
                 if (path && place->owner == getpid())
                         ptd_remove_tree(place->dir_fd, path);
         }
+}
+
+void ptd_remove_treep(char **path) {
+        if (!*path)
+                return;
+        ptd_remove_tree(AT_FDCWD, *path);
+        ptd_cleanup_path_forget(*path);
+        free(*path);
+}
+
+int ptd_make_temporary_directory(char **ret) {
+        PTD_AUTO(ptd_freep) char *path = ptd_format("%s/ptd-XXXXXX", secure_getenv("TMPDIR") ?: "/tmp");
+
+        if (!path)
+                return -ENOMEM;
+        if (!mkdtemp(path))
+                return ptd_errno();
+
+        ptd_cleanup_path_remember(AT_FDCWD, path);
+        *ret = PTD_STEAL(path);
+        return 0;
 }

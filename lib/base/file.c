@@ -2,9 +2,6 @@
 
 #include <sys/stat.h>
 
-#include "lib/base/cleanup-paths.h"
-#include "lib/base/text.h"
-
 static int check_regular(const struct stat *st) {
         if (S_ISREG(st->st_mode))
                 return 0;
@@ -142,26 +139,5 @@ int ptd_remove_tree(int dir_fd, const char *path) {
         r = remove_children(dir_fd, path);
         if (unlinkat(dir_fd, path, AT_REMOVEDIR) < 0)
                 return r ?: ptd_errno();
-        return 0;
-}
-
-void ptd_remove_treep(char **path) {
-        if (!*path)
-                return;
-        ptd_remove_tree(AT_FDCWD, *path);
-        ptd_cleanup_path_forget(*path);
-        free(*path);
-}
-
-int ptd_make_temporary_directory(char **ret) {
-        PTD_AUTO(ptd_freep) char *path = ptd_format("%s/ptd-XXXXXX", secure_getenv("TMPDIR") ?: "/tmp");
-
-        if (!path)
-                return -ENOMEM;
-        if (!mkdtemp(path))
-                return ptd_errno();
-
-        ptd_cleanup_path_remember(AT_FDCWD, path);
-        *ret = PTD_STEAL(path);
         return 0;
 }

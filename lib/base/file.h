@@ -26,9 +26,3 @@ int ptd_make_parents(int dir_fd, const char *path, mode_t mode);
 /* Removes a file or a directory with all that is in it. Follows no symbolic link, and is safe in a
  * signal handler. */
 int ptd_remove_tree(int dir_fd, const char *path);
-
-/* Removes the tree at a malloc()ed path and frees the path, for PTD_AUTO. */
-void ptd_remove_treep(char **path);
-
-/* Makes a private directory in $TMPDIR. It is a cleanup path until it is passed to ptd_remove_treep(). */
-int ptd_make_temporary_directory(char **ret);

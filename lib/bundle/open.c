@@ -1,5 +1,6 @@
 #include <libgen.h>
 
+#include "lib/base/cleanup-paths.h"
 #include "lib/base/file.h"
 #include "lib/base/map.h"
 #include "lib/base/text.h"

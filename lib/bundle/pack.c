@@ -2,6 +2,7 @@
 
 #include <time.h>
 
+#include "lib/base/cleanup-paths.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "lib/base/array.h"
+#include "lib/base/cleanup-paths.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 
