@@ -1,10 +1,10 @@
-#include "ctl/control/self-test.h"
+#include "ctl/doctor/self-test.h"
 
 #include <inttypes.h>
 
 #include "ctl/control/command.h"
-#include "ctl/control/known-program.h"
 #include "ctl/control/save.h"
+#include "ctl/doctor/known-program.h"
 #include "lib/decode/timeline/scan.h"
 #include "lib/format/records.h"
 

@@ -1,4 +1,4 @@
-#include "ctl/control/session.h"
+#include "ctl/record/session.h"
 
 #include "ctl/control/recording.h"
 

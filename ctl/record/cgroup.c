@@ -1,4 +1,4 @@
-#include "ctl/control/cgroup.h"
+#include "ctl/record/cgroup.h"
 
 #include <sys/stat.h>
 

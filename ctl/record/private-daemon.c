@@ -1,4 +1,4 @@
-#include "ctl/control/private-daemon.h"
+#include "ctl/record/private-daemon.h"
 
 #include <libgen.h>
 #include <limits.h>

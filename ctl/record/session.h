@@ -1,8 +1,8 @@
 /* A recording of one child process that leaves nothing behind: what `record` and `doctor` stand on. */
 #pragma once
 
-#include "ctl/control/cgroup.h"
-#include "ctl/control/private-daemon.h"
+#include "ctl/record/cgroup.h"
+#include "ctl/record/private-daemon.h"
 
 typedef struct ctl_session {
         ptd_client *client;

@@ -1,4 +1,4 @@
-#include "ctl/control/known-program.h"
+#include "ctl/doctor/known-program.h"
 
 #include <sched.h>
 #include <signal.h>

@@ -4,7 +4,7 @@
 #include "ctl/control/command.h"
 #include "ctl/control/recording.h"
 #include "ctl/control/save.h"
-#include "ctl/control/session.h"
+#include "ctl/record/session.h"
 
 static const char *output;
 static bool compact;

@@ -1,5 +1,5 @@
 #include "ctl/control/request.h"
-#include "ctl/control/self-test.h"
+#include "ctl/doctor/self-test.h"
 
 typedef enum verdict {
         VERDICT_OK,
