@@ -7,12 +7,12 @@ typedef enum verdict {
         VERDICT_FAILED,
 } verdict;
 
-typedef struct report {
+typedef struct checklist {
         ptd_json *json;
         unsigned counts[VERDICT_FAILED + 1];
-} report;
+} checklist;
 
-static void report_add(report *r, const char *name, verdict v, const char *message) {
+static void checklist_add(checklist *r, const char *name, verdict v, const char *message) {
         static const char *const words[] = { "ok", "warning", "failed" };
         static const ctl_colour colours[] = { CTL_GREEN, CTL_YELLOW, CTL_RED };
 
@@ -62,29 +62,29 @@ static verdict check_daemon(ctl_session *session, yajl_val *ret_status, ptd_erro
 }
 
 /* The daemon makes these checks, since its rights are the ones that count. */
-static void check_host(report *r, ctl_session *session) {
+static void check_host(checklist *r, ctl_session *session) {
         PTD_AUTO(yajl_tree_freep) yajl_val reply = NULL;
         ptd_error finding;
 
         if (call(session, "Probe", &reply, &finding) < 0)
-                report_add(r, "host", VERDICT_FAILED, finding.message);
+                checklist_add(r, "host", VERDICT_FAILED, finding.message);
 
         PTD_JSON_FOREACH(check, ptd_json_get(reply, "checks")) {
                 verdict if_missing = ptd_json_get_bool(check, "required") ? VERDICT_FAILED : VERDICT_WARNING;
 
-                report_add(r, ctl_text(check, "name"),
-                           ptd_json_get_bool(check, "ok") ? VERDICT_OK : if_missing,
-                           ctl_text(check, "message"));
+                checklist_add(r, ctl_text(check, "name"),
+                              ptd_json_get_bool(check, "ok") ? VERDICT_OK : if_missing,
+                              ctl_text(check, "message"));
         }
 }
 
-static void check_all(report *r) {
+static void check_all(checklist *r) {
         PTD_AUTO(ctl_session_close) ctl_session session = { 0 };
         PTD_AUTO(yajl_tree_freep) yajl_val status = NULL;
         ptd_error finding;
         bool passed;
 
-        report_add(r, "daemon", check_daemon(&session, &status, &finding), finding.message);
+        checklist_add(r, "daemon", check_daemon(&session, &status, &finding), finding.message);
         if (status)
                 check_host(r, &session);
         if (r->counts[VERDICT_FAILED] > 0)
@@ -92,12 +92,12 @@ static void check_all(report *r) {
 
         passed = ctl_self_test(&session, ptd_json_get_bool(ptd_json_get(status, "cpu"), "intelPt"),
                                &finding) >= 0;
-        report_add(r, "self-test", passed ? VERDICT_OK : VERDICT_FAILED, finding.message);
+        checklist_add(r, "self-test", passed ? VERDICT_OK : VERDICT_FAILED, finding.message);
 }
 
 static int run(PTD_UNUSED char **operands, ptd_error *err) {
         PTD_AUTO(ptd_json_freep) ptd_json *json = ctl_common.json ? ptd_json_new(stdout, true) : NULL;
-        report r = { .json = json };
+        checklist r = { .json = json };
         bool ok;
 
         ptd_json_begin_object(json, NULL);

@@ -14,16 +14,16 @@
 
 #define REMEDY "; please report this, with the output of lscpu and uname -r"
 
-typedef struct comparison {
+typedef struct round_check {
         const uint64_t *truth;
         size_t length;
         size_t position; /* in the truth; 0 between rounds */
         uint64_t rounds; /* that were equal from start to end */
         uint64_t gaps;
         ptd_error *finding;
-} comparison;
+} round_check;
 
-static int compare_item(comparison *c, const ptd_item *item) {
+static int compare_item(round_check *c, const ptd_item *item) {
         if (item->kind == PTD_ITEM_ERROR)
                 return ptd_error_set(c->finding, -EILSEQ,
                                      "The test program's trace fails at 0x%" PRIx64 ": %s" REMEDY,
@@ -71,7 +71,7 @@ static bool has_wrapped(ptd_thread *thread) {
 
 static int check_thread(ptd_thread *thread, ptd_error *finding) {
         PTD_AUTO(ptd_freep) uint64_t *truth = NULL;
-        comparison c = { .finding = finding };
+        round_check c = { .finding = finding };
         int r;
 
         r = ctl_known_program_step(&truth, &c.length, finding);
