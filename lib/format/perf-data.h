@@ -1,8 +1,7 @@
-/* The parts of the perf.data format that the kernel's headers leave out. */
+/* What the perf.data format adds to the kernel's records. */
 #pragma once
 
-#include <linux/perf_event.h>
-#include <stdint.h>
+#include "lib/format/perf-record.h"
 
 #define PTD_PERF_MAGIC UINT64_C(0x32454c4946524550) /* "PERFILE2" */
 
@@ -74,34 +73,6 @@ typedef struct ptd_perf_auxtrace {
         int32_t tid, cpu;
         uint32_t reserved;
 } ptd_perf_auxtrace;
-
-/* A path follows. PERF_RECORD_MMAP ends before the union. */
-typedef struct ptd_perf_mmap {
-        int32_t pid, tid;
-        uint64_t start, length, offset;
-        union {
-                uint64_t inode[3];
-                struct {
-                        uint8_t size, reserved[3], bytes[20];
-                } build_id;
-        };
-        uint32_t protection, flags;
-} ptd_perf_mmap;
-
-/* PERF_RECORD_COMM, where a name follows, PERF_RECORD_ITRACE_START and PERF_RECORD_SWITCH_CPU_WIDE. */
-typedef struct ptd_perf_ids {
-        int32_t pid, tid;
-} ptd_perf_ids;
-
-/* PERF_RECORD_FORK and PERF_RECORD_EXIT. */
-typedef struct ptd_perf_task {
-        int32_t pid, parent_pid, tid, parent_tid;
-        uint64_t time_ns;
-} ptd_perf_task;
-
-typedef struct ptd_perf_aux {
-        uint64_t offset, size, flags;
-} ptd_perf_aux;
 
 /* A path follows. size counts only with PTD_PERF_MISC_BUILD_ID_SIZE. */
 typedef struct ptd_perf_build_id {

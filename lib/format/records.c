@@ -1,7 +1,5 @@
 #include "lib/format/records.h"
 
-#include <linux/perf_event.h>
-
 #include "lib/base/array.h"
 
 /* Enough to differ as TSC values on a CPU of 500 MHz or more. */
@@ -9,19 +7,9 @@
 
 typedef struct switch_record {
         struct perf_event_header header;
-        int32_t other_pid, other_tid;
-        int32_t pid, tid;
-        uint64_t time_ns;
+        ptd_perf_ids other;
+        ptd_perf_sample_id id;
 } switch_record;
-
-typedef struct sample_record {
-        struct perf_event_header header;
-        uint64_t address;
-        int32_t pid, tid;
-        uint64_t time_ns;
-        uint64_t n_frames;
-        uint64_t frames[];
-} sample_record;
 
 /* Records are multiples of eight bytes and blobs start aligned, so they can be read in place. */
 static const void *next_record(const ptd_blob *blob, size_t *offset, uint32_t type, size_t min_size) {
@@ -35,6 +23,23 @@ static const void *next_record(const ptd_blob *blob, size_t *offset, uint32_t ty
                         return header;
         }
         return NULL;
+}
+
+ptd_switch ptd_switch_from_perf(uint16_t misc, ptd_perf_sample_id id, const ptd_perf_ids *other) {
+        return (ptd_switch){
+                .time_ns = id.time_ns,
+                .pid = id.pid,
+                .tid = id.tid,
+                .other_pid = other ? other->pid : -1,
+                .other_tid = other ? other->tid : -1,
+                .out = misc & PERF_RECORD_MISC_SWITCH_OUT,
+                .preempted = misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT,
+        };
+}
+
+ptd_switch ptd_switch_implied(uint64_t time_ns, int32_t pid, int32_t tid, bool out) {
+        return ptd_switch_from_perf(out ? PERF_RECORD_MISC_SWITCH_OUT : 0,
+                                    (ptd_perf_sample_id){ pid, tid, time_ns }, NULL);
 }
 
 static void repair_dead_thread(ptd_switch *s, const ptd_switch *before) {
@@ -54,15 +59,7 @@ int ptd_switches_parse(const ptd_blob *blob, ptd_switch **ret, size_t *ret_count
 
         for (; (record = next_record(blob, &offset, PERF_RECORD_SWITCH_CPU_WIDE, sizeof(*record)));
              count++) {
-                switches[count] = (ptd_switch){
-                        .time_ns = record->time_ns,
-                        .pid = record->pid,
-                        .tid = record->tid,
-                        .other_pid = record->other_pid,
-                        .other_tid = record->other_tid,
-                        .out = record->header.misc & PERF_RECORD_MISC_SWITCH_OUT,
-                        .preempted = record->header.misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT,
-                };
+                switches[count] = ptd_switch_from_perf(record->header.misc, record->id, &record->other);
                 if (count > 0)
                         repair_dead_thread(&switches[count], &switches[count - 1]);
         }
@@ -87,15 +84,12 @@ int ptd_switches_encode(const ptd_switch *switches, size_t count, ptd_blob *ret)
                         repair_dead_thread(&s, &switches[i - 1]);
                         /* A clock that really went back is left as it is, for the decoder to report. */
                         if (s.time_ns >= switches[i - 1].time_ns)
-                                s.time_ns = PTD_MAX(s.time_ns, records[i - 1].time_ns + TIME_STEP_NS);
+                                s.time_ns = PTD_MAX(s.time_ns, records[i - 1].id.time_ns + TIME_STEP_NS);
                 }
                 records[i] = (switch_record){
                         .header = { PERF_RECORD_SWITCH_CPU_WIDE, misc, sizeof(switch_record) },
-                        .other_pid = s.other_pid,
-                        .other_tid = s.other_tid,
-                        .pid = s.pid,
-                        .tid = s.tid,
-                        .time_ns = s.time_ns,
+                        .other = { s.other_pid, s.other_tid },
+                        .id = { s.pid, s.tid, s.time_ns },
                 };
         }
 
@@ -106,13 +100,17 @@ int ptd_switches_encode(const ptd_switch *switches, size_t count, ptd_blob *ret)
 }
 
 bool ptd_samples_next(const ptd_blob *blob, size_t *offset, ptd_sample *ret) {
-        const sample_record *record = next_record(blob, offset, PERF_RECORD_SAMPLE, sizeof(*record));
+        const struct perf_event_header *header =
+                next_record(blob, offset, PERF_RECORD_SAMPLE, sizeof(*header) + sizeof(ptd_perf_sample));
+        const ptd_perf_sample *record;
         size_t count, markers = 0;
 
-        if (!record)
+        if (!header)
                 return false;
 
-        count = PTD_MIN(record->n_frames, (record->header.size - sizeof(*record)) / sizeof(uint64_t));
+        record = ptd_perf_body(header, sizeof(*record));
+        count = PTD_MIN(record->n_frames,
+                        (header->size - sizeof(*header) - sizeof(*record)) / sizeof(uint64_t));
         while (markers < count && record->frames[markers] >= (uint64_t) PERF_CONTEXT_MAX)
                 markers++;
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/base/blob.h"
+#include "lib/format/perf-record.h"
 
 /* Stored as PERF_RECORD_SWITCH_CPU_WIDE with a sample_id of TID and TIME, which is what LLDB reads. */
 typedef struct ptd_switch {
@@ -11,6 +12,11 @@ typedef struct ptd_switch {
         bool out;
         bool preempted;
 } ptd_switch;
+
+/* What a PERF_RECORD_SWITCH or PERF_RECORD_SWITCH_CPU_WIDE says. other is the latter's body, or NULL. */
+ptd_switch ptd_switch_from_perf(uint16_t misc, ptd_perf_sample_id id, const ptd_perf_ids *other);
+/* A switch that no record tells of, but that must have been. */
+ptd_switch ptd_switch_implied(uint64_t time_ns, int32_t pid, int32_t tid, bool out);
 
 /* Skips other records and stops at a damaged one. A dead thread's last switch-out, which the kernel gives
  * tid -1, gets the ids of the switch-in before it where there is one. The caller frees *ret. */

@@ -102,7 +102,7 @@ static int put_mapping(writer *state, const ptd_mapping *mapping, uint64_t time_
                 return -ENOMEM;
         if (strlen(path) >= PATH_MAX)
                 return -ENAMETOOLONG;
-        put_named_record(state->file, PERF_RECORD_MMAP, &body, offsetof(ptd_perf_mmap, inode), path,
+        put_named_record(state->file, PERF_RECORD_MMAP, &body, PTD_PERF_MMAP_V1_BYTES, path,
                          (sample_id){ .ids = ids, .time_ns = time_ns });
         return 0;
 }

@@ -1,5 +1,4 @@
 /* Replays perf's records to learn the threads, and what each process had mapped when. */
-#include <stddef.h>
 #include <zlib.h>
 
 #include "lib/base/text.h"
@@ -136,8 +135,7 @@ static const char *why_never_found(const char *path) {
 }
 
 static int replay_mmap(replay *state, const ptd_perf_record *record, uint64_t time_ns) {
-        size_t size =
-                record->type == PERF_RECORD_MMAP2 ? sizeof(ptd_perf_mmap) : offsetof(ptd_perf_mmap, inode);
+        size_t size = record->type == PERF_RECORD_MMAP2 ? sizeof(ptd_perf_mmap) : PTD_PERF_MMAP_V1_BYTES;
         PTD_AUTO(ptd_freep) char *build_id = NULL;
         ptd_bytes body = record->body;
         ptd_perf_mmap map = { 0 };

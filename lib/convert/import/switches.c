@@ -11,21 +11,16 @@ typedef struct history {
 } history;
 
 static bool read_switch(const ptd_perf_record *record, ptd_switch *ret) {
-        ptd_perf_ids other = { -1, -1 };
+        const ptd_perf_sample_id id = { record->pid, record->tid, record->time_ns };
         ptd_bytes body = record->body;
+        ptd_perf_ids other;
 
-        if (record->type != PERF_RECORD_SWITCH &&
-            (record->type != PERF_RECORD_SWITCH_CPU_WIDE || !ptd_bytes_take(&body, &other, sizeof(other))))
+        if (record->type == PERF_RECORD_SWITCH)
+                *ret = ptd_switch_from_perf(record->misc, id, NULL);
+        else if (record->type == PERF_RECORD_SWITCH_CPU_WIDE && ptd_bytes_take(&body, &other, sizeof(other)))
+                *ret = ptd_switch_from_perf(record->misc, id, &other);
+        else
                 return false;
-        *ret = (ptd_switch){
-                .time_ns = record->time_ns,
-                .pid = record->pid,
-                .tid = record->tid,
-                .other_pid = other.pid,
-                .other_tid = other.tid,
-                .out = record->misc & PERF_RECORD_MISC_SWITCH_OUT,
-                .preempted = record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT,
-        };
         return true;
 }
 
@@ -36,10 +31,6 @@ static int add_switch(history *cpu, ptd_switch change) {
                 return -ENOMEM;
         *slot = change;
         return 0;
-}
-
-static ptd_switch switch_in(uint64_t time_ns, int32_t pid, int32_t tid) {
-        return (ptd_switch){ .time_ns = time_ns, .pid = pid, .tid = tid, .other_pid = -1, .other_tid = -1 };
 }
 
 /* The thread that was running when tracing began has no switch-in, but this record names it. perf starts the
@@ -54,7 +45,7 @@ static int add_start(ptd_bundle *bundle, history *cpu, const ptd_perf_record *re
                 return 0;
         if (cpu->occupied && ptd_import_add_pause(bundle, wait, "perf was not yet tracing this CPU") < 0)
                 return -ENOMEM;
-        return add_switch(cpu, switch_in(record->time_ns, ids.pid, ids.tid));
+        return add_switch(cpu, ptd_switch_implied(record->time_ns, ids.pid, ids.tid, false));
 }
 
 /* Since the CPU's last record anyone may have run there, so that time goes to an unknown thread. */
@@ -66,14 +57,13 @@ static int add_loss(ptd_bundle *bundle, history *cpu, const ptd_perf_record *rec
                 .switches_stopped = true,
         };
         uint64_t last_read_ns = ptd_tsc_to_ns(&bundle->conversion, bundle->timing.reference_tsc);
-        ptd_switch unknown_out = switch_in(loss.until_ns, -1, -1);
 
-        unknown_out.out = true;
         cpu->started = true;
         /* A thread that is not seen again gets its gap only if the recording is known to have gone on. */
         bundle->recording.end_ns = PTD_MAX(last_read_ns, loss.until_ns + 1);
-        if (add_switch(cpu, switch_in(loss.from_ns, -1, -1)) < 0 || add_switch(cpu, unknown_out) < 0 ||
-            add_switch(cpu, switch_in(loss.until_ns, record->pid, record->tid)) < 0)
+        if (add_switch(cpu, ptd_switch_implied(loss.from_ns, -1, -1, false)) < 0 ||
+            add_switch(cpu, ptd_switch_implied(loss.until_ns, -1, -1, true)) < 0 ||
+            add_switch(cpu, ptd_switch_implied(loss.until_ns, record->pid, record->tid, false)) < 0)
                 return -ENOMEM;
         return ptd_import_add_pause(bundle, loss, "perf lost the records of who ran");
 }
