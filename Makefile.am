@@ -21,7 +21,7 @@ check_LTLIBRARIES =
 pkginclude_HEADERS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = .clang-format .clang-tidy LICENSE README.md debian docs scripts
+EXTRA_DIST = .clang-format .clang-tidy CHANGELOG.md LICENSE README.md debian docs scripts
 # The CUnit programs that "make check" runs.
 unit_tests =
 PHONY_TARGETS =

@@ -1,4 +1,4 @@
-/* Everything between the kernel and a filled-in bundle. docs/capture.md explains how it works.
+/* Everything between the kernel and a filled-in bundle. docs/internals/capture.md explains how it works.
  *
  * All calls belong to the event loop's thread, except those on a ptd_frozen. A failure leaves one sentence
  * with the remedy in err, changes nothing and gives back what it charged. These codes mean something:

@@ -1,5 +1,5 @@
 /* A bundle in memory: what the daemon and the importers fill in, and what the decoder reads.
- * docs/bundle.md has the format on disk.
+ * docs/reference/bundle.md has the format on disk.
  *
  * All fields may be left zero, which means unknown. Every string and array belongs to the bundle and is
  * passed to free(); arrays grow with PTD_APPEND. Times named _ns are on perf's clock. */

@@ -1,4 +1,4 @@
-# Helpers for bats files that compare ptctl with true execution; docs/testing.md explains them.
+# Helpers for bats files that compare ptctl with true execution; docs/internals/testing.md explains them.
 # Load it after tests/cli/common.bash. Programs and logs are made once per bats run, when first used.
 
 TRUTH_PROGRAMS=$PTD_SOURCE/tests/truth/programs

@@ -1,4 +1,4 @@
-/* How large a recording's rings are. docs/sizing.md has the same rules for users. */
+/* How large a recording's rings are. docs/guide/sizing.md has the same rules for users. */
 #pragma once
 
 #include "daemon/capture/capture.h"

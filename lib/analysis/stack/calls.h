@@ -1,5 +1,5 @@
-/* A thread's history as properly nested calls, streamed in flat memory. docs/analysis.md says how the
- * stacks are rebuilt. */
+/* A thread's history as properly nested calls, streamed in flat memory. docs/internals/stacks.md says how
+ * the stacks are rebuilt. */
 #pragma once
 
 #include "lib/decode/timeline/scan.h"

@@ -1,4 +1,4 @@
-/* Rebuilds a call stack from a thread's items. docs/analysis.md has the rules. */
+/* Rebuilds a call stack from a thread's items. docs/internals/stacks.md has the rules. */
 #pragma once
 
 #include "lib/analysis/stack/coroutines.h"

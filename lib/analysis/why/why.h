@@ -22,5 +22,5 @@ typedef struct ptd_why_style {
  * style may be NULL. */
 void ptd_why_print(const ptd_why *why, const ptd_why_style *style, FILE *file);
 
-/* The same as data: one object, which docs/analysis.md describes. */
+/* The same as data: one object, which docs/reference/analysis.md describes. */
 void ptd_why_json(const ptd_why *why, ptd_json *json, const char *key);

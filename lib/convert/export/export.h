@@ -1,4 +1,4 @@
-/* Writes a trace in other tools' formats, streaming. docs/exporting.md describes each.
+/* Writes a trace in other tools' formats, streaming. docs/guide/exporting.md describes each.
  *
  * A writer may miss a failure of its FILE, which the caller checks when it closes it. It returns such a
  * failure, or a lack of memory, without filling in err. */

@@ -1,4 +1,4 @@
-/* Writes what a decoder must find. docs/testing.md describes the files. */
+/* Writes what a decoder must find. docs/internals/testing.md describes the files. */
 #include <sys/stat.h>
 
 #include "lib/base/text.h"
