@@ -7,7 +7,7 @@
 
 #include "lib/base/map.h"
 #include "lib/decode/flow/instruction.h"
-#include "lib/decode/flow/space.h"
+#include "lib/bundle/code-view.h"
 
 #define PTD_BLOCK_LIMIT_INSTRUCTIONS 16
 #define PTD_NODE_LIMIT_INSTRUCTIONS 256

@@ -4,7 +4,7 @@
 #include <ptd/cursor.h>
 
 #include "lib/decode/flow/graph.h"
-#include "lib/decode/packets/survey.h"
+#include "lib/decode/packets/parsed.h"
 
 /* Items in one segment are numbered in this many bits. */
 #define PTD_ORDINAL_BITS 28

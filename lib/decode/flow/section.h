@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lib/decode/flow/returns.h"
-#include "lib/decode/packets/survey.h"
+#include "lib/decode/packets/parsed.h"
 
 /* All that concerns the stays from first_stay up to the next section's. */
 typedef struct ptd_section {

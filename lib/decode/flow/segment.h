@@ -4,7 +4,7 @@
 #include "lib/decode/flow/reference.h"
 #include "lib/decode/flow/section.h"
 #include "lib/decode/flow/walker.h"
-#include "lib/decode/owners/schedule.h"
+#include "lib/decode/owners/track.h"
 
 /* A run of instructions, an event or an error. */
 typedef struct ptd_span {

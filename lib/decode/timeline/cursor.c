@@ -1,4 +1,4 @@
-#include "lib/decode/timeline/items.h"
+#include "lib/decode/timeline/emitter.h"
 #include "lib/decode/timeline/model.h"
 
 struct ptd_cursor {

@@ -3,7 +3,7 @@
 
 #include "lib/decode/timeline/cache.h"
 #include "lib/decode/timeline/call-filter.h"
-#include "lib/decode/timeline/pauses.h"
+#include "lib/bundle/pauses.h"
 #include "lib/decode/timeline/scan.h"
 #include "lib/decode/timeline/timeline.h"
 

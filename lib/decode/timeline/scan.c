@@ -1,4 +1,4 @@
-#include "lib/decode/timeline/items.h"
+#include "lib/decode/timeline/emitter.h"
 #include "lib/decode/timeline/model.h"
 
 /* Pieces that may be held ahead of the reader. Many may share a segment. */

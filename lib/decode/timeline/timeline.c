@@ -1,7 +1,7 @@
 #include "lib/decode/timeline/timeline.h"
 
 #include "lib/decode/timeline/model.h"
-#include "lib/decode/timeline/notes.h"
+#include "lib/decode/timeline/annotations.h"
 
 static int enter_stay(ptd_thread *thread, size_t number) {
         ptd_timeline *t = &thread->timeline;

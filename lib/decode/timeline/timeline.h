@@ -4,7 +4,7 @@
 
 #include <ptd/cursor.h>
 
-#include "lib/decode/owners/schedule.h"
+#include "lib/decode/owners/track.h"
 
 #define PTD_PIECE_BITS 25
 #define PTD_NO_SEGMENT UINT32_MAX

@@ -1,4 +1,4 @@
-#include "lib/decode/flow/space.h"
+#include "lib/bundle/code-view.h"
 
 #include "tests/unit/decode/made.h"
 

@@ -1,4 +1,4 @@
-#include "lib/decode/owners/schedule.h"
+#include "lib/decode/owners/track.h"
 
 #include "lib/decode/timeline/model.h"
 

@@ -4,7 +4,7 @@
 #include <ptd/trace.h>
 
 #include "lib/base/map.h"
-#include "lib/decode/packets/survey.h"
+#include "lib/decode/packets/parsed.h"
 #include "lib/format/records.h"
 
 /* A continuous stay of one thread on a track. */

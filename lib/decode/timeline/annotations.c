@@ -1,4 +1,4 @@
-#include "lib/decode/timeline/notes.h"
+#include "lib/decode/timeline/annotations.h"
 
 #include "lib/decode/timeline/model.h"
 

@@ -1,5 +1,5 @@
 /* Turns timing packets into ticks, and into bounds for the stretches. */
-#include "lib/decode/packets/surveyor.h"
+#include "lib/decode/packets/parser.h"
 
 /* Of the ticks between two decisions, only the last is kept. */
 void ptd_surveyor_tick(ptd_surveyor *r, uint64_t tsc) {

@@ -1,7 +1,7 @@
 /* The state of a survey in the making, for the survey's own files. */
 #pragma once
 
-#include "lib/decode/packets/survey.h"
+#include "lib/decode/packets/parsed.h"
 #include "lib/format/packet.h"
 
 #define PTD_NO_DECISION UINT32_MAX

@@ -1,4 +1,4 @@
-#include "lib/decode/timeline/pauses.h"
+#include "lib/bundle/pauses.h"
 
 static int compare_pauses(const void *a, const void *b) {
         const ptd_pause *x = ((const ptd_ordered_pause *) a)->pause,

@@ -1,5 +1,5 @@
 /* The inner loop of the survey. */
-#include "lib/decode/packets/surveyor.h"
+#include "lib/decode/packets/parser.h"
 
 /* The most that one round of the loop reads. */
 #define MARGIN_BYTES 16

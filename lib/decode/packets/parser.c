@@ -1,5 +1,5 @@
 /* Follows tracing on and off through the packets. */
-#include "lib/decode/packets/surveyor.h"
+#include "lib/decode/packets/parser.h"
 
 static ptd_stretch *open_stretch(ptd_surveyor *r) {
         return &r->survey->stretches[r->open];
