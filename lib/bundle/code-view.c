@@ -1,12 +1,13 @@
 #include "lib/bundle/code-view.h"
 
+#include "lib/base/bisect.h"
 #include "lib/base/text.h"
 
 #define KERNEL_START (UINT64_C(1) << 63)
 #define SPARE_TAG (UINT32_C(1) << 31)
 
 /* The times between two changes are an epoch. */
-typedef struct ptd_space_history {
+typedef struct ptd_mapping_history {
         uint64_t *changes_ns;
         size_t n_changes;
         uint32_t first_tag;
@@ -27,22 +28,22 @@ static int build_history(history *h, const ptd_process *process) {
         return 0;
 }
 
-int ptd_spaces_init(ptd_spaces *spaces, const ptd_bundle *bundle) {
+int ptd_code_index_init(ptd_code_index *code_index, const ptd_bundle *bundle) {
         uint32_t tag = 1;
 
-        *spaces = (ptd_spaces){
+        *code_index = (ptd_code_index){
                 .bundle = bundle,
-                .histories = calloc(bundle->n_processes + 1, sizeof(*spaces->histories)),
-                .missing = calloc(bundle->n_files + 1, sizeof(*spaces->missing)),
+                .histories = calloc(bundle->n_processes + 1, sizeof(*code_index->histories)),
+                .missing = calloc(bundle->n_files + 1, sizeof(*code_index->missing)),
         };
-        if (!spaces->histories || !spaces->missing)
+        if (!code_index->histories || !code_index->missing)
                 return -ENOMEM;
 
         for (size_t i = 0; i < bundle->n_processes; i++) {
-                if (build_history(&spaces->histories[i], &bundle->processes[i]) < 0)
+                if (build_history(&code_index->histories[i], &bundle->processes[i]) < 0)
                         return -ENOMEM;
-                spaces->histories[i].first_tag = tag;
-                tag += spaces->histories[i].n_changes + 1;
+                code_index->histories[i].first_tag = tag;
+                tag += code_index->histories[i].n_changes + 1;
         }
 
         for (size_t i = 0; i < bundle->n_files; i++) {
@@ -50,23 +51,23 @@ int ptd_spaces_init(ptd_spaces *spaces, const ptd_bundle *bundle) {
 
                 if (file->content.data)
                         continue;
-                spaces->missing[i] =
+                code_index->missing[i] =
                         ptd_format("the code of %s is missing: %s", file->system_path ?: "a module",
                                    file->missing ?: "the bundle does not hold it");
-                if (!spaces->missing[i])
+                if (!code_index->missing[i])
                         return -ENOMEM;
         }
         return 0;
 }
 
-void ptd_spaces_clear(ptd_spaces *spaces) {
-        for (size_t i = 0; spaces->histories && i < spaces->bundle->n_processes; i++)
-                free(spaces->histories[i].changes_ns);
-        for (size_t i = 0; spaces->missing && i < spaces->bundle->n_files; i++)
-                free(spaces->missing[i]);
-        free(spaces->histories);
-        free(spaces->missing);
-        *spaces = (ptd_spaces){};
+void ptd_code_index_clear(ptd_code_index *code_index) {
+        for (size_t i = 0; code_index->histories && i < code_index->bundle->n_processes; i++)
+                free(code_index->histories[i].changes_ns);
+        for (size_t i = 0; code_index->missing && i < code_index->bundle->n_files; i++)
+                free(code_index->missing[i]);
+        free(code_index->histories);
+        free(code_index->missing);
+        *code_index = (ptd_code_index){};
 }
 
 static bool existed(const ptd_mapping *m, uint64_t from_ns, uint64_t until_ns) {
@@ -115,14 +116,15 @@ static void narrow_by_neighbours(const ptd_process *process, uint64_t address, u
                         narrow(&mappings[i], address, n);
 }
 
-static void fill_window(ptd_window *w, const ptd_spaces *spaces, const ptd_mapping *m, uint64_t address) {
-        const ptd_file *file = &spaces->bundle->files[m->file];
+static void fill_range(ptd_code_range *w, const ptd_code_index *code_index, const ptd_mapping *m,
+                       uint64_t address) {
+        const ptd_file *file = &code_index->bundle->files[m->file];
         uint64_t in_file = m->offset < file->content.size ? file->content.size - m->offset : 0;
 
         w->file = file;
         w->bias = m->start - m->offset;
         if (!file->content.data)
-                w->cause = spaces->missing[m->file];
+                w->cause = code_index->missing[m->file];
         else if (address - m->start >= in_file) {
                 w->cause = "the address lies past the end of the mapped file";
                 w->size -= address - w->start;
@@ -134,16 +136,16 @@ static void fill_window(ptd_window *w, const ptd_spaces *spaces, const ptd_mappi
         }
 }
 
-ptd_window ptd_spaces_find(const ptd_spaces *spaces, const ptd_process *process, uint64_t address,
-                           uint64_t from_ns, uint64_t until_ns) {
-        const ptd_bundle *bundle = spaces->bundle;
+ptd_code_range ptd_code_index_find(const ptd_code_index *code_index, const ptd_process *process,
+                                   uint64_t address, uint64_t from_ns, uint64_t until_ns) {
+        const ptd_bundle *bundle = code_index->bundle;
         neighbourhood near = { .first = address & KERNEL_START, .last = address | (KERNEL_START - 1) };
         const ptd_mapping *found = NULL, *lasting = NULL;
-        ptd_window window = { .cause = "no code is mapped at this address" };
+        ptd_code_range range = { .cause = "no code is mapped at this address" };
 
         /* In the kernel, threads switch without a mark in the trace. */
         if (address >= KERNEL_START && bundle->n_cpus > 0 && !bundle->kernel)
-                return (ptd_window){
+                return (ptd_code_range){
                         .start = KERNEL_START,
                         .size = KERNEL_START,
                         .cause = "kernel code is decoded only in a kernel bundle",
@@ -166,25 +168,26 @@ ptd_window ptd_spaces_find(const ptd_spaces *spaces, const ptd_process *process,
                 if (!holds(m, address) || !existed(m, from_ns, until_ns) ||
                     (lasting && m->from_ns <= lasting->from_ns))
                         continue;
-                window.ambiguous |= found && !same_code(found, m);
+                range.ambiguous |= found && !same_code(found, m);
                 found = m;
         }
 
-        window.start = near.first;
-        window.size = near.last - near.first + 1;
-        if (window.ambiguous)
-                window.cause = "the code at this address was replaced at about this time";
+        range.start = near.first;
+        range.size = near.last - near.first + 1;
+        if (range.ambiguous)
+                range.cause = "the code at this address was replaced at about this time";
         else if (found && found->file < bundle->n_files)
-                fill_window(&window, spaces, found, address);
-        return window;
+                fill_range(&range, code_index, found, address);
+        return range;
 }
 
 static size_t epoch_at(const history *h, uint64_t time_ns) {
         return PTD_BISECT(i, 0, h->n_changes, h->changes_ns[i] <= time_ns);
 }
 
-void ptd_view_set(ptd_view *view, const ptd_process *process, uint64_t from_ns, uint64_t until_ns) {
-        const history *h = &view->spaces->histories[process - view->spaces->bundle->processes];
+void ptd_code_view_set(ptd_code_view *view, const ptd_process *process, uint64_t from_ns,
+                       uint64_t until_ns) {
+        const history *h = &view->code_index->histories[process - view->code_index->bundle->processes];
         size_t first = epoch_at(h, from_ns), last = epoch_at(h, until_ns);
 
         if (first == last)
@@ -199,25 +202,26 @@ void ptd_view_set(ptd_view *view, const ptd_process *process, uint64_t from_ns, 
         view->last_epoch = last;
 }
 
-static bool serves(const ptd_view *view, const ptd_window *window, uint64_t address) {
-        return window->tag == view->tag && address - window->start < window->size;
+static bool serves(const ptd_code_view *view, const ptd_code_range *range, uint64_t address) {
+        return range->tag == view->tag && address - range->start < range->size;
 }
 
-const ptd_window *ptd_view_find(ptd_view *view, uint64_t address) {
-        ptd_window *window = &view->windows[view->last_used];
+const ptd_code_range *ptd_code_view_find(ptd_code_view *view, uint64_t address) {
+        ptd_code_range *range = &view->ranges[view->last_used];
 
-        if (serves(view, window, address))
-                return window;
+        if (serves(view, range, address))
+                return range;
 
-        for (unsigned i = 0; i < PTD_ELEMENTS(view->windows); i++)
-                if (serves(view, &view->windows[i], address)) {
+        for (unsigned i = 0; i < PTD_ELEMENTS(view->ranges); i++)
+                if (serves(view, &view->ranges[i], address)) {
                         view->last_used = i;
-                        return &view->windows[i];
+                        return &view->ranges[i];
                 }
 
-        view->last_used = view->next_free++ % PTD_ELEMENTS(view->windows);
-        window = &view->windows[view->last_used];
-        *window = ptd_spaces_find(view->spaces, view->process, address, view->from_ns, view->until_ns);
-        window->tag = view->tag;
-        return window;
+        view->last_used = view->next_free++ % PTD_ELEMENTS(view->ranges);
+        range = &view->ranges[view->last_used];
+        *range =
+                ptd_code_index_find(view->code_index, view->process, address, view->from_ns, view->until_ns);
+        range->tag = view->tag;
+        return range;
 }

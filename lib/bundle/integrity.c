@@ -2,10 +2,10 @@
 
 #include "lib/base/text.h"
 
-typedef struct checker {
+typedef struct integrity_check {
         ptd_bundle *bundle;
         ptd_integrity *result;
-} checker;
+} integrity_check;
 
 /* Takes text over. */
 static int add_problem(ptd_integrity *integrity, char *text) {
@@ -24,7 +24,7 @@ static int compare_paths(const void *a, const void *b) {
 }
 
 static int check_blob(ptd_blob *blob, void *userdata) {
-        const checker *c = userdata;
+        const integrity_check *c = userdata;
         const ptd_checksum *stated = bsearch(&(ptd_checksum){ .path = blob->path }, c->bundle->checksums,
                                              c->bundle->n_checksums, sizeof(*stated), compare_paths);
         uint32_t crc = 0;
@@ -53,7 +53,7 @@ int ptd_bundle_check(ptd_bundle *bundle, ptd_integrity *ret) {
         if (r < 0 || bundle->n_checksums == 0)
                 return r;
         PTD_SORT(bundle->checksums, bundle->n_checksums, compare_paths);
-        return ptd_bundle_each_blob(bundle, check_blob, &(checker){ bundle, ret });
+        return ptd_bundle_each_blob(bundle, check_blob, &(integrity_check){ bundle, ret });
 }
 
 void ptd_integrity_clear(ptd_integrity *integrity) {

@@ -82,16 +82,16 @@ static int load_file(ptd_bundle *bundle, layouts *l, int dir_fd) {
         return ptd_file_set_missing(file, why.message);
 }
 
-typedef struct loader {
+typedef struct module_loader {
         ptd_bundle *bundle;
         int dir_fd;
         layouts layouts;
         ptd_map by_hash; /* of a module's names, to an earlier module that has them */
         ptd_map files;   /* from that hash to its file's index */
         size_t n_mappings;
-} loader;
+} module_loader;
 
-static void loader_clear(loader *l) {
+static void loader_clear(module_loader *l) {
         layouts_clear(&l->layouts);
         ptd_map_clear(&l->by_hash);
         ptd_map_clear(&l->files);
@@ -107,7 +107,7 @@ static bool same_module(const ptd_listed_module *a, const ptd_listed_module *b) 
 }
 
 /* Processes that list the same module share one file, and so one control-flow graph. */
-static int file_of_module(loader *l, ptd_listed_module *module, size_t *ret) {
+static int file_of_module(module_loader *l, ptd_listed_module *module, size_t *ret) {
         uint64_t hash =
                 hash_string(hash_string(hash_string(0, module->system_path), module->file), module->uuid);
         ptd_map_entry *earlier = ptd_map_ensure(&l->by_hash, hash), *index = ptd_map_ensure(&l->files, hash);
@@ -159,7 +159,7 @@ static int compare_modules(const void *a, const void *b) {
                            ((const ptd_listed_module *) b)->load_address);
 }
 
-static int map_modules(loader *l, ptd_process *process) {
+static int map_modules(module_loader *l, ptd_process *process) {
         PTD_SORT(process->modules, process->n_modules, compare_modules);
 
         PTD_FOREACH(module, process->modules, process->n_modules) {
@@ -211,7 +211,7 @@ static int add_kernel_process(ptd_bundle *bundle) {
 }
 
 int ptd_modules_load(ptd_bundle *bundle, int dir_fd) {
-        PTD_AUTO(loader_clear) loader l = { .bundle = bundle, .dir_fd = dir_fd };
+        PTD_AUTO(loader_clear) module_loader l = { .bundle = bundle, .dir_fd = dir_fd };
         int r = bundle->kernel ? add_kernel_process(bundle) : 0;
 
         while (r == 0 && l.layouts.count < bundle->n_files)
@@ -226,20 +226,20 @@ int ptd_modules_load(ptd_bundle *bundle, int dir_fd) {
 }
 
 /* Where a mapping puts its whole file. */
-typedef struct placement {
+typedef struct module_placement {
         const ptd_mapping *mapping;
         uint64_t start, end;
-} placement;
+} module_placement;
 
 static int compare_latest_first(const void *left, const void *right) {
-        const ptd_mapping *a = ((const placement *) left)->mapping,
-                          *b = ((const placement *) right)->mapping;
+        const ptd_mapping *a = ((const module_placement *) left)->mapping,
+                          *b = ((const module_placement *) right)->mapping;
 
         return PTD_COMPARE(b->until_ns ?: UINT64_MAX, a->until_ns ?: UINT64_MAX)
                        ?: PTD_COMPARE(b->from_ns, a->from_ns) ?: PTD_COMPARE(a->start, b->start);
 }
 
-static bool place(const ptd_mapping *mapping, const ptd_elf *elf, placement *ret) {
+static bool place(const ptd_mapping *mapping, const ptd_elf *elf, module_placement *ret) {
         const ptd_elf_segment *last;
         uint64_t linked, bias;
 
@@ -248,12 +248,13 @@ static bool place(const ptd_mapping *mapping, const ptd_elf *elf, placement *ret
 
         last = &elf->segments[elf->n_segments - 1];
         bias = mapping->start - linked;
-        *ret = (placement){ mapping, bias + elf->segments[0].address, bias + last->address + last->size };
+        *ret = (module_placement){ mapping, bias + elf->segments[0].address,
+                                   bias + last->address + last->size };
         return true;
 }
 
 /* LLDB cannot have one file at two addresses, or two files at one. */
-static bool conflicts(const placement *p, const placement *taken, size_t count) {
+static bool conflicts(const module_placement *p, const module_placement *taken, size_t count) {
         PTD_FOREACH(other, taken, count)
                 if (other->mapping->file == p->mapping->file ||
                     (p->start < other->end && other->start < p->end))
@@ -270,27 +271,28 @@ static int describe_module(ptd_listed_module *module, const ptd_file *file, cons
 }
 
 static int derive_process(const ptd_bundle *bundle, const layouts *l, ptd_process *process) {
-        PTD_AUTO(ptd_freep) placement *placements = calloc(process->n_mappings + 1, sizeof(*placements));
+        PTD_AUTO(ptd_freep)
+        module_placement *placed = calloc(process->n_mappings + 1, sizeof(*placed));
         size_t count = 0;
 
-        if (!placements)
+        if (!placed)
                 return -ENOMEM;
 
         PTD_FOREACH(mapping, process->mappings, process->n_mappings)
                 if (mapping->file < l->count)
-                        count += place(mapping, &l->items[mapping->file], &placements[count]);
-        PTD_SORT(placements, count, compare_latest_first);
+                        count += place(mapping, &l->items[mapping->file], &placed[count]);
+        PTD_SORT(placed, count, compare_latest_first);
 
         while (process->n_modules > 0)
                 ptd_listed_module_clear(&process->modules[--process->n_modules]);
 
-        PTD_FOREACH(p, placements, count) {
+        PTD_FOREACH(p, placed, count) {
                 size_t file = p->mapping->file;
                 ptd_listed_module *module;
 
-                if (conflicts(p, placements, process->n_modules))
+                if (conflicts(p, placed, process->n_modules))
                         continue;
-                placements[process->n_modules] = *p;
+                placed[process->n_modules] = *p;
                 module = PTD_APPEND(process->modules, process->n_modules);
                 if (!module || describe_module(module, &bundle->files[file], &l->items[file], p->start) < 0)
                         return -ENOMEM;

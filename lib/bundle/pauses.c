@@ -1,5 +1,7 @@
 #include "lib/bundle/pauses.h"
 
+#include "lib/base/bisect.h"
+
 static int compare_pauses(const void *a, const void *b) {
         const ptd_pause *x = ((const ptd_ordered_pause *) a)->pause,
                         *y = ((const ptd_ordered_pause *) b)->pause;
@@ -7,7 +9,7 @@ static int compare_pauses(const void *a, const void *b) {
         return PTD_COMPARE(x->from_ns, y->from_ns) ?: PTD_COMPARE(x, y);
 }
 
-int ptd_pauses_init(ptd_pauses *pauses, const ptd_bundle *bundle) {
+int ptd_pause_index_init(ptd_pause_index *pauses, const ptd_bundle *bundle) {
         uint64_t reach_ns = 0;
 
         pauses->items = calloc(bundle->n_pauses + 1, sizeof(*pauses->items));
@@ -26,14 +28,14 @@ int ptd_pauses_init(ptd_pauses *pauses, const ptd_bundle *bundle) {
         return 0;
 }
 
-void ptd_pauses_clear(ptd_pauses *pauses) {
+void ptd_pause_index_clear(ptd_pause_index *pauses) {
         free(pauses->items);
-        *pauses = (ptd_pauses){};
+        *pauses = (ptd_pause_index){};
 }
 
-ptd_pauses ptd_pauses_around(const ptd_pauses *pauses, uint64_t from_ns, uint64_t until_ns) {
+ptd_pause_index ptd_pause_index_around(const ptd_pause_index *pauses, uint64_t from_ns, uint64_t until_ns) {
         size_t first = PTD_BISECT(i, 0, pauses->count, pauses->items[i].reach_ns < from_ns);
         size_t end = PTD_BISECT(i, first, pauses->count, pauses->items[i].pause->from_ns <= until_ns);
 
-        return (ptd_pauses){ pauses->items + first, end - first };
+        return (ptd_pause_index){ pauses->items + first, end - first };
 }

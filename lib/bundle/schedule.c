@@ -1,35 +1,65 @@
-#include "lib/decode/owners/track.h"
+#include "lib/bundle/schedule.h"
 
-#include "lib/decode/timeline/model.h"
+#include "lib/base/bisect.h"
 
 /* LLDB's ring of switch records, whose bundles do not say whether it wrapped. */
 #define LLDB_SWITCH_RING_BYTES (32 * PTD_KIB)
+
+int ptd_switch_list_add(ptd_switch_list *list, ptd_switch item) {
+        ptd_switch *added = PTD_APPEND(list->items, list->count);
+
+        if (!added)
+                return -ENOMEM;
+        *added = item;
+        return 0;
+}
+
+int ptd_switch_list_imply(ptd_switch_list *list, int32_t pid, int32_t tid, bool out, uint64_t time_ns) {
+        return ptd_switch_list_add(list, (ptd_switch){ .time_ns = time_ns,
+                                                       .pid = pid,
+                                                       .tid = tid,
+                                                       .other_pid = -1,
+                                                       .other_tid = -1,
+                                                       .out = out });
+}
+
+int ptd_switch_list_store(const ptd_switch_list *list, ptd_cpu *cpu) {
+        ptd_blob_clear(&cpu->switches);
+        return ptd_switches_encode(list->items, list->count, &cpu->switches);
+}
+
+void ptd_switch_list_clear(ptd_switch_list *list) {
+        free(list->items);
+        *list = (ptd_switch_list){};
+}
 
 typedef struct task_id {
         int32_t pid, tid;
 } task_id;
 
-typedef struct builder {
-        ptd_track *track;
-        ptd_trace *trace;
+typedef struct lane_builder {
+        ptd_schedule *schedule;
+        ptd_lane *lane;
         uint64_t since_ns; /* the time of the last record */
         bool running;      /* which was the switch-in of current */
         task_id current;
-} builder;
+} lane_builder;
 
-static int add_stay(builder *b, task_id id, uint64_t until_ns, bool uncertain) {
-        ptd_stay *stay;
+static int add_slice(lane_builder *b, task_id id, uint64_t until_ns, bool uncertain) {
+        ptd_time_slice *slice;
 
         /* The idle task runs no user code. */
         if (id.tid != 0) {
-                stay = PTD_APPEND(b->track->stays, b->track->n_stays);
-                if (!stay)
+                slice = PTD_APPEND(b->lane->slices, b->lane->n_slices);
+                if (!slice)
                         return -ENOMEM;
-                *stay = (ptd_stay){
+                *slice = (ptd_time_slice){
                         .from_ns = b->since_ns,
                         .until_ns = until_ns,
-                        .thread = ptd_trace_lookup_thread(b->trace, id.pid, id.tid),
-                        .track = b->track,
+                        .thread = ptd_schedule_thread(b->schedule, id.pid, id.tid),
+                        .pid = id.pid,
+                        .tid = id.tid,
+                        .lane = b->lane - b->schedule->lanes,
                         .inferred = !b->running,
                         .uncertain = uncertain || id.tid < 0,
                 };
@@ -40,8 +70,8 @@ static int add_stay(builder *b, task_id id, uint64_t until_ns, bool uncertain) {
 }
 
 /* The middle of the only pause between two times, or 0. */
-static uint64_t only_pause(const builder *b, uint64_t until_ns) {
-        ptd_pauses near = ptd_pauses_around(&b->trace->pauses, b->since_ns, until_ns);
+static uint64_t only_pause(const lane_builder *b, uint64_t until_ns) {
+        ptd_pause_index near = ptd_pause_index_around(&b->schedule->pauses, b->since_ns, until_ns);
         uint64_t middle_ns = 0;
 
         PTD_FOREACH(item, near.items, near.count) {
@@ -49,7 +79,7 @@ static uint64_t only_pause(const builder *b, uint64_t until_ns) {
                 uint64_t from = PTD_MAX(pause->from_ns, b->since_ns),
                          to = PTD_MIN(pause->until_ns, until_ns);
 
-                if (from >= to || (pause->one_cpu && pause->cpu != b->track->cpu->id))
+                if (from >= to || (pause->one_cpu && pause->cpu != b->lane->cpu->id))
                         continue;
                 if (middle_ns != 0)
                         return 0;
@@ -59,29 +89,38 @@ static uint64_t only_pause(const builder *b, uint64_t until_ns) {
 }
 
 /* Accounts for the time up to when a task is known to have been on the CPU. */
-static int run_until(builder *b, task_id last, uint64_t until_ns) {
+static int run_until(lane_builder *b, task_id last, uint64_t until_ns) {
         uint64_t change_ns;
         bool uncertain;
 
         if (!b->running || b->current.tid == last.tid || last.tid < 0)
-                return add_stay(b, b->running ? b->current : last, until_ns, false);
+                return add_slice(b, b->running ? b->current : last, until_ns, false);
 
         /* One came and another went, so records are missing. A pause explains that. */
         change_ns = only_pause(b, until_ns);
         uncertain = change_ns == 0;
         if (uncertain)
                 change_ns = b->since_ns + (until_ns - b->since_ns) / 2;
-        if (add_stay(b, b->current, change_ns, uncertain) < 0)
+        if (add_slice(b, b->current, change_ns, uncertain) < 0)
                 return -ENOMEM;
-        return add_stay(b, last, until_ns, uncertain);
+        return add_slice(b, last, until_ns, uncertain);
 }
 
-static int read_switch(builder *b, const ptd_switch *record, uint64_t time_ns) {
-        task_id id = { record->pid, record->tid };
-        int r = 0;
+static int read_switch_out(lane_builder *b, const ptd_switch *record) {
+        ptd_lane *lane = b->lane;
 
-        if (record->out)
-                return run_until(b, id, time_ns);
+        if (run_until(b, (task_id){ record->pid, record->tid }, record->time_ns) < 0)
+                return -ENOMEM;
+        if (record->tid > 0) {
+                lane->slices[lane->n_slices - 1].switched_out = true;
+                lane->slices[lane->n_slices - 1].preempted = record->preempted;
+        }
+        return 0;
+}
+
+static int read_switch_in(lane_builder *b, const ptd_switch *record) {
+        uint64_t time_ns = record->time_ns;
+        int r = 0;
 
         /* A thread that is moved out of the cgroup leaves no switch-out. */
         if (b->running)
@@ -90,8 +129,8 @@ static int read_switch(builder *b, const ptd_switch *record, uint64_t time_ns) {
                                                      : b->current,
                               time_ns);
         b->since_ns = time_ns;
-        b->current = id;
-        b->running = id.tid >= 0;
+        b->current = (task_id){ record->pid, record->tid };
+        b->running = record->tid >= 0;
         return r;
 }
 
@@ -100,8 +139,8 @@ static bool switches_wrapped(const ptd_bundle *bundle, const ptd_cpu *cpu) {
                (bundle->recording.end_ns == 0 && cpu->switches.size == LLDB_SWITCH_RING_BYTES);
 }
 
-static int finish(builder *b) {
-        const ptd_cpu *cpu = b->track->cpu;
+static int finish(lane_builder *b) {
+        const ptd_cpu *cpu = b->lane->cpu;
         task_id last = { cpu->running_pid, cpu->running_tid };
 
         if (b->running)
@@ -109,58 +148,211 @@ static int finish(builder *b) {
         return last.tid > 0 ? run_until(b, last, PTD_NEVER) : 0;
 }
 
-void ptd_track_note_repeat(ptd_track *track, uint64_t from_ns, uint64_t until_ns) {
-        if (track->repeated_until_ns == 0 || from_ns < track->repeated_from_ns)
-                track->repeated_from_ns = from_ns;
-        track->repeated_until_ns = PTD_MAX(track->repeated_until_ns, until_ns);
+void ptd_lane_add_repeat(ptd_lane *lane, uint64_t from_ns, uint64_t until_ns) {
+        if (lane->repeated_until_ns == 0 || from_ns < lane->repeated_from_ns)
+                lane->repeated_from_ns = from_ns;
+        lane->repeated_until_ns = PTD_MAX(lane->repeated_until_ns, until_ns);
 }
 
-int ptd_track_read_switches(ptd_track *track, ptd_trace *trace, const ptd_switch *switches, size_t count) {
-        PTD_AUTO(ptd_freep) uint64_t *times_ns = calloc(count + 1, sizeof(*times_ns));
-        builder b = { .track = track, .trace = trace };
+static int give_whole_lane(ptd_schedule *schedule, ptd_lane *lane, ptd_scheduled_thread *thread) {
+        ptd_time_slice *slice = PTD_APPEND(lane->slices, lane->n_slices);
 
-        if (!times_ns)
+        if (!slice)
                 return -ENOMEM;
+        *slice = (ptd_time_slice){
+                .until_ns = PTD_NEVER,
+                .thread = thread,
+                .pid = thread ? (int32_t) thread->process->pid : -1,
+                .tid = thread ? (int32_t) thread->task->tid : -1,
+                .lane = lane - schedule->lanes,
+        };
+        lane->exclusive = true;
+        return 0;
+}
 
-        /* As in the index, what came before a jump back gives way. */
-        times_ns[count] = PTD_NEVER;
-        for (size_t i = count; i-- > 0;) {
-                times_ns[i] = PTD_MIN(switches[i].time_ns, times_ns[i + 1]);
-                if (times_ns[i] < switches[i].time_ns)
-                        ptd_track_note_repeat(track, times_ns[i], switches[i].time_ns);
-        }
+static int read_switches(ptd_schedule *schedule, const ptd_bundle *bundle, ptd_lane *lane) {
+        PTD_AUTO(ptd_freep) ptd_switch *switches = NULL;
+        lane_builder b = { .schedule = schedule, .lane = lane };
+        size_t count;
 
-        if (count > 0 && switches_wrapped(trace->bundle, track->cpu)) {
-                track->known_from_ns = times_ns[0];
-                if (add_stay(&b, (task_id){ -1, -1 }, times_ns[0], true) < 0)
+        if (ptd_switches_parse(&lane->cpu->switches, &switches, &count) < 0)
+                return -ENOMEM;
+        if (count > 0)
+                schedule->last_switch_ns = PTD_MAX(schedule->last_switch_ns, switches[count - 1].time_ns);
+        if (bundle->kernel)
+                return give_whole_lane(schedule, lane,
+                                       ptd_schedule_find_tid(schedule, (int64_t) lane->cpu->id));
+        if (count == 0)
+                return finish(&b);
+
+        /* What came before a jump back gives way. */
+        for (size_t i = count - 1; i-- > 0;)
+                if (switches[i].time_ns > switches[i + 1].time_ns) {
+                        ptd_lane_add_repeat(lane, switches[i + 1].time_ns, switches[i].time_ns);
+                        switches[i].time_ns = switches[i + 1].time_ns;
+                }
+
+        if (switches_wrapped(bundle, lane->cpu)) {
+                lane->known_from_ns = switches[0].time_ns;
+                schedule->known_from_ns = PTD_MAX(schedule->known_from_ns, lane->known_from_ns);
+                if (add_slice(&b, (task_id){ -1, -1 }, lane->known_from_ns, true) < 0)
                         return -ENOMEM;
         }
 
-        for (size_t i = 0; i < count; i++)
-                if (read_switch(&b, &switches[i], times_ns[i]) < 0)
+        PTD_FOREACH(record, switches, count)
+                if ((record->out ? read_switch_out(&b, record) : read_switch_in(&b, record)) < 0)
                         return -ENOMEM;
         return finish(&b);
 }
 
-static int compare_stays(const void *a, const void *b) {
-        const ptd_stay *x = *(ptd_stay *const *) a, *y = *(ptd_stay *const *) b;
+static int add_lanes(ptd_schedule *schedule, const ptd_bundle *bundle) {
+        int r = 0;
+
+        schedule->lanes = calloc((bundle->n_cpus ?: schedule->n_threads) + 1, sizeof(*schedule->lanes));
+        if (!schedule->lanes)
+                return -ENOMEM;
+
+        for (size_t i = 0; r == 0 && i < bundle->n_cpus; i++) {
+                const ptd_cpu *cpu = &bundle->cpus[i];
+                ptd_lane *lane = &schedule->lanes[schedule->n_lanes++];
+
+                *lane = (ptd_lane){ .cpu = cpu, .stream = &cpu->stream };
+                r = read_switches(schedule, bundle, lane);
+        }
+
+        for (size_t i = 0; r == 0 && bundle->n_cpus == 0 && i < schedule->n_threads; i++) {
+                const ptd_task *task = schedule->threads[i].task;
+
+                if (!ptd_blob_present(&task->stream.packets) && task->attached_ns == 0)
+                        continue;
+                schedule->lanes[schedule->n_lanes].stream = &task->stream;
+                r = give_whole_lane(schedule, &schedule->lanes[schedule->n_lanes++], &schedule->threads[i]);
+        }
+        return r;
+}
+
+static int compare_slices(const void *a, const void *b) {
+        const ptd_time_slice *x = *(ptd_time_slice *const *) a, *y = *(ptd_time_slice *const *) b;
         uint64_t x_ns = x->inferred ? x->until_ns : x->from_ns,
                  y_ns = y->inferred ? y->until_ns : y->from_ns;
 
-        if (x_ns != y_ns)
-                return PTD_COMPARE(x_ns, y_ns);
-        return x->track != y->track ? PTD_COMPARE(x->track, y->track) : PTD_COMPARE(x, y);
+        return PTD_COMPARE(x_ns, y_ns) ?: PTD_COMPARE(x->lane, y->lane) ?: PTD_COMPARE(x, y);
 }
 
-void ptd_stays_order(ptd_stay **stays, size_t count) {
-        PTD_SORT(stays, count, compare_stays);
+/* Also trims them where they overlap. */
+static void order_slices(ptd_scheduled_thread *thread) {
+        PTD_SORT(thread->slices, thread->n_slices, compare_slices);
 
-        for (size_t i = 1; i < count; i++) {
-                ptd_stay *before = stays[i - 1], *stay = stays[i];
+        for (size_t i = 1; i < thread->n_slices; i++) {
+                ptd_time_slice *before = thread->slices[i - 1], *slice = thread->slices[i];
 
                 before->until_ns =
-                        PTD_MIN(before->until_ns, stay->inferred ? stay->until_ns : stay->from_ns);
-                stay->from_ns = PTD_MAX(stay->from_ns, before->until_ns);
-                stay->visit = before->visit + (stay->track != before->track);
+                        PTD_MIN(before->until_ns, slice->inferred ? slice->until_ns : slice->from_ns);
+                slice->from_ns = PTD_MAX(slice->from_ns, before->until_ns);
+                slice->visit = before->visit + (slice->lane != before->lane);
         }
+}
+
+static int hand_out_slices(ptd_schedule *schedule) {
+        PTD_FOREACH(lane, schedule->lanes, schedule->n_lanes)
+                PTD_FOREACH(slice, lane->slices, lane->n_slices) {
+                        ptd_time_slice **entry;
+
+                        if (!slice->thread)
+                                continue;
+                        entry = PTD_APPEND(slice->thread->slices, slice->thread->n_slices);
+                        if (!entry)
+                                return -ENOMEM;
+                        *entry = slice;
+                }
+
+        PTD_FOREACH(thread, schedule->threads, schedule->n_threads)
+                order_slices(thread);
+        PTD_FOREACH(lane, schedule->lanes, schedule->n_lanes)
+                ptd_lane_link_owners(lane);
+        return 0;
+}
+
+void ptd_lane_link_owners(ptd_lane *lane) {
+        for (size_t i = lane->n_slices; i-- > 0;) {
+                ptd_time_slice *slice = &lane->slices[i];
+                bool goes_on = i + 1 < lane->n_slices && slice[1].thread == slice->thread &&
+                               slice[1].visit == slice->visit && !slice[1].uncertain && !slice->uncertain;
+
+                slice->next_owner = goes_on ? slice[1].next_owner : i + 1;
+        }
+}
+
+static uint64_t thread_key(int64_t pid, int64_t tid) {
+        return (uint64_t) pid << 32 | (uint32_t) tid;
+}
+
+static int list_threads(ptd_schedule *schedule, const ptd_bundle *bundle) {
+        size_t count = 0;
+
+        PTD_FOREACH(process, bundle->processes, bundle->n_processes)
+                count += process->n_tasks;
+        schedule->threads = calloc(count + 1, sizeof(*schedule->threads));
+        if (!schedule->threads)
+                return -ENOMEM;
+
+        PTD_FOREACH(process, bundle->processes, bundle->n_processes)
+                PTD_FOREACH(task, process->tasks, process->n_tasks) {
+                        ptd_scheduled_thread *thread = &schedule->threads[schedule->n_threads++];
+                        ptd_map_entry *by_id =
+                                ptd_map_ensure(&schedule->thread_by_id, thread_key(process->pid, task->tid));
+                        ptd_map_entry *by_tid = ptd_map_ensure(&schedule->thread_by_tid, task->tid);
+
+                        if (!by_id || !by_tid)
+                                return -ENOMEM;
+                        *thread = (ptd_scheduled_thread){ .process = process, .task = task };
+                        by_id->pointer = thread;
+                        by_tid->pointer = by_tid->pointer ?: thread;
+                }
+        return 0;
+}
+
+int ptd_schedule_init(ptd_schedule *schedule, const ptd_bundle *bundle) {
+        *schedule = (ptd_schedule){};
+        if (ptd_pause_index_init(&schedule->pauses, bundle) < 0 || list_threads(schedule, bundle) < 0 ||
+            add_lanes(schedule, bundle) < 0)
+                return -ENOMEM;
+        return hand_out_slices(schedule);
+}
+
+void ptd_schedule_clear(ptd_schedule *schedule) {
+        PTD_FOREACH(lane, schedule->lanes, schedule->n_lanes)
+                free(lane->slices);
+        PTD_FOREACH(thread, schedule->threads, schedule->n_threads)
+                free(thread->slices);
+        free(schedule->lanes);
+        free(schedule->threads);
+        ptd_map_clear(&schedule->thread_by_id);
+        ptd_map_clear(&schedule->thread_by_tid);
+        ptd_pause_index_clear(&schedule->pauses);
+        *schedule = (ptd_schedule){};
+}
+
+ptd_scheduled_thread *ptd_schedule_thread(const ptd_schedule *schedule, int32_t pid, int32_t tid) {
+        return ptd_map_get(&schedule->thread_by_id, thread_key(pid, tid));
+}
+
+ptd_scheduled_thread *ptd_schedule_find_tid(const ptd_schedule *schedule, int64_t tid) {
+        return ptd_map_get(&schedule->thread_by_tid, tid);
+}
+
+bool ptd_scheduled_thread_absent_after(const ptd_scheduled_thread *thread, size_t slice,
+                                       uint64_t *ret_until_ns) {
+        const ptd_time_slice *next = slice + 1 < thread->n_slices ? thread->slices[slice + 1] : NULL;
+
+        /* Between two switches out, the record of the thread's return was overwritten. */
+        if (!thread->slices[slice]->switched_out || (next && next->inferred))
+                return false;
+        *ret_until_ns = next ? next->from_ns : PTD_NEVER;
+        return true;
+}
+
+uint32_t ptd_lane_first_ending_after(const ptd_lane *lane, uint64_t time_ns) {
+        return PTD_BISECT(i, 0, lane->n_slices,
+                          lane->slices[i].until_ns <= time_ns && lane->slices[i].until_ns != PTD_NEVER);
 }

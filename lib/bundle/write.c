@@ -9,13 +9,13 @@
 
 #define MAX_MODULE_NAME 128
 
-typedef struct writer {
+typedef struct bundle_writer {
         ptd_bundle *bundle;
         int dir_fd;
         const char *pool;
         const ptd_blob *extra;
         mode_t file_mode, directory_mode;
-} writer;
+} bundle_writer;
 
 typedef struct output {
         int fd;
@@ -29,7 +29,7 @@ static int put_piece(const uint8_t *data, size_t size, void *userdata) {
         return ptd_write_all(out->fd, data, size);
 }
 
-static int copy_blob(const writer *w, const ptd_blob *blob, uint32_t *ret_crc) {
+static int copy_blob(const bundle_writer *w, const ptd_blob *blob, uint32_t *ret_crc) {
         PTD_AUTO(ptd_closep)
         int fd = openat(w->dir_fd, blob->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, w->file_mode);
         output out = { .fd = fd };
@@ -44,7 +44,7 @@ static int copy_blob(const writer *w, const ptd_blob *blob, uint32_t *ret_crc) {
         return 0;
 }
 
-static int add_checksum(const writer *w, const ptd_blob *blob, uint32_t crc) {
+static int add_checksum(const bundle_writer *w, const ptd_blob *blob, uint32_t crc) {
         ptd_checksum *checksum = PTD_APPEND(w->bundle->checksums, w->bundle->n_checksums);
 
         if (!checksum)
@@ -54,13 +54,13 @@ static int add_checksum(const writer *w, const ptd_blob *blob, uint32_t crc) {
 }
 
 /* Takes path over. */
-static int name_blob(const writer *w, ptd_blob *blob, char *path) {
+static int name_blob(const bundle_writer *w, ptd_blob *blob, char *path) {
         free(blob->path);
         blob->path = path;
         return path ? ptd_make_parents(w->dir_fd, path, w->directory_mode) : -ENOMEM;
 }
 
-static int write_blob(const writer *w, ptd_blob *blob, char *path) {
+static int write_blob(const bundle_writer *w, ptd_blob *blob, char *path) {
         uint32_t crc = 0;
         int r = name_blob(w, blob, path) ?: copy_blob(w, blob, &crc);
 
@@ -68,7 +68,7 @@ static int write_blob(const writer *w, ptd_blob *blob, char *path) {
 }
 
 /* A CPU's files are written even if empty, since LLDB demands them. */
-static int write_cpu(const writer *w, ptd_cpu *cpu) {
+static int write_cpu(const bundle_writer *w, ptd_cpu *cpu) {
         int r = write_blob(w, &cpu->switches, ptd_format("cpus/%" PRIu64 ".switches", cpu->id));
 
         if (r < 0)
@@ -78,7 +78,7 @@ static int write_cpu(const writer *w, ptd_cpu *cpu) {
         return write_blob(w, &cpu->stream.packets, ptd_format("cpus/%" PRIu64 ".pt", cpu->id));
 }
 
-static int write_thread(const writer *w, ptd_task *task) {
+static int write_thread(const bundle_writer *w, ptd_task *task) {
         ptd_blob *packets = &task->stream.packets;
         int r;
 
@@ -98,12 +98,12 @@ static int compare_piece(const uint8_t *data, size_t size, void *userdata) {
         return memcmp(data, PTD_EXCHANGE(*other, *other + size), size) == 0 ? 0 : -ESTALE;
 }
 
-static char *pool_path(const writer *w, const ptd_blob *blob, uint32_t crc) {
+static char *pool_path(const bundle_writer *w, const ptd_blob *blob, uint32_t crc) {
         return ptd_format("%s/%08" PRIx32 "-%zu", w->pool, crc, blob->size);
 }
 
 /* A traced program can choose its checksum, so only equal bytes count. */
-static bool link_from_pool(const writer *w, const ptd_blob *blob, uint32_t *ret_crc) {
+static bool link_from_pool(const bundle_writer *w, const ptd_blob *blob, uint32_t *ret_crc) {
         PTD_AUTO(ptd_blob_clear) ptd_blob pooled = { 0 };
         PTD_AUTO(ptd_freep) char *path = NULL;
         const uint8_t *at;
@@ -119,7 +119,7 @@ static bool link_from_pool(const writer *w, const ptd_blob *blob, uint32_t *ret_
                linkat(AT_FDCWD, path, w->dir_fd, blob->path, 0) == 0;
 }
 
-static bool link_into_pool(const writer *w, const ptd_blob *blob, uint32_t crc) {
+static bool link_into_pool(const bundle_writer *w, const ptd_blob *blob, uint32_t crc) {
         PTD_AUTO(ptd_freep) char *path = pool_path(w, blob, crc);
 
         return path && ptd_make_parents(AT_FDCWD, path, w->directory_mode) == 0 &&
@@ -138,7 +138,7 @@ static char *module_path(const ptd_file *file, size_t index) {
         return ptd_format("modules/%zu/%s", index, name);
 }
 
-static int write_module(const writer *w, ptd_file *file) {
+static int write_module(const bundle_writer *w, ptd_file *file) {
         ptd_blob *blob = &file->content;
         uint32_t crc = 0;
         int r;
@@ -194,7 +194,7 @@ static int drop_unused_files(ptd_bundle *bundle) {
         return 0;
 }
 
-static int write_description(const writer *w) {
+static int write_description(const bundle_writer *w) {
         PTD_AUTO(ptd_json_freep) ptd_json *json = ptd_json_new(NULL, true);
         ptd_blob blob = { .storage = PTD_BLOB_BORROWED, .path = PTD_BUNDLE_DESCRIPTION };
         const char *text;
@@ -232,7 +232,7 @@ static int sync_with_parents(int dir_fd, const char *path, const char *previous)
         return r;
 }
 
-static int sync_contents(const writer *w) {
+static int sync_contents(const bundle_writer *w) {
         const char *previous = "";
 
         PTD_FOREACH(checksum, w->bundle->checksums, w->bundle->n_checksums) {
@@ -245,13 +245,13 @@ static int sync_contents(const writer *w) {
         return sync_path(w->dir_fd, PTD_BUNDLE_DESCRIPTION);
 }
 
-static int write_extra(const writer *w) {
+static int write_extra(const bundle_writer *w) {
         uint32_t crc;
 
         return w->extra ? copy_blob(w, w->extra, &crc) ?: sync_path(w->dir_fd, w->extra->path) : 0;
 }
 
-static int write_contents(const writer *w) {
+static int write_contents(const bundle_writer *w) {
         ptd_bundle *bundle = w->bundle;
         int r = drop_unused_files(bundle);
 
@@ -275,7 +275,7 @@ int ptd_bundle_write(ptd_bundle *bundle, int dir_fd, const char *path, const ptd
                      ptd_error *err) {
         PTD_AUTO(ptd_stage_freep) ptd_stage *stage = NULL;
         bool shared = options && options->group_readable;
-        writer w = {
+        bundle_writer w = {
                 .bundle = bundle,
                 .pool = options ? options->module_pool : NULL,
                 .extra = options ? options->extra : NULL,

@@ -3,11 +3,11 @@
 #define NODE_LIMIT (UINT32_C(1) << 21)
 #define FUSE_DEPTH 8
 #define BUCKET_SHIFT 5
-/* A file that is mapped in many different pieces counts many times. */
+/* A file that is mapped in many different chunks counts many times. */
 #define REGIONS_LIMIT_BYTES (4 * PTD_GIB)
 
 /* A piece of a file that some process maps. Its nodes are chained in buckets of nearby offsets. */
-typedef struct ptd_region {
+typedef struct ptd_graph_region {
         const uint8_t *code;
         uint64_t offset, size;
         uint32_t same_code; /* another region that starts at the same byte, plus 1 */
@@ -53,9 +53,9 @@ size_t ptd_graph_memory_bytes(const ptd_graph *graph) {
         return graph->count * (sizeof(ptd_node) + sizeof(ptd_block) + sizeof(*graph->chain));
 }
 
-static int find_region(ptd_graph *graph, const ptd_window *window) {
-        ptd_map_entry *entry = ptd_map_ensure(&graph->region_by_code, (uintptr_t) window->code);
-        region made = { .code = window->code, .offset = window->start - window->bias, .size = window->size };
+static int find_region(ptd_graph *graph, const ptd_code_range *range) {
+        ptd_map_entry *entry = ptd_map_ensure(&graph->region_by_code, (uintptr_t) range->code);
+        region made = { .code = range->code, .offset = range->start - range->bias, .size = range->size };
         region *added;
 
         if (!entry)
@@ -109,10 +109,10 @@ static uint32_t find_node(ptd_graph *graph, uint32_t region_number, uint64_t off
 /* An instruction that cannot be read ends the block, and so starts one of its own. */
 static void read_block(const region *r, ptd_block *block) {
         uint64_t at = block->offset - r->offset;
-        ptd_instruction instruction;
+        ptd_insn instruction;
 
         while (block->count < PTD_BLOCK_LIMIT_INSTRUCTIONS && block->transfer == PTD_TRANSFER_NONE &&
-               at < r->size && ptd_instruction_read(r->code + at, r->size - at, &instruction)) {
+               at < r->size && ptd_insn_read(r->code + at, r->size - at, &instruction)) {
                 block->lengths |= (uint64_t) instruction.length << (4 * block->count++);
                 block->size += instruction.length;
                 block->transfer = instruction.transfer;
@@ -221,14 +221,14 @@ uint32_t ptd_graph_link(ptd_graph *graph, uint32_t node, bool taken) {
         return next;
 }
 
-uint32_t ptd_graph_find(ptd_graph *graph, const ptd_window *window, uint64_t address) {
+uint32_t ptd_graph_find(ptd_graph *graph, const ptd_code_range *range, uint64_t address) {
         uint32_t node = PTD_NO_NODE;
         int region_number;
 
         pthread_mutex_lock(&graph->lock);
-        region_number = find_region(graph, window);
+        region_number = find_region(graph, range);
         if (region_number >= 0)
-                node = find_node(graph, region_number, address - window->bias);
+                node = find_node(graph, region_number, address - range->bias);
         pthread_mutex_unlock(&graph->lock);
         return node;
 }

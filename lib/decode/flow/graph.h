@@ -6,8 +6,8 @@
 #include <pthread.h>
 
 #include "lib/base/map.h"
-#include "lib/decode/flow/instruction.h"
 #include "lib/bundle/code-view.h"
+#include "lib/decode/flow/instruction.h"
 
 #define PTD_BLOCK_LIMIT_INSTRUCTIONS 16
 #define PTD_NODE_LIMIT_INSTRUCTIONS 256
@@ -59,7 +59,7 @@ typedef struct ptd_graph {
         pthread_mutex_t lock; /* for the rest */
         uint32_t count;
         uint32_t *chain; /* from each node to the next in its bucket */
-        struct ptd_region *regions;
+        struct ptd_graph_region *regions;
         size_t n_regions;
         uint64_t region_bytes; /* of code, in all of them */
         ptd_map region_by_code;
@@ -87,8 +87,8 @@ static inline bool ptd_block_pushes_return(const ptd_block *block) {
 /* The block in which a built node ends. */
 const ptd_block *ptd_graph_last_block(const ptd_graph *graph, uint32_t node);
 
-/* These give PTD_NO_NODE when the graph is full. The window must have code at the address. */
-uint32_t ptd_graph_find(ptd_graph *graph, const ptd_window *window, uint64_t address);
+/* These give PTD_NO_NODE when the graph is full. The range must have code at the address. */
+uint32_t ptd_graph_find(ptd_graph *graph, const ptd_code_range *range, uint64_t address);
 /* Fills in next[taken] of a branch. */
 uint32_t ptd_graph_link(ptd_graph *graph, uint32_t node, bool taken);
 

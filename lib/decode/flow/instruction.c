@@ -82,7 +82,7 @@ static bool is_common(const ZydisDecodedInstruction *decoded) {
         }
 }
 
-static bool read_with_zydis(const uint8_t *code, size_t size, ptd_instruction *ret) {
+static bool read_with_zydis(const uint8_t *code, size_t size, ptd_insn *ret) {
         ZydisDecodedInstruction decoded;
         ZydisDecoder decoder;
         unsigned modrm;
@@ -93,7 +93,7 @@ static bool read_with_zydis(const uint8_t *code, size_t size, ptd_instruction *r
             !is_common(&decoded))
                 return false;
 
-        *ret = (ptd_instruction){ .length = decoded.length, .displacement = decoded.raw.imm[0].value.s };
+        *ret = (ptd_insn){ .length = decoded.length, .displacement = decoded.raw.imm[0].value.s };
         if (decoded.encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY)
                 return true;
 
@@ -173,7 +173,7 @@ static int operands_size(char operands, const uint8_t *p, bool narrow, bool wide
         }
 }
 
-static bool read_usual(const uint8_t *code, ptd_instruction *ret) {
+static bool read_usual(const uint8_t *code, ptd_insn *ret) {
         const uint8_t *p = code;
         bool narrow = false, wide, escaped;
         unsigned opcode, has_rex;
@@ -194,7 +194,7 @@ static bool read_usual(const uint8_t *code, ptd_instruction *ret) {
         if (size < 0 || p + size - code > PTD_INSTRUCTION_LIMIT_BYTES)
                 return false;
 
-        *ret = (ptd_instruction){
+        *ret = (ptd_insn){
                 .length = p + size - code,
                 .transfer = escaped ? two_byte_transfer(opcode, *p) : one_byte_transfer(opcode, *p),
                 .displacement = (int8_t) *p,
@@ -204,6 +204,6 @@ static bool read_usual(const uint8_t *code, ptd_instruction *ret) {
         return true;
 }
 
-bool ptd_instruction_read(const uint8_t *code, size_t size, ptd_instruction *ret) {
+bool ptd_insn_read(const uint8_t *code, size_t size, ptd_insn *ret) {
         return (size >= USUAL_BYTES && read_usual(code, ret)) || read_with_zydis(code, size, ret);
 }

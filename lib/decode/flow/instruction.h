@@ -51,12 +51,12 @@ static inline ptd_flow ptd_transfer_flow(unsigned transfer, bool falls_through) 
         return flows[transfer] + ((transfer == PTD_TRANSFER_BRANCH) & falls_through);
 }
 
-typedef struct ptd_instruction {
+typedef struct ptd_insn {
         uint8_t length;
         uint8_t transfer;     /* ptd_transfer */
         bool loads_cr3;       /* which may stop tracing as a far branch does */
         int32_t displacement; /* of a direct jump, call or branch */
-} ptd_instruction;
+} ptd_insn;
 
 /* False if the bytes are no instruction, or one that libipt might read differently. */
-bool ptd_instruction_read(const uint8_t *code, size_t size, ptd_instruction *ret);
+bool ptd_insn_read(const uint8_t *code, size_t size, ptd_insn *ret);

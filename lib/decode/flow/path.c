@@ -1,19 +1,19 @@
 #include "lib/decode/flow/path.h"
 
-void ptd_path_reset(ptd_path *path, ptd_survey *survey) {
+void ptd_path_reset(ptd_segment_path *path, ptd_parsed_segment *parsed) {
         path->position = path->n_steps = 0;
-        path->tick = survey->ticks;
-        path->end_tick = survey->ticks + (path->keep ? survey->n_ticks : 0);
+        path->tick = parsed->ticks;
+        path->end_tick = parsed->ticks + (path->keep ? parsed->n_ticks : 0);
 }
 
-void ptd_path_clear(ptd_path *path) {
+void ptd_path_clear(ptd_segment_path *path) {
         free(path->steps);
-        *path = (ptd_path){};
+        *path = (ptd_segment_path){};
 }
 
-int ptd_path_reserve(ptd_path *path, size_t n_steps) {
+int ptd_path_reserve(ptd_segment_path *path, size_t n_steps) {
         size_t capacity = path->n_steps + n_steps;
-        ptd_step *steps;
+        ptd_path_step *steps;
 
         if (!path->keep)
                 return 0;
@@ -31,7 +31,7 @@ int ptd_path_reserve(ptd_path *path, size_t n_steps) {
         return 0;
 }
 
-int ptd_path_add(ptd_path *path, uint64_t bias, uint32_t node, unsigned count) {
+int ptd_path_add(ptd_segment_path *path, uint64_t bias, uint32_t node, unsigned count) {
         int r = ptd_path_reserve(path, 1);
 
         if (r < 0)
@@ -39,11 +39,11 @@ int ptd_path_add(ptd_path *path, uint64_t bias, uint32_t node, unsigned count) {
         path->position += count;
         if (path->keep && count > 0)
                 path->steps[path->n_steps++] =
-                        (ptd_step){ .bias = bias, .node = node, .end = path->position };
+                        (ptd_path_step){ .bias = bias, .node = node, .end = path->position };
         return 0;
 }
 
-void ptd_path_place_ticks(ptd_path *path, uint32_t end_decision, size_t count) {
+void ptd_path_place_ticks(ptd_segment_path *path, uint32_t end_decision, size_t count) {
         for (; path->tick < path->end_tick && path->tick->decision < end_decision; path->tick++)
                 if (end_decision - path->tick->decision <= count)
                         path->tick->position =

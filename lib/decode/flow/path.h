@@ -10,30 +10,30 @@
 #define PTD_ORDINAL_BITS 28
 
 /* The first instructions of a node, in the order of its blocks. */
-typedef struct ptd_step {
+typedef struct ptd_path_step {
         uint64_t bias; /* an address less its block's offset */
         uint32_t node;
         uint32_t end; /* the position after them */
-} ptd_step;
+} ptd_path_step;
 
 /* The instructions of a segment. A position counts those that came before. */
-typedef struct ptd_path {
+typedef struct ptd_segment_path {
         uint64_t position;
         bool keep; /* otherwise they are only counted, and the rest is unused */
-        ptd_step *steps;
+        ptd_path_step *steps;
         size_t n_steps, steps_capacity;
-        ptd_tick *tick, *end_tick; /* the survey's that have no position yet */
-} ptd_path;
+        ptd_tick *tick, *end_tick; /* the parsed segment's that have no position yet */
+} ptd_segment_path;
 
-void ptd_path_reset(ptd_path *path, ptd_survey *survey);
-void ptd_path_clear(ptd_path *path);
+void ptd_path_reset(ptd_segment_path *path, ptd_parsed_segment *parsed);
+void ptd_path_clear(ptd_segment_path *path);
 /* Makes room for that many more steps. -EFBIG once the segment has too many instructions to number. */
-int ptd_path_reserve(ptd_path *path, size_t n_steps);
-int ptd_path_add(ptd_path *path, uint64_t bias, uint32_t node, unsigned count);
+int ptd_path_reserve(ptd_segment_path *path, size_t n_steps);
+int ptd_path_add(ptd_segment_path *path, uint64_t bias, uint32_t node, unsigned count);
 
 /* Says that each of the last count steps took a decision, up to just before end_decision. A tick goes before
  * the instruction that takes the decision after it. */
-void ptd_path_place_ticks(ptd_path *path, uint32_t end_decision, size_t count);
+void ptd_path_place_ticks(ptd_segment_path *path, uint32_t end_decision, size_t count);
 
 /* A walk from some address to the end of a stretch, or to a fault. The engine moves it along. */
 typedef struct ptd_run {

@@ -11,13 +11,13 @@
 
 static const uint8_t indirect_call[] = { 0xff, 0xd0 };
 
-/* The survey has dealt with time, and the view with address spaces. */
+/* The parser has dealt with time, and the view with address spaces. */
 static bool bears_on_flow(ptd_packet_type type) {
         return type >= PTD_PACKET_TNT && type <= PTD_PACKET_OWNS_FUP;
 }
 
 static void copy_flow(ptd_reference *ref, size_t from, size_t until) {
-        const uint8_t *data = ref->survey->data;
+        const uint8_t *data = ref->parsed->data;
 
         while (from < until) {
                 ptd_packet packet = ptd_packet_read(data + from, data + until);
@@ -33,7 +33,7 @@ static void copy_flow(ptd_reference *ref, size_t from, size_t until) {
 }
 
 int ptd_reference_begin(ptd_reference *ref, const ptd_timing *timing) {
-        size_t size = ROOM_BYTES + ref->survey->size;
+        size_t size = ROOM_BYTES + ref->parsed->size;
 
         if (size > ref->copy_capacity) {
                 free(ref->copy);
@@ -57,43 +57,43 @@ void ptd_reference_clear(ptd_reference *ref) {
 }
 
 /* Where the view has more than one kind of code, the ticks around the instruction may tell which. */
-static ptd_window find_at_this_time(const ptd_reference *ref, uint64_t address) {
+static ptd_code_range find_at_this_time(const ptd_reference *ref, uint64_t address) {
         const ptd_stretch *stretch = ref->run->stretch;
-        const ptd_tick *ticks = ref->survey->ticks;
+        const ptd_tick *ticks = ref->parsed->ticks;
         uint64_t from_ns = ref->view->from_ns, until_ns = ref->view->until_ns;
-        uint32_t tick = ptd_survey_tick_at(ref->survey, stretch, ref->run->decision);
+        uint32_t tick = ptd_parsed_tick_at(ref->parsed, stretch, ref->run->decision);
 
         if (ref->timing->conversion.mult != 0 && tick > stretch->first_tick)
                 from_ns = ptd_timing_ns(ref->timing, ticks[tick - 1].tsc);
         tick += tick < stretch->end_tick && ticks[tick].decision == ref->run->decision;
         if (ref->timing->conversion.mult != 0 && tick < stretch->end_tick)
                 until_ns = ptd_timing_ns(ref->timing, ticks[tick].tsc);
-        return ptd_spaces_find(ref->view->spaces, ref->view->process, address, from_ns, until_ns);
+        return ptd_code_index_find(ref->view->code_index, ref->view->process, address, from_ns, until_ns);
 }
 
 static int read_code(uint8_t *buffer, size_t size, PTD_UNUSED const struct pt_asid *asid, uint64_t address,
                      void *userdata) {
         ptd_reference *ref = userdata;
-        const ptd_window *window;
-        ptd_window exact;
+        const ptd_code_range *range;
+        ptd_code_range exact;
 
         if (PTD_EXCHANGE(ref->wants_call, false)) {
                 memcpy(buffer, indirect_call, sizeof(indirect_call));
                 return sizeof(indirect_call);
         }
 
-        window = ptd_view_find(ref->view, address);
-        if (window->ambiguous) {
+        range = ptd_code_view_find(ref->view, address);
+        if (range->ambiguous) {
                 exact = find_at_this_time(ref, address);
-                window = &exact;
+                range = &exact;
         }
-        if (!window->code) {
-                ref->missing = window->cause;
+        if (!range->code) {
+                ref->missing = range->cause;
                 return -pte_nomap;
         }
 
-        size = PTD_MIN(size, window->size - (address - window->start));
-        memcpy(buffer, window->code + (address - window->start), size);
+        size = PTD_MIN(size, range->size - (address - range->start));
+        memcpy(buffer, range->code + (address - range->start), size);
         return (int) size;
 }
 
@@ -122,7 +122,7 @@ static void find_resume_point(ptd_reference *ref, const ptd_run *run) {
 
 /* Copies the packets of a stretch and of all that follow it without loss. */
 static void extend_reach(ptd_reference *ref, const ptd_stretch *stretch) {
-        const ptd_stretch *end = ref->survey->stretches + ref->survey->n_stretches;
+        const ptd_stretch *end = ref->parsed->stretches + ref->parsed->n_stretches;
 
         if (stretch->offset < ref->reach)
                 return;
@@ -152,7 +152,7 @@ static void write_header(uint8_t *p, const ptd_reference *ref, const ptd_run *ru
         p = mempcpy(p, (uint8_t[]){ 0x99, ref->resume.mode }, 2); /* MODE.Exec */
 
         for (unsigned i = 0; i <= returns->depth; i++) {
-                const ptd_place *place =
+                const ptd_node_ref *place =
                         &returns->places[(returns->top - returns->depth + i) % PTD_RETURN_STACK_DEPTH];
                 uint64_t address = i < returns->depth ? place->bias - sizeof(indirect_call) : run->address;
 
@@ -224,10 +224,10 @@ static bool pushes_return(const struct pt_insn *insn) {
         return is_indirect(insn);
 }
 
-static void note_call(ptd_reference *ref, const struct pt_insn *insn) {
+static void push_call(ptd_reference *ref, const struct pt_insn *insn) {
         if (pushes_return(insn))
                 ptd_returns_push(ref->returns,
-                                 (ptd_place){ .bias = insn->ip + insn->size, .tag = ref->view->tag });
+                                 (ptd_node_ref){ .bias = insn->ip + insn->size, .tag = ref->view->tag });
 }
 
 static ptd_transfer transfer_of(const struct pt_insn *insn) {
@@ -290,8 +290,8 @@ static void fail_to_read(const ptd_reference *ref, ptd_run *run, uint64_t addres
                 mismatch(run, run->address);
 }
 
-static void take_decision(ptd_reference *ref, ptd_run *run, ptd_transfer transfer, ptd_path *path) {
-        bool has_target = ref->survey->decisions[run->decision] == PTD_DECISION_TARGET;
+static void take_decision(ptd_reference *ref, ptd_run *run, ptd_transfer transfer, ptd_segment_path *path) {
+        bool has_target = ref->parsed->decisions[run->decision] == PTD_DECISION_TARGET;
         bool is_compressed = transfer == PTD_TRANSFER_RETURN && (!has_target || ref->owed_bits > 0);
         bool takes_bit = is_compressed || transfer == PTD_TRANSFER_BRANCH;
 
@@ -306,7 +306,7 @@ static void take_decision(ptd_reference *ref, ptd_run *run, ptd_transfer transfe
 static void fail_to_proceed(const ptd_reference *ref, ptd_run *run, uint64_t address) {
         if (ref->status == -pte_retstack_empty)
                 ptd_run_lose_return(run, address);
-        else if (ref->status == -pte_eos && run->stretch->end == PTD_END_OPEN)
+        else if (ref->status == -pte_eos && run->stretch->end == PTD_ENDS_OPEN)
                 run->address = 0; /* its target was deferred, and then lost */
         else
                 mismatch(run, address);
@@ -337,11 +337,11 @@ static bool has_arrived(const ptd_run *run, uint64_t address) {
         const ptd_stretch *stretch = run->stretch;
 
         return run->decision == stretch->end_decision &&
-               (stretch->end == PTD_END_OPEN ||
-                (stretch->end == PTD_END_AT_ADDRESS && address == stretch->end_address));
+               (stretch->end == PTD_ENDS_OPEN ||
+                (stretch->end == PTD_ENDS_AT_ADDRESS && address == stretch->end_address));
 }
 
-int ptd_reference_run(ptd_reference *ref, ptd_run *run, ptd_path *path) {
+int ptd_reference_run(ptd_reference *ref, ptd_run *run, ptd_segment_path *path) {
         struct pt_insn insn = {};
         bool must_stop = false;
         watch guard = {};
@@ -358,7 +358,7 @@ int ptd_reference_run(ptd_reference *ref, ptd_run *run, ptd_path *path) {
                         mismatch(run, insn.ip);
                         break;
                 }
-                note_call(ref, &insn);
+                push_call(ref, &insn);
                 insn = (struct pt_insn){ .ip = run->address };
                 ref->status = pt_insn_next(ref->decoder, &insn, sizeof(insn));
                 run->address = insn.ip;
@@ -389,7 +389,7 @@ int ptd_reference_run(ptd_reference *ref, ptd_run *run, ptd_path *path) {
         }
 
         /* A call that stops tracing is not counted, but one that an interrupt follows is. */
-        if (run->stretch->end == PTD_END_INTERRUPTED || run->stretch->end == PTD_END_DIVERTED)
-                note_call(ref, &insn);
+        if (run->stretch->end == PTD_ENDS_INTERRUPTED || run->stretch->end == PTD_ENDS_DIVERTED)
+                push_call(ref, &insn);
         return 0;
 }

@@ -10,8 +10,8 @@
 typedef struct ptd_reference {
         const struct pt_config *config; /* the CPU and its errata */
         const ptd_guards *guards;
-        const ptd_survey *survey;
-        ptd_view *view;
+        const ptd_parsed_segment *parsed;
+        ptd_code_view *view;
         ptd_returns *returns; /* kept in step with libipt's own, which cannot be read */
 
         bool deferred; /* the segment has a target that comes later than its branch */
@@ -35,7 +35,7 @@ typedef struct ptd_reference {
         } resume; /* how far the packets of a stretch have been searched */
 } ptd_reference;
 
-/* Call once the survey holds a new segment. */
+/* Call once a new segment has been parsed. */
 int ptd_reference_begin(ptd_reference *reference, const ptd_timing *timing);
-int ptd_reference_run(ptd_reference *reference, ptd_run *run, ptd_path *path);
+int ptd_reference_run(ptd_reference *reference, ptd_run *run, ptd_segment_path *path);
 void ptd_reference_clear(ptd_reference *reference);

@@ -9,33 +9,33 @@
 #define PTD_TAG_INHERITED 0
 
 /* A node in an address space. */
-typedef struct ptd_place {
+typedef struct ptd_node_ref {
         uint64_t bias;
         uint32_t node;
         uint32_t tag; /* of the view that this holds for */
-} ptd_place;
+} ptd_node_ref;
 
-static inline uint64_t ptd_place_address(const ptd_graph *graph, ptd_place place) {
+static inline uint64_t ptd_node_ref_address(const ptd_graph *graph, ptd_node_ref place) {
         return place.bias + graph->blocks[place.node].offset;
 }
 
 typedef struct ptd_returns {
         unsigned top, depth;
-        ptd_place places[PTD_RETURN_STACK_DEPTH];
+        ptd_node_ref places[PTD_RETURN_STACK_DEPTH];
 
         /* The inherited calls that have returned, in that order. */
-        ptd_place inherited[PTD_RETURN_STACK_DEPTH];
+        ptd_node_ref inherited[PTD_RETURN_STACK_DEPTH];
         unsigned n_inherited;
 } ptd_returns;
 
-static inline void ptd_returns_push(ptd_returns *returns, ptd_place place) {
+static inline void ptd_returns_push(ptd_returns *returns, ptd_node_ref place) {
         returns->places[returns->top++ % PTD_RETURN_STACK_DEPTH] = place;
         returns->depth += returns->depth < PTD_RETURN_STACK_DEPTH;
 }
 
 /* The stack must not be empty. */
-static inline ptd_place ptd_returns_pop(ptd_returns *returns) {
-        ptd_place place = returns->places[--returns->top % PTD_RETURN_STACK_DEPTH];
+static inline ptd_node_ref ptd_returns_pop(ptd_returns *returns) {
+        ptd_node_ref place = returns->places[--returns->top % PTD_RETURN_STACK_DEPTH];
 
         returns->depth--;
         if (place.tag == PTD_TAG_INHERITED)

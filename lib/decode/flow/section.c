@@ -15,7 +15,7 @@ int ptd_sections_finish(ptd_sections *sections, ptd_returns *returns, const ptd_
 
                 if (!address)
                         return -ENOMEM;
-                *address = ptd_place_address(graph, returns->inherited[--returns->n_inherited]);
+                *address = ptd_node_ref_address(graph, returns->inherited[--returns->n_inherited]);
         }
         last->end_return = sections->n_return_addresses;
         return 0;
@@ -40,13 +40,13 @@ int ptd_sections_cut(ptd_sections *sections, ptd_section next, ptd_returns *retu
         return 0;
 }
 
-const ptd_section *ptd_sections_find(const ptd_sections *sections, uint32_t stay) {
-        return &sections->items[PTD_BISECT(i, 1, sections->count, sections->items[i].first_stay <= stay) -
+const ptd_section *ptd_sections_find(const ptd_sections *sections, uint32_t slice) {
+        return &sections->items[PTD_BISECT(i, 1, sections->count, sections->items[i].first_slice <= slice) -
                                 1];
 }
 
 void ptd_sections_recall(const ptd_sections *sections, const ptd_section *section, ptd_returns *returns) {
         for (uint32_t i = section->first_return; i < section->end_return; i++)
-                ptd_returns_push(returns, (ptd_place){ .bias = sections->return_addresses[i],
-                                                       .tag = PTD_TAG_INHERITED });
+                ptd_returns_push(returns, (ptd_node_ref){ .bias = sections->return_addresses[i],
+                                                          .tag = PTD_TAG_INHERITED });
 }

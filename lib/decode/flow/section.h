@@ -5,11 +5,11 @@
 #include "lib/decode/flow/returns.h"
 #include "lib/decode/packets/parsed.h"
 
-/* All that concerns the stays from first_stay up to the next section's. */
+/* All that concerns the time slices from first_slice up to the next section's. */
 typedef struct ptd_section {
         ptd_entrance entrance; /* its offset is 0 in the first section, which begins at the PSB */
         uint32_t end_offset;   /* 0 in the last */
-        uint32_t first_stay;
+        uint32_t first_slice;
         uint32_t first_return, end_return; /* where it returns to from calls that came before it */
         bool deferred;                     /* a deferred target came before it */
 } ptd_section;
@@ -30,6 +30,6 @@ int ptd_sections_cut(ptd_sections *sections, ptd_section next, ptd_returns *retu
 /* Ends the last section. */
 int ptd_sections_finish(ptd_sections *sections, ptd_returns *returns, const ptd_graph *graph);
 
-const ptd_section *ptd_sections_find(const ptd_sections *sections, uint32_t stay);
+const ptd_section *ptd_sections_find(const ptd_sections *sections, uint32_t slice);
 /* Pushes the calls that a section returns from without having made them. */
 void ptd_sections_recall(const ptd_sections *sections, const ptd_section *section, ptd_returns *returns);

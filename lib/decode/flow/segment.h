@@ -1,10 +1,11 @@
 /* Decodes one segment for all of its threads. */
 #pragma once
 
+#include "lib/decode/flow/engines.h"
 #include "lib/decode/flow/reference.h"
 #include "lib/decode/flow/section.h"
 #include "lib/decode/flow/walker.h"
-#include "lib/decode/owners/track.h"
+#include "lib/decode/owners/attribute.h"
 
 /* A run of instructions, an event or an error. */
 typedef struct ptd_span {
@@ -12,10 +13,11 @@ typedef struct ptd_span {
         uint8_t code; /* ptd_event or ptd_fault */
         bool opens;   /* an interrupt led here */
         bool closes;  /* nothing is known of what came next */
-        ptd_stay_range stays;
-        /* No span from this one on concerns a stay before the first, and none up to it one from the end on.
+        ptd_slice_range slices;
+        /* No span from this one on concerns a time slice before the first, and none up to it one from the
+         * end on.
          */
-        ptd_stay_range envelope;
+        ptd_slice_range envelope;
         uint32_t first_step, end_step;
         /* The ticks among the instructions. Those before first_tick came before the span. */
         uint32_t first_tick, end_tick;
@@ -27,8 +29,8 @@ typedef struct ptd_span {
 } ptd_span;
 
 /* Zeroed at first, and then reused. */
-typedef struct ptd_decoded {
-        ptd_path path;
+typedef struct ptd_decoded_segment {
+        ptd_segment_path path;
         ptd_span *spans;
         size_t n_spans;
         ptd_tick *ticks;
@@ -37,28 +39,28 @@ typedef struct ptd_decoded {
 
         bool fell_back, clock_jumped;
         uint64_t unattributed_stretches, unattributed_bytes, foreign_bytes, undecoded_bytes;
-} ptd_decoded;
+} ptd_decoded_segment;
 
-void ptd_decoded_clear(ptd_decoded *decoded);
-size_t ptd_decoded_memory_bytes(const ptd_decoded *decoded);
+void ptd_decoded_clear(ptd_decoded_segment *decoded);
+size_t ptd_decoded_memory_bytes(const ptd_decoded_segment *decoded);
 
 /* What one job decodes with. */
-typedef struct ptd_worker {
-        ptd_trace *trace;
-        ptd_survey survey;
-        ptd_view view;
+typedef struct ptd_decoder {
+        ptd_engines *engines;
+        ptd_parsed_segment parsed;
+        ptd_code_view view;
         ptd_returns returns;
         ptd_reference reference;
         ptd_walker walker;
-} ptd_worker;
+} ptd_decoder;
 
 /* NULL if memory is short. */
-ptd_worker *ptd_worker_new(ptd_trace *trace);
-void ptd_worker_free(ptd_worker *worker);
+ptd_decoder *ptd_decoder_new(ptd_engines *engines);
+void ptd_decoder_free(ptd_decoder *decoder);
 
 /* Without ret->path.keep, instructions are only counted. -EFBIG if the segment is over a limit. */
-int ptd_segment_decode(ptd_worker *worker, const ptd_track *track, const ptd_segment *segment,
-                       ptd_decoded *ret);
-/* Gives the section's stays what the whole segment would. */
-int ptd_section_decode(ptd_worker *worker, const ptd_track *track, const ptd_segment *segment,
-                       const ptd_sections *sections, const ptd_section *section, ptd_decoded *ret);
+int ptd_segment_decode(ptd_decoder *decoder, const ptd_track *track, const ptd_segment *segment,
+                       ptd_decoded_segment *ret);
+/* Gives the section's time slices what the whole segment would. */
+int ptd_section_decode(ptd_decoder *decoder, const ptd_track *track, const ptd_segment *segment,
+                       const ptd_sections *sections, const ptd_section *section, ptd_decoded_segment *ret);

@@ -11,8 +11,8 @@ enum {
 typedef struct walk {
         ptd_walker *walker;
         ptd_run *run;
-        ptd_path *path;
-        ptd_place place; /* its node is PTD_NO_NODE if only the run's address is known */
+        ptd_segment_path *path;
+        ptd_node_ref place; /* its node is PTD_NO_NODE if only the run's address is known */
 
         /* For the guards: where the path stood when a decision was first seen to be still due. */
         uint32_t due_decision;
@@ -31,7 +31,7 @@ static void jump_to_address(walk *w, uint64_t address) {
 
 static uint64_t current_address(const walk *w) {
         return w->place.node == PTD_NO_NODE ? w->run->address
-                                            : ptd_place_address(w->walker->graph, w->place);
+                                            : ptd_node_ref_address(w->walker->graph, w->place);
 }
 
 static int find_place(walk *w) {
@@ -40,26 +40,26 @@ static int find_place(walk *w) {
         ptd_cached_target *cached = cached_target(walker, address, walker->view->tag);
 
         if (cached->address != address || cached->place.tag != walker->view->tag) {
-                const ptd_window *window = ptd_view_find(walker->view, address);
+                const ptd_code_range *range = ptd_code_view_find(walker->view, address);
                 uint32_t node;
 
-                if (window->ambiguous)
+                if (range->ambiguous)
                         return -EAGAIN;
-                if (!window->code) {
-                        ptd_run_fail(w->run, PTD_FAULT_MISSING_CODE, address, window->cause);
+                if (!range->code) {
+                        ptd_run_fail(w->run, PTD_FAULT_MISSING_CODE, address, range->cause);
                         return FINISHED;
                 }
-                node = ptd_graph_find(walker->graph, window, address);
+                node = ptd_graph_find(walker->graph, range, address);
                 if (node == PTD_NO_NODE)
                         return -EAGAIN;
-                *cached = (ptd_cached_target){ address, { window->bias, node, walker->view->tag } };
+                *cached = (ptd_cached_target){ address, { range->bias, node, walker->view->tag } };
         }
         w->place = cached->place;
         return GO_ON;
 }
 
 /* Makes the current place a node with instructions. */
-static int settle(walk *w) {
+static int reach_code(walk *w) {
         ptd_graph *graph = w->walker->graph;
 
         for (;;) {
@@ -75,7 +75,7 @@ static int settle(walk *w) {
                         ptd_graph_build(graph, w->place.node);
                         break;
                 case PTD_NODE_OUTSIDE:
-                        jump_to_address(w, ptd_place_address(graph, w->place));
+                        jump_to_address(w, ptd_node_ref_address(graph, w->place));
                         break;
                 case PTD_NODE_UNKNOWN:
                         return -EAGAIN;
@@ -100,7 +100,7 @@ static bool nears_guards(walk *w) {
 static int take_return(walk *w) {
         ptd_walker *walker = w->walker;
         const ptd_block *last;
-        ptd_place place;
+        ptd_node_ref place;
 
         if (walker->returns->depth == 0) {
                 last = ptd_graph_last_block(walker->graph, w->place.node);
@@ -113,7 +113,7 @@ static int take_return(walk *w) {
         if (place.tag == w->place.tag)
                 w->place = place;
         else /* Another process or section made the call, and all that carries over is the address. */
-                jump_to_address(w, ptd_place_address(walker->graph, place));
+                jump_to_address(w, ptd_node_ref_address(walker->graph, place));
         return GO_ON;
 }
 
@@ -121,7 +121,7 @@ static int take_return(walk *w) {
 static int step(walk *w) {
         ptd_walker *walker = w->walker;
         const ptd_node *node = &walker->graph->nodes[w->place.node];
-        unsigned decision = walker->survey->decisions[w->run->decision];
+        unsigned decision = walker->parsed->decisions[w->run->decision];
         int r;
 
         if (nears_guards(w))
@@ -131,7 +131,7 @@ static int step(walk *w) {
                 return r;
         if (node->returns_to != PTD_NO_NODE)
                 ptd_returns_push(walker->returns,
-                                 (ptd_place){ w->place.bias, node->returns_to, w->place.tag });
+                                 (ptd_node_ref){ w->place.bias, node->returns_to, w->place.tag });
         if (node->kind == PTD_NODE_DIRECT) {
                 w->place.node = node->next[0];
                 return GO_ON;
@@ -149,26 +149,26 @@ static int step(walk *w) {
         if (node->kind == PTD_NODE_RETURN && decision == PTD_DECISION_TAKEN)
                 return take_return(w);
         if (node->kind != PTD_NODE_BRANCH && decision == PTD_DECISION_TARGET) {
-                jump_to_address(w, walker->survey->targets[w->run->target++]);
+                jump_to_address(w, walker->parsed->targets[w->run->target++]);
                 return GO_ON;
         }
         return -EAGAIN;
 }
 
 /* Erratum SKD022: libipt takes an interrupt at a VM entry for the entry itself. */
-static bool is_vm_entry(ptd_view *view, uint64_t address) {
-        const ptd_window *window = ptd_view_find(view, address);
-        uint64_t at = address - window->start;
-        ptd_instruction instruction;
+static bool is_vm_entry(ptd_code_view *view, uint64_t address) {
+        const ptd_code_range *range = ptd_code_view_find(view, address);
+        uint64_t at = address - range->start;
+        ptd_insn instruction;
 
-        return window->ambiguous ||
-               (window->code && ptd_instruction_read(window->code + at, window->size - at, &instruction) &&
+        return range->ambiguous ||
+               (range->code && ptd_insn_read(range->code + at, range->size - at, &instruction) &&
                 instruction.transfer == PTD_TRANSFER_FAR_RETURN);
 }
 
 static bool ends_at_address(const ptd_stretch *stretch) {
-        return stretch->end == PTD_END_AT_ADDRESS || stretch->end == PTD_END_DIVERTED ||
-               stretch->end == PTD_END_INTERRUPTED;
+        return stretch->end == PTD_ENDS_AT_ADDRESS || stretch->end == PTD_ENDS_DIVERTED ||
+               stretch->end == PTD_ENDS_INTERRUPTED;
 }
 
 /* How many of a block's instructions come before an address: all, if it is not among them. */
@@ -193,15 +193,15 @@ static int step_to_end(walk *w) {
 
         if (ends_at_address(stretch))
                 count = count_before(block, start, stretch->end_address);
-        if (nears_guards(w) || (block->loads_cr3 && stretch->end == PTD_END_FAR_BRANCH))
+        if (nears_guards(w) || (block->loads_cr3 && stretch->end == PTD_ENDS_FAR_BRANCH))
                 return -EAGAIN;
         r = ptd_path_add(w->path, w->place.bias, w->place.node, count);
         if (r < 0)
                 return r;
 
         if (count < block->count ||
-            (stretch->end == PTD_END_FAR_BRANCH && ptd_transfer_is_far(block->transfer)) ||
-            (stretch->end == PTD_END_FILTERED && block->transfer != PTD_TRANSFER_NONE &&
+            (stretch->end == PTD_ENDS_FAR_BRANCH && ptd_transfer_is_far(block->transfer)) ||
+            (stretch->end == PTD_ENDS_FILTERED && block->transfer != PTD_TRANSFER_NONE &&
              (ptd_transfer_decides(block->transfer) || end + block->displacement == stretch->end_address))) {
                 w->run->address = stretch->end_address;
                 return FINISHED;
@@ -210,21 +210,21 @@ static int step_to_end(walk *w) {
                 return -EAGAIN;
 
         if (ptd_block_pushes_return(block))
-                ptd_returns_push(
-                        w->walker->returns,
-                        (ptd_place){ w->place.bias, graph->nodes[w->place.node].returns_to, w->place.tag });
+                ptd_returns_push(w->walker->returns,
+                                 (ptd_node_ref){ w->place.bias, graph->nodes[w->place.node].returns_to,
+                                                 w->place.tag });
         w->place.node = block->successor;
         return GO_ON;
 }
 
 /* Takes nodes for as long as nothing has to be built, looked up or checked. */
-static inline __attribute__((always_inline)) void sprint(walk *w, bool keep) {
+static inline __attribute__((always_inline)) void fast_loop(walk *w, bool keep) {
         ptd_walker *walker = w->walker;
-        const ptd_survey *survey = walker->survey;
+        const ptd_parsed_segment *parsed = walker->parsed;
         const ptd_node *nodes = walker->graph->nodes;
-        const uint8_t *decision = survey->decisions + w->run->decision, *limit = decision + BATCH_STEPS;
-        const uint64_t *target = survey->targets + w->run->target;
-        ptd_step *out = keep ? w->path->steps + w->path->n_steps : NULL;
+        const uint8_t *decision = parsed->decisions + w->run->decision, *limit = decision + BATCH_STEPS;
+        const uint64_t *target = parsed->targets + w->run->target;
+        ptd_path_step *out = keep ? w->path->steps + w->path->n_steps : NULL;
         ptd_returns *returns = walker->returns;
         uint64_t position = w->path->position, bias = w->place.bias;
         uint32_t number = w->place.node, tag = w->place.tag;
@@ -249,7 +249,7 @@ static inline __attribute__((always_inline)) void sprint(walk *w, bool keep) {
                         next = cached->place.node;
                         next_bias = cached->place.bias;
                 } else if (kind == PTD_NODE_RETURN && choice == PTD_DECISION_TAKEN) {
-                        const ptd_place *place =
+                        const ptd_node_ref *place =
                                 &returns->places[(returns->top - 1) % PTD_RETURN_STACK_DEPTH];
 
                         if (PTD_UNLIKELY(node->returns_to != PTD_NO_NODE || returns->depth == 0 ||
@@ -263,17 +263,17 @@ static inline __attribute__((always_inline)) void sprint(walk *w, bool keep) {
                         break;
 
                 if (node->returns_to != PTD_NO_NODE)
-                        ptd_returns_push(returns, (ptd_place){ bias, node->returns_to, tag });
+                        ptd_returns_push(returns, (ptd_node_ref){ bias, node->returns_to, tag });
                 position += node->count;
                 if (keep)
-                        *out++ = (ptd_step){ .bias = bias, .node = number, .end = position };
+                        *out++ = (ptd_path_step){ .bias = bias, .node = number, .end = position };
                 decision++;
                 number = next;
                 bias = next_bias;
         }
 
-        w->run->decision = decision - survey->decisions;
-        w->run->target = target - survey->targets;
+        w->run->decision = decision - parsed->decisions;
+        w->run->target = target - parsed->targets;
         w->path->position = position;
         if (keep) {
                 size_t count = out - (w->path->steps + w->path->n_steps);
@@ -281,21 +281,21 @@ static inline __attribute__((always_inline)) void sprint(walk *w, bool keep) {
                 w->path->n_steps += count;
                 ptd_path_place_ticks(w->path, w->run->decision, count);
         }
-        w->place = (ptd_place){ bias, number, tag };
+        w->place = (ptd_node_ref){ bias, number, tag };
 }
 
 /* Each in a function of its own, so that the loop has all registers. */
-static __attribute__((noinline)) void sprint_keeping(walk *w) {
-        sprint(w, true);
+static __attribute__((noinline)) void fast_loop_keeping(walk *w) {
+        fast_loop(w, true);
 }
 
-static __attribute__((noinline)) void sprint_counting(walk *w) {
-        sprint(w, false);
+static __attribute__((noinline)) void fast_loop_counting(walk *w) {
+        fast_loop(w, false);
 }
 
 static int follow_decisions(walk *w) {
         while (w->run->decision < w->run->stretch->end_decision) {
-                int r = settle(w);
+                int r = reach_code(w);
 
                 if (r == GO_ON)
                         r = ptd_path_reserve(w->path, BATCH_STEPS);
@@ -303,13 +303,13 @@ static int follow_decisions(walk *w) {
                         return r;
 
                 if (w->path->keep)
-                        sprint_keeping(w);
+                        fast_loop_keeping(w);
                 else
-                        sprint_counting(w);
+                        fast_loop_counting(w);
                 if (w->run->decision == w->run->stretch->end_decision)
                         break;
 
-                r = settle(w);
+                r = reach_code(w);
                 if (r == GO_ON)
                         r = step(w);
                 if (r != GO_ON)
@@ -322,22 +322,22 @@ static int follow_to_end(walk *w) {
         const ptd_stretch *stretch = w->run->stretch;
         int r = GO_ON;
 
-        if (stretch->end == PTD_END_INTERRUPTED && is_vm_entry(w->walker->view, stretch->end_address))
+        if (stretch->end == PTD_ENDS_INTERRUPTED && is_vm_entry(w->walker->view, stretch->end_address))
                 return -EAGAIN;
 
         while (r == GO_ON) {
                 w->run->address = current_address(w);
-                if (stretch->end == PTD_END_OPEN ||
+                if (stretch->end == PTD_ENDS_OPEN ||
                     (ends_at_address(stretch) && w->run->address == stretch->end_address))
                         break;
-                r = settle(w);
+                r = reach_code(w);
                 if (r == GO_ON)
                         r = step_to_end(w);
         }
         return r;
 }
 
-int ptd_walker_run(ptd_walker *walker, ptd_run *run, ptd_path *path) {
+int ptd_walker_run(ptd_walker *walker, ptd_run *run, ptd_segment_path *path) {
         walk w = { .walker = walker, .run = run, .path = path, .due_decision = UINT32_MAX };
         int r;
 

@@ -1,4 +1,5 @@
-/* The fast engine. It follows a survey's decisions through the graph, and gives up on anything unusual. */
+/* The fast engine. It follows a parsed segment's decisions through the graph, and gives up on anything
+ * unusual. */
 #pragma once
 
 #include "lib/decode/flow/path.h"
@@ -8,19 +9,19 @@
 
 typedef struct ptd_cached_target {
         uint64_t address;
-        ptd_place place;
+        ptd_node_ref place;
 } ptd_cached_target;
 
 /* One job's. Zeroed, then given the first five. */
 typedef struct ptd_walker {
         ptd_graph *graph;
         const ptd_guards *guards;
-        const ptd_survey *survey;
-        ptd_view *view;
+        const ptd_parsed_segment *parsed;
+        ptd_code_view *view;
         ptd_returns *returns;
 
         ptd_cached_target targets[1 << PTD_TARGET_CACHE_BITS];
 } ptd_walker;
 
 /* -EAGAIN if the segment is one for libipt. */
-int ptd_walker_run(ptd_walker *walker, ptd_run *run, ptd_path *path);
+int ptd_walker_run(ptd_walker *walker, ptd_run *run, ptd_segment_path *path);

@@ -1,27 +1,22 @@
-/* Gives a stretch to the thread that the clock proves, or to none. */
-#include "lib/decode/timeline/model.h"
+#include "lib/decode/owners/attribute.h"
 
-/* With more stays than this to choose from, their mappings are not compared. */
-#define BY_CODE_LIMIT_STAYS 256
-
-uint32_t ptd_track_first_ending_after(const ptd_track *track, uint64_t time_ns) {
-        return PTD_BISECT(i, 0, track->n_stays,
-                          track->stays[i].until_ns <= time_ns && track->stays[i].until_ns != PTD_NEVER);
-}
+/* With more time slices than this to choose from, their mappings are not compared. */
+#define BY_CODE_LIMIT_SLICES 256
 
 static uint32_t first_starting_after(const ptd_track *track, uint64_t time_ns) {
-        return PTD_BISECT(i, 0, track->n_stays, track->stays[i].from_ns <= time_ns);
+        return PTD_BISECT(i, 0, track->lane->n_slices, track->lane->slices[i].from_ns <= time_ns);
 }
 
-/* The stays in [from_ns, until_ns), or at that moment if the two are equal. */
-static ptd_stay_range stays_between(const ptd_track *track, uint64_t from_ns, uint64_t until_ns) {
-        ptd_stay_range range = {
-                .first = ptd_track_first_ending_after(track, from_ns),
+/* The time slices in [from_ns, until_ns), or at that moment if the two are equal. */
+static ptd_slice_range slices_between(const ptd_track *track, uint64_t from_ns, uint64_t until_ns) {
+        ptd_slice_range range = {
+                .first = ptd_lane_first_ending_after(track->lane, from_ns),
                 .end = first_starting_after(track, until_ns > from_ns ? until_ns - 1 : from_ns),
         };
 
-        if (range.first >= range.end && range.first > 0 && track->stays[range.first - 1].until_ns == from_ns)
-                return (ptd_stay_range){ range.first - 1, range.first };
+        if (range.first >= range.end && range.first > 0 &&
+            track->lane->slices[range.first - 1].until_ns == from_ns)
+                return (ptd_slice_range){ range.first - 1, range.first };
         range.end = PTD_MAX(range.first, range.end);
         return range;
 }
@@ -30,65 +25,67 @@ static uint64_t within(const ptd_segment *segment, uint64_t time_ns) {
         return PTD_MIN(PTD_MAX(time_ns, segment->from_ns), segment->until_ns);
 }
 
-ptd_stay_range ptd_track_stays_during(const ptd_track *track, const ptd_segment *segment, ptd_interval tsc) {
+ptd_slice_range ptd_track_slices_during(const ptd_track *track, const ptd_segment *segment,
+                                        ptd_interval tsc) {
         const ptd_timing *timing = track->index.timing;
 
         if (track->exclusive || track->untimed)
-                return (ptd_stay_range){ 0, track->exclusive };
-        return stays_between(track, within(segment, ptd_timing_ns(timing, tsc.from)),
-                             within(segment, ptd_timing_ns(timing, tsc.until)));
+                return (ptd_slice_range){ 0, track->exclusive };
+        return slices_between(track, within(segment, ptd_timing_ns(timing, tsc.from)),
+                              within(segment, ptd_timing_ns(timing, tsc.until)));
 }
 
-/* Whether the mappings prove that a stay's thread did not run a stretch. */
-static bool lacks_code(const ptd_stay *stay, const ptd_trace *trace, const ptd_stretch *stretch) {
-        ptd_window window;
+/* Whether the mappings prove that a time slice's thread did not run a stretch. */
+static bool lacks_code(const ptd_time_slice *slice, const ptd_tracks *tracks, const ptd_stretch *stretch) {
+        ptd_code_range range;
 
-        if (!stay->thread || trace->bundle->recording.lost_records > 0)
+        if (!slice->thread || tracks->bundle->recording.lost_records > 0)
                 return false;
-        window = ptd_spaces_find(&trace->spaces, stay->thread->process, stretch->address, stay->from_ns,
-                                 stay->until_ns);
-        return !window.file && !window.ambiguous;
+        range = ptd_code_index_find(&tracks->code_index, slice->thread->process, stretch->address,
+                                    slice->from_ns, slice->until_ns);
+        return !range.file && !range.ambiguous;
 }
 
 /* With by_code, passes over those who had nothing mapped at the stretch's address. */
-static ptd_ownership sole_owner(const ptd_track *track, const ptd_trace *trace, const ptd_stretch *stretch,
-                                bool by_code, ptd_stay_range *range) {
-        const ptd_stay *owner = NULL;
+static ptd_ownership sole_owner(const ptd_track *track, const ptd_tracks *tracks, const ptd_stretch *stretch,
+                                bool by_code, ptd_slice_range *range) {
+        const ptd_time_slice *owner = NULL;
 
-        for (uint32_t i = range->first; i < range->end; i = by_code ? i + 1 : track->stays[i].next_owner) {
-                const ptd_stay *stay = &track->stays[i];
+        for (uint32_t i = range->first; i < range->end;
+             i = by_code ? i + 1 : track->lane->slices[i].next_owner) {
+                const ptd_time_slice *slice = &track->lane->slices[i];
 
-                if (stay->uncertain)
+                if (slice->uncertain)
                         return PTD_OWNER_UNKNOWN;
-                if (by_code && lacks_code(stay, trace, stretch))
+                if (by_code && lacks_code(slice, tracks, stretch))
                         continue;
-                if (owner && (owner->thread != stay->thread || owner->visit != stay->visit))
+                if (owner && (owner->thread != slice->thread || owner->visit != slice->visit))
                         return PTD_OWNER_UNKNOWN;
                 if (!owner)
-                        owner = stay;
+                        owner = slice;
         }
 
         if (!owner)
                 return PTD_OWNER_UNKNOWN;
-        range->first = owner - track->stays;
+        range->first = owner - track->lane->slices;
         range->end = range->first + 1;
         return owner->thread ? PTD_OWNER_NAMED : PTD_OWNER_FOREIGN;
 }
 
 /* Where the clock jumped back, a stretch may be earlier than it reads. Nobody else must have run between. */
 static bool is_contested(const ptd_track *track, const ptd_segment *segment, const ptd_stretch *stretch,
-                         uint64_t tsc, const ptd_stay *owner) {
+                         uint64_t tsc, const ptd_time_slice *owner) {
         uint64_t read_ns = ptd_timing_ns(track->index.timing, tsc), placed_ns = within(segment, read_ns);
-        ptd_stay_range range;
+        ptd_slice_range range;
 
         if (stretch->rewound_tsc != 0 && stretch->rewound_tsc < tsc)
                 placed_ns = PTD_MIN(placed_ns, ptd_timing_ns(track->index.timing, stretch->rewound_tsc));
         if (read_ns == placed_ns)
                 return false;
 
-        range = stays_between(track, PTD_MIN(read_ns, placed_ns), PTD_MAX(read_ns, placed_ns));
-        for (uint32_t i = range.first; i < range.end; i = track->stays[i].next_owner)
-                if (track->stays[i].thread != owner->thread)
+        range = slices_between(track, PTD_MIN(read_ns, placed_ns), PTD_MAX(read_ns, placed_ns));
+        for (uint32_t i = range.first; i < range.end; i = track->lane->slices[i].next_owner)
+                if (track->lane->slices[i].thread != owner->thread)
                         return true;
         return false;
 }
@@ -98,41 +95,43 @@ static bool is_misdated(const ptd_segment *segment, const ptd_stretch *stretch) 
                (segment->dating == PTD_DATED_AFTER_JUMP && stretch->rewound_tsc != 0);
 }
 
-/* A stretch that falls between two stays may belong to either. */
-static ptd_stay_range neighbours(const ptd_track *track, const ptd_segment *segment, ptd_stay_range range) {
-        if (range.first > 0 && track->stays[range.first - 1].until_ns >= segment->from_ns)
+/* A stretch that falls between two time slices may belong to either. */
+static ptd_slice_range neighbours(const ptd_track *track, const ptd_segment *segment,
+                                  ptd_slice_range range) {
+        if (range.first > 0 && track->lane->slices[range.first - 1].until_ns >= segment->from_ns)
                 range.first--;
-        if (range.end < track->n_stays && track->stays[range.end].from_ns <= segment->until_ns)
+        if (range.end < track->lane->n_slices && track->lane->slices[range.end].from_ns <= segment->until_ns)
                 range.end++;
         return range;
 }
 
-ptd_ownership ptd_track_attribute(const ptd_track *track, const ptd_trace *trace, const ptd_segment *segment,
-                                  const ptd_stretch *stretch, ptd_stay_range *ret) {
+ptd_ownership ptd_track_attribute(const ptd_track *track, const ptd_tracks *tracks,
+                                  const ptd_segment *segment, const ptd_stretch *stretch,
+                                  ptd_slice_range *ret) {
         ptd_interval when = stretch->began;
         ptd_ownership ownership;
 
         if (stretch->running_tsc != 0)
                 when = (ptd_interval){ stretch->running_tsc, stretch->running_tsc };
 
-        *ret = ptd_track_stays_during(track, segment, when);
+        *ret = ptd_track_slices_during(track, segment, when);
         /* The first PSB after a switch is older than the switch's record. */
         if (ret->first == ret->end)
-                *ret = ptd_track_stays_during(track, segment,
-                                              (ptd_interval){ stretch->began.from, stretch->ended.until });
+                *ret = ptd_track_slices_during(track, segment,
+                                               (ptd_interval){ stretch->began.from, stretch->ended.until });
 
         if (ret->first == ret->end && !track->untimed) {
                 *ret = neighbours(track, segment, *ret);
                 return PTD_OWNER_UNKNOWN;
         }
 
-        ownership = sole_owner(track, trace, stretch, false, ret);
-        if (ownership == PTD_OWNER_UNKNOWN && ret->end - ret->first <= BY_CODE_LIMIT_STAYS)
-                ownership = sole_owner(track, trace, stretch, true, ret);
+        ownership = sole_owner(track, tracks, stretch, false, ret);
+        if (ownership == PTD_OWNER_UNKNOWN && ret->end - ret->first <= BY_CODE_LIMIT_SLICES)
+                ownership = sole_owner(track, tracks, stretch, true, ret);
         if (ownership == PTD_OWNER_NAMED && !track->exclusive &&
-            is_contested(track, segment, stretch, when.from, &track->stays[ret->first])) {
-                /* The stays of this segment that it may really have run in. */
-                ret->first = ptd_track_stays_during(
+            is_contested(track, segment, stretch, when.from, &track->lane->slices[ret->first])) {
+                /* The time slices of this segment that it may really have run in. */
+                ret->first = ptd_track_slices_during(
                                      track, segment,
                                      (ptd_interval){ PTD_MIN(stretch->rewound_tsc, when.from), when.from })
                                      .first;

@@ -1,7 +1,5 @@
 #include "lib/decode/packets/clock.h"
 
-#define TSC_PACKET_RANGE (PTD_TSC_PACKET_MASK + 1)
-
 ptd_timing ptd_timing_of(const ptd_bundle *bundle, uint64_t last_switch_ns) {
         uint64_t numerator = bundle->timing.tsc_ctc_numerator;
         uint64_t denominator = bundle->timing.tsc_ctc_denominator;
@@ -26,29 +24,18 @@ ptd_timing ptd_timing_of(const ptd_bundle *bundle, uint64_t last_switch_ns) {
 }
 
 uint64_t ptd_timing_whole_tsc(const ptd_timing *timing, uint64_t low_bits) {
-        uint64_t reference = timing->reference_tsc;
-        uint64_t tsc = (reference & ~PTD_TSC_PACKET_MASK) | low_bits;
-
-        if (tsc > reference && tsc - reference > TSC_PACKET_RANGE / 2 && tsc >= TSC_PACKET_RANGE)
-                return tsc - TSC_PACKET_RANGE;
-        if (tsc < reference && reference - tsc > TSC_PACKET_RANGE / 2)
-                return tsc + TSC_PACKET_RANGE;
-        return tsc;
-}
-
-int ptd_compare_times(const void *a, const void *b) {
-        return PTD_COMPARE(*(const uint64_t *) a, *(const uint64_t *) b);
+        return ptd_tsc_from_packet(low_bits, timing->reference_tsc);
 }
 
 static uint64_t ctc_to_tsc(const ptd_timing *timing, uint64_t ctc) {
         return (uint64_t) (((unsigned __int128) ctc * timing->tsc_per_ctc) >> 32);
 }
 
-static uint64_t time_of_period(const ptd_clock *clock, uint64_t period) {
+static uint64_t time_of_period(const ptd_packet_clock *clock, uint64_t period) {
         return clock->base_tsc + ctc_to_tsc(clock->timing, period << clock->timing->mtc_period);
 }
 
-bool ptd_clock_tsc(ptd_clock *clock, uint64_t payload) {
+bool ptd_clock_tsc(ptd_packet_clock *clock, uint64_t payload) {
         uint64_t tsc = ptd_timing_whole_tsc(clock->timing, payload);
         /* A TSC is read a little before its packet is written, so an MTC may overtake it. */
         uint64_t slack = clock->aligned ? ctc_to_tsc(clock->timing, 1U << clock->timing->mtc_period) : 0;
@@ -61,7 +48,7 @@ bool ptd_clock_tsc(ptd_clock *clock, uint64_t payload) {
         return jumped;
 }
 
-void ptd_clock_tma(ptd_clock *clock, uint64_t payload) {
+void ptd_clock_tma(ptd_packet_clock *clock, uint64_t payload) {
         const ptd_timing *timing = clock->timing;
         unsigned ctc = payload & 0xffff, fast_counter = (payload >> 24) & 0x1ff;
 
@@ -78,7 +65,7 @@ void ptd_clock_tma(ptd_clock *clock, uint64_t payload) {
         clock->deadline = PTD_MAX(time_of_period(clock, 1), clock->reading);
 }
 
-bool ptd_clock_mtc(ptd_clock *clock, uint64_t payload) {
+bool ptd_clock_mtc(ptd_packet_clock *clock, uint64_t payload) {
         uint64_t tsc;
 
         if (!clock->aligned)
@@ -96,7 +83,7 @@ bool ptd_clock_mtc(ptd_clock *clock, uint64_t payload) {
         return true;
 }
 
-void ptd_clock_cbr(ptd_clock *clock, uint64_t payload) {
+void ptd_clock_cbr(ptd_packet_clock *clock, uint64_t payload) {
         unsigned ratio = payload & 0xff;
 
         clock->tsc_per_cycle = ratio ? (clock->timing->nominal_ratio << 16) / ratio : 0;

@@ -4,9 +4,6 @@
 #include "lib/base/bisect.h"
 #include "lib/bundle/bundle.h"
 
-/* As an upper bound: none is known. */
-#define PTD_NEVER UINT64_MAX
-
 /* What the bundle says about its clocks. */
 typedef struct ptd_timing {
         ptd_tsc_conversion conversion;
@@ -27,10 +24,7 @@ static inline uint64_t ptd_timing_ns(const ptd_timing *timing, uint64_t tsc) {
         return timing->conversion.mult ? ptd_tsc_to_ns(&timing->conversion, tsc) : 0;
 }
 
-/* For sorting times, or lengths of time. */
-int ptd_compare_times(const void *a, const void *b);
-
-typedef struct ptd_clock {
+typedef struct ptd_packet_clock {
         const ptd_timing *timing;
         uint64_t reading;  /* of the last TSC or MTC packet: the time is no earlier. 0 before the first. */
         uint64_t deadline; /* when the next MTC is due: the time is no later. Or PTD_NEVER. */
@@ -42,21 +36,21 @@ typedef struct ptd_clock {
 
         uint64_t cycles;        /* since the reading */
         uint64_t tsc_per_cycle; /* with 16 bits of fraction; 0 if CYC packets cannot be read */
-} ptd_clock;
+} ptd_packet_clock;
 
-static inline ptd_clock ptd_clock_start(const ptd_timing *timing) {
-        return (ptd_clock){ .timing = timing, .deadline = PTD_NEVER };
+static inline ptd_packet_clock ptd_clock_start(const ptd_timing *timing) {
+        return (ptd_packet_clock){ .timing = timing, .deadline = PTD_NEVER };
 }
 
 /* Returns whether the clock jumped back. */
-bool ptd_clock_tsc(ptd_clock *clock, uint64_t payload);
-void ptd_clock_tma(ptd_clock *clock, uint64_t payload);
+bool ptd_clock_tsc(ptd_packet_clock *clock, uint64_t payload);
+void ptd_clock_tma(ptd_packet_clock *clock, uint64_t payload);
 /* Returns whether that gave a reading. */
-bool ptd_clock_mtc(ptd_clock *clock, uint64_t payload);
-void ptd_clock_cbr(ptd_clock *clock, uint64_t payload);
+bool ptd_clock_mtc(ptd_packet_clock *clock, uint64_t payload);
+void ptd_clock_cbr(ptd_packet_clock *clock, uint64_t payload);
 
 /* The reading, refined by the cycles since. Good for showing, but no bound. */
-static inline uint64_t ptd_clock_estimate(const ptd_clock *clock) {
+static inline uint64_t ptd_clock_estimate(const ptd_packet_clock *clock) {
         uint64_t tsc = clock->reading + ((clock->cycles * clock->tsc_per_cycle) >> 16);
 
         return PTD_MIN(tsc, clock->deadline);

@@ -19,7 +19,7 @@ typedef struct ptd_segment {
         uint64_t from_ns, until_ns;
         const char *break_cause; /* if a break follows */
 
-        /* The rest is filled in by those who survey it. */
+        /* The rest is filled in by those who parse it. */
         uint64_t break_ns; /* the last clock tick before that break */
         ptd_dating dating;
 } ptd_segment;

@@ -1,4 +1,4 @@
-/* The inner loop of the survey. */
+/* The inner loop of the parser. */
 #include "lib/decode/packets/parser.h"
 
 /* The most that one round of the loop reads. */
@@ -37,14 +37,14 @@ __attribute__((constructor)) static void fill_shapes(void) {
 
 /* Takes short TNT, TIP, PAD and short CYC packets, which are nearly all there are. Their order is too
  * irregular for the CPU to predict, so all but CYC go the same way, without a branch. */
-static inline __attribute__((always_inline)) void read_common_packets(ptd_surveyor *r, bool with_cycles) {
-        ptd_survey *s = r->survey;
+static inline __attribute__((always_inline)) void read_common_packets(ptd_parser *r, bool with_cycles) {
+        ptd_parsed_segment *s = r->parsed;
         const uint8_t *p = r->next, *limit = r->end - MARGIN_BYTES;
         uint8_t *decisions = s->decisions;
         uint64_t *target = s->targets + s->n_targets, address = r->last_address;
         uint32_t n_decisions = s->n_decisions, tick_decision = r->tick_decision;
         ptd_tick *tick = with_cycles ? s->ticks + s->n_ticks - 1 : NULL;
-        ptd_clock clock = r->clock;
+        ptd_packet_clock clock = r->clock;
 
         while (p < limit) {
                 if (with_cycles && (p[0] & 3) == 3) {
@@ -89,7 +89,7 @@ static inline __attribute__((always_inline)) void read_common_packets(ptd_survey
         }
 }
 
-void ptd_surveyor_skim(ptd_surveyor *r) {
+void ptd_parser_skim(ptd_parser *r) {
         if (r->end - r->next <= MARGIN_BYTES)
                 return;
         if (r->saw_cyc)

@@ -1,16 +1,16 @@
 /* Follows tracing on and off through the packets. */
 #include "lib/decode/packets/parser.h"
 
-static ptd_stretch *open_stretch(ptd_surveyor *r) {
-        return &r->survey->stretches[r->open];
+static ptd_stretch *open_stretch(ptd_parser *r) {
+        return &r->parsed->stretches[r->open];
 }
 
-static ptd_interval now(const ptd_surveyor *r) {
+static ptd_interval now(const ptd_parser *r) {
         return (ptd_interval){ r->clock.reading, r->clock.deadline };
 }
 
-ptd_stretch *ptd_surveyor_add_stretch(ptd_surveyor *r, ptd_stretch_kind kind) {
-        ptd_survey *s = r->survey;
+ptd_stretch *ptd_parser_add_stretch(ptd_parser *r, ptd_stretch_kind kind) {
+        ptd_parsed_segment *s = r->parsed;
         ptd_stretch *stretch = PTD_APPEND(s->stretches, s->n_stretches);
 
         if (!stretch) {
@@ -33,8 +33,8 @@ ptd_stretch *ptd_surveyor_add_stretch(ptd_surveyor *r, ptd_stretch_kind kind) {
         return stretch;
 }
 
-static void begin_stretch(ptd_surveyor *r) {
-        ptd_stretch *stretch = ptd_surveyor_add_stretch(r, PTD_STRETCH_TRACED);
+static void begin_stretch(ptd_parser *r) {
+        ptd_stretch *stretch = ptd_parser_add_stretch(r, PTD_STRETCH_TRACED);
 
         if (!stretch)
                 return;
@@ -42,22 +42,22 @@ static void begin_stretch(ptd_surveyor *r) {
         stretch->mode = r->mode;
         stretch->follows = r->follows;
         stretch->restart_tsc = PTD_EXCHANGE(r->restart_tsc, 0);
-        r->survey->unusual |= r->mode != PTD_MODE_64_BIT;
+        r->parsed->unusual |= r->mode != PTD_MODE_64_BIT;
 
-        r->open = r->survey->n_stretches - 1;
+        r->open = r->parsed->n_stretches - 1;
         r->tracing = PTD_TRACING_ON;
         r->tick_decision = PTD_NO_DECISION;
         r->mode_pending = r->fup_is_owned = r->provisional = false;
 }
 
 /* until is where its packets end. */
-static void end_stretch(ptd_surveyor *r, ptd_stretch_end end, const uint8_t *until) {
-        ptd_survey *s = r->survey;
+static void end_stretch(ptd_parser *r, ptd_stretch_end end, const uint8_t *until) {
+        ptd_parsed_segment *s = r->parsed;
         ptd_stretch *stretch = open_stretch(r);
 
         /* Where cycles are counted, none have passed without a packet. */
-        if (r->saw_cyc && end != PTD_END_OPEN)
-                ptd_surveyor_tick(r, ptd_clock_estimate(&r->clock));
+        if (r->saw_cyc && end != PTD_ENDS_OPEN)
+                ptd_parser_tick(r, ptd_clock_estimate(&r->clock));
 
         stretch->end = end;
         stretch->end_offset = until - s->data;
@@ -68,37 +68,38 @@ static void end_stretch(ptd_surveyor *r, ptd_stretch_end end, const uint8_t *unt
 
         /* libipt ties these to an address, which the end of the stretch has taken away. */
         s->unusual |= r->mode_pending || r->fup_is_owned;
-        r->follows = end != PTD_END_OPEN && end != PTD_END_AT_ADDRESS;
+        r->follows = end != PTD_ENDS_OPEN && end != PTD_ENDS_AT_ADDRESS;
         r->unbounded = PTD_MIN(r->unbounded, r->open);
         r->tracing = PTD_TRACING_OFF;
         r->readings_while_off = 0;
 }
 
 /* The packets that belong to the open stretch end before the current one. */
-static void cut_stretch(ptd_surveyor *r) {
-        if (ptd_surveyor_is_tracing(r))
-                end_stretch(r, r->tracing == PTD_TRACING_ON ? PTD_END_OPEN : PTD_END_AT_ADDRESS, r->packet);
+static void cut_stretch(ptd_parser *r) {
+        if (ptd_parser_is_tracing(r))
+                end_stretch(r, r->tracing == PTD_TRACING_ON ? PTD_ENDS_OPEN : PTD_ENDS_AT_ADDRESS,
+                            r->packet);
         r->follows = false;
 }
 
-static void add_damage(ptd_surveyor *r, const char *cause) {
+static void add_damage(ptd_parser *r, const char *cause) {
         ptd_stretch *stretch;
 
         cut_stretch(r);
-        stretch = ptd_surveyor_add_stretch(r, PTD_STRETCH_DAMAGE);
+        stretch = ptd_parser_add_stretch(r, PTD_STRETCH_DAMAGE);
         if (stretch)
                 stretch->cause = cause;
 }
 
 /* Nothing can be trusted until the next PSB, not even where packets begin. */
-static void give_up(ptd_surveyor *r, const char *cause) {
+static void give_up(ptd_parser *r, const char *cause) {
         add_damage(r, cause);
         r->clock.deadline = PTD_NEVER;
         r->next = r->end;
 }
 
-static void on_tnt(ptd_surveyor *r, uint64_t bits) {
-        ptd_survey *s = r->survey;
+static void on_tnt(ptd_parser *r, uint64_t bits) {
+        ptd_parsed_segment *s = r->parsed;
 
         if (r->tracing == PTD_TRACING_OVERFLOWED)
                 return;
@@ -110,8 +111,8 @@ static void on_tnt(ptd_surveyor *r, uint64_t bits) {
                 s->decisions[s->n_decisions++] = (bits >> bit) & 1;
 }
 
-static void on_tip(ptd_surveyor *r, uint64_t address_before) {
-        ptd_survey *s = r->survey;
+static void on_tip(ptd_parser *r, uint64_t address_before) {
+        ptd_parsed_segment *s = r->parsed;
         bool crosses = r->options->split_at_kernel && (int64_t) (address_before ^ r->last_address) < 0;
 
         switch (r->tracing) {
@@ -120,12 +121,12 @@ static void on_tip(ptd_surveyor *r, uint64_t address_before) {
                 s->targets[s->n_targets++] = r->last_address;
                 r->mode_pending = false;
                 if (crosses) {
-                        end_stretch(r, PTD_END_OPEN, r->next);
+                        end_stretch(r, PTD_ENDS_OPEN, r->next);
                         begin_stretch(r);
                 }
                 break;
         case PTD_TRACING_INTERRUPTED:
-                end_stretch(r, PTD_END_DIVERTED, r->next);
+                end_stretch(r, PTD_ENDS_DIVERTED, r->next);
                 begin_stretch(r);
                 break;
         case PTD_TRACING_OVERFLOWED: /* erratum SKD010 drops the FUP */
@@ -137,13 +138,13 @@ static void on_tip(ptd_surveyor *r, uint64_t address_before) {
 }
 
 /* Errata BDM70 and APL12: a FUP although tracing was still off. */
-static bool is_spurious(ptd_surveyor *r) {
-        return r->provisional && r->open == r->survey->n_stretches - 1 &&
-               open_stretch(r)->first_decision == r->survey->n_decisions;
+static bool is_spurious(ptd_parser *r) {
+        return r->provisional && r->open == r->parsed->n_stretches - 1 &&
+               open_stretch(r)->first_decision == r->parsed->n_decisions;
 }
 
-static void note_entrance(ptd_surveyor *r) {
-        ptd_survey *s = r->survey;
+static void add_entrance(ptd_parser *r) {
+        ptd_parsed_segment *s = r->parsed;
         ptd_entrance *entrance = PTD_APPEND(s->entrances, s->n_entrances);
 
         if (!entrance) {
@@ -162,30 +163,30 @@ static void note_entrance(ptd_surveyor *r) {
         open_stretch(r)->entrance = s->n_entrances;
 }
 
-static void on_pge(ptd_surveyor *r) {
-        ptd_survey *s = r->survey;
-        bool settled = r->tracing == PTD_TRACING_OFF && r->readings_while_off > 0 && s->n_stretches > 0 &&
-                       s->stretches[s->n_stretches - 1].kind == PTD_STRETCH_TRACED;
+static void on_pge(ptd_parser *r) {
+        ptd_parsed_segment *s = r->parsed;
+        bool can_enter = r->tracing == PTD_TRACING_OFF && r->readings_while_off > 0 && s->n_stretches > 0 &&
+                         s->stretches[s->n_stretches - 1].kind == PTD_STRETCH_TRACED;
 
         if (r->tracing == PTD_TRACING_ON && is_spurious(r)) {
                 s->n_stretches--;
                 r->unbounded = PTD_MIN(r->unbounded, s->n_stretches);
                 r->follows = false;
-        } else if (ptd_surveyor_is_tracing(r))
+        } else if (ptd_parser_is_tracing(r))
                 add_damage(r, "tracing comes on without having gone off");
         begin_stretch(r);
-        if (settled && r->error == 0)
-                note_entrance(r);
+        if (can_enter && r->error == 0)
+                add_entrance(r);
 }
 
-static void on_pgd(ptd_surveyor *r, bool has_address) {
+static void on_pgd(ptd_parser *r, bool has_address) {
         switch (r->tracing) {
         case PTD_TRACING_ON:
                 open_stretch(r)->end_address = has_address ? r->last_address : 0;
-                end_stretch(r, has_address ? PTD_END_FILTERED : PTD_END_FAR_BRANCH, r->next);
+                end_stretch(r, has_address ? PTD_ENDS_FILTERED : PTD_ENDS_FAR_BRANCH, r->next);
                 break;
         case PTD_TRACING_INTERRUPTED:
-                end_stretch(r, PTD_END_INTERRUPTED, r->next);
+                end_stretch(r, PTD_ENDS_INTERRUPTED, r->next);
                 break;
         case PTD_TRACING_OVERFLOWED: /* errata SKD010 and APL11 */
                 r->tracing = PTD_TRACING_OFF;
@@ -195,7 +196,7 @@ static void on_pgd(ptd_surveyor *r, bool has_address) {
         }
 }
 
-static void on_fup(ptd_surveyor *r) {
+static void on_fup(ptd_parser *r) {
         switch (r->tracing) {
         case PTD_TRACING_ON:
                 if (PTD_EXCHANGE(r->fup_is_owned, false))
@@ -215,7 +216,7 @@ static void on_fup(ptd_surveyor *r) {
         }
 }
 
-static void on_address(ptd_surveyor *r, const ptd_packet *packet) {
+static void on_address(ptd_parser *r, const ptd_packet *packet) {
         uint64_t before = r->last_address;
 
         if (packet->ip_form != 0)
@@ -235,29 +236,29 @@ static void on_address(ptd_surveyor *r, const ptd_packet *packet) {
                 on_fup(r);
 }
 
-static void on_mode(ptd_surveyor *r, const ptd_packet *packet) {
+static void on_mode(ptd_parser *r, const ptd_packet *packet) {
         if (packet->type == PTD_PACKET_MODE_EXEC) {
                 r->mode = packet->payload;
                 if (!r->in_header) {
-                        r->survey->unusual |= r->mode_pending || ptd_surveyor_is_tracing(r);
+                        r->parsed->unusual |= r->mode_pending || ptd_parser_is_tracing(r);
                         r->mode_pending = true;
                 }
-        } else if (ptd_surveyor_is_tracing(r)) {
-                r->survey->unusual = true;
+        } else if (ptd_parser_is_tracing(r)) {
+                r->parsed->unusual = true;
                 r->fup_is_owned = !(packet->payload & PTD_TSX_ABORTED);
         }
 }
 
-static void on_overflow(ptd_surveyor *r) {
+static void on_overflow(ptd_parser *r) {
         cut_stretch(r);
         /* MTC packets are lost too. */
         r->clock.deadline = PTD_NEVER;
-        ptd_surveyor_add_stretch(r, PTD_STRETCH_OVERFLOW);
+        ptd_parser_add_stretch(r, PTD_STRETCH_OVERFLOW);
         r->tracing = PTD_TRACING_OVERFLOWED;
         r->last_address = 0;
 }
 
-static void on_stray_psb(ptd_surveyor *r) {
+static void on_stray_psb(ptd_parser *r) {
         ptd_header header;
 
         if (ptd_header_read(r->packet, r->end, &header) == -ENODATA) {
@@ -267,7 +268,7 @@ static void on_stray_psb(ptd_surveyor *r) {
                 give_up(r, "a sync point is damaged");
 }
 
-static void read_packet(ptd_surveyor *r) {
+static void read_packet(ptd_parser *r) {
         ptd_packet packet = ptd_packet_read(r->next, r->end);
 
         r->packet = r->next;
@@ -290,20 +291,20 @@ static void read_packet(ptd_surveyor *r) {
                 on_mode(r, &packet);
                 break;
         case PTD_PACKET_OWNS_FUP:
-                r->survey->unusual = true;
+                r->parsed->unusual = true;
                 r->fup_is_owned = true;
                 break;
         case PTD_PACKET_TSC:
-                ptd_surveyor_tsc(r, packet.payload);
+                ptd_parser_tsc(r, packet.payload);
                 break;
         case PTD_PACKET_TMA:
-                ptd_surveyor_tma(r, packet.payload);
+                ptd_parser_tma(r, packet.payload);
                 break;
         case PTD_PACKET_MTC:
-                ptd_surveyor_mtc(r, packet.payload);
+                ptd_parser_mtc(r, packet.payload);
                 break;
         case PTD_PACKET_CYC:
-                ptd_surveyor_cyc(r, &packet);
+                ptd_parser_cyc(r, &packet);
                 break;
         case PTD_PACKET_CBR:
                 ptd_clock_cbr(&r->clock, packet.payload);
@@ -327,20 +328,20 @@ static void read_packet(ptd_surveyor *r) {
         }
 }
 
-static void read_packets(ptd_surveyor *r) {
+static void read_packets(ptd_parser *r) {
         while (r->next < r->end) {
                 if (r->tracing == PTD_TRACING_ON && !r->mode_pending)
-                        ptd_surveyor_skim(r);
+                        ptd_parser_skim(r);
                 if (r->end - r->next > 1 && r->next[0] == 0x59) {
                         r->next += 2;
-                        ptd_surveyor_mtc(r, r->next[-1]);
+                        ptd_parser_mtc(r, r->next[-1]);
                 } else
                         read_packet(r);
         }
 }
 
-static void read_header(ptd_surveyor *r) {
-        const uint8_t *psb = r->survey->data;
+static void read_header(ptd_parser *r) {
+        const uint8_t *psb = r->parsed->data;
         ptd_header header = { .size = PTD_PSB_SIZE };
 
         /* The index has checked it. */
@@ -363,19 +364,19 @@ static void read_header(ptd_surveyor *r) {
         }
 }
 
-static void enter(ptd_surveyor *r, const ptd_entrance *entrance) {
-        r->next = r->survey->data;
+static void enter(ptd_parser *r, const ptd_entrance *entrance) {
+        r->next = r->parsed->data;
         r->mode = entrance->mode;
         r->saw_mtc = entrance->saw_mtc;
         r->saw_cyc = entrance->saw_cyc;
         r->last_address = entrance->address;
         r->clock = entrance->clock;
         r->follows = true;
-        ptd_surveyor_tick(r, entrance->tick_tsc);
+        ptd_parser_tick(r, entrance->tick_tsc);
 }
 
 /* The next segment's header says how far execution got, and when. */
-static void read_next_header(ptd_surveyor *r, const uint8_t *readable_end) {
+static void read_next_header(ptd_parser *r, const uint8_t *readable_end) {
         ptd_header header;
 
         r->packet = r->next = r->end;
@@ -386,9 +387,9 @@ static void read_next_header(ptd_surveyor *r, const uint8_t *readable_end) {
 
         if (r->tracing == PTD_TRACING_ON && header.has_ip) {
                 if (header.has_tsc)
-                        ptd_surveyor_tsc(r, header.tsc);
+                        ptd_parser_tsc(r, header.tsc);
                 open_stretch(r)->end_address = header.ip;
-                end_stretch(r, PTD_END_AT_ADDRESS, r->end);
+                end_stretch(r, PTD_ENDS_AT_ADDRESS, r->end);
                 if (header.has_tsc)
                         open_stretch(r)->ended.until = r->clock.reading;
                 return;
@@ -398,16 +399,16 @@ static void read_next_header(ptd_surveyor *r, const uint8_t *readable_end) {
                 add_damage(r, "tracing is off at a sync point without having gone off");
         cut_stretch(r);
         if (header.has_tsc)
-                ptd_surveyor_tsc(r, header.tsc);
+                ptd_parser_tsc(r, header.tsc);
 }
 
-static int reserve(ptd_survey *s, size_t size) {
+static int reserve(ptd_parsed_segment *s, size_t size) {
         if (size <= s->capacity_bytes)
                 return 0;
 
         /* Room for the densest packets. Pages that stay untouched cost nothing. */
         size += size / 4 + 64;
-        ptd_survey_clear(s);
+        ptd_parsed_clear(s);
         s->decisions = malloc(size * 6);
         s->targets = malloc(size / 3 * sizeof(*s->targets));
         s->ticks = malloc(size * sizeof(*s->ticks));
@@ -417,11 +418,11 @@ static int reserve(ptd_survey *s, size_t size) {
         return 0;
 }
 
-int ptd_survey_read_between(ptd_survey *survey, const ptd_survey_options *options, const uint8_t *stream,
-                            const ptd_segment *segment, const ptd_entrance *entrance, uint32_t end_offset) {
+int ptd_parse_between(ptd_parsed_segment *parsed, const ptd_parse_options *options, const uint8_t *stream,
+                      const ptd_segment *segment, const ptd_entrance *entrance, uint32_t end_offset) {
         const uint8_t *data = stream + segment->offset + entrance->offset;
-        ptd_surveyor r = {
-                .survey = survey,
+        ptd_parser r = {
+                .parsed = parsed,
                 .options = options,
                 .end = stream + (end_offset != 0 ? segment->offset + end_offset : segment->end),
                 .mode = PTD_MODE_64_BIT,
@@ -432,14 +433,14 @@ int ptd_survey_read_between(ptd_survey *survey, const ptd_survey_options *option
 
         if (size > PTD_SEGMENT_LIMIT_BYTES)
                 return -EFBIG;
-        if (reserve(survey, size) < 0)
+        if (reserve(parsed, size) < 0)
                 return -ENOMEM;
 
-        survey->data = data;
-        survey->size = size;
-        survey->unusual = survey->clock_jumped = false;
-        survey->n_stretches = survey->n_entrances = survey->n_decisions = survey->n_targets =
-                survey->n_ticks = 0;
+        parsed->data = data;
+        parsed->size = size;
+        parsed->unusual = parsed->clock_jumped = false;
+        parsed->n_stretches = parsed->n_entrances = parsed->n_decisions = parsed->n_targets =
+                parsed->n_ticks = 0;
 
         if (entrance->offset != 0)
                 enter(&r, entrance);
@@ -448,20 +449,20 @@ int ptd_survey_read_between(ptd_survey *survey, const ptd_survey_options *option
         read_packets(&r);
         if (r.error == 0 && end_offset == 0)
                 read_next_header(&r, stream + segment->readable_end);
-        ptd_surveyor_settle_deadlines(&r);
+        ptd_parser_drop_false_deadlines(&r);
         return r.error;
 }
 
-int ptd_survey_read(ptd_survey *survey, const ptd_survey_options *options, const uint8_t *stream,
-                    const ptd_segment *segment) {
-        return ptd_survey_read_between(survey, options, stream, segment, &(ptd_entrance){}, 0);
+int ptd_parse_segment(ptd_parsed_segment *parsed, const ptd_parse_options *options, const uint8_t *stream,
+                      const ptd_segment *segment) {
+        return ptd_parse_between(parsed, options, stream, segment, &(ptd_entrance){}, 0);
 }
 
-void ptd_survey_clear(ptd_survey *survey) {
-        free(survey->stretches);
-        free(survey->entrances);
-        free(survey->decisions);
-        free(survey->targets);
-        free(survey->ticks);
-        *survey = (ptd_survey){};
+void ptd_parsed_clear(ptd_parsed_segment *parsed) {
+        free(parsed->stretches);
+        free(parsed->entrances);
+        free(parsed->decisions);
+        free(parsed->targets);
+        free(parsed->ticks);
+        *parsed = (ptd_parsed_segment){};
 }

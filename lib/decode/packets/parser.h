@@ -1,4 +1,4 @@
-/* The state of a survey in the making, for the survey's own files. */
+/* The state of the parser, for its own files. */
 #pragma once
 
 #include "lib/decode/packets/parsed.h"
@@ -13,9 +13,9 @@ typedef enum ptd_tracing {
         PTD_TRACING_OVERFLOWED,
 } ptd_tracing;
 
-typedef struct ptd_surveyor {
-        ptd_survey *survey;
-        const ptd_survey_options *options;
+typedef struct ptd_parser {
+        ptd_parsed_segment *parsed;
+        const ptd_parse_options *options;
         const uint8_t *packet, *next, *end;
         int error;
 
@@ -27,7 +27,7 @@ typedef struct ptd_surveyor {
         bool follows;     /* for the next stretch */
         bool provisional; /* the open stretch began at a FUP, which errata can make spurious */
 
-        ptd_clock clock;
+        ptd_packet_clock clock;
         uint64_t restart_tsc;
         uint32_t tick_decision; /* of the last tick, if a later one may replace it */
         size_t unbounded;       /* the first stretch that waits for a reading */
@@ -35,21 +35,21 @@ typedef struct ptd_surveyor {
         unsigned readings_while_off;
         bool saw_mtc;
         bool saw_cyc; /* and they can be read */
-} ptd_surveyor;
+} ptd_parser;
 
-static inline bool ptd_surveyor_is_tracing(const ptd_surveyor *r) {
+static inline bool ptd_parser_is_tracing(const ptd_parser *r) {
         return r->tracing == PTD_TRACING_ON || r->tracing == PTD_TRACING_INTERRUPTED;
 }
 
-/* NULL if memory is short, which also ends the survey. */
-ptd_stretch *ptd_surveyor_add_stretch(ptd_surveyor *r, ptd_stretch_kind kind);
+/* NULL if memory is short, which also ends the parsing. */
+ptd_stretch *ptd_parser_add_stretch(ptd_parser *r, ptd_stretch_kind kind);
 
 /* Moves on through the commonest packets, while tracing is on. */
-void ptd_surveyor_skim(ptd_surveyor *r);
+void ptd_parser_skim(ptd_parser *r);
 
-void ptd_surveyor_tick(ptd_surveyor *r, uint64_t tsc);
-void ptd_surveyor_tsc(ptd_surveyor *r, uint64_t payload);
-void ptd_surveyor_tma(ptd_surveyor *r, uint64_t payload);
-void ptd_surveyor_mtc(ptd_surveyor *r, uint64_t payload);
-void ptd_surveyor_cyc(ptd_surveyor *r, const ptd_packet *packet);
-void ptd_surveyor_settle_deadlines(ptd_surveyor *r);
+void ptd_parser_tick(ptd_parser *r, uint64_t tsc);
+void ptd_parser_tsc(ptd_parser *r, uint64_t payload);
+void ptd_parser_tma(ptd_parser *r, uint64_t payload);
+void ptd_parser_mtc(ptd_parser *r, uint64_t payload);
+void ptd_parser_cyc(ptd_parser *r, const ptd_packet *packet);
+void ptd_parser_drop_false_deadlines(ptd_parser *r);

@@ -1,22 +1,20 @@
 #include "lib/decode/timeline/cache.h"
 
-#include "lib/decode/timeline/model.h"
-
 #define BUDGET_BYTES (24 * PTD_MIB)
 #define SLOT_LIMIT 256
 
-static void decode_slot(ptd_job *job, unsigned worker_number) {
+static void decode_slot(ptd_pool_job *job, unsigned worker_number) {
         ptd_slot *slot = (ptd_slot *) job;
-        ptd_worker *worker = ptd_trace_worker(slot->trace, worker_number);
+        ptd_decoder *decoder = ptd_jobs_decoder(slot->cache->jobs, worker_number);
 
         slot->decoded.path.keep = true;
-        if (!worker)
+        if (!decoder)
                 slot->result = -ENOMEM;
         else if (slot->section)
-                slot->result = ptd_section_decode(worker, slot->track, &slot->segment, slot->sections,
+                slot->result = ptd_section_decode(decoder, slot->track, &slot->segment, slot->sections,
                                                   slot->section, &slot->decoded);
         else
-                slot->result = ptd_segment_decode(worker, slot->track, &slot->segment, &slot->decoded);
+                slot->result = ptd_segment_decode(decoder, slot->track, &slot->segment, &slot->decoded);
 }
 
 static ptd_slot *least_wanted(const ptd_cache *cache, const ptd_slot *except) {
@@ -59,15 +57,15 @@ static ptd_slot *free_slot(ptd_cache *cache) {
         return *entry = slot;
 }
 
-static uint64_t segment_key(const ptd_trace *trace, const ptd_track *track, size_t number) {
-        return (uint64_t) (track - trace->tracks) << 32 | number;
+static uint64_t segment_key(const ptd_cache *cache, const ptd_track *track, size_t number) {
+        return (uint64_t) (track - cache->tracks->items) << 32 | number;
 }
 
-static ptd_slot *find_slot(const ptd_cache *cache, const ptd_piece *piece, const ptd_section *section) {
+static ptd_slot *find_slot(const ptd_cache *cache, const ptd_chunk *chunk, const ptd_section *section) {
         for (size_t i = 0; i < cache->n_slots; i++) {
                 ptd_slot *slot = cache->slots[i];
 
-                if (slot->number == piece->segment && slot->track == piece->stay->track &&
+                if (slot->number == chunk->segment && slot->track == chunk->track &&
                     (!slot->section || slot->section == section))
                         return slot;
         }
@@ -80,28 +78,27 @@ static size_t bytes_to_decode(const ptd_slot *slot) {
         return slot->section ? (slot->section->end_offset ?: size) - slot->section->entrance.offset : size;
 }
 
-ptd_slot *ptd_cache_hold(ptd_trace *trace, const ptd_piece *piece) {
-        ptd_cache *cache = &trace->cache;
-        const ptd_track *track = piece->stay->track;
+ptd_slot *ptd_cache_hold(ptd_cache *cache, const ptd_chunk *chunk) {
+        const ptd_track *track = chunk->track;
         const ptd_sections *sections =
-                ptd_map_get(&cache->sections, segment_key(trace, track, piece->segment));
+                ptd_map_get(&cache->sections, segment_key(cache, track, chunk->segment));
         const ptd_section *section =
-                sections ? ptd_sections_find(sections, piece->stay - track->stays) : NULL;
-        ptd_slot *slot = find_slot(cache, piece, section);
+                sections ? ptd_sections_find(sections, chunk->slice - track->lane->slices) : NULL;
+        ptd_slot *slot = find_slot(cache, chunk, section);
 
         if (!slot) {
                 slot = free_slot(cache);
                 if (!slot)
                         return NULL;
                 slot->job.run = decode_slot;
-                slot->trace = trace;
+                slot->cache = cache;
                 slot->track = track;
-                slot->number = piece->segment;
-                slot->segment = track->index.segments[piece->segment];
+                slot->number = chunk->segment;
+                slot->segment = track->index.segments[chunk->segment];
                 slot->sections = sections;
                 slot->section = section;
                 slot->started = false;
-                trace->work_bytes += bytes_to_decode(slot);
+                cache->tracks->work_bytes += bytes_to_decode(slot);
         }
         cache->n_in_use += slot->users++ == 0;
         return slot;
@@ -109,12 +106,12 @@ ptd_slot *ptd_cache_hold(ptd_trace *trace, const ptd_piece *piece) {
 
 void ptd_slot_prefetch(ptd_slot *slot) {
         if (!PTD_EXCHANGE(slot->started, true))
-                ptd_pool_submit(&slot->trace->pool, &slot->job);
+                ptd_pool_submit(&slot->cache->jobs->pool, &slot->job);
 }
 
 int ptd_slot_wait(ptd_slot *slot) {
         if (PTD_EXCHANGE(slot->started, true))
-                ptd_pool_wait(&slot->trace->pool, &slot->job);
+                ptd_pool_wait(&slot->cache->jobs->pool, &slot->job);
         else
                 decode_slot(&slot->job, 0);
         return slot->result;
@@ -123,9 +120,9 @@ int ptd_slot_wait(ptd_slot *slot) {
 /* If memory is short for that, the segment is decoded whole again. */
 static void keep_sections(ptd_slot *slot) {
         PTD_AUTO(ptd_freep) ptd_sections *kept = malloc(sizeof(*kept));
-        ptd_trace *trace = slot->trace;
+        ptd_cache *cache = slot->cache;
         ptd_map_entry *entry =
-                kept ? ptd_map_ensure(&trace->cache.sections, segment_key(trace, slot->track, slot->number))
+                kept ? ptd_map_ensure(&cache->sections, segment_key(cache, slot->track, slot->number))
                      : NULL;
 
         if (!entry)
@@ -135,12 +132,12 @@ static void keep_sections(ptd_slot *slot) {
 }
 
 void ptd_slot_release(ptd_slot *slot, bool wanted_again) {
-        ptd_cache *cache = &slot->trace->cache;
+        ptd_cache *cache = slot->cache;
 
         if (--slot->users > 0)
                 return;
 
-        ptd_pool_wait(&slot->trace->pool, &slot->job);
+        ptd_pool_wait(&slot->cache->jobs->pool, &slot->job);
         if (slot->result < 0)
                 slot->track = NULL;
         else if (slot->decoded.sections.count > 0)

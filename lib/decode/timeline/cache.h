@@ -2,20 +2,19 @@
  * cut. Only the thread that uses the trace calls these. */
 #pragma once
 
-#include "lib/decode/flow/segment.h"
-#include "lib/decode/timeline/pool.h"
-#include "lib/decode/timeline/timeline.h"
+#include "lib/decode/timeline/chunk.h"
+#include "lib/decode/timeline/jobs.h"
 
 typedef struct ptd_slot {
-        ptd_job job;
-        ptd_trace *trace;
+        ptd_pool_job job;
+        struct ptd_cache *cache;
         const ptd_track *track;
         size_t number;
         ptd_segment segment;
         const ptd_sections *sections;
         const ptd_section *section; /* NULL if it holds the whole segment */
 
-        ptd_decoded decoded;
+        ptd_decoded_segment decoded;
         int result;
         bool started;
         unsigned users;
@@ -23,15 +22,19 @@ typedef struct ptd_slot {
         size_t bytes; /* as last counted */
 } ptd_slot;
 
+/* Zeroed, then given the first two. */
 typedef struct ptd_cache {
+        ptd_tracks *tracks;
+        ptd_jobs *jobs;
+
         ptd_slot **slots;
         size_t n_slots, n_in_use, bytes;
         uint64_t uses;
         ptd_map sections; /* by track and segment */
 } ptd_cache;
 
-/* Holds a slot for a piece that has a segment. NULL if memory is short. */
-ptd_slot *ptd_cache_hold(ptd_trace *trace, const ptd_piece *piece);
+/* Holds a slot for a chunk that has a segment. NULL if memory is short. */
+ptd_slot *ptd_cache_hold(ptd_cache *cache, const ptd_chunk *chunk);
 /* Has a job decode it, unless that was done. */
 void ptd_slot_prefetch(ptd_slot *slot);
 /* Returns when it is decoded, with the result. */

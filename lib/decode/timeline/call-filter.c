@@ -7,98 +7,99 @@ enum {
         LEAVES = 8,
 };
 
-int ptd_sieve_prepare(ptd_sieve *sieve, const ptd_graph *graph, const ptd_spaces *spaces,
-                      const ptd_scan_options *options) {
-        if (sieve->marks && sieve->leaves_function == options->leaves_function &&
-            sieve->userdata == options->function_userdata)
+int ptd_call_filter_prepare(ptd_call_filter *filter, const ptd_graph *graph,
+                            const ptd_code_index *code_index, const ptd_scan_options *options) {
+        if (filter->marks && filter->leaves_function == options->leaves_function &&
+            filter->userdata == options->function_userdata)
                 return 0;
 
-        ptd_sieve_clear(sieve);
-        sieve->graph = graph;
-        sieve->view.spaces = spaces;
-        sieve->leaves_function = options->leaves_function;
-        sieve->userdata = options->function_userdata;
-        sieve->marks = calloc(graph->capacity, 1);
-        sieve->first_exits = calloc(graph->capacity, sizeof(*sieve->first_exits));
+        ptd_call_filter_clear(filter);
+        filter->graph = graph;
+        filter->view.code_index = code_index;
+        filter->leaves_function = options->leaves_function;
+        filter->userdata = options->function_userdata;
+        filter->marks = calloc(graph->capacity, 1);
+        filter->first_exits = calloc(graph->capacity, sizeof(*filter->first_exits));
         /* The first exit is never used, since its number is PTD_NO_EXITS. */
-        if (!sieve->marks || !sieve->first_exits || !PTD_APPEND(sieve->exits, sieve->n_exits)) {
-                ptd_sieve_clear(sieve);
+        if (!filter->marks || !filter->first_exits || !PTD_APPEND(filter->exits, filter->n_exits)) {
+                ptd_call_filter_clear(filter);
                 return -ENOMEM;
         }
         for (unsigned node = 0; node < PTD_LONE_NODES; node++)
-                sieve->marks[node] =
+                filter->marks[node] =
                         graph->blocks[node].transfer != PTD_TRANSFER_NONE ? JUDGED | NOTABLE : JUDGED;
         return 0;
 }
 
-void ptd_sieve_clear(ptd_sieve *sieve) {
-        free(sieve->marks);
-        free(sieve->first_exits);
-        free(sieve->exits);
-        ptd_map_clear(&sieve->lone);
-        *sieve = (ptd_sieve){};
+void ptd_call_filter_clear(ptd_call_filter *filter) {
+        free(filter->marks);
+        free(filter->first_exits);
+        free(filter->exits);
+        ptd_map_clear(&filter->lone);
+        *filter = (ptd_call_filter){};
 }
 
-static bool ask(ptd_sieve *sieve, uint64_t address, uint64_t target, bool remember) {
-        const ptd_window *window = ptd_view_find(&sieve->view, address);
+static bool ask(ptd_call_filter *filter, uint64_t address, uint64_t target, bool remember) {
+        const ptd_code_range *range = ptd_code_view_find(&filter->view, address);
         ptd_map_entry *entry = NULL;
         bool leaves;
 
-        if (!window->code)
+        if (!range->code)
                 return false;
-        if (target - window->start >= window->size)
+        if (target - range->start >= range->size)
                 return true;
 
         if (remember)
-                entry = ptd_map_ensure(&sieve->lone, (uintptr_t) (window->code + (address - window->start)));
+                entry = ptd_map_ensure(&filter->lone, (uintptr_t) (range->code + (address - range->start)));
         if (entry && entry->number != 0)
                 return entry->number == LEAVES;
 
-        leaves = sieve->leaves_function(window->file, address - window->bias, target - window->bias,
-                                        sieve->userdata);
+        leaves = filter->leaves_function(range->file, address - range->bias, target - range->bias,
+                                         filter->userdata);
         if (entry)
                 entry->number = leaves ? LEAVES : STAYS;
         return leaves;
 }
 
-bool ptd_sieve_leaves(ptd_sieve *sieve, uint32_t block, uint64_t bias, uint64_t target) {
-        const ptd_block *b = &sieve->graph->blocks[block];
+bool ptd_call_filter_leaves(ptd_call_filter *filter, uint32_t block, uint64_t bias, uint64_t target) {
+        const ptd_block *b = &filter->graph->blocks[block];
         uint64_t address = bias + b->offset + b->size - ptd_block_last_length(b);
 
-        if (!sieve->leaves_function)
+        if (!filter->leaves_function)
                 return false;
         if (block < PTD_LONE_NODES)
-                return ask(sieve, address, target, true);
+                return ask(filter, address, target, true);
 
-        if (!(sieve->marks[block] & (STAYS | LEAVES)))
-                sieve->marks[block] |= ask(sieve, address, target, false) ? LEAVES : STAYS;
-        return sieve->marks[block] & LEAVES;
+        if (!(filter->marks[block] & (STAYS | LEAVES)))
+                filter->marks[block] |= ask(filter, address, target, false) ? LEAVES : STAYS;
+        return filter->marks[block] & LEAVES;
 }
 
-static bool is_plain(ptd_sieve *sieve, uint32_t block, uint64_t bias) {
-        const ptd_block *b = &sieve->graph->blocks[block];
+static bool is_plain(ptd_call_filter *filter, uint32_t block, uint64_t bias) {
+        const ptd_block *b = &filter->graph->blocks[block];
 
         if (b->transfer == PTD_TRANSFER_JUMP || b->transfer == PTD_TRANSFER_BRANCH)
-                return !ptd_sieve_leaves(sieve, block, bias, bias + b->offset + b->size + b->displacement);
+                return !ptd_call_filter_leaves(filter, block, bias,
+                                               bias + b->offset + b->size + b->displacement);
         return b->transfer == PTD_TRANSFER_NONE;
 }
 
-static void judge(ptd_sieve *sieve, uint32_t node, uint64_t bias) {
-        const ptd_graph *graph = sieve->graph;
-        size_t first = sieve->n_exits;
+static void judge(ptd_call_filter *filter, uint32_t node, uint64_t bias) {
+        const ptd_graph *graph = filter->graph;
+        size_t first = filter->n_exits;
 
-        sieve->marks[node] |= JUDGED;
+        filter->marks[node] |= JUDGED;
         for (uint32_t block = node, count = 0; count < graph->nodes[node].count;
              block = graph->blocks[block].successor) {
                 const ptd_block *b = &graph->blocks[block];
                 ptd_exit *exit;
 
                 count += b->count;
-                if (is_plain(sieve, block, bias))
+                if (is_plain(filter, block, bias))
                         continue;
 
-                sieve->marks[node] |= NOTABLE;
-                exit = PTD_APPEND(sieve->exits, sieve->n_exits);
+                filter->marks[node] |= NOTABLE;
+                exit = PTD_APPEND(filter->exits, filter->n_exits);
                 if (!exit)
                         return;
                 *exit = (ptd_exit){
@@ -113,17 +114,18 @@ static void judge(ptd_sieve *sieve, uint32_t node, uint64_t bias) {
                 };
         }
 
-        if (sieve->n_exits - first > PTD_NODE_LIMIT_EXITS)
-                sieve->n_exits = first;
-        if (sieve->n_exits > first) {
-                sieve->exits[sieve->n_exits - 1].is_last = true;
-                sieve->first_exits[node] = first;
+        if (filter->n_exits - first > PTD_NODE_LIMIT_EXITS)
+                filter->n_exits = first;
+        if (filter->n_exits > first) {
+                filter->exits[filter->n_exits - 1].is_last = true;
+                filter->first_exits[node] = first;
         }
 }
 
 /* Most steps are plain, and are dropped without a branch for each. */
-size_t ptd_sieve_sift(ptd_sieve *sieve, const ptd_step *steps, size_t n_steps, ptd_sifted *ret) {
-        const uint8_t *marks = sieve->marks;
+size_t ptd_call_filter_apply(ptd_call_filter *filter, const ptd_path_step *steps, size_t n_steps,
+                             ptd_notable_step *ret) {
+        const uint8_t *marks = filter->marks;
         size_t count = 0;
 
 #pragma GCC unroll 4
@@ -131,7 +133,7 @@ size_t ptd_sieve_sift(ptd_sieve *sieve, const ptd_step *steps, size_t n_steps, p
                 unsigned mark = marks[steps[i].node];
 
                 if (PTD_UNLIKELY(!(mark & JUDGED))) {
-                        judge(sieve, steps[i].node, steps[i].bias);
+                        judge(filter, steps[i].node, steps[i].bias);
                         mark = marks[steps[i].node];
                 }
                 ret[count].step = i;
@@ -139,6 +141,6 @@ size_t ptd_sieve_sift(ptd_sieve *sieve, const ptd_step *steps, size_t n_steps, p
         }
 
         for (size_t i = 0; i < count; i++)
-                ret[i].first_exit = sieve->first_exits[steps[ret[i].step].node];
+                ret[i].first_exit = filter->first_exits[steps[ret[i].step].node];
         return count;
 }

@@ -1,9 +1,10 @@
 #include "lib/decode/timeline/emitter.h"
 #include "lib/decode/timeline/model.h"
+#include "lib/decode/timeline/scan.h"
 
 struct ptd_cursor {
         ptd_thread *thread;
-        ptd_layout layout;
+        ptd_chunk_layout layout;
         ptd_emitter emitter;
         /* Some consecutive items of the thread. The cursor is on one of them, or item is NULL. */
         const ptd_item *item;
@@ -29,16 +30,16 @@ void ptd_cursor_free(ptd_cursor *cursor) {
         free(cursor);
 }
 
-/* 1 if the layout holds that piece, 0 if there is none. */
-static int open_piece(ptd_cursor *c, size_t number) {
+/* 1 if the layout holds that chunk, 0 if there is none. */
+static int open_chunk(ptd_cursor *c, size_t number) {
         int r;
 
-        if (c->layout.thread && c->layout.number == number)
+        if (c->layout.timeline && c->layout.number == number)
                 return 1;
-        r = ptd_timeline_reach(c->thread, number);
+        r = ptd_timeline_reach(&c->thread->timeline, number);
         if (r <= 0)
                 return r;
-        r = ptd_layout_open(&c->layout, c->thread, number);
+        r = ptd_layout_open(&c->layout, &c->thread->timeline, &c->thread->trace->cache, number);
         return r < 0 ? r : 1;
 }
 
@@ -51,7 +52,7 @@ static int fill_window(const ptd_item *items, size_t count, void *userdata) {
         return c->n_items == PTD_ELEMENTS(c->window);
 }
 
-/* Moves to an item of the open piece, with as many as possible at hand in the direction of travel. */
+/* Moves to an item of the open chunk, with as many as possible at hand in the direction of travel. */
 static int move_to(ptd_cursor *c, uint32_t ordinal, ptd_direction direction) {
         uint64_t id = c->layout.first_id + ordinal;
 
@@ -66,17 +67,17 @@ static int move_to(ptd_cursor *c, uint32_t ordinal, ptd_direction direction) {
                 c->emitter.userdata = c;
                 c->emitter.result = 0;
                 c->emitter.undelivered = 0;
-                ptd_emit_piece(&c->emitter, &c->layout, ordinal - before);
+                ptd_emit_chunk(&c->emitter, &c->layout, ordinal - before);
                 ptd_emitter_flush(&c->emitter);
         }
         c->item = &c->window[id - c->window[0].id];
         return 1;
 }
 
-/* Moves to the item that many after the start of a piece, or before its end. */
-static int move_by(ptd_cursor *c, size_t piece, uint64_t distance, ptd_direction direction) {
-        for (;; piece += direction == PTD_BACKWARD ? 1 : -1) {
-                int r = open_piece(c, piece);
+/* Moves to the item that many after the start of a chunk, or before its end. */
+static int move_by(ptd_cursor *c, size_t chunk, uint64_t distance, ptd_direction direction) {
+        for (;; chunk += direction == PTD_BACKWARD ? 1 : -1) {
+                int r = open_chunk(c, chunk);
 
                 if (r <= 0)
                         return r;
@@ -85,22 +86,22 @@ static int move_by(ptd_cursor *c, size_t piece, uint64_t distance, ptd_direction
                                 c, direction == PTD_FORWARD ? distance : c->layout.n_items - 1 - distance,
                                 direction);
                 distance -= c->layout.n_items;
-                if (direction == PTD_FORWARD && piece == 0)
+                if (direction == PTD_FORWARD && chunk == 0)
                         return 0;
         }
 }
 
 static int move_from_current(ptd_cursor *c, int64_t offset) {
-        size_t piece = ptd_id_piece(c->item->id);
+        size_t chunk = ptd_id_chunk(c->item->id);
         uint32_t ordinal = ptd_id_ordinal(c->item->id);
         int r;
 
         if (offset >= 0)
-                return move_by(c, piece, ordinal + (uint64_t) offset, PTD_FORWARD);
-        r = open_piece(c, piece);
+                return move_by(c, chunk, ordinal + (uint64_t) offset, PTD_FORWARD);
+        r = open_chunk(c, chunk);
         if (r <= 0)
                 return r;
-        return move_by(c, piece, c->layout.n_items - 1 - ordinal - (uint64_t) offset, PTD_BACKWARD);
+        return move_by(c, chunk, c->layout.n_items - 1 - ordinal - (uint64_t) offset, PTD_BACKWARD);
 }
 
 int ptd_cursor_seek(ptd_cursor *cursor, int64_t offset, ptd_whence whence) {
@@ -108,10 +109,10 @@ int ptd_cursor_seek(ptd_cursor *cursor, int64_t offset, ptd_whence whence) {
 
         switch (whence) {
         case PTD_SEEK_START:
-                r = ptd_timeline_reach(cursor->thread, SIZE_MAX);
-                if (r < 0 || offset < 0 || cursor->thread->timeline.n_pieces == 0)
+                r = ptd_timeline_reach(&cursor->thread->timeline, SIZE_MAX);
+                if (r < 0 || offset < 0 || cursor->thread->timeline.n_chunks == 0)
                         return r;
-                return move_by(cursor, cursor->thread->timeline.n_pieces - 1, offset, PTD_FORWARD);
+                return move_by(cursor, cursor->thread->timeline.n_chunks - 1, offset, PTD_FORWARD);
         case PTD_SEEK_END:
                 return offset > 0 ? 0 : move_by(cursor, 0, -(uint64_t) offset, PTD_BACKWARD);
         case PTD_SEEK_CURRENT:
@@ -133,7 +134,7 @@ int ptd_cursor_next(ptd_cursor *cursor, ptd_direction direction) {
 }
 
 int ptd_cursor_has_id(ptd_cursor *cursor, uint64_t id) {
-        int r = id >> (PTD_PIECE_BITS + PTD_ORDINAL_BITS) ? 0 : open_piece(cursor, ptd_id_piece(id));
+        int r = id >> (PTD_CHUNK_BITS + PTD_ORDINAL_BITS) ? 0 : open_chunk(cursor, ptd_id_chunk(id));
 
         return r <= 0 ? r : ptd_id_ordinal(id) < cursor->layout.n_items;
 }

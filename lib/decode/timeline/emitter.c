@@ -1,11 +1,9 @@
 #include "lib/decode/timeline/emitter.h"
 
-#include "lib/decode/timeline/model.h"
-
 /* Where the emitter is in a run of instructions. */
-typedef struct run {
+typedef struct run_state {
         ptd_emitter *emitter;
-        const ptd_layout *layout;
+        const ptd_chunk_layout *layout;
         const ptd_span *span;
         const ptd_block *blocks;
         uint64_t id_base;       /* an instruction's id less its position */
@@ -13,7 +11,7 @@ typedef struct run {
         uint32_t tick_position; /* its position, or UINT32_MAX */
         uint32_t delivered; /* the position after the last instruction that an item has counted; it wraps */
         ptd_slope slope;
-} run;
+} run_state;
 
 int ptd_emitter_flush(ptd_emitter *e) {
         const ptd_scan_options *options = &e->options;
@@ -48,12 +46,12 @@ static void emit_mark(ptd_emitter *e, ptd_item item, unsigned code) {
         e->in_flow &= only_time;
 }
 
-static void aim_at_tick(run *r, uint32_t tick) {
+static void aim_at_tick(run_state *r, uint32_t tick) {
         r->tick = tick;
         r->tick_position = tick < r->span->end_tick ? r->layout->decoded->ticks[tick].position : UINT32_MAX;
 }
 
-static void pass_ticks(run *r, uint32_t position) {
+static void pass_ticks(run_state *r, uint32_t position) {
         while (r->tick_position <= position) {
                 uint64_t id = r->id_base++ + r->tick_position;
 
@@ -74,7 +72,7 @@ static void pass_ticks(run *r, uint32_t position) {
         }
 }
 
-static inline void emit_instruction(run *r, uint32_t position, uint64_t address, unsigned length,
+static inline void emit_instruction(run_state *r, uint32_t position, uint64_t address, unsigned length,
                                     unsigned transfer, uint64_t target) {
         ptd_emitter *e = r->emitter;
 
@@ -98,13 +96,13 @@ static inline void emit_instruction(run *r, uint32_t position, uint64_t address,
 }
 
 /* The address at which execution went on after a step. */
-static inline uint64_t step_target(const run *r, const ptd_step *step) {
+static inline uint64_t step_target(const run_state *r, const ptd_path_step *step) {
         if (step + 1 == r->layout->decoded->path.steps + r->span->end_step)
                 return r->span->address;
         return step[1].bias + r->blocks[step[1].node].offset;
 }
 
-static inline bool is_wanted(const run *r, uint32_t number, uint64_t bias, uint64_t target) {
+static inline bool is_wanted(const run_state *r, uint32_t number, uint64_t bias, uint64_t target) {
         const ptd_block *block = &r->blocks[number];
 
         if (r->emitter->options.level != PTD_SCAN_CALLS || block->transfer == PTD_TRANSFER_NONE)
@@ -112,11 +110,11 @@ static inline bool is_wanted(const run *r, uint32_t number, uint64_t bias, uint6
         if (block->transfer != PTD_TRANSFER_JUMP && block->transfer != PTD_TRANSFER_BRANCH)
                 return true;
         return target != bias + block->offset + block->size && target != 0 &&
-               ptd_sieve_leaves(r->emitter->sieve, number, bias, target);
+               ptd_call_filter_leaves(r->emitter->filter, number, bias, target);
 }
 
 /* Delivers the transfers of a step that the level asks for. */
-static inline void emit_transfers(run *r, const ptd_step *step, uint32_t position) {
+static inline void emit_transfers(run_state *r, const ptd_path_step *step, uint32_t position) {
         for (uint32_t number = step->node; position < step->end; number = r->blocks[number].successor) {
                 const ptd_block *block = &r->blocks[number];
                 uint64_t end = step->bias + block->offset + block->size, target;
@@ -132,7 +130,7 @@ static inline void emit_transfers(run *r, const ptd_step *step, uint32_t positio
 }
 
 /* Looks at each instruction of a step. Below PTD_SCAN_ALL, that is for the first and last of a flow. */
-static void emit_instructions(run *r, const ptd_step *step, uint32_t position) {
+static void emit_instructions(run_state *r, const ptd_path_step *step, uint32_t position) {
         ptd_emitter *e = r->emitter;
         uint32_t closing = r->span->closes ? r->span->position + r->span->count - 1 : UINT32_MAX;
 
@@ -158,23 +156,23 @@ static void emit_instructions(run *r, const ptd_step *step, uint32_t position) {
         }
 }
 
-/* The inner loop of PTD_SCAN_CALLS. It delivers sifted steps until one needs more than its exits, such as a
+/* The inner loop of PTD_SCAN_CALLS. It delivers notable steps until one needs more than its exits, such as a
  * tick or room in the batch, and returns that one. */
-static const ptd_sifted *emit_exits(run *r, const ptd_step *steps, const ptd_sifted *sifted,
-                                    const ptd_sifted *end) {
+static const ptd_notable_step *emit_exits(run_state *r, const ptd_path_step *steps,
+                                          const ptd_notable_step *notable, const ptd_notable_step *end) {
         ptd_emitter *e = r->emitter;
-        const ptd_exit *exits = e->sieve->exits;
+        const ptd_exit *exits = e->filter->exits;
         ptd_item *item = e->items + e->n_items, *limit = e->items + PTD_BATCH_ITEMS - PTD_NODE_LIMIT_EXITS;
-        const run now = *r;
+        const run_state now = *r;
         uint32_t delivered = now.delivered;
         int32_t cpu = now.layout->cpu;
 
-        for (; sifted < end && item <= limit; sifted++) {
-                const ptd_step *step = steps + sifted->step;
-                const ptd_exit *exit = exits + sifted->first_exit;
+        for (; notable < end && item <= limit; notable++) {
+                const ptd_path_step *step = steps + notable->step;
+                const ptd_exit *exit = exits + notable->first_exit;
                 uint64_t next = step[1].bias + now.blocks[step[1].node].offset;
 
-                if (PTD_UNLIKELY(sifted->first_exit == PTD_NO_EXITS || step->end > now.tick_position))
+                if (PTD_UNLIKELY(notable->first_exit == PTD_NO_EXITS || step->end > now.tick_position))
                         break;
                 do {
                         uint64_t address = step->bias + exit->offset, after = address + exit->length;
@@ -205,21 +203,21 @@ static const ptd_sifted *emit_exits(run *r, const ptd_step *steps, const ptd_sif
 
         e->n_items = item - e->items;
         r->delivered = delivered;
-        return sifted;
+        return notable;
 }
 
 /* Each of the steps has another before and after it in the span. */
-static void emit_calls(run *r, const ptd_step *steps, const ptd_step *end) {
+static void emit_calls(run_state *r, const ptd_path_step *steps, const ptd_path_step *end) {
         ptd_emitter *e = r->emitter;
-        ptd_sifted notable[PTD_SIFT_STEPS];
+        ptd_notable_step found[PTD_FILTER_STEPS];
 
         while (steps < end && e->result == 0) {
-                size_t n_steps = PTD_MIN(end - steps, PTD_SIFT_STEPS);
-                const ptd_sifted *next = notable,
-                                 *stop = notable + ptd_sieve_sift(e->sieve, steps, n_steps, notable);
+                size_t n_steps = PTD_MIN(end - steps, PTD_FILTER_STEPS);
+                const ptd_notable_step *next = found, *stop = found + ptd_call_filter_apply(e->filter, steps,
+                                                                                            n_steps, found);
 
                 while ((next = emit_exits(r, steps, next, stop)) < stop) {
-                        const ptd_step *step = steps + (next++)->step;
+                        const ptd_path_step *step = steps + (next++)->step;
 
                         emit_transfers(r, step, step[-1].end);
                         if (e->n_items > PTD_BATCH_ITEMS - PTD_NODE_LIMIT_EXITS)
@@ -229,14 +227,14 @@ static void emit_calls(run *r, const ptd_step *steps, const ptd_step *end) {
         }
 }
 
-static uint32_t ticks_before(const ptd_decoded *decoded, const ptd_span *span, uint32_t position) {
+static uint32_t ticks_before(const ptd_decoded_segment *decoded, const ptd_span *span, uint32_t position) {
         return PTD_BISECT(i, span->first_tick, span->end_tick, decoded->ticks[i].position < position) -
                span->first_tick;
 }
 
 /* The step that holds one of a span's items. */
-static uint32_t find_step(const ptd_decoded *decoded, const ptd_span *span, uint32_t item) {
-        const ptd_step *steps = decoded->path.steps;
+static uint32_t find_step(const ptd_decoded_segment *decoded, const ptd_span *span, uint32_t item) {
+        const ptd_path_step *steps = decoded->path.steps;
 
         if (item == 0)
                 return span->first_step;
@@ -244,19 +242,20 @@ static uint32_t find_step(const ptd_decoded *decoded, const ptd_span *span, uint
                           steps[i].end - span->position + ticks_before(decoded, span, steps[i].end) <= item);
 }
 
-static void emit_run(ptd_emitter *e, const ptd_layout *layout, const ptd_part *part, uint32_t first_item) {
-        const ptd_decoded *decoded = layout->decoded;
+static void emit_run(ptd_emitter *e, const ptd_chunk_layout *layout, const ptd_part *part,
+                     uint32_t first_item) {
+        const ptd_decoded_segment *decoded = layout->decoded;
         const ptd_span *span = part->span;
         uint32_t first_step = find_step(decoded, span, first_item);
-        const ptd_step *step = decoded->path.steps + first_step,
-                       *last = decoded->path.steps + span->end_step - 1;
+        const ptd_path_step *step = decoded->path.steps + first_step,
+                            *last = decoded->path.steps + span->end_step - 1;
         uint32_t position = first_step > span->first_step ? step[-1].end : span->position;
         uint32_t n_ticks = ticks_before(decoded, span, position);
-        run r = {
+        run_state r = {
                 .emitter = e,
                 .layout = layout,
                 .span = span,
-                .blocks = layout->thread->trace->graph.blocks,
+                .blocks = layout->graph->blocks,
                 .id_base = layout->first_id + part->ordinal + n_ticks - span->position,
                 .delivered = position - e->undelivered,
                 .slope = ptd_layout_slope(layout, span->first_tick + n_ticks),
@@ -266,7 +265,8 @@ static void emit_run(ptd_emitter *e, const ptd_layout *layout, const ptd_part *p
         /* An item must come before its count of instructions overflows. */
         e->in_flow &= PTD_EXCHANGE(e->undelivered, 0) < INT32_MAX && !span->opens;
         if (e->options.level == PTD_SCAN_CALLS)
-                ptd_view_set(&e->sieve->view, layout->thread->process, span->from_ns, span->until_ns);
+                ptd_code_view_set(&e->filter->view, layout->timeline->thread->process, span->from_ns,
+                                  span->until_ns);
 
         emit_instructions(&r, step++, position);
         if (e->options.level == PTD_SCAN_CALLS && step < last) {
@@ -282,16 +282,17 @@ static void emit_run(ptd_emitter *e, const ptd_layout *layout, const ptd_part *p
         e->undelivered = span->position + span->count - r.delivered;
 }
 
-static void emit_part(ptd_emitter *e, const ptd_layout *layout, const ptd_part *part, uint32_t first_item) {
+static void emit_part(ptd_emitter *e, const ptd_chunk_layout *layout, const ptd_part *part,
+                      uint32_t first_item) {
         const ptd_span *span = part->span;
         ptd_item item = { .id = layout->first_id + part->ordinal, .cpu = layout->cpu };
         ptd_slope slope;
 
         if (!span) {
-                item.kind = part->note.kind;
-                item.cause = part->note.cause;
-                item.time_ns = part->note.time_ns;
-                emit_mark(e, item, part->note.code);
+                item.kind = part->annotation.kind;
+                item.cause = part->annotation.cause;
+                item.time_ns = part->annotation.time_ns;
+                emit_mark(e, item, part->annotation.code);
         } else if (span->kind != PTD_ITEM_INSTRUCTION) {
                 slope = ptd_layout_slope(layout, span->first_tick);
                 item.kind = span->kind;
@@ -304,7 +305,7 @@ static void emit_part(ptd_emitter *e, const ptd_layout *layout, const ptd_part *
                 emit_run(e, layout, part, first_item);
 }
 
-int ptd_emit_piece(ptd_emitter *emitter, const ptd_layout *layout, uint32_t ordinal) {
+int ptd_emit_chunk(ptd_emitter *emitter, const ptd_chunk_layout *layout, uint32_t ordinal) {
         size_t first = PTD_BISECT(i, 1, layout->n_parts, layout->parts[i].ordinal <= ordinal) - 1;
 
         for (size_t i = first; i < layout->n_parts && emitter->result == 0; i++)

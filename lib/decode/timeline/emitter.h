@@ -1,4 +1,4 @@
-/* Turns decoded pieces into items, a batch at a time. */
+/* Turns decoded chunks into items, a batch at a time. */
 #pragma once
 
 #include "lib/decode/timeline/call-filter.h"
@@ -9,7 +9,7 @@
 /* Zeroed, then given the first four. */
 typedef struct ptd_emitter {
         ptd_scan_options options;
-        ptd_sieve *sieve; /* for PTD_SCAN_CALLS */
+        ptd_call_filter *filter; /* for PTD_SCAN_CALLS */
         ptd_scan_fn fn;
         void *userdata;
 
@@ -20,7 +20,7 @@ typedef struct ptd_emitter {
         ptd_item items[PTD_BATCH_ITEMS];
 } ptd_emitter;
 
-/* Delivers a piece's items from an ordinal on, or from a little earlier. Some may stay in the batch. Both
+/* Delivers a chunk's items from an ordinal on, or from a little earlier. Some may stay in the batch. Both
  * return the emitter's result. */
-int ptd_emit_piece(ptd_emitter *emitter, const ptd_layout *layout, uint32_t ordinal);
+int ptd_emit_chunk(ptd_emitter *emitter, const ptd_chunk_layout *layout, uint32_t ordinal);
 int ptd_emitter_flush(ptd_emitter *e);

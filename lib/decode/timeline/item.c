@@ -1,4 +1,4 @@
-#include "lib/decode/timeline/scan.h"
+#include "lib/decode/timeline/item.h"
 
 #define NAME(names, value) ((size_t) (value) < PTD_ELEMENTS(names) ? (names)[value] : "unknown")
 

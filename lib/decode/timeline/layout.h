@@ -1,21 +1,23 @@
-/* A piece of a timeline, decoded: its spans and notes in order, with their items numbered and dated. */
+/* A chunk of a timeline, decoded: its spans and annotations in order, with their items numbered and dated.
+ */
 #pragma once
 
 #include "lib/decode/timeline/cache.h"
 #include "lib/decode/timeline/timeline.h"
 
 typedef struct ptd_part {
-        const ptd_span *span; /* or else the note counts */
-        ptd_note note;        /* with the time that is shown */
-        uint32_t ordinal;     /* of its first item */
+        const ptd_span *span;      /* or else the annotation counts */
+        ptd_annotation annotation; /* with the time that is shown */
+        uint32_t ordinal;          /* of its first item */
 } ptd_part;
 
 /* Zeroed at first, and then reused. */
-typedef struct ptd_layout {
-        ptd_thread *thread;
-        size_t number; /* of the piece */
+typedef struct ptd_chunk_layout {
+        const ptd_timeline *timeline;
+        const ptd_graph *graph;
+        size_t number; /* of the chunk */
         ptd_slot *slot;
-        const ptd_decoded *decoded; /* NULL if the piece has only notes */
+        const ptd_decoded_segment *decoded; /* NULL if the chunk has only annotations */
         const ptd_timing *timing;
         uint64_t first_id;
         uint64_t from_ns, until_ns;
@@ -24,22 +26,22 @@ typedef struct ptd_layout {
         ptd_part *parts;
         size_t n_parts;
         uint32_t n_items;
-} ptd_layout;
+} ptd_chunk_layout;
 
 /* Ids count down from the end of the timeline, so that they are known without reading its start. They fit
  * in 53 bits, which is what JSON readers keep. */
-static inline size_t ptd_id_piece(uint64_t id) {
-        return ((size_t) 1 << PTD_PIECE_BITS) - 1 - (id >> PTD_ORDINAL_BITS);
+static inline size_t ptd_id_chunk(uint64_t id) {
+        return ((size_t) 1 << PTD_CHUNK_BITS) - 1 - (id >> PTD_ORDINAL_BITS);
 }
 
 static inline uint32_t ptd_id_ordinal(uint64_t id) {
         return id & ((UINT32_C(1) << PTD_ORDINAL_BITS) - 1);
 }
 
-/* Lets go of the piece before. The timeline must have reached the new one. */
-int ptd_layout_open(ptd_layout *layout, ptd_thread *thread, size_t number);
-void ptd_layout_close(ptd_layout *layout, bool wanted_again);
-void ptd_layout_clear(ptd_layout *layout);
+/* Lets go of the chunk before. The timeline must have reached the new one. */
+int ptd_layout_open(ptd_chunk_layout *layout, const ptd_timeline *timeline, ptd_cache *cache, size_t number);
+void ptd_layout_close(ptd_chunk_layout *layout, bool wanted_again);
+void ptd_layout_clear(ptd_chunk_layout *layout);
 
 /* Time between two ticks, which passes evenly over the instructions. */
 typedef struct ptd_slope {
@@ -50,7 +52,7 @@ typedef struct ptd_slope {
 } ptd_slope;
 
 /* The slope that follows the first n_ticks ticks. */
-ptd_slope ptd_layout_slope(const ptd_layout *layout, uint32_t n_ticks);
+ptd_slope ptd_layout_slope(const ptd_chunk_layout *layout, uint32_t n_ticks);
 
 static inline uint64_t ptd_slope_time_ns(const ptd_slope *slope, uint32_t position) {
         uint64_t passed_ns = (int64_t) (slope->ns_per_instruction * (position - slope->position));

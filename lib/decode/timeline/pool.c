@@ -28,7 +28,7 @@ void ptd_pool_clear(ptd_pool *pool) {
 
 /* Called with the lock held. */
 static void run_first(ptd_pool *pool, unsigned worker) {
-        ptd_job *job = pool->first;
+        ptd_pool_job *job = pool->first;
 
         pool->first = job->next;
         pthread_mutex_unlock(&pool->lock);
@@ -72,7 +72,7 @@ static void add_thread(ptd_pool *pool) {
         pthread_attr_destroy(&attributes);
 }
 
-void ptd_pool_submit(ptd_pool *pool, ptd_job *job) {
+void ptd_pool_submit(ptd_pool *pool, ptd_pool_job *job) {
         pthread_mutex_lock(&pool->lock);
         job->pending = true;
         job->next = NULL;
@@ -89,7 +89,7 @@ void ptd_pool_submit(ptd_pool *pool, ptd_job *job) {
         pthread_mutex_unlock(&pool->lock);
 }
 
-void ptd_pool_wait(ptd_pool *pool, ptd_job *job) {
+void ptd_pool_wait(ptd_pool *pool, ptd_pool_job *job) {
         pthread_mutex_lock(&pool->lock);
         while (job->pending)
                 if (pool->first)

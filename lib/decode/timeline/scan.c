@@ -1,52 +1,54 @@
+#include "lib/decode/timeline/scan.h"
+
 #include "lib/decode/timeline/emitter.h"
 #include "lib/decode/timeline/model.h"
 
-/* Pieces that may be held ahead of the reader. Many may share a segment. */
+/* Chunks that may be held ahead of the reader. Many may share a segment. */
 #define AHEAD_LIMIT 1024
 /* Of trace, so that long segments are not decoded many at a time. */
 #define AHEAD_LIMIT_BYTES (4 * PTD_MIB)
 #define BATCH_ADDRESSES 2048
 
-/* Goes through a thread's pieces, oldest first, while the jobs decode those ahead. */
-typedef struct reader {
+/* Goes through a thread's chunks, oldest first, while the jobs decode those ahead. */
+typedef struct chunk_reader {
         ptd_thread *thread;
-        size_t next, newest; /* the next piece is next - 1 */
+        size_t next, newest; /* the next chunk is next - 1 */
         size_t total;
-        size_t requested; /* the slots of the pieces in [requested, next) are held */
+        size_t requested; /* the slots of the chunks in [requested, next) are held */
         ptd_slot *ahead[AHEAD_LIMIT];
-        ptd_layout layout;
-} reader;
+        ptd_chunk_layout layout;
+} chunk_reader;
 
-static void release_ahead(reader *r, size_t piece) {
-        if (r->ahead[piece % AHEAD_LIMIT])
-                ptd_slot_release(PTD_STEAL(r->ahead[piece % AHEAD_LIMIT]), true);
+static void release_ahead(chunk_reader *r, size_t chunk) {
+        if (r->ahead[chunk % AHEAD_LIMIT])
+                ptd_slot_release(PTD_STEAL(r->ahead[chunk % AHEAD_LIMIT]), true);
 }
 
-static void reader_clear(reader *r) {
-        for (size_t piece = r->requested; piece < r->next; piece++)
-                release_ahead(r, piece);
+static void reader_clear(chunk_reader *r) {
+        for (size_t chunk = r->requested; chunk < r->next; chunk++)
+                release_ahead(r, chunk);
         ptd_layout_clear(&r->layout);
 }
 
-static int reader_start(reader *r, uint64_t since_ns, uint64_t until_ns) {
+static int reader_start(chunk_reader *r, uint64_t since_ns, uint64_t until_ns) {
         for (size_t number = 0;; number++) {
-                int found = ptd_timeline_reach(r->thread, number);
-                uint64_t piece_from_ns, piece_until_ns;
+                int found = ptd_timeline_reach(&r->thread->timeline, number);
+                uint64_t chunk_from_ns, chunk_until_ns;
 
                 r->total = r->next - r->newest;
                 if (found <= 0)
                         return found;
-                ptd_piece_bounds(&r->thread->timeline.pieces[number], &piece_from_ns, &piece_until_ns);
-                if (piece_until_ns < since_ns)
+                ptd_chunk_bounds(&r->thread->timeline.chunks[number], &chunk_from_ns, &chunk_until_ns);
+                if (chunk_until_ns < since_ns)
                         return 0;
-                if (until_ns != 0 && piece_from_ns > until_ns)
+                if (until_ns != 0 && chunk_from_ns > until_ns)
                         r->newest = number + 1;
                 r->requested = r->next = number + 1;
         }
 }
 
 /* Asks for many at a time, so that the jobs are seldom woken. */
-static void request_ahead(reader *r) {
+static void request_ahead(chunk_reader *r) {
         ptd_trace *trace = r->thread->trace;
         size_t depth = 2 * trace->options.jobs + 4;
 
@@ -56,15 +58,15 @@ static void request_ahead(reader *r) {
 
         while (r->requested > r->newest && r->next - r->requested < AHEAD_LIMIT &&
                trace->cache.n_in_use < depth) {
-                const ptd_piece *piece = &r->thread->timeline.pieces[r->requested - 1];
+                const ptd_chunk *chunk = &r->thread->timeline.chunks[r->requested - 1];
                 ptd_slot *slot = NULL;
 
-                if (piece->segment != PTD_NO_SEGMENT) {
-                        const ptd_segment *segment = &piece->stay->track->index.segments[piece->segment];
+                if (chunk->segment != PTD_NO_SEGMENT) {
+                        const ptd_segment *segment = &chunk->track->index.segments[chunk->segment];
 
                         if ((segment->end - segment->offset) * trace->cache.n_in_use > AHEAD_LIMIT_BYTES)
                                 return;
-                        slot = ptd_cache_hold(trace, piece);
+                        slot = ptd_cache_hold(&trace->cache, chunk);
                 }
                 if (slot)
                         ptd_slot_prefetch(slot);
@@ -72,8 +74,8 @@ static void request_ahead(reader *r) {
         }
 }
 
-/* Whether another piece, of this thread or another, is likely to want the open one's segment. */
-static bool is_shared(const ptd_layout *layout) {
+/* Whether another chunk, of this thread or another, is likely to want the open one's segment. */
+static bool is_shared(const ptd_chunk_layout *layout) {
         const ptd_slot *slot = layout->slot;
 
         return slot &&
@@ -81,8 +83,8 @@ static bool is_shared(const ptd_layout *layout) {
                !slot->track->exclusive;
 }
 
-/* 1 if the layout holds the next piece, 0 at the end. */
-static int reader_next(reader *r) {
+/* 1 if the layout holds the next chunk, 0 at the end. */
+static int reader_next(chunk_reader *r) {
         const ptd_trace_options *options = &r->thread->trace->options;
         int result;
 
@@ -93,27 +95,28 @@ static int reader_next(reader *r) {
                 return 0;
 
         request_ahead(r);
-        result = ptd_layout_open(&r->layout, r->thread, --r->next);
+        result = ptd_layout_open(&r->layout, &r->thread->timeline, &r->thread->trace->cache, --r->next);
         release_ahead(r, r->next);
         return result < 0 ? result : 1;
 }
 
 int ptd_thread_scan(ptd_thread *thread, const ptd_scan_options *options, ptd_scan_fn fn, void *userdata,
                     ptd_error *err) {
-        PTD_AUTO(reader_clear) reader pieces = { .thread = thread };
+        PTD_AUTO(reader_clear) chunk_reader chunks = { .thread = thread };
         ptd_trace *trace = thread->trace;
         ptd_emitter emitter = {
-                .options = *options, .sieve = &trace->sieve, .fn = fn, .userdata = userdata
+                .options = *options, .filter = &trace->filter, .fn = fn, .userdata = userdata
         };
         int r;
 
         if (options->level == PTD_SCAN_CALLS &&
-            ptd_sieve_prepare(&trace->sieve, &trace->graph, &trace->spaces, options) < 0)
+            ptd_call_filter_prepare(&trace->filter, &trace->engines.graph, &trace->tracks.code_index,
+                                    options) < 0)
                 return ptd_error_oom(err);
 
-        r = reader_start(&pieces, options->since_ns, options->until_ns);
-        while (r >= 0 && (r = reader_next(&pieces)) > 0)
-                if (ptd_emit_piece(&emitter, &pieces.layout, 0) != 0)
+        r = reader_start(&chunks, options->since_ns, options->until_ns);
+        while (r >= 0 && (r = reader_next(&chunks)) > 0)
+                if (ptd_emit_chunk(&emitter, &chunks.layout, 0) != 0)
                         return emitter.result;
         return r < 0 ? ptd_trace_explain(r, err) : ptd_emitter_flush(&emitter);
 }
@@ -146,11 +149,11 @@ static inline void write_block(uint64_t *out, const ptd_block *block, uint64_t b
         } while (lengths != 0);
 }
 
-static int emit_addresses(address_batch *batch, const ptd_block *blocks, const ptd_path *path,
+static int emit_addresses(address_batch *batch, const ptd_block *blocks, const ptd_segment_path *path,
                           const ptd_span *span) {
         uint32_t position = span->position;
 
-        for (const ptd_step *step = path->steps + span->first_step; step < path->steps + span->end_step;
+        for (const ptd_path_step *step = path->steps + span->first_step; step < path->steps + span->end_step;
              step++) {
                 const ptd_block *block = &blocks[step->node];
                 unsigned count = step->end - position;
@@ -172,26 +175,26 @@ static int emit_addresses(address_batch *batch, const ptd_block *blocks, const p
 }
 
 static bool is_gap(const ptd_part *part) {
-        unsigned kind = part->span ? part->span->kind : part->note.kind;
-        unsigned code = part->span ? part->span->code : part->note.code;
+        unsigned kind = part->span ? part->span->kind : part->annotation.kind;
+        unsigned code = part->span ? part->span->code : part->annotation.code;
 
         return ptd_item_is_gap(&(ptd_item){ .kind = kind, .event = kind == PTD_ITEM_EVENT ? code : 0 });
 }
 
 int ptd_thread_scan_addresses(ptd_thread *thread, ptd_address_fn fn, void *userdata, uint64_t *ret_gaps,
                               ptd_error *err) {
-        PTD_AUTO(reader_clear) reader pieces = { .thread = thread };
+        PTD_AUTO(reader_clear) chunk_reader chunks = { .thread = thread };
         address_batch batch = { .fn = fn, .userdata = userdata };
-        int r = reader_start(&pieces, 0, 0);
+        int r = reader_start(&chunks, 0, 0);
         uint64_t gaps = 0;
 
-        while (r >= 0 && (r = reader_next(&pieces)) > 0)
-                PTD_FOREACH(part, pieces.layout.parts, pieces.layout.n_parts) {
+        while (r >= 0 && (r = reader_next(&chunks)) > 0)
+                PTD_FOREACH(part, chunks.layout.parts, chunks.layout.n_parts) {
                         gaps += is_gap(part);
                         if (!part->span || part->span->kind != PTD_ITEM_INSTRUCTION)
                                 continue;
-                        r = emit_addresses(&batch, thread->trace->graph.blocks, &pieces.layout.decoded->path,
-                                           part->span);
+                        r = emit_addresses(&batch, thread->trace->engines.graph.blocks,
+                                           &chunks.layout.decoded->path, part->span);
                         if (r != 0)
                                 return r;
                 }

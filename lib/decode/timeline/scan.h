@@ -1,13 +1,7 @@
 /* Reads a thread's timeline in bulk, oldest first, decoding ahead on all jobs in flat memory. */
 #pragma once
 
-#include <ptd/cursor.h>
-
-#include "lib/base/macro.h"
-#include "lib/bundle/bundle.h"
-
-#define PTD_EVENT_COUNT (PTD_EVENT_EXEC + 1)
-#define PTD_FAULT_COUNT (PTD_FAULT_UNATTRIBUTED + 1)
+#include "lib/decode/timeline/item.h"
 
 PTD_DEFINE_CLEANUP(ptd_trace, ptd_trace_free)
 PTD_DEFINE_CLEANUP(ptd_cursor, ptd_cursor_free)
@@ -25,50 +19,10 @@ const ptd_task *ptd_thread_task(const ptd_thread *thread);
 uint64_t ptd_trace_clock_resolution_ns(ptd_trace *trace);
 uint64_t ptd_thread_last_ns(ptd_thread *thread);
 
-typedef struct ptd_item {
-        uint64_t id;
-        uint64_t address;
-        uint64_t target;       /* where a control transfer led; 0 if tracing stopped there */
-        uint64_t time_ns;      /* on the bundle's clock, interpolated; 0 if unknown */
-        uint64_t tsc;          /* the last hardware clock reading; 0 if unknown */
-        const char *cause;     /* of an error or a gap; lives as long as the trace */
-        uint32_t instructions; /* run since the item delivered before, this one included */
-        int32_t cpu;           /* -1 if unknown */
-        uint8_t kind;          /* ptd_item_kind */
-        uint8_t flow;          /* ptd_flow */
-        uint8_t event;         /* ptd_event */
-        uint8_t fault;         /* ptd_fault */
-        uint8_t length;        /* of the instruction, in bytes */
-        bool indirect;         /* a jump or call whose target is not in the instruction */
-} ptd_item;
-
-/* Whether instructions may be missing at this item. No call may span it. */
-bool ptd_item_is_gap(const ptd_item *item);
-
 /* The cursor's current item, or NULL. Valid until the cursor moves. */
 const ptd_item *ptd_cursor_item(const ptd_cursor *cursor);
 
-/* Which instructions a scan delivers. Errors and events come at every level, but for clock ticks and sync
- * points, which come only with PTD_SCAN_ALL. The thread's first instruction, and the first one after
- * tracing stopped or a gap, is always delivered, so that the reader knows where execution went on. */
-typedef enum ptd_scan_level {
-        PTD_SCAN_CALLS,    /* calls, returns, far transfers, indirect jumps, and see leaves_function */
-        PTD_SCAN_BRANCHES, /* also every jump and conditional branch */
-        PTD_SCAN_ALL,
-} ptd_scan_level;
-
-typedef struct ptd_scan_options {
-        ptd_scan_level level;
-        uint64_t since_ns, until_ns; /* 0 is open-ended */
-        /* For PTD_SCAN_CALLS: whether a direct jump or taken branch between these offsets of a file is
-         * delivered, as a tail call must be. Asked once per branch in the code, not per execution, on
-         * the caller's thread. NULL delivers none. */
-        bool (*leaves_function)(const ptd_file *file, uint64_t from, uint64_t to, void *userdata);
-        void *function_userdata;
-} ptd_scan_options;
-
-/* Called on the caller's thread, in order. Any result but 0 ends the scan and is returned by it. */
-typedef int (*ptd_scan_fn)(const ptd_item *items, size_t count, void *userdata);
+/* Calls fn with all items that the options ask for. */
 int ptd_thread_scan(ptd_thread *thread, const ptd_scan_options *options, ptd_scan_fn fn, void *userdata,
                     ptd_error *err);
 
@@ -84,7 +38,7 @@ typedef struct ptd_thread_stats {
         uint64_t faults[PTD_FAULT_COUNT];
         uint64_t trace_bytes;
         uint64_t psb_blocks;        /* that hold some of the thread */
-        uint64_t executions;        /* continuous stays on a CPU */
+        uint64_t executions;        /* continuous time slices on a CPU */
         uint64_t first_ns, last_ns; /* 0 if unknown */
 } ptd_thread_stats;
 

@@ -1,100 +1,104 @@
 #include "lib/decode/timeline/timeline.h"
 
-#include "lib/decode/timeline/model.h"
-#include "lib/decode/timeline/annotations.h"
+#include "lib/decode/owners/refine.h"
 
-static int enter_stay(ptd_thread *thread, size_t number) {
-        ptd_timeline *t = &thread->timeline;
-        const ptd_stay *stay = t->stays[number];
-        ptd_track *track = stay->track;
+void ptd_timeline_init(ptd_timeline *timeline, ptd_tracks *tracks, const ptd_scheduled_thread *thread) {
+        *timeline = (ptd_timeline){
+                .tracks = tracks,
+                .thread = thread,
+                .n_slices = tracks->count > 0 ? thread->n_slices : 0,
+                .annotations = { .tracks = tracks, .thread = thread },
+        };
+}
+
+static int enter_slice(ptd_timeline *t, size_t number) {
+        const ptd_time_slice *slice = t->thread->slices[number];
+        ptd_track *track = ptd_tracks_of(t->tracks, slice);
         size_t newest = 0, end = 0;
 
-        if (ptd_notes_begin_stay(thread, number) < 0)
+        if (ptd_annotations_begin_slice(&t->annotations, number) < 0)
                 return -ENOMEM;
 
-        if (track->exclusive && stay == track->stays) {
+        if (track->exclusive && slice == track->lane->slices) {
                 if (ptd_index_reach(&track->index, 0) < 0)
                         return -ENOMEM;
                 end = track->index.n_segments;
         } else if (!track->untimed &&
-                   ptd_index_range(&track->index, stay->until_ns, stay->until_ns, &newest, &end) < 0)
+                   ptd_index_range(&track->index, slice->until_ns, slice->until_ns, &newest, &end) < 0)
                 return -ENOMEM;
 
         t->next_segment = newest < end ? newest : PTD_NO_SEGMENT;
-        t->in_stay = true;
+        t->in_slice = true;
         return 0;
 }
 
-static int add_older_piece(ptd_thread *thread) {
-        ptd_timeline *t = &thread->timeline;
-        size_t number = t->n_stays - 1 - t->stays_passed;
-        const ptd_stay *stay = t->stays[number];
-        ptd_index *index = &stay->track->index;
-        ptd_piece piece = { .stay = stay }, *added;
+static int add_older_chunk(ptd_timeline *t) {
+        size_t number = t->n_slices - 1 - t->slices_passed;
+        const ptd_time_slice *slice = t->thread->slices[number];
+        ptd_chunk chunk = { .slice = slice, .track = ptd_tracks_of(t->tracks, slice) }, *added;
+        ptd_index *index = &chunk.track->index;
         int r, has_older = 0;
 
-        if (!t->in_stay && enter_stay(thread, number) < 0)
+        if (!t->in_slice && enter_slice(t, number) < 0)
                 return -ENOMEM;
 
-        piece.segment = t->next_segment;
-        if (piece.segment != PTD_NO_SEGMENT &&
-            (index->segments[piece.segment].from_ns >= stay->from_ns || stay->track->exclusive))
-                has_older = ptd_index_reach(index, piece.segment + 1);
+        chunk.segment = t->next_segment;
+        if (chunk.segment != PTD_NO_SEGMENT &&
+            (index->segments[chunk.segment].from_ns >= slice->from_ns || chunk.track->exclusive))
+                has_older = ptd_index_reach(index, chunk.segment + 1);
         if (has_older < 0)
                 return has_older;
 
-        r = ptd_track_check_clock(thread->trace, stay->track, piece.segment);
+        r = ptd_track_check_clock(t->tracks, chunk.track, chunk.segment);
         if (r == 0)
-                r = ptd_notes_give(thread, &piece, !has_older);
+                r = ptd_annotations_give(&t->annotations, &chunk, !has_older);
         if (r < 0)
                 return r;
 
-        if (piece.segment != PTD_NO_SEGMENT || piece.first_note < piece.end_note) {
-                if (t->n_pieces >> PTD_PIECE_BITS)
+        if (chunk.segment != PTD_NO_SEGMENT || chunk.first_annotation < chunk.end_annotation) {
+                if (t->n_chunks >> PTD_CHUNK_BITS)
                         return -EFBIG;
-                added = PTD_APPEND(t->pieces, t->n_pieces);
+                added = PTD_APPEND(t->chunks, t->n_chunks);
                 if (!added)
                         return -ENOMEM;
-                *added = piece;
+                *added = chunk;
         }
 
         t->next_segment++;
-        t->in_stay = has_older;
-        t->stays_passed += !has_older;
+        t->in_slice = has_older;
+        t->slices_passed += !has_older;
         return 0;
 }
 
-int ptd_timeline_reach(ptd_thread *thread, size_t number) {
-        ptd_timeline *t = &thread->timeline;
+int ptd_timeline_reach(ptd_timeline *timeline, size_t number) {
 
-        while (t->n_pieces <= number && t->stays_passed < t->n_stays) {
-                int r = add_older_piece(thread);
+        while (timeline->n_chunks <= number && timeline->slices_passed < timeline->n_slices) {
+                int r = add_older_chunk(timeline);
 
                 if (r < 0)
                         return r;
         }
-        return number < t->n_pieces;
+        return number < timeline->n_chunks;
 }
 
 void ptd_timeline_clear(ptd_timeline *timeline) {
-        free(timeline->stays);
-        free(timeline->pieces);
-        free(timeline->notes);
-        free(timeline->waiting);
+
+        free(timeline->chunks);
+        ptd_annotations_clear(&timeline->annotations);
         *timeline = (ptd_timeline){};
 }
 
-void ptd_piece_bounds(const ptd_piece *piece, uint64_t *ret_from_ns, uint64_t *ret_until_ns) {
-        const ptd_stay *stay = piece->stay;
+void ptd_chunk_bounds(const ptd_chunk *chunk, uint64_t *ret_from_ns, uint64_t *ret_until_ns) {
+        const ptd_time_slice *slice = chunk->slice;
 
-        *ret_from_ns = stay->from_ns;
-        *ret_until_ns = stay->until_ns;
-        if (stay->track->untimed)
+        *ret_from_ns = slice->from_ns;
+        *ret_until_ns = slice->until_ns;
+        if (chunk->track->untimed)
                 *ret_from_ns = *ret_until_ns = 0;
-        else if (piece->segment != PTD_NO_SEGMENT) {
-                const ptd_segment *segment = &stay->track->index.segments[piece->segment];
+        else if (chunk->segment != PTD_NO_SEGMENT) {
+                const ptd_segment *segment = &chunk->track->index.segments[chunk->segment];
 
-                *ret_from_ns = PTD_MAX(stay->from_ns, segment->from_ns);
-                *ret_until_ns = PTD_MIN(stay->until_ns, segment->until_ns);
+                *ret_from_ns = PTD_MAX(slice->from_ns, segment->from_ns);
+                *ret_until_ns = PTD_MIN(slice->until_ns, segment->until_ns);
         }
 }

@@ -2,7 +2,10 @@
 #include <sched.h>
 
 #include "lib/base/text.h"
+#include "lib/decode/owners/resolution.h"
+#include "lib/decode/owners/tracks.h"
 #include "lib/decode/timeline/model.h"
+#include "lib/decode/timeline/scan.h"
 
 /* LLDB's defaults. */
 #define DEFAULT_LOOP_THRESHOLD 10000
@@ -29,9 +32,9 @@ static int take_options(ptd_trace *trace, const ptd_trace_options *given, ptd_er
                 options->jobs =
                         sched_getaffinity(0, sizeof(cpus), &cpus) == 0 ? CPU_COUNT(&cpus) : JOB_LIMIT;
         options->jobs = PTD_MIN(options->jobs, JOB_LIMIT);
-        trace->guards.loop_threshold =
+        trace->engines.guards.loop_threshold =
                 options->loop_threshold ? options->loop_threshold : DEFAULT_LOOP_THRESHOLD;
-        trace->guards.run_limit = options->run_limit ? options->run_limit : DEFAULT_RUN_LIMIT;
+        trace->engines.guards.run_limit = options->run_limit ? options->run_limit : DEFAULT_RUN_LIMIT;
         return 0;
 }
 
@@ -57,9 +60,9 @@ static bool may_defer_targets(const struct pt_cpu *cpu) {
         return cpu->family != 6 || !memchr(big_cores, cpu->model, sizeof(big_cores));
 }
 
-static int identify_cpu(ptd_trace *trace) {
+static int identify_cpu(ptd_trace *trace, ptd_parse_options *ret_options) {
         const ptd_bundle *bundle = trace->bundle;
-        struct pt_config *config = &trace->ipt_config;
+        struct pt_config *config = &trace->engines.ipt_config;
         const char *vendor = bundle->cpu_info.vendor;
         int r;
 
@@ -71,10 +74,10 @@ static int identify_cpu(ptd_trace *trace) {
                 .stepping = bundle->cpu_info.stepping,
         };
         r = pt_cpu_errata(&config->errata, &config->cpu);
-        trace->may_defer_targets = may_defer_targets(&config->cpu);
+        trace->engines.may_defer_targets = may_defer_targets(&config->cpu);
 
-        trace->survey_options = (ptd_survey_options){
-                .timing = &trace->timing,
+        *ret_options = (ptd_parse_options){
+
                 .split_at_kernel = bundle->n_cpus > 0 && !bundle->kernel,
                 .skd007 = config->errata.skd007,
                 .skz84 = config->errata.skz84,
@@ -88,38 +91,26 @@ static int identify_cpu(ptd_trace *trace) {
                                       bundle->cpu_info.family, bundle->cpu_info.model));
 }
 
-static uint64_t thread_key(int64_t pid, int64_t tid) {
-        return (uint64_t) pid << 32 | (uint32_t) tid;
-}
-
 static int list_threads(ptd_trace *trace) {
-        const ptd_bundle *bundle = trace->bundle;
-        size_t count = 0;
+        const ptd_schedule *schedule = &trace->tracks.schedule;
 
-        PTD_FOREACH(process, bundle->processes, bundle->n_processes)
-                count += process->n_tasks;
-        trace->threads = calloc(count + 1, sizeof(*trace->threads));
+        trace->threads = calloc(schedule->n_threads + 1, sizeof(*trace->threads));
         if (!trace->threads)
                 return -ENOMEM;
 
-        PTD_FOREACH(process, bundle->processes, bundle->n_processes)
-                PTD_FOREACH(task, process->tasks, process->n_tasks) {
-                        ptd_thread *thread = &trace->threads[trace->n_threads++];
-                        ptd_map_entry *by_id =
-                                ptd_map_ensure(&trace->thread_by_id, thread_key(process->pid, task->tid));
-                        ptd_map_entry *by_tid = ptd_map_ensure(&trace->thread_by_tid, task->tid);
+        PTD_FOREACH(scheduled, schedule->threads, schedule->n_threads) {
+                ptd_thread *thread = &trace->threads[trace->n_threads++];
 
-                        if (!by_id || !by_tid)
-                                return -ENOMEM;
-                        *thread = (ptd_thread){ .trace = trace, .process = process, .task = task };
-                        by_id->pointer = thread;
-                        by_tid->pointer = by_tid->pointer ?: thread;
-                }
+                *thread = (ptd_thread){ .trace = trace,
+                                        .process = scheduled->process,
+                                        .task = scheduled->task };
+                ptd_timeline_init(&thread->timeline, &trace->tracks, scheduled);
+        }
         return 0;
 }
 
 static int warn_of_time(ptd_trace *trace) {
-        PTD_FOREACH(track, trace->tracks, trace->n_tracks)
+        PTD_FOREACH(track, trace->tracks.items, trace->tracks.count)
                 if (track->untimed && !track->exclusive && track->head.has_psb)
                         return add_warning(
                                 trace,
@@ -129,6 +120,7 @@ static int warn_of_time(ptd_trace *trace) {
 }
 
 static int prepare(ptd_trace *trace) {
+        ptd_parse_options parse_options;
         int r;
 
         PTD_FOREACH(process, trace->bundle->processes, trace->bundle->n_processes) {
@@ -136,16 +128,19 @@ static int prepare(ptd_trace *trace) {
                 PTD_SORT(process->execs_ns, process->n_execs, ptd_compare_times);
         }
 
-        trace->workers = calloc(trace->options.jobs, sizeof(*trace->workers));
-        if (!trace->workers || ptd_pool_init(&trace->pool, trace->options.jobs) < 0 ||
-            identify_cpu(trace) < 0 || ptd_spaces_init(&trace->spaces, trace->bundle) < 0 ||
-            ptd_pauses_init(&trace->pauses, trace->bundle) < 0 || list_threads(trace) < 0)
+        trace->engines.tracks = trace->cache.tracks = &trace->tracks;
+        trace->engines.fast = trace->options.engine == PTD_ENGINE_FAST;
+        trace->cache.jobs = &trace->jobs;
+        if (ptd_jobs_init(&trace->jobs, &trace->engines, trace->options.jobs) < 0 ||
+            identify_cpu(trace, &parse_options) < 0)
                 return -ENOMEM;
 
-        r = ptd_trace_lay_tracks(trace);
-        if (r == 0)
-                r = warn_of_time(trace);
-        return r < 0 ? r : ptd_graph_init(&trace->graph, trace->trace_bytes);
+        r = ptd_tracks_init(&trace->tracks, trace->bundle, &parse_options);
+        if (r < 0)
+                return r;
+        if (list_threads(trace) < 0 || warn_of_time(trace) < 0)
+                return -ENOMEM;
+        return ptd_graph_init(&trace->engines.graph, trace->tracks.trace_bytes);
 }
 
 int ptd_trace_new(ptd_bundle *bundle, const ptd_trace_options *options, ptd_trace **ret, ptd_error *err) {
@@ -180,50 +175,28 @@ void ptd_trace_free(ptd_trace *trace) {
         if (!trace)
                 return;
 
-        ptd_pool_clear(&trace->pool);
-        for (unsigned i = 0; trace->workers && i < trace->options.jobs; i++)
-                ptd_worker_free(trace->workers[i]);
-        free(trace->workers);
+        ptd_jobs_clear(&trace->jobs);
         ptd_cache_clear(&trace->cache);
-        ptd_sieve_clear(&trace->sieve);
-        ptd_graph_clear(&trace->graph);
+        ptd_call_filter_clear(&trace->filter);
+        ptd_graph_clear(&trace->engines.graph);
 
-        PTD_FOREACH(track, trace->tracks, trace->n_tracks) {
-                ptd_index_clear(&track->index);
-                free(track->stays);
-                ptd_map_clear(&track->restarts_ns);
-        }
-        free(trace->tracks);
         PTD_FOREACH(thread, trace->threads, trace->n_threads)
                 ptd_timeline_clear(&thread->timeline);
         free(trace->threads);
-        ptd_map_clear(&trace->thread_by_id);
-        ptd_map_clear(&trace->thread_by_tid);
-        ptd_pauses_clear(&trace->pauses);
+        ptd_tracks_clear(&trace->tracks);
 
         PTD_FOREACH(warning, trace->warnings, trace->n_warnings)
                 free(*warning);
         free(trace->warnings);
-        ptd_spaces_clear(&trace->spaces);
+
         ptd_bundle_free(trace->bundle);
         free(trace);
 }
 
-ptd_worker *ptd_trace_worker(ptd_trace *trace, unsigned number) {
-        if (!trace->workers[number])
-                trace->workers[number] = ptd_worker_new(trace);
-        return trace->workers[number];
-}
-
-int ptd_trace_survey(ptd_trace *trace, const ptd_track *track, size_t number, const ptd_survey **ret) {
-        ptd_worker *worker = ptd_trace_worker(trace, 0);
-
-        if (!worker)
-                return -ENOMEM;
-        *ret = &worker->survey;
-        trace->work_bytes += track->index.segments[number].end - track->index.segments[number].offset;
-        return ptd_survey_read(&worker->survey, &trace->survey_options, track->index.stream->packets.data,
-                               &track->index.segments[number]);
+uint64_t ptd_trace_clock_resolution_ns(ptd_trace *trace) {
+        if (!PTD_EXCHANGE(trace->clock_measured, true))
+                trace->clock_resolution_ns = ptd_tracks_clock_resolution_ns(&trace->tracks);
+        return trace->clock_resolution_ns;
 }
 
 int ptd_trace_explain(int code, ptd_error *err) {
@@ -236,11 +209,11 @@ int ptd_trace_explain(int code, ptd_error *err) {
 }
 
 ptd_thread *ptd_trace_lookup_thread(const ptd_trace *trace, int32_t pid, int32_t tid) {
-        return ptd_map_get(&trace->thread_by_id, thread_key(pid, tid));
+        return ptd_trace_thread_of(trace, ptd_schedule_thread(&trace->tracks.schedule, pid, tid));
 }
 
 ptd_thread *ptd_trace_find_thread(ptd_trace *trace, int64_t tid) {
-        return ptd_map_get(&trace->thread_by_tid, tid);
+        return ptd_trace_thread_of(trace, ptd_schedule_find_tid(&trace->tracks.schedule, tid));
 }
 
 const char *ptd_trace_warning(const ptd_trace *trace, size_t index) {

@@ -17,7 +17,7 @@ ptd_trace *made_open(const ptd_bundle *bundle, ptd_trace_options options) {
 
 void made_close(ptd_trace *trace) {
         /* The decoder's own tables are sized by these counts, so they go while the bundle is whole. */
-        ptd_spaces_clear(&trace->spaces);
+        ptd_code_index_clear(&trace->tracks.code_index);
         *trace->bundle = (ptd_bundle){};
         ptd_trace_free(trace);
 }

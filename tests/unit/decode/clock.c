@@ -8,7 +8,7 @@ TEST(counts_mtc_periods_from_the_tma) {
                 .timing = { .mtc_period = 3, .tsc_ctc_numerator = 250, .tsc_ctc_denominator = 3 }
         };
         ptd_timing timing = ptd_timing_of(&bundle, 0);
-        ptd_clock clock = ptd_clock_start(&timing);
+        ptd_packet_clock clock = ptd_clock_start(&timing);
 
         CHECK(!ptd_clock_mtc(&clock, 1));
         ptd_clock_tsc(&clock, 1000000);

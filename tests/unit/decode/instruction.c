@@ -8,7 +8,7 @@ static int read_bytes(uint8_t *buffer, size_t size, PTD_UNUSED const struct pt_a
         return (int) size;
 }
 
-static bool libipt_agrees(struct pt_insn_decoder *decoder, const ptd_instruction *ours) {
+static bool libipt_agrees(struct pt_insn_decoder *decoder, const ptd_insn *ours) {
         static const enum pt_insn_class classes[] = {
                 [PTD_TRANSFER_NONE] = ptic_other,
                 [PTD_TRANSFER_JUMP] = ptic_jump,
@@ -54,10 +54,10 @@ TEST(reads_what_libipt_reads) {
         REQUIRE(decoder);
         pt_image_set_callback(pt_insn_get_image(decoder), read_bytes, code);
         for (unsigned i = 0; i < 300000; i++) {
-                ptd_instruction ours;
+                ptd_insn ours;
 
                 fill_randomly(code, sizeof(code), &seed);
-                if (!ptd_instruction_read(code, sizeof(code), &ours))
+                if (!ptd_insn_read(code, sizeof(code), &ours))
                         continue;
                 known++;
                 if (!libipt_agrees(decoder, &ours) && different++ < 20)
@@ -70,9 +70,9 @@ TEST(reads_what_libipt_reads) {
 }
 
 TEST(reads_offsets_and_stays_within_the_code) {
-        ptd_instruction instruction;
+        ptd_insn instruction;
 
-        CHECK(ptd_instruction_read((const uint8_t *) "\x0f\x85\xf0\xff\xff\xff", 6, &instruction));
+        CHECK(ptd_insn_read((const uint8_t *) "\x0f\x85\xf0\xff\xff\xff", 6, &instruction));
         CHECK_EQUAL(instruction.displacement, -16);
-        CHECK(!ptd_instruction_read((const uint8_t *) "\x0f\x85\xf0\xff\xff", 5, &instruction));
+        CHECK(!ptd_insn_read((const uint8_t *) "\x0f\x85\xf0\xff\xff", 5, &instruction));
 }

@@ -75,7 +75,7 @@ TEST(reading_all_threads_takes_three_passes_over_the_trace) {
 
                 CHECK_EQUAL(returns, CROWD * CROWD_TURNS - 1);
                 CHECK_EQUAL(gaps, 0);
-                CHECK(trace->work_bytes <= 3 * trace->trace_bytes);
+                CHECK(trace->tracks.work_bytes <= 3 * trace->tracks.trace_bytes);
                 made_close(trace);
         }
 }

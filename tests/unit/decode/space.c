@@ -4,21 +4,21 @@
 
 TEST(a_later_mapping_hides_part_of_an_earlier_one) {
         PTD_AUTO(ptd_bundle_freep) ptd_bundle *b = made_bundle();
-        PTD_AUTO(ptd_spaces_clear) ptd_spaces spaces = {};
+        PTD_AUTO(ptd_code_index_clear) ptd_code_index code_index = {};
         ptd_process *process = made_program(b, 10);
-        ptd_window window;
+        ptd_code_range range;
 
         made_mapping(b, process, 0x1010, NULL, 0x10)->from_ns = 500;
         ptd_process_sort_mappings(process);
-        REQUIRE(ptd_spaces_init(&spaces, b) == 0);
+        REQUIRE(ptd_code_index_init(&code_index, b) == 0);
 
-        CHECK_EQUAL(ptd_spaces_find(&spaces, process, 0x1010, 100, 200).size, 64);
-        CHECK_EQUAL(ptd_spaces_find(&spaces, process, 0x1000, 600, 700).size, 0x10);
-        CHECK(ptd_spaces_find(&spaces, process, 0x1010, 400, 600).ambiguous);
+        CHECK_EQUAL(ptd_code_index_find(&code_index, process, 0x1010, 100, 200).size, 64);
+        CHECK_EQUAL(ptd_code_index_find(&code_index, process, 0x1000, 600, 700).size, 0x10);
+        CHECK(ptd_code_index_find(&code_index, process, 0x1010, 400, 600).ambiguous);
 
-        window = ptd_spaces_find(&spaces, process, 0x1010, 600, 700);
-        CHECK(!window.code);
-        CHECK_STRING(window.cause, "the code of //anon is missing: a JIT wrote it");
+        range = ptd_code_index_find(&code_index, process, 0x1010, 600, 700);
+        CHECK(!range.code);
+        CHECK_STRING(range.cause, "the code of //anon is missing: a JIT wrote it");
 }
 
 TEST(reads_nothing_past_the_end_of_a_file) {

@@ -1,0 +1,51 @@
+/* What a timeline is made of, and how a scan is asked for it. */
+#pragma once
+
+#include <ptd/cursor.h>
+
+#include "lib/bundle/bundle.h"
+
+#define PTD_EVENT_COUNT (PTD_EVENT_EXEC + 1)
+#define PTD_FAULT_COUNT (PTD_FAULT_UNATTRIBUTED + 1)
+
+typedef struct ptd_item {
+        uint64_t id;
+        uint64_t address;
+        uint64_t target;       /* where a control transfer led; 0 if tracing stopped there */
+        uint64_t time_ns;      /* on the bundle's clock, interpolated; 0 if unknown */
+        uint64_t tsc;          /* the last hardware clock reading; 0 if unknown */
+        const char *cause;     /* of an error or a gap; lives as long as the trace */
+        uint32_t instructions; /* run since the item delivered before, this one included */
+        int32_t cpu;           /* -1 if unknown */
+        uint8_t kind;          /* ptd_item_kind */
+        uint8_t flow;          /* ptd_flow */
+        uint8_t event;         /* ptd_event */
+        uint8_t fault;         /* ptd_fault */
+        uint8_t length;        /* of the instruction, in bytes */
+        bool indirect;         /* a jump or call whose target is not in the instruction */
+} ptd_item;
+
+/* Whether instructions may be missing at this item. No call may span it. */
+bool ptd_item_is_gap(const ptd_item *item);
+
+/* Which instructions a scan delivers. Errors and events come at every level, but for clock ticks and sync
+ * points, which come only with PTD_SCAN_ALL. The thread's first instruction, and the first one after
+ * tracing stopped or a gap, is always delivered, so that the reader knows where execution went on. */
+typedef enum ptd_scan_level {
+        PTD_SCAN_CALLS,    /* calls, returns, far transfers, indirect jumps, and see leaves_function */
+        PTD_SCAN_BRANCHES, /* also every jump and conditional branch */
+        PTD_SCAN_ALL,
+} ptd_scan_level;
+
+typedef struct ptd_scan_options {
+        ptd_scan_level level;
+        uint64_t since_ns, until_ns; /* 0 is open-ended */
+        /* For PTD_SCAN_CALLS: whether a direct jump or taken branch between these offsets of a file is
+         * delivered, as a tail call must be. Asked once per branch in the code, not per execution, on
+         * the caller's thread. NULL delivers none. */
+        bool (*leaves_function)(const ptd_file *file, uint64_t from, uint64_t to, void *userdata);
+        void *function_userdata;
+} ptd_scan_options;
+
+/* Called on the caller's thread, in order. Any result but 0 ends the scan and is returned by it. */
+typedef int (*ptd_scan_fn)(const ptd_item *items, size_t count, void *userdata);
