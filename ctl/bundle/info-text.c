@@ -33,10 +33,11 @@ static void print_origin(const ptd_bundle *bundle) {
                             bundle->recording.target);
         if (end > 0 && strftime(text, sizeof(text), "%F %T UTC", gmtime(&end)) > 0)
                 print_field("Taken", "%s on %s", text, bundle->host.name ?: "an unnamed host");
-        if (trigger->kind) {
+        if (trigger->kind != PTD_TRIGGER_NONE) {
                 snprintf(text, sizeof(text), " in thread %" PRId64, trigger->tid);
-                print_field("Trigger", "%s%s%s%s", trigger->kind, trigger->tid > 0 ? text : "",
-                            trigger->reason ? ": " : "", trigger->reason ?: "");
+                print_field("Trigger", "%s%s%s%s", ptd_trigger_record_kind_name(trigger),
+                            trigger->tid > 0 ? text : "", trigger->reason ? ": " : "",
+                            trigger->reason ?: "");
         }
         print_field("CPU", "%s, family %" PRIu64 ", model %" PRIu64 ", stepping %" PRIu64,
                     bundle->cpu_info.vendor ?: "unknown", bundle->cpu_info.family, bundle->cpu_info.model,

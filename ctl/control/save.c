@@ -59,7 +59,7 @@ static ptd_json *begin_snapshot(ptd_client *client, const ctl_snapshot *snapshot
         ptd_json *json = ptd_client_begin(client, "Snapshot", false);
 
         ptd_json_string(json, "name", snapshot->name);
-        ptd_json_string(json, "trigger", snapshot->trigger);
+        ptd_json_string(json, "trigger", ptd_trigger_kind_name(snapshot->trigger));
         ptd_json_string(json, "reason", snapshot->reason);
         if (snapshot->pid > 0)
                 ptd_json_i64(json, "pid", snapshot->pid);

@@ -6,7 +6,7 @@
 
 typedef struct ctl_snapshot {
         const char *name; /* of the recording; may be NULL, as may the other strings */
-        const char *trigger;
+        ptd_trigger_kind trigger;
         const char *reason;
         pid_t pid; /* that ended, and the signal that ended it; 0 if there is none */
         int signal;

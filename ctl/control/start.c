@@ -4,8 +4,7 @@
 #include "ctl/control/function.h"
 #include "ctl/control/recording.h"
 #include "lib/base/array.h"
-
-#define FUNCTION_PREFIX "function:"
+#include "lib/bundle/trigger-kind.h"
 
 static const char *cgroup, *unit, *name;
 static ctl_number pid, trigger_burst, trigger_interval;
@@ -30,23 +29,6 @@ static const ctl_option options[] = {
         { 0 },
 };
 
-/* The text after "function:", or NULL for another trigger. */
-static const char *function_of(const char *trigger) {
-        size_t length = strlen(FUNCTION_PREFIX);
-
-        return strncasecmp(trigger, FUNCTION_PREFIX, length) == 0 && trigger[length] ? trigger + length
-                                                                                     : NULL;
-}
-
-/* NULL if there is no such trigger. "program" is always on, but ptd.conf takes the word too. */
-static const char *kind_of(const char *trigger) {
-        if (strcasecmp(trigger, "crash") == 0)
-                return "crash";
-        if (strcasecmp(trigger, "program") == 0)
-                return "program";
-        return function_of(trigger) ? "function" : NULL;
-}
-
 static int check_usage(const ctl_tids *tids, ptd_error *err) {
         if (!!cgroup + !!unit + pid.given + (tids->count > 0) + all != 1)
                 return ctl_usage_error(
@@ -58,7 +40,7 @@ static int check_usage(const ctl_tids *tids, ptd_error *err) {
                 return ctl_usage_error(err, "--no-cgroup-filter goes with --pid and --per-cpu; add them");
 
         PTD_FOREACH(trigger, triggers.items, triggers.count)
-                if (!kind_of(*trigger))
+                if (ptd_trigger_kind_parse(*trigger, &(const char *){ NULL }) == PTD_TRIGGER_UNKNOWN)
                         return ctl_usage_error(
                                 err, "There is no trigger \"%s\"; use --on crash or --on function:NAME",
                                 *trigger);
@@ -92,10 +74,11 @@ static void write_options(ptd_json *json) {
 static int write_triggers(ptd_json *json, yajl_val pids, ptd_error *err) {
         ptd_json_begin_array(json, "triggers");
         PTD_FOREACH(trigger, triggers.items, triggers.count) {
-                const char *function = function_of(*trigger);
+                const char *function;
+                ptd_trigger_kind kind = ptd_trigger_kind_parse(*trigger, &function);
 
                 ptd_json_begin_object(json, NULL);
-                ptd_json_string(json, "kind", kind_of(*trigger));
+                ptd_json_string(json, "kind", ptd_trigger_kind_name(kind));
                 if (function) {
                         int r = ctl_function_write(json, function, pids, err);
 
@@ -110,8 +93,11 @@ static int write_triggers(ptd_json *json, yajl_val pids, ptd_error *err) {
 
 /* Asks for the target's processes if a function is to be looked for in them. */
 static int resolve_target(ptd_client *client, const ctl_tids *tids, yajl_val *ret, ptd_error *err) {
+        const char *function;
+
         PTD_FOREACH(trigger, triggers.items, triggers.count)
-                if (function_of(*trigger) && !ctl_function_names_file(function_of(*trigger))) {
+                if (ptd_trigger_kind_parse(*trigger, &function) == PTD_TRIGGER_FUNCTION &&
+                    !ctl_function_names_file(function)) {
                         write_target(ptd_client_begin(client, "Resolve", false), tids);
                         return ptd_client_call(client, ret, err);
                 }

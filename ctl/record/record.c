@@ -49,7 +49,7 @@ static int save(ctl_session *session, const char *destination, const char *progr
         char reason[256];
         const ctl_snapshot snapshot = {
                 .name = session->name,
-                .trigger = "exit",
+                .trigger = PTD_TRIGGER_EXIT,
                 .reason = reason,
                 .pid = session->child,
                 .signal = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0,

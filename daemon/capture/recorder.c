@@ -55,7 +55,7 @@ static void on_processes_changed(void *userdata) {
         ptd_recorder *recorder = userdata;
         ptd_error err;
 
-        if (recorder->started && ptd_sentry_place_breakpoints(&recorder->sentry, &err) < 0)
+        if (recorder->started && ptd_function_trigger_place(&recorder->triggers.functions, &err) < 0)
                 notice_once(recorder, &recorder->noticed_breakpoints, &err);
 }
 
@@ -113,7 +113,7 @@ int ptd_recorder_attach(ptd_recorder *recorder, int cpu, ptd_error *err) {
         if (r >= 0)
                 r = ptd_tracker_attach(&recorder->tracker, &scope, &recorder->capture->cpus, cpu, err);
         if (r >= 0)
-                r = ptd_sentry_attach(&recorder->sentry, &scope, cpu, err);
+                r = ptd_trigger_set_attach(&recorder->triggers, &scope, cpu, err);
         if (r >= 0 && cpu == PTD_ANY_CPU)
                 recorder->cgroup_id = id;
         return r;
@@ -156,7 +156,7 @@ void ptd_recorder_connect(ptd_recorder *recorder) {
         ptd_processes_init(&recorder->tracker.table, &recorder->capture->code);
         recorder->tracker.table.on_thread = on_thread;
         recorder->tracker.table.userdata = recorder;
-        recorder->sentry = (ptd_sentry){
+        recorder->triggers.context = (ptd_trigger_context){
                 .tracker = &recorder->tracker,
                 .cpus = &recorder->capture->cpus,
                 .on_fire = on_fire,
@@ -361,7 +361,7 @@ int ptd_recorder_status_get(ptd_recorder *recorder, ptd_recorder_status *ret) {
 
         ptd_tracker_drain(&recorder->tracker);
         status.lost_records = recorder->tracker.lost_records;
-        status.n_breakpoints = ptd_sentry_count_breakpoints(&recorder->sentry);
+        status.n_breakpoints = ptd_function_trigger_count_breakpoints(&recorder->triggers.functions);
         status.n_processes =
                 recorder->tracker.table.by_pid.count - recorder->tracker.table.n_exited_processes;
         status.target_gone = is_gone(recorder, status.n_processes);
@@ -369,7 +369,7 @@ int ptd_recorder_status_get(ptd_recorder *recorder, ptd_recorder_status *ret) {
         if ((tracer ? ptd_tracer_report(tracer, &status) : ptd_threads_report(recorder->threads, &status)) <
                     0 ||
             ptd_rings_report(&recorder->tracker.rings, &status) < 0 ||
-            ptd_rings_report(&recorder->sentry.rings, &status) < 0) {
+            ptd_rings_report(&recorder->triggers.context.rings, &status) < 0) {
                 free(status.buffers);
                 return -ENOMEM;
         }

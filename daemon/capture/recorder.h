@@ -5,7 +5,7 @@
 #include "daemon/capture/host/hotplug.h"
 #include "daemon/capture/source/threads.h"
 #include "daemon/capture/source/tracer.h"
-#include "daemon/capture/trigger/trigger.h"
+#include "daemon/capture/trigger/trigger-set.h"
 
 struct ptd_capture {
         sd_event *event;
@@ -41,7 +41,7 @@ struct ptd_recorder {
         ptd_clock clock;
         ptd_budget budget;
         ptd_tracker tracker;
-        ptd_sentry sentry;
+        ptd_trigger_set triggers;
         /* One of these. */
         ptd_tracer *tracer;
         ptd_threads *threads;

@@ -108,7 +108,7 @@ static int choose_size(ptd_recorder *recorder, const ptd_recorder_options *optio
         ptd_layout layout = {
                 .source = recorder->source,
                 .n_cpus = recorder->capture->cpus.n_online,
-                .triggers = ptd_sentry_wanted(options),
+                .triggers = ptd_trigger_set_wanted(options),
                 .contiguous = recorder->capture->pmu.needs_contiguous_ring,
                 .joined_bytes = shared ? shared->setup.buffer_bytes : 0,
         };
@@ -134,10 +134,10 @@ static int start_tracking(ptd_recorder *recorder, const ptd_recorder_options *op
                             .event = capture->event };
         int r;
 
-        recorder->sentry.rings = rings;
+        recorder->triggers.context.rings = rings;
         recorder->tracker.rings = rings;
         recorder->tracker.rings.size = ptd_sideband_ring_bytes(buffer_bytes);
-        r = ptd_sentry_init(&recorder->sentry, options, &capture->tracepoints, err);
+        r = ptd_trigger_set_init(&recorder->triggers, options, &capture->tracepoints, err);
         if (r >= 0)
                 r = ptd_recorder_attach(recorder, PTD_ANY_CPU, err);
         if (r < 0)
@@ -146,7 +146,7 @@ static int start_tracking(ptd_recorder *recorder, const ptd_recorder_options *op
         r = ptd_tracker_sync(&recorder->tracker);
         if (r < 0)
                 return ptd_error_set(err, r, "Cannot read the target's processes: %m");
-        return ptd_sentry_place_breakpoints(&recorder->sentry, err);
+        return ptd_function_trigger_place(&recorder->triggers.functions, err);
 }
 
 static int refuse_taken_thread(const ptd_capture *capture, pid_t tid, ptd_error *err) {
@@ -297,7 +297,7 @@ void ptd_recorder_free(ptd_recorder *recorder) {
 
         /* First, as the others' history may need the room. */
         ptd_follower_close(&recorder->follower);
-        ptd_sentry_close(&recorder->sentry);
+        ptd_trigger_set_close(&recorder->triggers);
         ptd_tracker_close(&recorder->tracker);
         if (recorder->tracer)
                 leave_tracer(recorder);

@@ -118,19 +118,19 @@ static int read_trigger(ptd_spec *spec, yajl_val object, ptd_fault *fault) {
                 { 0 },
         };
         PTD_AUTO(trigger_object_clear) trigger_object trigger = { 0 };
-        const char *kind;
+        ptd_trigger_kind kind;
         int r;
 
         r = ptd_fields_read(fields, object, &trigger, fault);
         if (r < 0)
                 return r;
 
-        kind = trigger.kind ? trigger.kind : "";
-        if (ptd_streq(kind, "crash"))
+        kind = ptd_trigger_kind_from_name(trigger.kind);
+        if (kind == PTD_TRIGGER_CRASH)
                 spec->on_crash = true;
-        else if (ptd_streq(kind, "program"))
+        else if (kind == PTD_TRIGGER_PROGRAM)
                 spec->on_program = true;
-        else if (!ptd_streq(kind, "function"))
+        else if (kind != PTD_TRIGGER_FUNCTION)
                 return ptd_fault_set(fault, "kind", "A trigger's kind must be crash, function or program");
         else if (!trigger.function || !trigger.locations || trigger.locations->u.array.len == 0)
                 return ptd_fault_set(fault, "locations", "A function trigger needs its name and locations");

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "daemon/config/fields.h"
+#include "lib/bundle/trigger-kind.h"
 
 #define PTD_NAME_MAX 128
 #define PTD_DEFAULT_TRIGGER_BURST 5

@@ -121,8 +121,8 @@ void ptd_bundle_complete_trigger(ptd_bundle *bundle) {
         const ptd_task *thread = find_trigger_thread(bundle);
         ptd_trigger_record *trigger = &bundle->trigger;
 
-        if (ptd_streq(trigger->kind, "program") && !thread)
+        if (trigger->kind == PTD_TRIGGER_PROGRAM && !thread)
                 trigger->tid = 0;
-        if (ptd_streq(trigger->kind, "crash") && !trigger->core_dump)
+        if (trigger->kind == PTD_TRIGGER_CRASH && !trigger->core_dump)
                 trigger->core_dump = core_dump_hint_for_host(trigger, thread ? thread->name : NULL);
 }

@@ -4,8 +4,8 @@
 #include "daemon/manager.h"
 
 typedef struct ptd_trigger_state {
-        const char *kind;     /* "crash", "function" or "program" */
-        const char *function; /* in the spec; or NULL */
+        ptd_trigger_kind kind; /* one that can be armed */
+        const char *function;  /* in the spec; or NULL */
         ptd_ratelimit limit;
         uint64_t fired, suppressed;
         bool announced; /* the journal knows that it is being suppressed */

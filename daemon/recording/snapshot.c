@@ -42,7 +42,6 @@ static bool is_triggered(const ptd_snapshot *snapshot) {
 static void snapshot_free(ptd_snapshot *snapshot) {
         ptd_frozen_freep(&snapshot->frozen);
         ptd_store_entry_clear(&snapshot->entry);
-        free(snapshot->trigger.kind);
         free(snapshot->trigger.reason);
         free(snapshot);
 }
@@ -112,7 +111,7 @@ static void report_failure(const ptd_snapshot *snapshot) {
 
         ptd_log(LOG_ERR, "%s: Lost a %s snapshot: %s",
                 snapshot->recording ? snapshot->recording->spec.name : "A stopped recording",
-                snapshot->trigger.kind, snapshot->error.message);
+                ptd_trigger_kind_name(snapshot->trigger.kind), snapshot->error.message);
         ptd_reply_error(snapshot->client, &snapshot->error);
 }
 
@@ -121,7 +120,8 @@ static void announce(const ptd_snapshot *snapshot) {
         ptd_connection *watcher;
 
         ptd_log(is_triggered(snapshot) ? LOG_NOTICE : LOG_INFO, "Wrote %s/%s (%s%s%s)", manager->store.path,
-                snapshot->entry.name, snapshot->trigger.kind, snapshot->trigger.reason ? ": " : "",
+                snapshot->entry.name, ptd_trigger_kind_name(snapshot->trigger.kind),
+                snapshot->trigger.reason ? ": " : "",
                 snapshot->trigger.reason ? snapshot->trigger.reason : "");
 
         TAILQ_FOREACH(watcher, &manager->server.connections, link)
@@ -246,9 +246,8 @@ static ptd_snapshot *snapshot_new(ptd_recording *recording, const ptd_trigger_re
                 .trigger = *trigger,
                 .mode = mode,
         };
-        snapshot->trigger.kind = snapshot->trigger.reason = NULL;
-        if (ptd_set_string(&snapshot->trigger.kind, trigger->kind) < 0 ||
-            ptd_set_string(&snapshot->trigger.reason, trigger->reason) < 0)
+        snapshot->trigger.reason = NULL;
+        if (ptd_set_string(&snapshot->trigger.reason, trigger->reason) < 0)
                 return NULL;
 
         return PTD_STEAL(snapshot);
@@ -264,7 +263,8 @@ void ptd_snapshot_triggered(ptd_recording *recording, const ptd_trigger_record *
 
         ptd_recorder_release(recording->recorder);
         recording->manager->counters.failed_snapshots++;
-        ptd_log(LOG_ERR, "%s: Lost a %s snapshot: Out of memory", recording->spec.name, trigger->kind);
+        ptd_log(LOG_ERR, "%s: Lost a %s snapshot: Out of memory", recording->spec.name,
+                ptd_trigger_kind_name(trigger->kind));
 }
 
 static int choose_name(const ptd_store *store, const char *text, char name[NAME_MAX + 1], ptd_error *err) {
@@ -280,7 +280,7 @@ static int choose_name(const ptd_store *store, const char *text, char name[NAME_
 
 int ptd_snapshot_requested(ptd_manager *manager, ptd_connection *client, const ptd_request *request,
                            ptd_error *err) {
-        const ptd_trigger_record trigger = { .kind = request->trigger ? request->trigger : "manual",
+        const ptd_trigger_record trigger = { .kind = request->trigger_kind,
                                              .reason = request->reason,
                                              .pid = (int64_t) request->pid,
                                              .signal = request->signal };

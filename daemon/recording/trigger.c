@@ -12,14 +12,14 @@
 /* Anyone may send to the trigger socket, so this bounds the time that strangers can cost. */
 #define MAX_MESSAGES_PER_SECOND 2000
 
-static ptd_trigger_state *find_state(ptd_recording *recording, const char *kind, const char *function) {
+static ptd_trigger_state *find_state(ptd_recording *recording, ptd_trigger_kind kind, const char *function) {
         PTD_FOREACH(state, recording->triggers, recording->n_triggers)
-                if (ptd_streq(state->kind, kind) && (!function || ptd_streq(state->function, function)))
+                if (state->kind == kind && (!function || ptd_streq(state->function, function)))
                         return state;
         return NULL;
 }
 
-static int add_state(ptd_recording *recording, const char *kind, const char *function) {
+static int add_state(ptd_recording *recording, ptd_trigger_kind kind, const char *function) {
         ptd_trigger_state *state;
 
         if (find_state(recording, kind, function))
@@ -36,12 +36,12 @@ static int add_state(ptd_recording *recording, const char *kind, const char *fun
 int ptd_triggers_init(ptd_recording *recording) {
         const ptd_spec *spec = &recording->spec;
 
-        if (spec->on_crash && add_state(recording, "crash", NULL) < 0)
+        if (spec->on_crash && add_state(recording, PTD_TRIGGER_CRASH, NULL) < 0)
                 return -ENOMEM;
         PTD_FOREACH(location, spec->locations, spec->n_locations)
-                if (add_state(recording, "function", location->function) < 0)
+                if (add_state(recording, PTD_TRIGGER_FUNCTION, location->function) < 0)
                         return -ENOMEM;
-        return spec->on_program ? add_state(recording, "program", NULL) : 0;
+        return spec->on_program ? add_state(recording, PTD_TRIGGER_PROGRAM, NULL) : 0;
 }
 
 /* A trigger that the backlog stops does not count against its rate limit. */
@@ -60,16 +60,16 @@ static bool admit(ptd_recording *recording, ptd_trigger_state *state) {
         recording->manager->counters.suppressed_triggers++;
         if (!PTD_EXCHANGE(state->announced, true))
                 ptd_log(LOG_NOTICE, "%s: Suppressing %s triggers, which come faster than %s",
-                        recording->spec.name, state->kind,
+                        recording->spec.name, ptd_trigger_kind_name(state->kind),
                         backed_up ? "the disk takes their snapshots" : "the rate limit");
         return false;
 }
 
 void ptd_trigger_on_event(ptd_recorder *recorder, const ptd_trigger_record *trigger, void *userdata) {
         ptd_recording *recording = userdata;
-        ptd_trigger_state *state = ptd_streq(trigger->kind, "function")
-                                           ? find_state(recording, "function", trigger->reason)
-                                           : find_state(recording, "crash", NULL);
+        ptd_trigger_state *state =
+                find_state(recording, ptd_trigger_classes[trigger->kind].armed_by,
+                           trigger->kind == PTD_TRIGGER_FUNCTION ? trigger->reason : NULL);
 
         if (state && !recording->stopped && admit(recording, state))
                 ptd_snapshot_triggered(recording, trigger);
@@ -79,14 +79,14 @@ void ptd_trigger_on_event(ptd_recorder *recorder, const ptd_trigger_record *trig
 
 /* The kernel vouches for the pid. The rest of the message is the sender's word. */
 static void on_program_trigger(ptd_manager *manager, pid_t pid, char *message) {
-        ptd_trigger_record trigger = { .kind = "program", .pid = pid };
+        ptd_trigger_record trigger = { .kind = PTD_TRIGGER_PROGRAM, .pid = pid };
         long claimed_tid = strtol(message, &trigger.reason, 10);
 
         trigger.reason += *trigger.reason == ' ';
         trigger.reason[strnlen(trigger.reason, PTD_TRIGGER_REASON_LIMIT_BYTES)] = '\0';
 
         PTD_FOREACH_RECORDING(recording, manager) {
-                ptd_trigger_state *state = find_state(recording, "program", NULL);
+                ptd_trigger_state *state = find_state(recording, PTD_TRIGGER_PROGRAM, NULL);
 
                 if (!state || !recording->recorder || recording->paused ||
                     !ptd_recorder_covers(recording->recorder, pid) || !admit(recording, state))

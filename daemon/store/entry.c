@@ -18,7 +18,7 @@ static void describe(ptd_json *json, const ptd_bundle *bundle) {
         snprintf(reason, sizeof(reason), "%s", trigger->reason ?: "");
         ptd_json_string(json, "recording", bundle->recording.name);
         ptd_json_string(json, "source", bundle->type == PTD_BUNDLE_SAMPLE ? "sample" : "intel-pt");
-        ptd_json_string(json, "trigger", trigger->kind);
+        ptd_json_string(json, "trigger", ptd_trigger_record_kind_name(trigger));
         ptd_json_string(json, "reason", trigger->reason ? reason : NULL);
         if (trigger->pid > 0)
                 ptd_json_i64(json, "pid", trigger->pid);

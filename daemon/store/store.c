@@ -230,7 +230,8 @@ int ptd_store_save(const ptd_store *store, ptd_bundle *bundle, const char *name,
         else if (name)
                 snprintf(entry.name, sizeof(entry.name), "%s", name);
         else
-                make_name(store, bundle->recording.name, bundle->trigger.kind, entry.name);
+                make_name(store, bundle->recording.name, ptd_trigger_kind_name(bundle->trigger.kind),
+                          entry.name);
 
         r = write_bundle(store, bundle, &entry, err);
         if (r < 0) {

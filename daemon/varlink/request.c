@@ -96,12 +96,12 @@ static int find_method(const char *name, ptd_method *ret, ptd_refusal *refusal) 
                              refusal->value);
 }
 
-static int check_snapshot(const ptd_request *request, ptd_fault *fault) {
+static int check_snapshot(ptd_request *request, ptd_fault *fault) {
         if (request->temporary && request->bundle)
                 return ptd_fault_set(fault, "bundle",
                                      "A temporary bundle has no name; leave out \"bundle\"");
-        if (request->trigger && !ptd_streq(request->trigger, "manual") &&
-            !ptd_streq(request->trigger, "exit"))
+        request->trigger_kind = ptd_trigger_kind_from_name(request->trigger) ?: PTD_TRIGGER_MANUAL;
+        if (!ptd_trigger_classes[request->trigger_kind].requestable)
                 return ptd_fault_set(fault, "trigger", "\"trigger\" must be manual or exit");
         if (request->pid > INT_MAX)
                 return ptd_fault_set(fault, "pid", "\"pid\" must be a process id");

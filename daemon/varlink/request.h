@@ -36,6 +36,7 @@ typedef struct ptd_request {
         char *name, *bundle, *trigger, *reason, *interface;
         bool all, wait, transient, temporary, compact;
         uint64_t pid, signal;
+        ptd_trigger_kind trigger_kind; /* of a snapshot */
         ptd_spec spec;
         yajl_val target, options, triggers, tids; /* only while parsing */
 } ptd_request;

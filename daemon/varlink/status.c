@@ -54,7 +54,7 @@ static void write_triggers(const ptd_recording *recording, ptd_json *json) {
         ptd_json_begin_array(json, "triggers");
         PTD_FOREACH(state, recording->triggers, recording->n_triggers) {
                 ptd_json_begin_object(json, NULL);
-                ptd_json_string(json, "kind", state->kind);
+                ptd_json_string(json, "kind", ptd_trigger_kind_name(state->kind));
                 ptd_json_string(json, "function", state->function);
                 ptd_json_u64(json, "fired", state->fired);
                 ptd_json_u64(json, "suppressed", state->suppressed);

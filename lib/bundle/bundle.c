@@ -72,7 +72,7 @@ void ptd_bundle_free(ptd_bundle *bundle) {
         free(bundle->recording.target);
         free(bundle->host.name);
         free(bundle->host.kernel);
-        free(bundle->trigger.kind);
+        free(bundle->trigger.unknown_kind);
         free(bundle->trigger.reason);
         free(bundle->trigger.core_dump);
         free(bundle->directory);

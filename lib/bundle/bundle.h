@@ -7,6 +7,7 @@
 
 #include "lib/base/array.h"
 #include "lib/base/stage.h"
+#include "lib/bundle/trigger-kind.h"
 #include "lib/format/stream.h"
 #include "lib/format/tsc.h"
 
@@ -87,7 +88,8 @@ typedef struct ptd_pause {
 } ptd_pause;
 
 typedef struct ptd_trigger_record {
-        char *kind; /* "manual", "exit", "crash", "oom", "function" or "program" */
+        ptd_trigger_kind kind;
+        char *unknown_kind; /* as the description has it, with PTD_TRIGGER_UNKNOWN */
         char *reason;
         int64_t pid, tid;
         uint64_t signal;
@@ -95,6 +97,11 @@ typedef struct ptd_trigger_record {
         uint64_t time_ns;
         char *core_dump; /* how to find it */
 } ptd_trigger_record;
+
+/* NULL if the bundle does not say. */
+static inline const char *ptd_trigger_record_kind_name(const ptd_trigger_record *trigger) {
+        return trigger->unknown_kind ?: ptd_trigger_kind_name(trigger->kind);
+}
 
 typedef struct ptd_checksum {
         char *path;

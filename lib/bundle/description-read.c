@@ -45,6 +45,17 @@ static int read_number(const field *f, yajl_val value, uint64_t *ret, const plac
         return refuse(at, complaint, err);
 }
 
+static int read_trigger_kind(yajl_val value, ptd_trigger_record *trigger, const place *at, ptd_error *err) {
+        if (!YAJL_IS_STRING(value))
+                return refuse(at, "must be a string", err);
+
+        trigger->kind = ptd_trigger_kind_from_name(value->u.string);
+        if (trigger->kind == PTD_TRIGGER_UNKNOWN &&
+            ptd_set_string(&trigger->unknown_kind, value->u.string) < 0)
+                return ptd_error_oom(err);
+        return 0;
+}
+
 static int read_members(const field *members, yajl_val value, void *object, const place *at,
                         ptd_error *err) {
         if (field_is_plain(members))
@@ -129,6 +140,8 @@ static int read_value(const field *f, yajl_val value, void *object, const place 
                 if (!YAJL_IS_STRING(value))
                         return refuse(at, "must be a string", err);
                 return ptd_set_string(target, value->u.string) < 0 ? ptd_error_oom(err) : 0;
+        case FIELD_TRIGGER_KIND:
+                return read_trigger_kind(value, target, at, err);
         case FIELD_OBJECT:
                 return read_members(f->members, value, target, at, err);
         case FIELD_ARRAY:

@@ -13,6 +13,8 @@ static bool is_zero(const field *f, const void *object) {
                 return !*(const bool *) value;
         case FIELD_STRING:
                 return !*(char *const *) value;
+        case FIELD_TRIGGER_KIND:
+                return !ptd_trigger_record_kind_name(value);
         case FIELD_OBJECT:
                 for (const field *member = f->members; member->key; member++)
                         if (!is_zero(member, value))
@@ -51,6 +53,9 @@ static void write_value(const field *f, const char *key, const void *object, ptd
                 break;
         case FIELD_STRING:
                 ptd_json_string(json, key, *(char *const *) value ?: "unknown");
+                break;
+        case FIELD_TRIGGER_KIND:
+                ptd_json_string(json, key, ptd_trigger_record_kind_name(value));
                 break;
         case FIELD_OBJECT:
                 write_object(key, f->members, value, json);

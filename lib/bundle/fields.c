@@ -112,7 +112,7 @@ static const field host[] = {
 };
 
 static const field trigger[] = {
-        VALUE(ptd_bundle, trigger.kind, "kind", STRING, "manual, exit, crash, oom, function or program"),
+        VALUE(ptd_bundle, trigger, "kind", TRIGGER_KIND, "manual, exit, crash, oom, function or program"),
         VALUE(ptd_bundle, trigger.reason, "reason", STRING, "The function's name, or what the program said"),
         VALUE(ptd_bundle, trigger.pid, "pid", ID, "The process that fired"),
         VALUE(ptd_bundle, trigger.tid, "tid", ID, "The thread that fired"),

@@ -11,7 +11,8 @@ typedef enum field_type {
         FIELD_CLOCK,   /* uint64_t, as a decimal string */
         FIELD_BOOL,
         FIELD_STRING,
-        FIELD_OBJECT, /* its members' offsets start at this field's */
+        FIELD_TRIGGER_KIND, /* of a ptd_trigger_record, by name */
+        FIELD_OBJECT,       /* its members' offsets start at this field's */
         FIELD_ARRAY,
         /* More keys for the items of an array that LLDB's part has already listed. An item is found by its
          * first member. */

@@ -47,6 +47,7 @@ static void describe(const field *f, const char *key, ptd_json *json) {
                 ptd_json_string(json, "type", "boolean");
                 break;
         case FIELD_STRING:
+        case FIELD_TRIGGER_KIND:
                 ptd_json_string(json, "type", "string");
                 break;
         case FIELD_OBJECT:

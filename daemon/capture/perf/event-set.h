@@ -3,30 +3,31 @@
 
 #include "daemon/capture/perf/ring.h"
 
-typedef struct ptd_tap_event {
+typedef struct ptd_set_member {
         int fd;
         int cpu;
         sd_event_source *first_sample; /* once it has been armed */
-} ptd_tap_event;
+} ptd_set_member;
 
-typedef struct ptd_tap {
+typedef struct ptd_event_set {
         struct perf_event_attr attr;
-        ptd_rings *rings;   /* NULL for a tap that is not in use */
+        ptd_rings *rings;   /* NULL for a set that is not in use */
         const char *filter; /* for a tracepoint */
         bool enabled;
         /* Attach to threads that start meanwhile too. Some of them have inherited the event already, and
          * then report everything twice. */
         bool thorough;
 
-        ptd_tap_event *events;
+        ptd_set_member *events;
         size_t n_events;
-} ptd_tap;
+} ptd_event_set;
 
 /* Opens the events for one CPU, or for PTD_ANY_CPU all of them, in place of any earlier ones. */
-int ptd_tap_attach(ptd_tap *tap, const ptd_scope *scope, const ptd_cpus *cpus, int cpu, ptd_error *err);
-void ptd_tap_close(ptd_tap *tap);
-void ptd_tap_enable(ptd_tap *tap, bool enable);
+int ptd_event_set_attach(ptd_event_set *set, const ptd_scope *scope, const ptd_cpus *cpus, int cpu,
+                         ptd_error *err);
+void ptd_event_set_close(ptd_event_set *set);
+void ptd_event_set_enable(ptd_event_set *set, bool enable);
 /* Runs each event until the rings' event loop has heard of a sample from it, which needs
  * attr.wakeup_events. More samples may come meanwhile. */
-void ptd_tap_arm(ptd_tap *tap);
-void ptd_tap_disarm(ptd_tap *tap);
+void ptd_event_set_arm(ptd_event_set *set);
+void ptd_event_set_disarm(ptd_event_set *set);

@@ -1,6 +1,6 @@
 /* Rings of perf records, one for each CPU.
  *
- * A ring belongs to a dummy event on the daemon itself, and taps (tap.h) send their records to it. So it
+ * A ring belongs to a dummy event on the daemon itself, and event sets send their records to it. So it
  * keeps its content when a cgroup is made again, a CPU goes offline or a traced thread exits. */
 #pragma once
 

@@ -226,11 +226,11 @@ int ptd_tracker_attach(ptd_tracker *tracker, const ptd_scope *scope, const ptd_c
                        ptd_error *err) {
         int r;
 
-        if (!tracker->tap.rings) {
+        if (!tracker->events.rings) {
                 tracker->rings.kind = "sideband";
                 tracker->rings.handler = on_records;
                 tracker->rings.userdata = tracker;
-                tracker->tap = (ptd_tap){
+                tracker->events = (ptd_event_set){
                         .attr = ptd_sideband_attr(tracker->rings.clock),
                         .rings = &tracker->rings,
                         .enabled = true,
@@ -239,12 +239,12 @@ int ptd_tracker_attach(ptd_tracker *tracker, const ptd_scope *scope, const ptd_c
                 tracker->drained_ns = ptd_clock_now(tracker->rings.clock);
         }
         r = ptd_rings_open(&tracker->rings, cpus, err);
-        return r < 0 ? r : ptd_tap_attach(&tracker->tap, scope, cpus, cpu, err);
+        return r < 0 ? r : ptd_event_set_attach(&tracker->events, scope, cpus, cpu, err);
 }
 
 void ptd_tracker_close(ptd_tracker *tracker) {
         sd_event_source_disable_unref(tracker->repair_timer);
-        ptd_tap_close(&tracker->tap);
+        ptd_event_set_close(&tracker->events);
         ptd_rings_close(&tracker->rings);
         ptd_processes_clear(&tracker->table);
         free(tracker->losses.entries);

@@ -15,7 +15,7 @@ typedef struct ptd_tracker {
         void *userdata;
 
         ptd_rings rings;
-        ptd_tap tap;
+        ptd_event_set events;
         ptd_processes table;
 
         uint64_t lost_records;

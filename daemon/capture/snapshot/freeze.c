@@ -139,10 +139,10 @@ static int describe_trigger(const ptd_trigger_record *given, ptd_bundle *bundle)
 
         given = given ?: &manual;
         *trigger = *given;
-        trigger->kind = trigger->reason = trigger->core_dump = NULL;
+        trigger->kind = given->kind ?: PTD_TRIGGER_MANUAL;
+        trigger->reason = trigger->core_dump = NULL;
         trigger->time_ns = trigger->time_ns ?: bundle->recording.end_ns;
-        if (ptd_set_string(&trigger->kind, given->kind ?: "manual") < 0 ||
-            ptd_set_string(&trigger->reason, given->reason) < 0)
+        if (ptd_set_string(&trigger->reason, given->reason) < 0)
                 return -ENOMEM;
         return ptd_set_string(&trigger->core_dump, given->core_dump);
 }

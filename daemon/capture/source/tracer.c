@@ -30,9 +30,9 @@ static void setup_clear(ptd_tracer_setup *setup) {
 void ptd_tracer_free(ptd_tracer *tracer) {
         PTD_FOREACH(ring, tracer->pt_rings, n_pt_rings(tracer))
                 ptd_pt_ring_clear(ring);
-        ptd_tap_close(&tracer->samples);
-        ptd_tap_close(&tracer->switches);
-        ptd_tap_close(&tracer->witness);
+        ptd_event_set_close(&tracer->samples);
+        ptd_event_set_close(&tracer->switches);
+        ptd_event_set_close(&tracer->witness);
         ptd_rings_close(&tracer->sample_rings);
         ptd_rings_close(&tracer->switch_rings);
         setup_clear(&tracer->setup);
@@ -63,21 +63,21 @@ void ptd_tracer_stop(ptd_tracer *tracer, ptd_stop reason) {
         }
         if (reason != PTD_STOP_COPY) {
                 ptd_rings_pause(&tracer->switch_rings, true);
-                ptd_tap_disarm(&tracer->witness);
+                ptd_event_set_disarm(&tracer->witness);
         }
         /* Paused rings only drop what comes. A pause may be long, so it should cost the target nothing. */
         if (reason == PTD_STOP_PAUSE) {
-                ptd_tap_enable(&tracer->samples, false);
-                ptd_tap_enable(&tracer->switches, false);
+                ptd_event_set_enable(&tracer->samples, false);
+                ptd_event_set_enable(&tracer->switches, false);
         }
 }
 
 /* Switches come first, so that no packet is without its thread. */
 static void run_switches(ptd_tracer *tracer) {
         ptd_rings_pause(&tracer->switch_rings, false);
-        ptd_tap_enable(&tracer->switches, true);
-        ptd_tap_enable(&tracer->samples, true);
-        ptd_tap_arm(&tracer->witness);
+        ptd_event_set_enable(&tracer->switches, true);
+        ptd_event_set_enable(&tracer->samples, true);
+        ptd_event_set_arm(&tracer->witness);
 }
 
 void ptd_tracer_restart(ptd_tracer *tracer, ptd_stop reason) {
@@ -153,7 +153,7 @@ static int open_pt(ptd_tracer *tracer, const ptd_scope *scope, ptd_error *err) {
 /* For one CPU or all. PT events are left disabled. */
 static int open_events(ptd_tracer *tracer, int cpu, ptd_error *err) {
         PTD_AUTO(ptd_scope_close) ptd_scope scope = { 0 };
-        ptd_tap *taps[] = { &tracer->switches, &tracer->witness, &tracer->samples };
+        ptd_event_set *sets[] = { &tracer->switches, &tracer->witness, &tracer->samples };
         int r = open_scope(tracer, &scope, err);
 
         if (r >= 0)
@@ -161,8 +161,8 @@ static int open_events(ptd_tracer *tracer, int cpu, ptd_error *err) {
         if (r >= 0)
                 r = is_pt(tracer) ? open_pt(tracer, &scope, err)
                                   : ptd_rings_open(&tracer->sample_rings, tracer->cpus, err);
-        for (size_t i = 0; r >= 0 && i < PTD_ELEMENTS(taps); i++)
-                r = ptd_tap_attach(taps[i], &scope, tracer->cpus, cpu, err);
+        for (size_t i = 0; r >= 0 && i < PTD_ELEMENTS(sets); i++)
+                r = ptd_event_set_attach(sets[i], &scope, tracer->cpus, cpu, err);
         return r;
 }
 
@@ -190,7 +190,7 @@ static int describe_events(ptd_tracer *tracer) {
         tracer->switch_rings.kind = "switches";
         tracer->switch_rings.size = ptd_switch_ring_bytes(tracer->source, tracer->setup.buffer_bytes);
         tracer->switches =
-                (ptd_tap){ .attr = ptd_dummy_attr(&tracer->clock), .rings = &tracer->switch_rings };
+                (ptd_event_set){ .attr = ptd_dummy_attr(&tracer->clock), .rings = &tracer->switch_rings };
         tracer->switches.attr.context_switch = true;
 
         if (!is_pt(tracer)) {
@@ -201,7 +201,7 @@ static int describe_events(ptd_tracer *tracer) {
                 timer.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_CALLCHAIN;
                 timer.sample_max_stack = max_call_depth();
                 timer.exclude_callchain_kernel = timer.exclude_idle = true;
-                tracer->samples = (ptd_tap){ .attr = timer, .rings = &tracer->sample_rings };
+                tracer->samples = (ptd_event_set){ .attr = timer, .rings = &tracer->sample_rings };
                 return 0;
         }
 
@@ -209,7 +209,7 @@ static int describe_events(ptd_tracer *tracer) {
         timer.sample_period = WITNESS_PERIOD_NS;
         timer.exclude_kernel = false;
         timer.wakeup_events = 1;
-        tracer->witness = (ptd_tap){ .attr = timer, .rings = &tracer->switch_rings };
+        tracer->witness = (ptd_event_set){ .attr = timer, .rings = &tracer->switch_rings };
         tracer->pt_rings = calloc(tracer->cpus->n_possible, sizeof(*tracer->pt_rings));
         PTD_FOREACH(ring, tracer->pt_rings, n_pt_rings(tracer))
                 ring->budget = tracer->budget;
@@ -295,7 +295,7 @@ int ptd_tracer_join(ptd_tracer *tracer, ptd_tracer_member member, ptd_error *err
         if (r < 0)
                 tracer->n_members--;
         else if (tracer->n_members > 1 && tracer->gate.n_stops == 0)
-                ptd_tap_arm(&tracer->witness);
+                ptd_event_set_arm(&tracer->witness);
         return r;
 }
 
@@ -327,7 +327,7 @@ int ptd_tracer_reopen_cpu(ptd_tracer *tracer, int cpu, ptd_error *err) {
         /* This also puts rings that are new in the state of the others. */
         ptd_rings_pause(&tracer->switch_rings, stopped);
         if (!stopped)
-                ptd_tap_arm(&tracer->witness);
+                ptd_event_set_arm(&tracer->witness);
         run_source(tracer, !stopped);
         pause.until_ns = now(tracer);
         ptd_pauses_add(&tracer->gate.pauses, pause);

@@ -57,9 +57,9 @@ typedef struct ptd_tracer {
 
         ptd_pt_ring *pt_rings; /* by CPU */
         ptd_rings sample_rings, switch_rings;
-        ptd_tap samples, switches;
+        ptd_event_set samples, switches;
         /* Takes a sample on each CPU after a restart, which names a thread that never switches. */
-        ptd_tap witness;
+        ptd_event_set witness;
         uint64_t opened_ns;
 } ptd_tracer;
 

@@ -25,22 +25,16 @@ ptd_phrase ptd_signal_phrase(uint64_t signal) {
 
 static char *make_headline(const ptd_why *why) {
         const ptd_trigger_record *trigger = why->trigger;
-        const char *kind = trigger->kind ?: "manual", *reason = trigger->reason ?: "";
+        const char *headline = ptd_trigger_classes[trigger->kind].headline, *reason = trigger->reason ?: "";
         const char *colon = *reason ? ": " : "";
 
-        if (ptd_streq(kind, "crash") && trigger->signal != 0)
+        if (trigger->kind == PTD_TRIGGER_CRASH && trigger->signal != 0)
                 return ptd_format("Crash: %s", ptd_signal_phrase(trigger->signal).text);
-        if (ptd_streq(kind, "oom"))
-                return strdup("Killed for lack of memory");
-        if (ptd_streq(kind, "function"))
-                return ptd_format("A watched function was reached%s%s", colon, reason);
-        if (ptd_streq(kind, "program"))
-                return ptd_format("The program asked for a snapshot%s%s", colon, reason);
-        if (ptd_streq(kind, "exit"))
-                return ptd_format("The command ended%s%s", colon, reason);
-        if (ptd_streq(kind, "manual"))
-                return ptd_format("Snapshot on request%s%s", colon, reason);
-        return ptd_format("Triggered by %s%s%s", kind, colon, reason);
+        if (trigger->kind == PTD_TRIGGER_OOM)
+                return strdup(headline);
+        if (headline)
+                return ptd_format("%s%s%s", headline, colon, reason);
+        return ptd_format("Triggered by %s%s%s", ptd_trigger_record_kind_name(trigger), colon, reason);
 }
 
 /* "dispatch at server.c:41" */

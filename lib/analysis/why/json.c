@@ -9,7 +9,7 @@ static void add_time(const ptd_why *why, ptd_json *json, uint64_t time_ns) {
 
 static void add_trigger(const ptd_trigger_record *trigger, ptd_json *json) {
         ptd_json_begin_object(json, "trigger");
-        ptd_json_string(json, "kind", trigger->kind ?: "manual");
+        ptd_json_string(json, "kind", ptd_trigger_record_kind_name(trigger) ?: "manual");
         ptd_json_string(json, "reason", trigger->reason);
         if (trigger->tid > 0)
                 ptd_json_i64(json, "tid", trigger->tid);

@@ -29,7 +29,7 @@ static void describe_host(ptd_bundle *b) {
         b->recording.no_return_compression = settings.no_return_compression;
         b->recording.shared = settings.hidden;
         b->recording.start_ns = UPTIME_NS;
-        b->trigger.kind = "manual";
+        b->trigger.kind = PTD_TRIGGER_MANUAL;
 }
 
 static void add_processes(program *p) {

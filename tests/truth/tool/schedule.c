@@ -59,7 +59,7 @@ static void apply_event(machine *m, thread *t, const event *e, uint64_t time_ns)
                 t->ready_tsc += record->values[0] * NOMINAL_RATIO / 10;
                 break;
         case LOG_CRASH:
-                m->bundle->trigger = (ptd_trigger_record){ .kind = "crash",
+                m->bundle->trigger = (ptd_trigger_record){ .kind = PTD_TRIGGER_CRASH,
                                                            .pid = t->pid,
                                                            .tid = t->tid,
                                                            .signal = record->values[0],

@@ -96,7 +96,7 @@ TEST(a_program_cannot_claim_a_thread_of_another) {
         PTD_AUTO(ptd_bundle_freep) ptd_bundle *bundle = make_bundle(NULL, 0);
 
         PTD_APPEND(bundle->processes[1].tasks, bundle->processes[1].n_tasks)->tid = 12;
-        bundle->trigger = (ptd_trigger_record){ .kind = strdup("program"), .pid = 11, .tid = 12 };
+        bundle->trigger = (ptd_trigger_record){ .kind = PTD_TRIGGER_PROGRAM, .pid = 11, .tid = 12 };
         ptd_bundle_complete_trigger(bundle);
         CHECK_EQUAL(bundle->trigger.tid, 12);
 

@@ -24,7 +24,7 @@ static int save(const ptd_store *store, const char *name, ptd_save_mode mode, ch
         ptd_file *file = PTD_APPEND(bundle->files, bundle->n_files);
 
         bundle->recording.name = strdup("web");
-        bundle->trigger.kind = strdup("crash");
+        bundle->trigger.kind = PTD_TRIGGER_CRASH;
         process->pid = 1;
         PTD_APPEND(process->mappings, process->n_mappings)->end = MODULE_BYTES;
         file->system_path = strdup("/bin/program");
@@ -147,7 +147,7 @@ TEST(a_reason_of_any_length_leaves_a_bundle_prunable) {
         PTD_AUTO(ptd_store_entry_clear) ptd_store_entry entry = { 0 };
 
         bundle->trigger =
-                (ptd_trigger_record){ .kind = strdup("function"), .reason = ptd_format("%070000d", 1) };
+                (ptd_trigger_record){ .kind = PTD_TRIGGER_FUNCTION, .reason = ptd_format("%070000d", 1) };
         REQUIRE(ptd_store_save(&store, bundle, "a", PTD_SAVE_PRUNABLE, &entry, NULL) == 0);
         prune(&store, (ptd_retention){ .max_age_ns = 1 });
         CHECK_STRING(listed(&store).text, "");

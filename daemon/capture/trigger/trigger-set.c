@@ -1,0 +1,70 @@
+#include "daemon/capture/trigger/trigger-set.h"
+
+#include "daemon/capture/source/sizing.h"
+
+static void on_record(ptd_trigger_set *triggers, const struct perf_event_header *record, int cpu) {
+        ptd_hit hit;
+
+        if (!ptd_hit_parse(record, cpu, &hit))
+                return;
+        if (hit.tracepoint == 0)
+                ptd_function_trigger_on_hit(&triggers->functions, &hit);
+        else
+                ptd_crash_trigger_on_hit(&triggers->crash, &hit);
+}
+
+static int on_records(PTD_UNUSED sd_event_source *source, PTD_UNUSED int fd, PTD_UNUSED uint32_t events,
+                      void *userdata) {
+        uint64_t buffer[PTD_RECORD_MAX_BYTES / sizeof(uint64_t)];
+        struct perf_event_header *record = (void *) buffer;
+        ptd_trigger_set *triggers = userdata;
+        ptd_rings *rings = &triggers->context.rings;
+
+        PTD_FOREACH(ring, rings->by_cpu, rings->count) {
+                size_t pending = ptd_ring_pending_bytes(ring);
+
+                for (size_t taken = 0; taken < pending && ptd_ring_peek(ring, 0, record);
+                     taken += record->size) {
+                        ptd_ring_consume(ring, record->size);
+                        on_record(triggers, record, (int) (ring - rings->by_cpu));
+                }
+        }
+        return 0;
+}
+
+int ptd_trigger_set_init(ptd_trigger_set *triggers, const ptd_recorder_options *options,
+                         const ptd_tracepoints *tracepoints, ptd_error *err) {
+        ptd_trigger_context *context = &triggers->context;
+        int r = 0;
+
+        if (!ptd_trigger_set_wanted(options))
+                return 0;
+
+        context->rings.kind = "triggers";
+        context->rings.size = PTD_TRIGGER_RING_BYTES;
+        context->rings.handler = on_records;
+        context->rings.userdata = triggers;
+        context->rings.priority = SD_EVENT_PRIORITY_IMPORTANT - 10;
+
+        if (options->on_crash)
+                r = ptd_crash_trigger_init(&triggers->crash, context, tracepoints, err);
+        return r < 0 ? r : ptd_function_trigger_init(&triggers->functions, context, options, err);
+}
+
+int ptd_trigger_set_attach(ptd_trigger_set *triggers, const ptd_scope *scope, int cpu, ptd_error *err) {
+        int r;
+
+        if (!triggers->context.rings.handler)
+                return 0;
+        /* There may be no debug register for a new event beside the old, so they are placed afresh. */
+        ptd_function_trigger_remove_breakpoints(&triggers->functions);
+
+        r = ptd_rings_open(&triggers->context.rings, triggers->context.cpus, err);
+        return r < 0 ? r : ptd_crash_trigger_attach(&triggers->crash, scope, cpu, err);
+}
+
+void ptd_trigger_set_close(ptd_trigger_set *triggers) {
+        ptd_function_trigger_close(&triggers->functions);
+        ptd_crash_trigger_close(&triggers->crash);
+        ptd_rings_close(&triggers->context.rings);
+}
