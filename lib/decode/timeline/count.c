@@ -163,6 +163,12 @@ static int count_annotations(tally *c, ptd_thread *thread, ptd_thread_stats *sta
         PTD_FOREACH(annotation, timeline->annotations.items, timeline->annotations.count)
                 count_mark(stats, annotation->kind, annotation->code);
 
+        stats->samples = thread->samples.count;
+        if (stats->samples > 0) {
+                stats->first_ns = thread->samples.items[0].time_ns;
+                stats->last_ns = thread->samples.items[stats->samples - 1].time_ns;
+        }
+
         stats->executions = timeline->n_slices;
         if (timeline->n_slices == 1) {
                 const ptd_track *track = ptd_tracks_of(timeline->tracks, timeline->thread->slices[0]);
@@ -212,7 +218,8 @@ int ptd_trace_count(ptd_trace *trace, ptd_trace_stats *ret, ptd_thread_stats *re
         c.stats.trace_bytes = trace->tracks.trace_bytes;
         c.stats.psb_blocks = c.total;
         c.stats.memory_bytes += ptd_graph_memory_bytes(&trace->engines.graph);
-        c.stats.clock_resolution_ns = ptd_trace_clock_resolution_ns(trace);
+        c.stats.clock_resolution_ns =
+                trace->bundle->type == PTD_BUNDLE_INTEL_PT ? ptd_trace_clock_resolution_ns(trace) : 0;
         *ret = c.stats;
         return 0;
 }

@@ -10,7 +10,8 @@ struct ptd_cursor {
         const ptd_item *item;
         ptd_item window[2 * PTD_BATCH_ITEMS];
         size_t n_items;
-        uint64_t first_wanted; /* the id at which the window is to start */
+        uint64_t first_wanted;   /* the id at which the window is to start */
+        ptd_sample_list samples; /* if there are any, they take the window's place */
 };
 
 int ptd_cursor_new(ptd_thread *thread, ptd_cursor **ret, ptd_error *err) {
@@ -21,6 +22,14 @@ int ptd_cursor_new(ptd_thread *thread, ptd_cursor **ret, ptd_error *err) {
         cursor->thread = thread;
         *ret = cursor;
         return 0;
+}
+
+int ptd_cursor_new_with_samples(ptd_thread *thread, ptd_cursor **ret, ptd_error *err) {
+        int r = ptd_cursor_new(thread, ret, err);
+
+        if (r >= 0)
+                (*ret)->samples = thread->samples;
+        return r;
 }
 
 void ptd_cursor_free(ptd_cursor *cursor) {
@@ -104,9 +113,19 @@ static int move_from_current(ptd_cursor *c, int64_t offset) {
         return move_by(c, chunk, c->layout.n_items - 1 - ordinal - (uint64_t) offset, PTD_BACKWARD);
 }
 
+static int seek_sample(ptd_cursor *c, int64_t offset, ptd_whence whence) {
+        uint64_t from = whence == PTD_SEEK_START ? 1 : c->samples.count;
+
+        if (whence == PTD_SEEK_CURRENT && !c->item)
+                return 0;
+        return ptd_cursor_go_to_id(c, (whence == PTD_SEEK_CURRENT ? c->item->id : from) + offset);
+}
+
 int ptd_cursor_seek(ptd_cursor *cursor, int64_t offset, ptd_whence whence) {
         int r;
 
+        if (cursor->samples.count > 0)
+                return seek_sample(cursor, offset, whence);
         switch (whence) {
         case PTD_SEEK_START:
                 r = ptd_timeline_reach(&cursor->thread->timeline, SIZE_MAX);
@@ -126,7 +145,7 @@ int ptd_cursor_next(ptd_cursor *cursor, ptd_direction direction) {
         const ptd_item *edge = cursor->window + (direction == PTD_FORWARD ? cursor->n_items - 1 : 0);
         int step = direction == PTD_FORWARD ? 1 : -1;
 
-        if (cursor->item && cursor->item != edge) {
+        if (cursor->n_items > 0 && cursor->item && cursor->item != edge) {
                 cursor->item += step;
                 return 1;
         }
@@ -134,15 +153,23 @@ int ptd_cursor_next(ptd_cursor *cursor, ptd_direction direction) {
 }
 
 int ptd_cursor_has_id(ptd_cursor *cursor, uint64_t id) {
-        int r = id >> (PTD_CHUNK_BITS + PTD_ORDINAL_BITS) ? 0 : open_chunk(cursor, ptd_id_chunk(id));
+        int r;
 
+        if (cursor->samples.count > 0)
+                return id - 1 < cursor->samples.count;
+        r = id >> (PTD_CHUNK_BITS + PTD_ORDINAL_BITS) ? 0 : open_chunk(cursor, ptd_id_chunk(id));
         return r <= 0 ? r : ptd_id_ordinal(id) < cursor->layout.n_items;
 }
 
 int ptd_cursor_go_to_id(ptd_cursor *cursor, uint64_t id) {
         int r = ptd_cursor_has_id(cursor, id);
 
-        return r <= 0 ? r : move_to(cursor, ptd_id_ordinal(id), PTD_FORWARD);
+        if (r <= 0)
+                return r;
+        if (cursor->samples.count == 0)
+                return move_to(cursor, ptd_id_ordinal(id), PTD_FORWARD);
+        cursor->item = &cursor->samples.items[id - 1];
+        return 1;
 }
 
 const ptd_item *ptd_cursor_item(const ptd_cursor *cursor) {

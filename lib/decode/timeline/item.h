@@ -4,17 +4,25 @@
 #include <ptd/cursor.h>
 
 #include "lib/bundle/bundle.h"
+#include "lib/format/records.h"
 
 #define PTD_EVENT_COUNT (PTD_EVENT_EXEC + 1)
 #define PTD_FAULT_COUNT (PTD_FAULT_UNATTRIBUTED + 1)
 
+/* A further ptd_item_kind, which only readers that ask for samples get. */
+#define PTD_ITEM_SAMPLE (PTD_ITEM_ERROR + 1)
+
 typedef struct ptd_item {
         uint64_t id;
         uint64_t address;
-        uint64_t target;       /* where a control transfer led; 0 if tracing stopped there */
-        uint64_t time_ns;      /* on the bundle's clock, interpolated; 0 if unknown */
-        uint64_t tsc;          /* the last hardware clock reading; 0 if unknown */
-        const char *cause;     /* of an error or a gap; lives as long as the trace */
+        uint64_t target;  /* where a control transfer led; 0 if tracing stopped there */
+        uint64_t time_ns; /* on the bundle's clock, interpolated; 0 if unknown */
+        uint64_t tsc;     /* the last hardware clock reading; 0 if unknown */
+        /* Both live as long as the trace. */
+        union {
+                const char *cause;        /* of an error or a gap */
+                const ptd_sample *sample; /* of PTD_ITEM_SAMPLE */
+        };
         uint32_t instructions; /* run since the item delivered before, this one included */
         int32_t cpu;           /* -1 if unknown */
         uint8_t kind;          /* ptd_item_kind */
@@ -28,6 +36,11 @@ typedef struct ptd_item {
 /* Whether instructions may be missing at this item. No call may span it. */
 bool ptd_item_is_gap(const ptd_item *item);
 
+/* Whether the item says where the thread ran: it is an instruction or a sample. */
+static inline bool ptd_item_ran(const ptd_item *item) {
+        return item->kind == PTD_ITEM_INSTRUCTION || item->kind == PTD_ITEM_SAMPLE;
+}
+
 /* Which instructions a scan delivers. Errors and events come at every level, but for clock ticks and sync
  * points, which come only with PTD_SCAN_ALL. The thread's first instruction, and the first one after
  * tracing stopped or a gap, is always delivered, so that the reader knows where execution went on. */
@@ -39,6 +52,7 @@ typedef enum ptd_scan_level {
 
 typedef struct ptd_scan_options {
         ptd_scan_level level;
+        bool samples;                /* are delivered too, at any level */
         uint64_t since_ns, until_ns; /* 0 is open-ended */
         /* For PTD_SCAN_CALLS: whether a direct jump or taken branch between these offsets of a file is
          * delivered, as a tail call must be. Asked once per branch in the code, not per execution, on

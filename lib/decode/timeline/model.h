@@ -5,6 +5,7 @@
 
 #include "lib/decode/timeline/cache.h"
 #include "lib/decode/timeline/call-filter.h"
+#include "lib/decode/timeline/samples.h"
 #include "lib/decode/timeline/timeline.h"
 
 struct ptd_thread {
@@ -12,6 +13,7 @@ struct ptd_thread {
         const ptd_process *process;
         const ptd_task *task;
         ptd_timeline timeline;
+        ptd_sample_list samples; /* a thread that has any has an empty timeline */
 };
 
 struct ptd_trace {
@@ -23,6 +25,7 @@ struct ptd_trace {
         size_t n_threads;
 
         ptd_tracks tracks;
+        ptd_sample_index samples;
         ptd_engines engines;
         ptd_jobs jobs;
         ptd_cache cache;

@@ -109,6 +109,12 @@ int ptd_thread_scan(ptd_thread *thread, const ptd_scan_options *options, ptd_sca
         };
         int r;
 
+        if (options->samples && thread->samples.count > 0) {
+                ptd_sample_list list =
+                        ptd_sample_list_between(thread->samples, options->since_ns, options->until_ns);
+
+                return list.count > 0 ? fn(list.items, list.count, userdata) : 0;
+        }
         if (options->level == PTD_SCAN_CALLS &&
             ptd_call_filter_prepare(&trace->filter, &trace->engines.graph, &trace->tracks.code_index,
                                     options) < 0)

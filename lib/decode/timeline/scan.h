@@ -6,7 +6,7 @@
 PTD_DEFINE_CLEANUP(ptd_trace, ptd_trace_free)
 PTD_DEFINE_CLEANUP(ptd_cursor, ptd_cursor_free)
 
-/* Takes the bundle over, on failure too. A sampled bundle opens, and its threads have no items. */
+/* Takes the bundle over, on failure too. */
 int ptd_trace_new(ptd_bundle *bundle, const ptd_trace_options *options, ptd_trace **ret, ptd_error *err);
 const ptd_bundle *ptd_trace_bundle(const ptd_trace *trace);
 /* Unlike ptd_trace_find_thread(), tells apart threads that had the same tid. NULL if there is none. */
@@ -15,10 +15,13 @@ ptd_trace *ptd_thread_trace(const ptd_thread *thread);
 const ptd_process *ptd_thread_process(const ptd_thread *thread);
 const ptd_task *ptd_thread_task(const ptd_thread *thread);
 
-/* These two read only the end of the trace, and give 0 if there is no clock. */
+/* These two read only the end of the trace, and give 0 if there is no clock. With samples, the resolution
+ * is their period. */
 uint64_t ptd_trace_clock_resolution_ns(ptd_trace *trace);
 uint64_t ptd_thread_last_ns(ptd_thread *thread);
 
+/* Like ptd_cursor_new(), whose cursor finds no items in a sampled bundle, but this one visits samples. */
+int ptd_cursor_new_with_samples(ptd_thread *thread, ptd_cursor **ret, ptd_error *err);
 /* The cursor's current item, or NULL. Valid until the cursor moves. */
 const ptd_item *ptd_cursor_item(const ptd_cursor *cursor);
 
@@ -34,6 +37,7 @@ int ptd_thread_scan_addresses(ptd_thread *thread, ptd_address_fn fn, void *userd
 
 typedef struct ptd_thread_stats {
         uint64_t instructions;
+        uint64_t samples;
         uint64_t events[PTD_EVENT_COUNT];
         uint64_t faults[PTD_FAULT_COUNT];
         uint64_t trace_bytes;

@@ -109,6 +109,15 @@ static int list_threads(ptd_trace *trace) {
         return 0;
 }
 
+static int index_samples(ptd_trace *trace) {
+        if (ptd_sample_index_init(&trace->samples, trace->bundle) < 0)
+                return -ENOMEM;
+        PTD_FOREACH(thread, trace->threads, trace->n_threads)
+                thread->samples =
+                        ptd_sample_index_find(&trace->samples, thread->process->pid, thread->task->tid);
+        return 0;
+}
+
 static int warn_of_time(ptd_trace *trace) {
         PTD_FOREACH(track, trace->tracks.items, trace->tracks.count)
                 if (track->untimed && !track->exclusive && track->head.has_psb)
@@ -138,7 +147,7 @@ static int prepare(ptd_trace *trace) {
         r = ptd_tracks_init(&trace->tracks, trace->bundle, &parse_options);
         if (r < 0)
                 return r;
-        if (list_threads(trace) < 0 || warn_of_time(trace) < 0)
+        if (list_threads(trace) < 0 || index_samples(trace) < 0 || warn_of_time(trace) < 0)
                 return -ENOMEM;
         return ptd_graph_init(&trace->engines.graph, trace->tracks.trace_bytes);
 }
@@ -183,6 +192,7 @@ void ptd_trace_free(ptd_trace *trace) {
         PTD_FOREACH(thread, trace->threads, trace->n_threads)
                 ptd_timeline_clear(&thread->timeline);
         free(trace->threads);
+        ptd_sample_index_clear(&trace->samples);
         ptd_tracks_clear(&trace->tracks);
 
         PTD_FOREACH(warning, trace->warnings, trace->n_warnings)
@@ -194,6 +204,8 @@ void ptd_trace_free(ptd_trace *trace) {
 }
 
 uint64_t ptd_trace_clock_resolution_ns(ptd_trace *trace) {
+        if (trace->bundle->type == PTD_BUNDLE_SAMPLE)
+                return trace->bundle->recording.sample_period_ns;
         if (!PTD_EXCHANGE(trace->clock_measured, true))
                 trace->clock_resolution_ns = ptd_tracks_clock_resolution_ns(&trace->tracks);
         return trace->clock_resolution_ns;
