@@ -72,7 +72,7 @@ int ctl_listing_print_addresses(const uint64_t *addresses, size_t count, void *u
 /* An instruction, with all that the symbols know of it. */
 typedef struct described {
         ptd_location location;
-        const ptd_source *sources;
+        const ptd_source_line *sources;
         size_t n_sources;
         ptd_instruction instruction;
         bool disassembled;
@@ -85,7 +85,7 @@ static void describe(const ctl_listing *listing, const ptd_item *item, described
         ret->disassembled = ptd_location_instruction(&ret->location, item->address, &ret->instruction);
 }
 
-static void print_source(const ptd_source *source) {
+static void print_source(const ptd_source_line *source) {
         if (source->path && source->line > 0)
                 printf(" at %s:%u", PTD_ESCAPED(basename(source->path)), source->line);
 }
@@ -93,7 +93,7 @@ static void print_source(const ptd_source *source) {
 /* "libc.so.6`read+12 at read.c:26", then each function inlined there, whenever any of that changes. */
 static void print_heading(ctl_listing *listing, const described *d) {
         const ptd_location *at = &d->location;
-        ptd_source source = d->n_sources > 0 ? d->sources[0] : (ptd_source){ 0 };
+        ptd_source_line source = d->n_sources > 0 ? d->sources[0] : (ptd_source_line){ 0 };
 
         if (at->function == listing->heading.function && at->label == listing->heading.label &&
             d->n_sources == listing->heading.depth && source.path == listing->heading.source.path &&
@@ -160,7 +160,7 @@ static void print_text(ctl_listing *listing, const ptd_item *item) {
         puts(d.disassembled ? d.instruction.text : "(unknown)");
 }
 
-static void write_source(ptd_json *json, const ptd_source *source) {
+static void write_source(ptd_json *json, const ptd_source_line *source) {
         ptd_json_string(json, "source", source->path);
         if (source->line > 0)
                 ptd_json_u64(json, "line", source->line);

@@ -19,7 +19,7 @@ typedef struct ctl_listing {
         struct {
                 const ptd_function *function;
                 const char *label;
-                ptd_source source;
+                ptd_source_line source;
                 size_t depth;
         } heading;
 } ctl_listing;

@@ -10,13 +10,13 @@
 #define FORMAT_MASK 0x0f
 #define BASE_MASK 0x70
 
-typedef struct reader {
+typedef struct byte_reader {
         const uint8_t *at, *end;
         uint64_t bias; /* added to a pointer into the data, gives its address */
         bool failed;
-} reader;
+} byte_reader;
 
-static uint64_t read_fixed(reader *r, size_t size) {
+static uint64_t read_fixed(byte_reader *r, size_t size) {
         uint64_t value = 0;
 
         if (r->at > r->end || (size_t) (r->end - r->at) < size) {
@@ -28,7 +28,7 @@ static uint64_t read_fixed(reader *r, size_t size) {
         return value;
 }
 
-static uint64_t read_uleb128(reader *r) {
+static uint64_t read_uleb128(byte_reader *r) {
         uint64_t value = 0;
 
         for (unsigned shift = 0; shift < 64; shift += 7) {
@@ -41,7 +41,7 @@ static uint64_t read_uleb128(reader *r) {
         return value;
 }
 
-static uint64_t read_number(reader *r, uint8_t encoding) {
+static uint64_t read_number(byte_reader *r, uint8_t encoding) {
         switch (encoding & FORMAT_MASK) {
         case DW_EH_PE_uleb128:
                 return read_uleb128(r);
@@ -59,7 +59,7 @@ static uint64_t read_number(reader *r, uint8_t encoding) {
         }
 }
 
-static uint64_t read_pointer(reader *r, uint8_t encoding) {
+static uint64_t read_pointer(byte_reader *r, uint8_t encoding) {
         uint64_t here = (uintptr_t) r->at + r->bias, value = read_number(r, encoding);
 
         return value != 0 && (encoding & BASE_MASK) == DW_EH_PE_pcrel ? here + value : value;
@@ -75,7 +75,7 @@ typedef union encodings {
 
 static encodings read_encodings(const Dwarf_CIE *cie) {
         encodings found = { .packed = 0 };
-        reader r = { .at = cie->augmentation_data };
+        byte_reader r = { .at = cie->augmentation_data };
 
         found.exception_table = DW_EH_PE_omit;
         if (cie->augmentation[0] != 'z' || !r.at)
@@ -93,7 +93,7 @@ static encodings read_encodings(const Dwarf_CIE *cie) {
 }
 
 static bool read_entry(const Dwarf_FDE *fde, encodings how, uint64_t bias, ptd_unwind_entry *ret) {
-        reader r = { .at = fde->start, .end = fde->end, .bias = bias };
+        byte_reader r = { .at = fde->start, .end = fde->end, .bias = bias };
 
         ret->address = read_pointer(&r, how.address);
         ret->size = read_number(&r, how.address);
@@ -104,14 +104,14 @@ static bool read_entry(const Dwarf_FDE *fde, encodings how, uint64_t bias, ptd_u
 }
 
 /* Reads a whole section. */
-static bool open_section(const ptd_binary *binary, const char *name, Elf_Data **ret_data, reader *ret) {
+static bool open_section(const ptd_binary *binary, const char *name, Elf_Data **ret_data, byte_reader *ret) {
         Elf_Scn *section = ptd_binary_section(binary, name);
         Elf_Data *data = elf_getdata(section, NULL);
         GElf_Shdr header;
 
         if (!data || !data->d_buf || !gelf_getshdr(section, &header))
                 return false;
-        *ret = (reader){ .at = data->d_buf, .bias = header.sh_addr - (uintptr_t) data->d_buf };
+        *ret = (byte_reader){ .at = data->d_buf, .bias = header.sh_addr - (uintptr_t) data->d_buf };
         ret->end = ret->at + data->d_size;
         *ret_data = data;
         return true;
@@ -122,7 +122,7 @@ int ptd_eh_frame_visit(const ptd_binary *binary, ptd_unwind_fn fn, void *userdat
         PTD_AUTO(ptd_map_clear) ptd_map cies = { 0 };
         Dwarf_CFI_Entry raw;
         Elf_Data *data;
-        reader section;
+        byte_reader section;
 
         if (!open_section(binary, ".eh_frame", &data, &section))
                 return 0;
@@ -155,7 +155,7 @@ uint64_t ptd_eh_frame_landing_pad(const ptd_binary *binary, const ptd_unwind_ent
         uint64_t base = entry->address, skip, size;
         uint8_t encoding;
         Elf_Data *data;
-        reader r;
+        byte_reader r;
 
         if (!open_section(binary, ".gcc_except_table", &data, &r))
                 return 0;

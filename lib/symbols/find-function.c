@@ -4,6 +4,7 @@
 #include "lib/base/text.h"
 #include "lib/symbols/module.h"
 #include "lib/symbols/names.h"
+#include "lib/symbols/symbols.h"
 
 /* An older version of a symbol, which has one @, is there only for programs linked long ago. */
 static bool is_superseded(const char *symbol) {

@@ -20,7 +20,7 @@ typedef struct unit_range {
 
 typedef struct answer {
         size_t count;
-        ptd_source frames[];
+        ptd_source_line frames[];
 } answer;
 
 struct ptd_lines {
@@ -33,11 +33,11 @@ struct ptd_lines {
 };
 
 /* The function that holds an address, and the functions inlined into it there, outermost first. */
-typedef struct chain {
+typedef struct inline_chain {
         Dwarf_Die functions[MAX_INLINE_DEPTH];
         size_t count;
         const void *reached; /* the last DIE that the search has seen */
-} chain;
+} inline_chain;
 
 static int compare_ranges(const void *a, const void *b) {
         return PTD_COMPARE(((const unit_range *) a)->start, ((const unit_range *) b)->start);
@@ -136,7 +136,7 @@ static int compare_address(const void *key, const void *element) {
 
 /* dwarf_getscopes() follows an inlined function to its definition rather than to its caller, and fails
  * where dwz or LTO put that in another unit. */
-static bool descend(Dwarf_Die *parent, uint64_t address, unsigned depth, chain *found) {
+static bool descend(Dwarf_Die *parent, uint64_t address, unsigned depth, inline_chain *found) {
         Dwarf_Die die;
 
         if (depth >= MAX_SCOPE_DEPTH || dwarf_child(parent, &die) != 0)
@@ -190,16 +190,18 @@ static const char *function_name(ptd_lines *lines, Dwarf_Die *die) {
         return entry ? entry->pointer : name;
 }
 
-static ptd_source source_of_line(Dwarf_Line *line) {
+static ptd_source_line source_of_line(Dwarf_Line *line) {
         int number = 0, column = 0;
 
         dwarf_lineno(line, &number);
         dwarf_linecol(line, &column);
-        return (ptd_source){ .path = dwarf_linesrc(line, NULL, NULL), .line = number, .column = column };
+        return (ptd_source_line){ .path = dwarf_linesrc(line, NULL, NULL),
+                                  .line = number,
+                                  .column = column };
 }
 
-static ptd_source source_of_call(Dwarf_Die *unit, Dwarf_Die *inlined) {
-        ptd_source source = {
+static ptd_source_line source_of_call(Dwarf_Die *unit, Dwarf_Die *inlined) {
+        ptd_source_line source = {
                 .line = number_of(inlined, DW_AT_call_line),
                 .column = number_of(inlined, DW_AT_call_column),
         };
@@ -212,12 +214,12 @@ static ptd_source source_of_call(Dwarf_Die *unit, Dwarf_Die *inlined) {
 
 static answer *look_up(ptd_lines *lines, Dwarf_Die *unit, uint64_t address) {
         Dwarf_Line *line = dwarf_getsrc_die(unit, address);
-        chain found = { .count = 0 };
+        inline_chain found = { .count = 0 };
         answer *result;
 
         if (line)
                 descend(unit, address, 0, &found);
-        result = calloc(1, sizeof(*result) + PTD_MAX(found.count, 1) * sizeof(ptd_source));
+        result = calloc(1, sizeof(*result) + PTD_MAX(found.count, 1) * sizeof(ptd_source_line));
         if (!result || !line)
                 return result;
 
@@ -233,7 +235,7 @@ static answer *look_up(ptd_lines *lines, Dwarf_Die *unit, uint64_t address) {
         return result;
 }
 
-size_t ptd_lines_find(ptd_lines *lines, uint64_t address, const ptd_source **ret) {
+size_t ptd_lines_find(ptd_lines *lines, uint64_t address, const ptd_source_line **ret) {
         const answer *result = ptd_map_get(&lines->answers, address);
 
         if (!result && lines->n_ranges > 0) {

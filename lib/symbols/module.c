@@ -57,10 +57,8 @@ const char *ptd_module_debug_file(ptd_module *module) {
         return ptd_binary_has_dwarf(&module->debug) ? module->debug.own.path : NULL;
 }
 
-size_t ptd_location_source(const ptd_location *location, const ptd_source **ret) {
-        ptd_module *module = location->module;
-
-        if (module && !PTD_EXCHANGE(module->lines_sought, true)) {
+size_t ptd_module_source(ptd_module *module, uint64_t link_address, const ptd_source_line **ret) {
+        if (!PTD_EXCHANGE(module->lines_sought, true)) {
                 const char *place = ptd_module_debug_file(module);
 
                 if (place)
@@ -69,7 +67,7 @@ size_t ptd_location_source(const ptd_location *location, const ptd_source **ret)
                                                       place);
         }
         *ret = NULL;
-        return module && module->lines ? ptd_lines_find(module->lines, location->link_address, ret) : 0;
+        return module->lines ? ptd_lines_find(module->lines, link_address, ret) : 0;
 }
 
 static int add_catcher(const ptd_unwind_entry *entry, void *userdata) {

@@ -1,12 +1,13 @@
 /* One file of a bundle, read as far as it has been asked about. */
 #pragma once
 
+#include "lib/bundle/bundle.h"
 #include "lib/format/elf.h"
 #include "lib/symbols/eh-frame.h"
 #include "lib/symbols/lines.h"
 #include "lib/symbols/symbol-table.h"
 
-struct ptd_module {
+typedef struct ptd_module {
         const ptd_file *file;
         const char *directory; /* of the bundle, or NULL */
         ptd_binary binary;     /* closed if the file cannot be read */
@@ -18,7 +19,7 @@ struct ptd_module {
         ptd_unwind_entry *catchers; /* the entries that have an exception table, sorted */
         size_t n_catchers;
         bool debug_sought, lines_sought, catchers_sought;
-};
+} ptd_module;
 
 /* Reads the layout and the symbols. */
 void ptd_module_load(ptd_module *module, const ptd_file *file, const char *directory);
@@ -29,6 +30,8 @@ const char *ptd_module_name(const ptd_module *module);
 uint64_t ptd_module_link_address(const ptd_module *module, uint64_t offset);
 /* See ptd_symbols_debug_file(). */
 const char *ptd_module_debug_file(ptd_module *module);
+/* See ptd_location_source(). */
+size_t ptd_module_source(ptd_module *module, uint64_t link_address, const ptd_source_line **ret);
 
 /* Where an exception that passes through the call at this link-time address lands, or 0. */
 uint64_t ptd_module_landing_pad(ptd_module *module, uint64_t call_site);

@@ -1,7 +1,7 @@
 /* What can be told from a symbol's name. Each function takes a symbol with or without "@VERSION". */
 #pragma once
 
-#include "lib/symbols/symbols.h"
+#include "lib/symbols/function.h"
 
 /* Whether it begins like a symbol of C++ or Rust. */
 bool ptd_symbol_is_mangled(const char *symbol);

@@ -193,11 +193,15 @@ static void locate_in_module(ptd_symbols *symbols, slot *s, uint64_t address, pt
         narrow(location, address, location->offset, range->end - linked);
 }
 
+const ptd_mapping *ptd_symbols_find_mapping(const ptd_process *process, uint64_t address, uint64_t time_ns) {
+        /* An interpolated time may lie just outside the mapping's own. */
+        return ptd_process_find_mapping(process, address, time_ns)
+                       ?: ptd_process_find_mapping(process, address, 0);
+}
+
 void ptd_symbols_locate(ptd_symbols *symbols, const ptd_process *process, uint64_t address, uint64_t time_ns,
                         ptd_location *ret) {
-        /* An interpolated time may lie just outside the mapping's own. */
-        const ptd_mapping *mapping = ptd_process_find_mapping(process, address, time_ns)
-                                             ?: ptd_process_find_mapping(process, address, 0);
+        const ptd_mapping *mapping = ptd_symbols_find_mapping(process, address, time_ns);
         slot *s;
 
         *ret = (ptd_location){
@@ -231,6 +235,11 @@ bool ptd_function_matches(const ptd_function *function, const char *name) {
                 if (range->symbols[i].name && ptd_symbol_matches(range->symbols[i].name, name))
                         return true;
         return false;
+}
+
+size_t ptd_location_source(const ptd_location *location, const ptd_source_line **ret) {
+        *ret = NULL;
+        return location->module ? ptd_module_source(location->module, location->link_address, ret) : 0;
 }
 
 const char *ptd_symbols_debug_file(ptd_symbols *symbols, const ptd_file *file) {

@@ -6,33 +6,10 @@
 #pragma once
 
 #include "lib/bundle/bundle.h"
+#include "lib/symbols/function.h"
 
 typedef struct ptd_symbols ptd_symbols;
 typedef struct ptd_module ptd_module;
-
-/* What a function does to the call stack, beyond calling and returning. */
-typedef enum ptd_function_role {
-        PTD_ROLE_PLAIN,
-        PTD_ROLE_STUB,   /* a PLT entry or a retpoline thunk */
-        PTD_ROLE_BINDER, /* the PLT's way into the dynamic linker */
-        PTD_ROLE_RETURN_THUNK,
-        PTD_ROLE_SETJMP,
-        PTD_ROLE_UNWIND, /* longjmp(), or the end of a throw */
-        PTD_ROLE_SWAP_CONTEXT,
-        PTD_ROLE_SET_CONTEXT,
-} ptd_function_role;
-
-/* There is one for each function of each file, so pointers may be compared. */
-typedef struct ptd_function {
-        /* Demangled. "read@plt" for a stub, "xz+0x4f20" for a function without a symbol, "[xz]" for all
-         * of a module's code that is in no known function, "[unknown]" outside all modules. */
-        const char *name;
-        const char *symbol; /* as the file spells it; NULL without one */
-        const char *module; /* the file's base name; "" outside all modules */
-        uint32_t id;        /* 0, 1, 2, ... in order of first use */
-        ptd_function_role role;
-        bool bounded; /* false for "[xz]" and "[unknown]" */
-} ptd_function;
 
 typedef struct ptd_location {
         const ptd_function *function; /* never NULL. Code split off as f.cold belongs to f. */
@@ -53,6 +30,9 @@ int ptd_symbols_new(const ptd_bundle *bundle, ptd_symbols **ret, ptd_error *err)
 void ptd_symbols_free(ptd_symbols *symbols);
 PTD_DEFINE_CLEANUP(ptd_symbols, ptd_symbols_free)
 
+/* What ptd_symbols_locate() looks into, or NULL. */
+const ptd_mapping *ptd_symbols_find_mapping(const ptd_process *process, uint64_t address, uint64_t time_ns);
+
 /* With time_ns 0, in what was mapped last. */
 void ptd_symbols_locate(ptd_symbols *symbols, const ptd_process *process, uint64_t address, uint64_t time_ns,
                         ptd_location *ret);
@@ -64,15 +44,9 @@ const ptd_function *ptd_symbols_function(const ptd_symbols *symbols, size_t id);
  * demangled name with or without the parameters. */
 bool ptd_function_matches(const ptd_function *function, const char *name);
 
-typedef struct ptd_source {
-        const char *function;  /* demangled; NULL if DWARF does not say */
-        const char *path;      /* NULL if DWARF does not say */
-        unsigned line, column; /* 0 if unknown */
-} ptd_source;
-
 /* The source of a location, innermost first: the line itself, then each place it was inlined at. All but
  * the last are inlined functions. Returns how many there are, which is 0 without debug info. */
-size_t ptd_location_source(const ptd_location *location, const ptd_source **ret);
+size_t ptd_location_source(const ptd_location *location, const ptd_source_line **ret);
 
 typedef struct ptd_instruction {
         const uint8_t *bytes;

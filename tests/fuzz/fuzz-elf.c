@@ -3,6 +3,7 @@
  * with -O2 -g1 -shared -nostdlib -Wl,-z,max-page-size=16,-z,noseparate-code to keep them small. */
 #include "lib/bundle/bundle.h"
 #include "lib/symbols/module.h"
+#include "lib/symbols/symbols.h"
 #include "tests/fuzz/fuzz.h"
 
 #define LOAD_ADDRESS 0x10000
@@ -10,7 +11,7 @@
 
 /* Returns the next address that is worth a look. */
 static uint64_t look_at(ptd_symbols *symbols, const ptd_process *process, uint64_t address) {
-        const ptd_source *sources;
+        const ptd_source_line *sources;
         ptd_instruction instruction;
         ptd_location location;
         size_t count;

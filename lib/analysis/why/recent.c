@@ -102,7 +102,7 @@ static bool changed_since(const char *path, uint64_t realtime_ns) {
                (realtime_ns != 0 && (uint64_t) status.st_mtim.tv_sec > realtime_ns / PTD_NS_PER_SEC);
 }
 
-static char *read_source_line(const ptd_why *why, const ptd_source *source) {
+static char *read_source_line(const ptd_why *why, const ptd_source_line *source) {
         /* A bundle's directory may hold a link with a source file's name. */
         PTD_AUTO(ptd_freep) char *path = source->path ? realpath(source->path, NULL) : NULL;
         PTD_AUTO(ptd_freep) char *content = NULL;

@@ -10,7 +10,7 @@ ptd_spot ptd_spot_at(ptd_symbols *symbols, const ptd_process *process, uint64_t 
         return spot;
 }
 
-ptd_phrase ptd_source_phrase(const ptd_source *source) {
+ptd_phrase ptd_source_phrase(const ptd_source_line *source) {
         ptd_phrase phrase;
 
         snprintf(phrase.text, sizeof(phrase.text), "%s:%u", source->path ? basename(source->path) : "?",

@@ -7,7 +7,7 @@
 typedef struct ptd_spot {
         uint64_t address;
         ptd_location location;
-        const ptd_source *sources; /* as from ptd_location_source() */
+        const ptd_source_line *sources; /* as from ptd_location_source() */
         size_t n_sources;
 } ptd_spot;
 
@@ -19,7 +19,7 @@ typedef struct ptd_phrase {
 } ptd_phrase;
 
 /* "server.c:41" */
-ptd_phrase ptd_source_phrase(const ptd_source *source);
+ptd_phrase ptd_source_phrase(const ptd_source_line *source);
 /* The innermost line or, without debug info, "server+0x11a4". */
 ptd_phrase ptd_spot_phrase(const ptd_spot *spot);
 

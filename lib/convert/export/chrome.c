@@ -6,13 +6,13 @@
 /* The CPUs' lanes are the threads of a process with an id that no real one has. */
 #define CPU_LANES_PID 5000000
 
-typedef struct writer {
+typedef struct chrome_writer {
         ptd_slicer slicer;
         FILE *file;
         ptd_json *json;
-} writer;
+} chrome_writer;
 
-static void writer_clear(writer *state) {
+static void writer_clear(chrome_writer *state) {
         ptd_slicer_clear(&state->slicer);
         ptd_json_freep(&state->json);
 }
@@ -34,7 +34,7 @@ static void put_label(ptd_json *json, const char *what, int64_t pid, int64_t tid
 }
 
 /* In microseconds; without a clock, as in LLDB, each instruction takes one. */
-static void put_times(writer *state, uint64_t start, uint64_t end) {
+static void put_times(chrome_writer *state, uint64_t start, uint64_t end) {
         double unit = state->slicer.clocked ? PTD_NS_PER_USEC : 1;
 
         ptd_json_double(state->json, "ts", (double) (start - state->slicer.first) / unit);
@@ -58,7 +58,7 @@ static int put_slice(const ptd_slice *slice, void *userdata) {
         static const char *const categories[] = {
                 [PTD_SLICE_CALL] = "call", [PTD_SLICE_GAP] = "gap", [PTD_SLICE_OFF_CPU] = "offCpu"
         };
-        writer *state = userdata;
+        chrome_writer *state = userdata;
         const ptd_slice_name *name = state->slicer.names + slice->name;
         int64_t pid = ptd_thread_pid(slice->thread), tid = ptd_thread_tid(slice->thread);
 
@@ -76,26 +76,26 @@ static int put_slice(const ptd_slice *slice, void *userdata) {
         return ptd_export_file_status(state->file);
 }
 
-static int put_stay(const ptd_stay *stay, void *userdata) {
-        int64_t lane = CPU_LANES_PID + stay->cpu;
-        writer *state = userdata;
+static int put_cpu_slice(const ptd_cpu_slice *slice, void *userdata) {
+        int64_t lane = CPU_LANES_PID + slice->cpu;
+        chrome_writer *state = userdata;
 
-        if (stay->opens_lane) {
+        if (slice->opens_lane) {
                 put_label(state->json, "process_name", CPU_LANES_PID, lane, "CPUs");
-                put_label(state->json, "thread_name", CPU_LANES_PID, lane, ptd_stay_lane_label(stay).text);
+                put_label(state->json, "thread_name", CPU_LANES_PID, lane, ptd_cpu_lane_label(slice).text);
         }
-        begin_event(state->json, ptd_stay_label(stay).text, "X", CPU_LANES_PID, lane);
+        begin_event(state->json, ptd_cpu_slice_label(slice).text, "X", CPU_LANES_PID, lane);
         ptd_json_string(state->json, "cat", "cpu");
-        put_times(state, stay->start, stay->end);
+        put_times(state, slice->start, slice->end);
         ptd_json_end_object(state->json);
         return 0;
 }
 
 int ptd_export_chrome(ptd_export *export, FILE *file, ptd_error *err) {
         PTD_AUTO(writer_clear)
-        writer state = { .slicer = ptd_slicer_make(export),
-                         .file = file,
-                         .json = ptd_json_new(file, false) };
+        chrome_writer state = { .slicer = ptd_slicer_make(export),
+                                .file = file,
+                                .json = ptd_json_new(file, false) };
         const ptd_slice_sink sink = { .begin = put_slice, .userdata = &state };
         /* Readers hold times in doubles, which keep nanoseconds only if they count from nearby. */
         int r = ptd_slicer_survey(&state.slicer, &(ptd_slice_sink){ 0 }, err);
@@ -104,7 +104,7 @@ int ptd_export_chrome(ptd_export *export, FILE *file, ptd_error *err) {
         if (r >= 0)
                 r = ptd_slicer_run_all(&state.slicer, &sink, err);
         if (r >= 0)
-                r = ptd_slicer_each_stay(&state.slicer, put_stay, &state);
+                r = ptd_slicer_each_cpu_slice(&state.slicer, put_cpu_slice, &state);
         ptd_json_end_array(state.json);
         return r < 0 ? r : ptd_json_finish(state.json);
 }

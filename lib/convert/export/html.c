@@ -25,7 +25,7 @@ EMBED(ptd_html_main, "main.js");
 #define BUCKET_BITS 3
 #define N_BUCKETS (64 << BUCKET_BITS)
 
-typedef struct writer {
+typedef struct html_writer {
         ptd_slicer slicer;
         FILE *file;
         uint64_t calls_by_length[N_BUCKETS];
@@ -33,9 +33,9 @@ typedef struct writer {
         ptd_json *numbers; /* the open block, or NULL */
         ptd_json *summary; /* in memory, and last on the page */
         uint64_t previous_start;
-} writer;
+} html_writer;
 
-static void writer_clear(writer *state) {
+static void writer_clear(html_writer *state) {
         ptd_slicer_clear(&state->slicer);
         ptd_json_freep(&state->numbers);
         ptd_json_freep(&state->summary);
@@ -54,14 +54,14 @@ static uint64_t least_in_bucket(unsigned bucket) {
 }
 
 static int count_slice(const ptd_slice *slice, void *userdata) {
-        writer *state = userdata;
+        html_writer *state = userdata;
 
         state->calls_by_length[bucket_of(slice->end - slice->start)] += slice->call != NULL;
         return 0;
 }
 
 /* No call outlasts its caller, so those that are kept still nest. */
-static void choose_min_length(writer *state, uint64_t max_calls) {
+static void choose_min_length(html_writer *state, uint64_t max_calls) {
         uint64_t kept = 0;
 
         for (unsigned bucket = N_BUCKETS; bucket-- > 0;) {
@@ -73,19 +73,19 @@ static void choose_min_length(writer *state, uint64_t max_calls) {
         }
 }
 
-static void begin_numbers(writer *state, const char *class) {
+static void begin_numbers(html_writer *state, const char *class) {
         fprintf(state->file, "<script type=\"application/json\" class=\"%s\">", class);
         state->numbers = ptd_json_new(state->file, false);
         ptd_json_begin_array(state->numbers, NULL);
 }
 
-static int put_numbers(writer *state, const uint64_t *numbers, size_t count) {
+static int put_numbers(html_writer *state, const uint64_t *numbers, size_t count) {
         PTD_FOREACH(number, numbers, count)
                 ptd_json_u64(state->numbers, NULL, *number);
         return ptd_export_file_status(state->file);
 }
 
-static int end_numbers(writer *state) {
+static int end_numbers(html_writer *state) {
         PTD_AUTO(ptd_json_freep) ptd_json *numbers = PTD_STEAL(state->numbers);
         int r;
 
@@ -96,7 +96,7 @@ static int end_numbers(writer *state) {
 }
 
 static int put_slice(const ptd_slice *slice, void *userdata) {
-        writer *state = userdata;
+        html_writer *state = userdata;
         const ptd_call *call = slice->call;
         const uint64_t numbers[] = {
                 slice->depth,
@@ -117,7 +117,7 @@ static int put_slice(const ptd_slice *slice, void *userdata) {
 }
 
 static int put_thread(ptd_thread *thread, void *userdata, ptd_error *err) {
-        writer *state = userdata;
+        html_writer *state = userdata;
         const ptd_slice_sink sink = { .begin = put_slice, .userdata = state };
 
         ptd_json_begin_object(state->summary, NULL);
@@ -131,19 +131,19 @@ static int put_thread(ptd_thread *thread, void *userdata, ptd_error *err) {
         return ptd_slicer_run(&state->slicer, thread, &sink, err) ?: end_numbers(state);
 }
 
-static int put_stay(const ptd_stay *stay, void *userdata) {
-        writer *state = userdata;
+static int put_cpu_slice(const ptd_cpu_slice *slice, void *userdata) {
+        html_writer *state = userdata;
         const uint64_t numbers[] = {
-                stay->cpu,
-                ptd_thread_tid(stay->thread),
-                stay->start - state->slicer.first,
-                stay->end - stay->start,
+                slice->cpu,
+                ptd_thread_tid(slice->thread),
+                slice->start - state->slicer.first,
+                slice->end - slice->start,
         };
 
         return put_numbers(state, numbers, PTD_ELEMENTS(numbers));
 }
 
-static int describe_why(writer *state, ptd_error *err) {
+static int describe_why(html_writer *state, ptd_error *err) {
         const ptd_export *export = state->slicer.export;
         PTD_AUTO(ptd_why_freep) ptd_why *why = NULL;
         PTD_AUTO(ptd_freep) char *text = NULL;
@@ -163,7 +163,7 @@ static int describe_why(writer *state, ptd_error *err) {
         return 0;
 }
 
-static void describe_names(writer *state) {
+static void describe_names(html_writer *state) {
         ptd_json *json = state->summary;
 
         ptd_json_begin_array(json, "names");
@@ -182,7 +182,7 @@ static void describe_names(writer *state) {
         ptd_json_end_array(json);
 }
 
-static void describe_trace(writer *state, const char *title) {
+static void describe_trace(html_writer *state, const char *title) {
         const ptd_bundle *bundle = ptd_export_bundle(state->slicer.export);
         ptd_json *json = state->summary;
 
@@ -202,7 +202,7 @@ static void describe_trace(writer *state, const char *title) {
 }
 
 /* In JSON a '<' can only be inside a string, and without one no name can end the element. */
-static int put_summary(writer *state) {
+static int put_summary(html_writer *state) {
         const char *text;
         size_t size;
         int r = ptd_json_text(state->summary, &text, &size);
@@ -216,7 +216,7 @@ static int put_summary(writer *state) {
         return 0;
 }
 
-static int put_data(writer *state, const char *title, ptd_error *err) {
+static int put_data(html_writer *state, const char *title, ptd_error *err) {
         int r;
 
         ptd_json_begin_object(state->summary, NULL);
@@ -227,7 +227,7 @@ static int put_data(writer *state, const char *title, ptd_error *err) {
                 return r;
 
         begin_numbers(state, "stays");
-        r = ptd_slicer_each_stay(&state->slicer, put_stay, state);
+        r = ptd_slicer_each_cpu_slice(&state->slicer, put_cpu_slice, state);
         if (r >= 0)
                 r = end_numbers(state);
         if (r >= 0)
@@ -250,9 +250,9 @@ int ptd_export_html(ptd_export *export, const char *title, uint64_t max_calls, F
         const char *const scripts[] = { ptd_html_format,   ptd_html_data,  ptd_html_paint,
                                         ptd_html_timeline, ptd_html_flame, ptd_html_main };
         PTD_AUTO(writer_clear)
-        writer state = { .slicer = ptd_slicer_make(export),
-                         .file = file,
-                         .summary = ptd_json_new(NULL, false) };
+        html_writer state = { .slicer = ptd_slicer_make(export),
+                              .file = file,
+                              .summary = ptd_json_new(NULL, false) };
         const char *page = ptd_html_page;
         int r = ptd_slicer_survey(&state.slicer,
                                   &(ptd_slice_sink){ .begin = count_slice, .userdata = &state }, err);

@@ -41,7 +41,7 @@ typedef struct sample_body {
         uint64_t time_ns, cpu, period, n_frames, context;
 } sample_body;
 
-typedef struct writer {
+typedef struct perf_writer {
         ptd_export *export;
         const ptd_bundle *bundle;
         FILE *file;
@@ -51,9 +51,9 @@ typedef struct writer {
         ptd_perf_auxtrace chunk; /* says whose packets are being written */
         ptd_map rings;           /* from the thread's CPUs to their rings, from 1 */
         uint32_t n_rings;
-} writer;
+} perf_writer;
 
-static void writer_clear(writer *state) {
+static void writer_clear(perf_writer *state) {
         ptd_perf_binaries_clear(&state->binaries);
         ptd_map_clear(&state->rings);
 }
@@ -86,7 +86,7 @@ static void put_named_record(FILE *file, uint32_t type, const void *body, size_t
         fwrite(&trailer, sizeof(trailer), 1, file);
 }
 
-static int put_mapping(writer *state, const ptd_mapping *mapping, uint64_t time_ns) {
+static int put_mapping(perf_writer *state, const ptd_mapping *mapping, uint64_t time_ns) {
         PTD_AUTO(ptd_freep)
         char *path = ptd_perf_binaries_path(&state->binaries, state->bundle->files + mapping->file);
         const ptd_perf_ids ids = { state->process->pid, state->process->pid };
@@ -108,7 +108,7 @@ static int put_mapping(writer *state, const ptd_mapping *mapping, uint64_t time_
 }
 
 /* A mapping that never shares its place is there from the start, however coarse the trace's clock is. */
-static int put_mappings(writer *state) {
+static int put_mappings(perf_writer *state) {
         const ptd_process *process = state->process;
         uint64_t furthest = 0;
         int r = 0;
@@ -127,7 +127,7 @@ static int put_mappings(writer *state) {
 /* perf prints names as they are, so they are escaped here. */
 static int describe_thread(ptd_thread *thread, void *userdata, PTD_UNUSED ptd_error *err) {
         const ptd_perf_ids ids = { ptd_thread_pid(thread), ptd_thread_tid(thread) };
-        writer *state = userdata;
+        perf_writer *state = userdata;
 
         put_named_record(state->file, PERF_RECORD_COMM, &ids, sizeof(ids),
                          PTD_ESCAPED(ptd_export_thread_name(thread)), (sample_id){ .ids = ids });
@@ -141,7 +141,7 @@ static int describe_thread(ptd_thread *thread, void *userdata, PTD_UNUSED ptd_er
 
 static int arrive(ptd_encoder *encoder, const ptd_item *item, PTD_UNUSED const ptd_mapping *mapping,
                   void *userdata) {
-        writer *state = userdata;
+        perf_writer *state = userdata;
         /* Without a clock, perf could not put a thread's rings back in order. */
         int32_t cpu = state->timed ? item->cpu : -1;
         int r = cpu != state->chunk.cpu && state->chunk.cpu >= 0 ? ptd_encoder_cut(encoder) : 0;
@@ -151,7 +151,7 @@ static int arrive(ptd_encoder *encoder, const ptd_item *item, PTD_UNUSED const p
 }
 
 static int write_packets(const uint8_t *packets, size_t size, uint64_t tsc, void *userdata) {
-        writer *state = userdata;
+        perf_writer *state = userdata;
         ptd_map_entry *ring = ptd_map_ensure(&state->rings, state->chunk.cpu);
 
         if (!ring)
@@ -168,7 +168,7 @@ static int write_packets(const uint8_t *packets, size_t size, uint64_t tsc, void
 }
 
 static int put_thread(ptd_thread *thread, void *userdata, ptd_error *err) {
-        writer *state = userdata;
+        perf_writer *state = userdata;
         const ptd_encoder_sink sink = { arrive, write_packets, state, state->timed };
 
         ptd_map_clear(&state->rings);
@@ -176,7 +176,7 @@ static int put_thread(ptd_thread *thread, void *userdata, ptd_error *err) {
         return ptd_encode_thread(state->export, thread, &sink, err);
 }
 
-static int put_trace(writer *state, ptd_error *err) {
+static int put_trace(perf_writer *state, ptd_error *err) {
         const ptd_tsc_conversion *conversion = &state->bundle->conversion;
         const ptd_perf_pt_info info = {
                 .kind = PTD_PERF_AUXTRACE_INTEL_PT,
@@ -197,7 +197,7 @@ static int put_trace(writer *state, ptd_error *err) {
         return ptd_export_each_thread(state->export, put_thread, state, err);
 }
 
-static void put_sample(writer *state, const ptd_cpu *cpu, const ptd_sample *sample) {
+static void put_sample(perf_writer *state, const ptd_cpu *cpu, const ptd_sample *sample) {
         size_t n_frames = PTD_MIN(sample->n_frames, MAX_FRAMES);
         const sample_body body = {
                 .id = EVENT_ID,
@@ -215,7 +215,7 @@ static void put_sample(writer *state, const ptd_cpu *cpu, const ptd_sample *samp
                 fwrite(sample->frames, sizeof(*sample->frames), n_frames, state->file);
 }
 
-static int put_samples(writer *state) {
+static int put_samples(perf_writer *state) {
         const ptd_window *window = &state->export->window;
 
         PTD_FOREACH(cpu, state->bundle->cpus, state->bundle->n_cpus) {
@@ -230,7 +230,7 @@ static int put_samples(writer *state) {
         return ptd_export_file_status(state->file);
 }
 
-static struct perf_event_attr describe_event(const writer *state) {
+static struct perf_event_attr describe_event(const perf_writer *state) {
         const ptd_bundle *bundle = state->bundle;
         struct perf_event_attr event = {
                 .type = PT_PMU_TYPE,
@@ -254,7 +254,7 @@ static struct perf_event_attr describe_event(const writer *state) {
         return event;
 }
 
-static int put_preamble(const writer *state) {
+static int put_preamble(const perf_writer *state) {
         preamble start = {
                 .header = {
                         .magic = PTD_PERF_MAGIC,
@@ -277,7 +277,7 @@ static int put_preamble(const writer *state) {
 
 int ptd_export_perf(ptd_export *export, const char *module_directory, FILE *file, ptd_error *err) {
         PTD_AUTO(writer_clear)
-        writer state = { .export = export, .bundle = ptd_export_bundle(export), .file = file };
+        perf_writer state = { .export = export, .bundle = ptd_export_bundle(export), .file = file };
         int r;
 
         if (state.bundle->kernel)

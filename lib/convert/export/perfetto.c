@@ -52,20 +52,20 @@ enum {
         ARGUMENT_NOTE,
 };
 
-typedef struct writer {
+typedef struct perfetto_writer {
         ptd_slicer slicer;
         FILE *file;
         ptd_protobuf packet;
         size_t n_names;             /* that have been written */
         uint64_t track;             /* the newest one, which events go to */
         const ptd_process *process; /* the last one to get a track */
-} writer;
+} perfetto_writer;
 
-static void writer_clear(writer *state) {
+static void writer_clear(perfetto_writer *state) {
         ptd_slicer_clear(&state->slicer);
 }
 
-static ptd_protobuf *begin_packet(writer *state) {
+static ptd_protobuf *begin_packet(perfetto_writer *state) {
         ptd_protobuf_begin(&state->packet, TRACE_PACKET);
         ptd_protobuf_number(&state->packet, PACKET_SEQUENCE_ID, 1);
         return &state->packet;
@@ -78,7 +78,7 @@ static void put_interned(ptd_protobuf *packet, uint32_t table, uint64_t id, cons
         ptd_protobuf_end(packet);
 }
 
-static ptd_protobuf *begin_interned_data(writer *state, uint64_t flags) {
+static ptd_protobuf *begin_interned_data(perfetto_writer *state, uint64_t flags) {
         ptd_protobuf *packet = begin_packet(state);
 
         ptd_protobuf_number(packet, PACKET_SEQUENCE_FLAGS, flags);
@@ -86,7 +86,7 @@ static ptd_protobuf *begin_interned_data(writer *state, uint64_t flags) {
         return packet;
 }
 
-static void start_sequence(writer *state) {
+static void start_sequence(perfetto_writer *state) {
         ptd_protobuf *packet = begin_interned_data(state, FLAG_STATE_CLEARED);
 
         put_interned(packet, INTERNED_ANNOTATION_NAMES, ARGUMENT_INSTRUCTIONS, "instructions");
@@ -96,7 +96,7 @@ static void start_sequence(writer *state) {
 }
 
 /* A call's category is its module. */
-static void put_new_names(writer *state) {
+static void put_new_names(perfetto_writer *state) {
         for (; state->n_names < state->slicer.n_names; state->n_names++) {
                 const ptd_slice_name *name = state->slicer.names + state->n_names;
                 ptd_protobuf *packet = begin_interned_data(state, FLAG_NEEDS_STATE);
@@ -107,7 +107,7 @@ static void put_new_names(writer *state) {
         }
 }
 
-static ptd_protobuf *begin_track(writer *state) {
+static ptd_protobuf *begin_track(perfetto_writer *state) {
         ptd_protobuf *packet = begin_packet(state);
 
         ptd_protobuf_begin(packet, PACKET_TRACK_DESCRIPTOR);
@@ -115,7 +115,7 @@ static ptd_protobuf *begin_track(writer *state) {
         return packet;
 }
 
-static void describe_thread(writer *state, const ptd_thread *thread) {
+static void describe_thread(perfetto_writer *state, const ptd_thread *thread) {
         const ptd_process *process = ptd_thread_process(thread);
         ptd_protobuf *packet;
 
@@ -134,7 +134,7 @@ static void describe_thread(writer *state, const ptd_thread *thread) {
         ptd_protobuf_flush(packet, state->file);
 }
 
-static ptd_protobuf *begin_event(writer *state, uint64_t type, uint64_t time) {
+static ptd_protobuf *begin_event(perfetto_writer *state, uint64_t type, uint64_t time) {
         ptd_protobuf *packet = begin_packet(state);
 
         ptd_protobuf_number(packet, PACKET_TIMESTAMP, time);
@@ -162,7 +162,7 @@ static void put_arguments(ptd_protobuf *packet, const ptd_call *call) {
 }
 
 static int begin_slice(const ptd_slice *slice, void *userdata) {
-        writer *state = userdata;
+        perfetto_writer *state = userdata;
         ptd_protobuf *packet;
 
         if (slice->opens_lane)
@@ -180,33 +180,33 @@ static int begin_slice(const ptd_slice *slice, void *userdata) {
 }
 
 static int end_slice(const ptd_slice *slice, void *userdata) {
-        writer *state = userdata;
+        perfetto_writer *state = userdata;
 
         ptd_protobuf_flush(begin_event(state, TYPE_SLICE_END, slice->end), state->file);
         return 0;
 }
 
-static int put_stay(const ptd_stay *stay, void *userdata) {
-        writer *state = userdata;
+static int put_cpu_slice(const ptd_cpu_slice *slice, void *userdata) {
+        perfetto_writer *state = userdata;
         ptd_protobuf *packet;
 
-        if (stay->opens_lane) {
+        if (slice->opens_lane) {
                 packet = begin_track(state);
-                ptd_protobuf_string(packet, TRACK_NAME, ptd_stay_lane_label(stay).text);
+                ptd_protobuf_string(packet, TRACK_NAME, ptd_cpu_lane_label(slice).text);
                 ptd_protobuf_flush(packet, state->file);
         }
-        packet = begin_event(state, TYPE_SLICE_BEGIN, stay->start);
-        ptd_protobuf_string(packet, EVENT_NAME, ptd_stay_label(stay).text);
+        packet = begin_event(state, TYPE_SLICE_BEGIN, slice->start);
+        ptd_protobuf_string(packet, EVENT_NAME, ptd_cpu_slice_label(slice).text);
         ptd_protobuf_flush(packet, state->file);
-        ptd_protobuf_flush(begin_event(state, TYPE_SLICE_END, stay->end), state->file);
+        ptd_protobuf_flush(begin_event(state, TYPE_SLICE_END, slice->end), state->file);
         return 0;
 }
 
 int ptd_export_perfetto(ptd_export *export, FILE *file, ptd_error *err) {
-        PTD_AUTO(writer_clear) writer state = { .slicer = ptd_slicer_make(export), .file = file };
+        PTD_AUTO(writer_clear) perfetto_writer state = { .slicer = ptd_slicer_make(export), .file = file };
         int r;
 
         start_sequence(&state);
         r = ptd_slicer_run_all(&state.slicer, &(ptd_slice_sink){ begin_slice, end_slice, &state }, err);
-        return r < 0 ? r : ptd_slicer_each_stay(&state.slicer, put_stay, &state);
+        return r < 0 ? r : ptd_slicer_each_cpu_slice(&state.slicer, put_cpu_slice, &state);
 }

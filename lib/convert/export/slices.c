@@ -5,14 +5,14 @@
 #include "lib/base/text.h"
 #include "lib/format/records.h"
 
-typedef struct run {
+typedef struct slicing {
         ptd_slicer *slicer;
         const ptd_slice_sink *sink;
         ptd_thread *thread;
         bool lane_open;
         ptd_slice pending; /* a gap or a time off the CPU, which lasts no longer than to the next event */
         bool has_pending;
-} run;
+} slicing;
 
 ptd_slicer ptd_slicer_make(ptd_export *export) {
         bool clocked = ptd_export_bundle(export)->type == PTD_BUNDLE_SAMPLE ||
@@ -54,7 +54,7 @@ static int intern(ptd_slicer *slicer, ptd_slice_kind kind, const char *text, con
         return 0;
 }
 
-static int begin(run *state, ptd_slice *slice) {
+static int begin(slicing *state, ptd_slice *slice) {
         ptd_slicer *slicer = state->slicer;
 
         slice->opens_lane = !PTD_EXCHANGE(state->lane_open, true);
@@ -63,11 +63,11 @@ static int begin(run *state, ptd_slice *slice) {
         return state->sink->begin ? state->sink->begin(slice, state->sink->userdata) : 0;
 }
 
-static int end(run *state, const ptd_slice *slice) {
+static int end(slicing *state, const ptd_slice *slice) {
         return state->sink->end ? state->sink->end(slice, state->sink->userdata) : 0;
 }
 
-static int settle_pending(run *state, uint64_t now) {
+static int settle_pending(slicing *state, uint64_t now) {
         ptd_slice *slice = &state->pending;
 
         if (!PTD_EXCHANGE(state->has_pending, false))
@@ -79,7 +79,7 @@ static int settle_pending(run *state, uint64_t now) {
         return begin(state, slice) ?: end(state, slice);
 }
 
-static int hold_back(run *state, const ptd_call_event *event, ptd_slice slice) {
+static int hold_back(slicing *state, const ptd_call_event *event, ptd_slice slice) {
         bool gap = event->kind == PTD_CALL_GAP;
         const char *reason = event->preempted ? "[off CPU: preempted]" : "[off CPU: waiting]";
 
@@ -92,7 +92,7 @@ static int hold_back(run *state, const ptd_call_event *event, ptd_slice slice) {
 }
 
 static int add_event(const ptd_call_event *event, void *userdata) {
-        run *state = userdata;
+        slicing *state = userdata;
         bool clocked = state->slicer->clocked;
         uint64_t now = clocked ? event->time_ns : event->position;
         ptd_slice slice = { .thread = state->thread,
@@ -130,7 +130,7 @@ static uint64_t some_time_in_trace(const ptd_slicer *slicer) {
 }
 
 int ptd_slicer_run(ptd_slicer *slicer, ptd_thread *thread, const ptd_slice_sink *sink, ptd_error *err) {
-        run state = { .slicer = slicer, .sink = sink, .thread = thread };
+        slicing state = { .slicer = slicer, .sink = sink, .thread = thread };
         int r = ptd_calls_stream(slicer->export->analysis, thread, slicer->export->window, add_event, &state,
                                  err);
 
@@ -143,14 +143,14 @@ int ptd_slicer_run(ptd_slicer *slicer, ptd_thread *thread, const ptd_slice_sink 
 }
 
 static int run_thread(ptd_thread *thread, void *userdata, ptd_error *err) {
-        const run *state = userdata;
+        const slicing *state = userdata;
 
         return ptd_slicer_run(state->slicer, thread, state->sink, err);
 }
 
 int ptd_slicer_run_all(ptd_slicer *slicer, const ptd_slice_sink *sink, ptd_error *err) {
-        return ptd_export_each_thread(slicer->export, run_thread, &(run){ .slicer = slicer, .sink = sink },
-                                      err);
+        return ptd_export_each_thread(slicer->export, run_thread,
+                                      &(slicing){ .slicer = slicer, .sink = sink }, err);
 }
 
 int ptd_slicer_survey(ptd_slicer *slicer, const ptd_slice_sink *sink, ptd_error *err) {
@@ -186,42 +186,43 @@ const char *ptd_note_text(ptd_note note) {
         return texts[note];
 }
 
-static int report_stay(const ptd_slicer *slicer, ptd_stay *stay, ptd_stay_fn fn, void *userdata) {
+static int report_cpu_slice(const ptd_slicer *slicer, ptd_cpu_slice *slice, ptd_cpu_slice_fn fn,
+                            void *userdata) {
         int r;
 
-        stay->start = PTD_MAX(stay->start, slicer->first);
-        stay->end = PTD_MIN(stay->end, slicer->last);
-        if (!stay->thread || stay->start >= stay->end)
+        slice->start = PTD_MAX(slice->start, slicer->first);
+        slice->end = PTD_MIN(slice->end, slicer->last);
+        if (!slice->thread || slice->start >= slice->end)
                 return 0;
-        r = fn(stay, userdata);
-        stay->opens_lane = false;
+        r = fn(slice, userdata);
+        slice->opens_lane = false;
         return r;
 }
 
-static int each_stay_on(const ptd_slicer *slicer, const ptd_cpu *cpu, ptd_stay_fn fn, void *userdata) {
+static int each_stay_on(const ptd_slicer *slicer, const ptd_cpu *cpu, ptd_cpu_slice_fn fn, void *userdata) {
         PTD_AUTO(ptd_freep) ptd_switch *switches = NULL;
-        ptd_stay stay = { .cpu = cpu->id, .opens_lane = true };
+        ptd_cpu_slice slice = { .cpu = cpu->id, .opens_lane = true };
         size_t count = 0;
         int r = ptd_switches_parse(&cpu->switches, &switches, &count);
 
         if (count == 0)
-                stay.thread = ptd_export_find_thread(slicer->export, cpu->running_pid, cpu->running_tid);
+                slice.thread = ptd_export_find_thread(slicer->export, cpu->running_pid, cpu->running_tid);
         for (size_t i = 0; r >= 0 && i < count; i++) {
                 const ptd_switch *change = switches + i;
                 ptd_thread *thread = ptd_export_find_thread(slicer->export, change->pid, change->tid);
 
                 if (i == 0 && change->out && !cpu->switches_wrapped)
-                        stay.thread = thread;
-                stay.end = change->time_ns;
-                r = report_stay(slicer, &stay, fn, userdata);
-                stay.start = change->time_ns;
-                stay.thread = change->out ? NULL : thread;
+                        slice.thread = thread;
+                slice.end = change->time_ns;
+                r = report_cpu_slice(slicer, &slice, fn, userdata);
+                slice.start = change->time_ns;
+                slice.thread = change->out ? NULL : thread;
         }
-        stay.end = stay.thread ? ptd_thread_task(stay.thread)->exit_ns ?: UINT64_MAX : 0;
-        return r < 0 ? r : report_stay(slicer, &stay, fn, userdata);
+        slice.end = slice.thread ? ptd_thread_task(slice.thread)->exit_ns ?: UINT64_MAX : 0;
+        return r < 0 ? r : report_cpu_slice(slicer, &slice, fn, userdata);
 }
 
-int ptd_slicer_each_stay(const ptd_slicer *slicer, ptd_stay_fn fn, void *userdata) {
+int ptd_slicer_each_cpu_slice(const ptd_slicer *slicer, ptd_cpu_slice_fn fn, void *userdata) {
         const ptd_bundle *bundle = ptd_export_bundle(slicer->export);
         int r = 0;
 
@@ -230,19 +231,19 @@ int ptd_slicer_each_stay(const ptd_slicer *slicer, ptd_stay_fn fn, void *userdat
         return r;
 }
 
-ptd_label ptd_stay_label(const ptd_stay *stay) {
+ptd_label ptd_cpu_slice_label(const ptd_cpu_slice *slice) {
         ptd_label label;
         char name[96];
 
         snprintf(label.text, sizeof(label.text), "%s %" PRIi64,
-                 ptd_escape_into(name, sizeof(name), ptd_export_thread_name(stay->thread)),
-                 ptd_thread_tid(stay->thread));
+                 ptd_escape_into(name, sizeof(name), ptd_export_thread_name(slice->thread)),
+                 ptd_thread_tid(slice->thread));
         return label;
 }
 
-ptd_label ptd_stay_lane_label(const ptd_stay *stay) {
+ptd_label ptd_cpu_lane_label(const ptd_cpu_slice *slice) {
         ptd_label label;
 
-        snprintf(label.text, sizeof(label.text), "CPU %" PRIu64, stay->cpu);
+        snprintf(label.text, sizeof(label.text), "CPU %" PRIu64, slice->cpu);
         return label;
 }

@@ -67,22 +67,22 @@ ptd_note ptd_slice_note(const ptd_call *call);
 /* NULL for none. */
 const char *ptd_note_text(ptd_note note);
 
-/* A stay of an exported thread on a CPU. */
-typedef struct ptd_stay {
+/* A time slice of an exported thread on a CPU. */
+typedef struct ptd_cpu_slice {
         uint64_t cpu, start, end;
         ptd_thread *thread;
         bool opens_lane; /* it is the CPU's first */
-} ptd_stay;
+} ptd_cpu_slice;
 
 /* CPU by CPU and oldest first, within the time that the slices span. */
-typedef int (*ptd_stay_fn)(const ptd_stay *stay, void *userdata);
-int ptd_slicer_each_stay(const ptd_slicer *slicer, ptd_stay_fn fn, void *userdata);
+typedef int (*ptd_cpu_slice_fn)(const ptd_cpu_slice *slice, void *userdata);
+int ptd_slicer_each_cpu_slice(const ptd_slicer *slicer, ptd_cpu_slice_fn fn, void *userdata);
 
 typedef struct ptd_label {
         char text[128];
 } ptd_label;
 
 /* "worker 4711", escaped. */
-ptd_label ptd_stay_label(const ptd_stay *stay);
+ptd_label ptd_cpu_slice_label(const ptd_cpu_slice *slice);
 /* "CPU 3". */
-ptd_label ptd_stay_lane_label(const ptd_stay *stay);
+ptd_label ptd_cpu_lane_label(const ptd_cpu_slice *slice);

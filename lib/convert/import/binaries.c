@@ -7,6 +7,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/text.h"
+#include "lib/convert/import/import.h"
 #include "lib/convert/import/importer.h"
 #include "lib/format/elf.h"
 

@@ -1,31 +1,10 @@
+#include "lib/convert/import/import.h"
+
 #include <inttypes.h>
-#include <stdarg.h>
 
 #include "lib/base/text.h"
 #include "lib/convert/import/crystal.h"
 #include "lib/convert/import/importer.h"
-
-void ptd_import_warn(const ptd_import_options *options, const char *format, ...) {
-        char message[1024];
-        va_list arguments;
-
-        if (!options || !options->warn)
-                return;
-        va_start(arguments, format);
-        vsnprintf(message, sizeof(message), format, arguments);
-        va_end(arguments);
-        options->warn(message, options->userdata);
-}
-
-int ptd_import_add_pause(ptd_bundle *bundle, ptd_pause pause, const char *cause) {
-        ptd_pause *added = PTD_APPEND(bundle->pauses, bundle->n_pauses);
-
-        if (!added)
-                return -ENOMEM;
-        *added = pause;
-        added->one_cpu = true;
-        return ptd_set_string(&added->cause, cause);
-}
 
 static void importer_clear(ptd_importer *importer) {
         ptd_perf_file_clear(&importer->file);
@@ -151,12 +130,11 @@ static void report_losses(ptd_importer *importer) {
 
         PTD_FOREACH(record, file->records, file->n_records) {
                 ptd_bytes body = record->body;
-                uint64_t id_and_count[2];
+                ptd_perf_lost loss;
                 ptd_perf_aux aux;
 
-                if (record->type == PERF_RECORD_LOST &&
-                    ptd_bytes_take(&body, id_and_count, sizeof(id_and_count)))
-                        *lost += id_and_count[1];
+                if (record->type == PERF_RECORD_LOST && ptd_bytes_take(&body, &loss, sizeof(loss)))
+                        *lost += loss.count;
                 if (record->type == PERF_RECORD_AUX && ptd_bytes_take(&body, &aux, sizeof(aux)))
                         partial |= aux.flags & PERF_AUX_FLAG_PARTIAL;
         }

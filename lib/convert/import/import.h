@@ -2,15 +2,7 @@
 #pragma once
 
 #include "lib/bundle/bundle.h"
-
-typedef struct ptd_import_options {
-        /* Told, a sentence at a time, what the bundle will lack. May be NULL. */
-        void (*warn)(const char *message, void *userdata);
-        void *userdata;
-        /* For ptd_import_find_binaries(); either may be NULL. */
-        const char *build_id_cache; /* perf's, usually ~/.debug */
-        const char *root;           /* a copy of the traced host's files */
-} ptd_import_options;
+#include "lib/convert/import/options.h"
 
 /* Reads the file or the pipe format from untrusted bytes, which must outlive the bundle. It opens none of
  * the files that they name: those are left without content. options may be NULL. */

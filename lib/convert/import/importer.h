@@ -1,7 +1,8 @@
 /* What the stages of an import share. */
 #pragma once
 
-#include "lib/convert/import/import.h"
+#include "lib/bundle/bundle.h"
+#include "lib/convert/import/options.h"
 #include "lib/convert/import/perf-file.h"
 
 /* A place in a CPU's stream up to which one of perf's snapshots reached. */

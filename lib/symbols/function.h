@@ -1,0 +1,35 @@
+/* Functions and source lines, as lib/symbols describes them. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* What a function does to the call stack, beyond calling and returning. */
+typedef enum ptd_function_role {
+        PTD_ROLE_PLAIN,
+        PTD_ROLE_STUB,   /* a PLT entry or a retpoline thunk */
+        PTD_ROLE_BINDER, /* the PLT's way into the dynamic linker */
+        PTD_ROLE_RETURN_THUNK,
+        PTD_ROLE_SETJMP,
+        PTD_ROLE_UNWIND, /* longjmp(), or the end of a throw */
+        PTD_ROLE_SWAP_CONTEXT,
+        PTD_ROLE_SET_CONTEXT,
+} ptd_function_role;
+
+/* There is one for each function of each file, so pointers may be compared. */
+typedef struct ptd_function {
+        /* Demangled. "read@plt" for a stub, "xz+0x4f20" for a function without a symbol, "[xz]" for all
+         * of a module's code that is in no known function, "[unknown]" outside all modules. */
+        const char *name;
+        const char *symbol; /* as the file spells it; NULL without one */
+        const char *module; /* the file's base name; "" outside all modules */
+        uint32_t id;        /* 0, 1, 2, ... in order of first use */
+        ptd_function_role role;
+        bool bounded; /* false for "[xz]" and "[unknown]" */
+} ptd_function;
+
+typedef struct ptd_source_line {
+        const char *function;  /* demangled; NULL if DWARF does not say */
+        const char *path;      /* NULL if DWARF does not say */
+        unsigned line, column; /* 0 if unknown */
+} ptd_source_line;
