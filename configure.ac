@@ -1,5 +1,5 @@
 AC_PREREQ([2.69])
-AC_INIT([ptd], [0.1.0])
+AC_INIT([ptd], [0.2.0])
 AC_CONFIG_SRCDIR([lib/base/error.c])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([m4])
@@ -8,7 +8,8 @@ AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-pax -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
 # libtool's current:revision:age. It follows the ABI, not the release number.
-AC_SUBST([LIBPTD_ABI], [0:0:0])
+AC_SUBST([LIBPTD_ABI], [1:0:1])
+AC_SUBST([LIBPTD_TRIGGER_ABI], [0:0:0])
 
 AC_PROG_CC
 AC_USE_SYSTEM_EXTENSIONS
@@ -51,5 +52,5 @@ AS_IF([test "$enable_sanitizers" = yes],
 AC_SUBST([WERROR_CFLAGS])
 AC_SUBST([SANITIZER_FLAGS])
 
-AC_CONFIG_FILES([Makefile ptd.pc:lib/ptd.pc.in])
+AC_CONFIG_FILES([Makefile ptd.pc:lib/api/ptd.pc.in ptd-trigger.pc:lib/trigger/ptd-trigger.pc.in])
 AC_OUTPUT

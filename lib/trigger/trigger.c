@@ -1,23 +1,20 @@
 #include <ptd/trigger.h>
-#include <sys/uio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 
-#include "lib/control/framing.h"
+#include "lib/base/macro.h"
 #include "lib/control/paths.h"
 
 static int trigger_address(struct sockaddr_un *ret) {
         const char *path = secure_getenv("PTD_SOCKET");
-        size_t length;
-        int r;
 
-        r = ptd_socket_address(path && *path ? path : PTD_DEFAULT_SOCKET, ret);
-        if (r < 0)
-                return r;
-
-        length = strlen(ret->sun_path);
-        if (length + sizeof(PTD_TRIGGER_SOCKET_SUFFIX) > sizeof(ret->sun_path))
+        if (!path || !*path)
+                path = PTD_DEFAULT_SOCKET;
+        if (strlen(path) + sizeof(PTD_TRIGGER_SOCKET_SUFFIX) > sizeof(ret->sun_path))
                 return -ENAMETOOLONG;
 
-        memcpy(ret->sun_path + length, PTD_TRIGGER_SOCKET_SUFFIX, sizeof(PTD_TRIGGER_SOCKET_SUFFIX));
+        *ret = (struct sockaddr_un){ .sun_family = AF_UNIX };
+        stpcpy(stpcpy(ret->sun_path, path), PTD_TRIGGER_SOCKET_SUFFIX);
         return 0;
 }
 

@@ -19,7 +19,7 @@ run_dpkg() {
 
 @test "the packages install, and the README's lines work" {
         run ! command -v ptctl
-        run_dpkg --install /share/{ptd,libptd0,libptd-dev}_*.deb
+        run_dpkg --install /share/{ptd,libptd0,libptd-dev,libptd-trigger0,libptd-trigger-dev}_*.deb
         follow_readme
         assert_equal "$(pkg-config --modversion ptd)" "$(ptctl --version | grep -o '[0-9.]*$')"
 }
@@ -28,7 +28,7 @@ run_dpkg() {
         local before
 
         before=$(sha256sum /var/lib/ptd/run1/trace.json)
-        run_dpkg --remove ptd libptd-dev libptd0
+        run_dpkg --remove ptd libptd-dev libptd0 libptd-trigger-dev libptd-trigger0
         [[ ! -e /usr/bin/ptctl && ! -e /usr/sbin/ptd ]]
         run ! systemctl is-active ptd.service ptd.socket
         sha256sum --check <<<"$before"
