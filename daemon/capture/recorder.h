@@ -3,7 +3,7 @@
 
 #include "daemon/capture/host/cgroup-watch.h"
 #include "daemon/capture/host/hotplug.h"
-#include "daemon/capture/source/threads.h"
+#include "daemon/capture/source/intel-pt-threads.h"
 #include "daemon/capture/source/tracer.h"
 #include "daemon/capture/trigger/trigger-set.h"
 

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "daemon/capture/perf/event-set.h"
+#include "daemon/capture/perf/pauses.h"
 #include "daemon/capture/process/processes.h"
 #include "daemon/capture/process/target.h"
-#include "daemon/capture/source/pauses.h"
 
 typedef struct ptd_tracker {
         /* Set by the owner, along with the size, budget, clock and event of the rings. */

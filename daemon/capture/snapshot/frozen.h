@@ -3,7 +3,7 @@
 
 #include "daemon/capture/capture.h"
 #include "daemon/capture/host/system.h"
-#include "daemon/capture/source/pauses.h"
+#include "daemon/capture/perf/pauses.h"
 
 struct ptd_frozen {
         /* Until it is built, its CPUs' switches and samples are copies of the rings, newest first, and it

@@ -1,7 +1,7 @@
 /* Turns the copy of a switch ring into the list of who came and went. */
 #pragma once
 
-#include "daemon/capture/source/pauses.h"
+#include "daemon/capture/perf/pauses.h"
 #include "lib/format/records.h"
 
 typedef struct ptd_switch_list {

@@ -1,7 +1,7 @@
 /* Whether a set of rings runs, given that several things may want it stopped. */
 #pragma once
 
-#include "daemon/capture/source/pauses.h"
+#include "daemon/capture/perf/pauses.h"
 
 /* Only a copy is over before the switch rings could overwrite the records that
  * the trace needs, so for any other reason they stop too. */

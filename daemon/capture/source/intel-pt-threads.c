@@ -1,4 +1,4 @@
-#include "daemon/capture/source/threads.h"
+#include "daemon/capture/source/intel-pt-threads.h"
 
 ptd_threads *ptd_threads_new(const struct perf_event_attr *attr, uint64_t buffer_bytes, ptd_budget *budget,
                              const ptd_clock *clock) {

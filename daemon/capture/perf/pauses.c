@@ -1,4 +1,4 @@
-#include "daemon/capture/source/pauses.h"
+#include "daemon/capture/perf/pauses.h"
 
 #include "daemon/capture/host/system.h"
 #include "lib/base/text.h"
