@@ -13,13 +13,13 @@
 #include <sys/types.h>
 #include <systemd/sd-event.h>
 
+#include "daemon/capture/host/cgroup-watch.h"
+#include "daemon/capture/options.h"
 #include "daemon/capture/perf/budget.h"
-#include "lib/bundle/bundle.h"
+#include "daemon/capture/status.h"
 
 /* The host: its PT unit, CPUs and cgroups, and the files that recordings hold open. */
 typedef struct ptd_capture ptd_capture;
-/* One recording's rings, processes and triggers. */
-typedef struct ptd_recorder ptd_recorder;
 /* A copy of a recorder's state at one moment. It shares nothing with the recorder. */
 typedef struct ptd_frozen ptd_frozen;
 
@@ -67,75 +67,11 @@ int ptd_capture_cgroup_directory(ptd_capture *capture, const char *typed, char *
 int ptd_capture_cgroup_processes(ptd_capture *capture, const char *typed, pid_t **ret, size_t *ret_count,
                                  ptd_error *err);
 
+/* For a cgroup that is awaited: has the watch tell when it may have been made. Returns 1 if it is there. */
+int ptd_capture_watch_cgroup(ptd_capture *capture, const char *typed, ptd_cgroup_watch *watch,
+                             ptd_error *err);
+
 /* Starting and stopping */
-
-typedef enum ptd_target_kind {
-        PTD_TARGET_CGROUP, /* with its descendants; a unit is its cgroup */
-        PTD_TARGET_PROCESS,
-        PTD_TARGET_THREADS,
-        PTD_TARGET_ALL,
-} ptd_target_kind;
-
-typedef enum ptd_source {
-        PTD_SOURCE_AUTO,
-        PTD_SOURCE_INTEL_PT,
-        PTD_SOURCE_SAMPLE,
-} ptd_source;
-
-typedef struct ptd_pt_options {
-        bool has_psb_period, has_mtc_period;
-        uint64_t psb_period, mtc_period; /* the hardware's exponents, as perf and LLDB take them */
-        bool no_tsc;
-        bool cyc;
-        bool no_return_compression;
-} ptd_pt_options;
-
-/* An instruction, by its offset in a file. Mappings are matched by build id, or else by path. */
-typedef struct ptd_function {
-        const char *name;
-        const char *path;
-        const char *build_id; /* in lower-case hex, or NULL */
-        uint64_t offset;
-} ptd_function;
-
-/* A trigger has fired, and the rings are already held (see ptd_recorder_hold). Now or later, call
- * ptd_recorder_release(), after ptd_recorder_freeze() if a snapshot is wanted. trigger lasts for the call,
- * and has no core_dump. The handler must not free the recorder. */
-typedef void (*ptd_trigger_handler)(ptd_recorder *recorder, const ptd_trigger_record *trigger,
-                                    void *userdata);
-/* Something for the journal, such as lost records or a CPU that could not be reopened. */
-typedef void (*ptd_notice_handler)(ptd_recorder *recorder, const char *message, void *userdata);
-
-/* Zero is the default for each field. The recorder copies what it needs. */
-typedef struct ptd_recorder_options {
-        const char *name;        /* for the bundle, and for refusals that name a holder */
-        const char *description; /* of the target, as in "unit nginx.service" */
-
-        ptd_target_kind target;
-        const char *cgroup; /* as the user typed it */
-        pid_t pid;
-        const pid_t *tids;
-        size_t n_tids;
-        bool per_cpu; /* for a process; otherwise each thread has a PT ring */
-        bool no_cgroup_filter;
-
-        ptd_source source;
-        uint64_t buffer_bytes; /* for each CPU or thread; 0 takes a fair share */
-        uint64_t limit_bytes;  /* for all rings of this recording */
-        ptd_pt_options pt;
-        uint64_t sample_period_ns;
-
-        bool on_crash;
-        const ptd_function *functions;
-        size_t n_functions;
-        /* Breakpoints are off for this long after a hit, so that a hot function costs nothing. At least
-         * 100 ms. */
-        uint64_t function_holdoff_ns;
-
-        ptd_trigger_handler on_trigger;
-        ptd_notice_handler on_notice;
-        void *userdata;
-} ptd_recorder_options;
 
 /* The cgroup must exist. If it is later removed and made again, the recorder follows by itself. */
 int ptd_recorder_start(ptd_capture *capture, const ptd_recorder_options *options, ptd_recorder **ret,
@@ -156,38 +92,6 @@ int ptd_recorder_resume(ptd_recorder *recorder, ptd_error *err);
 bool ptd_recorder_covers(ptd_recorder *recorder, pid_t pid);
 
 /* Status */
-
-typedef struct ptd_buffer_status {
-        const char *kind; /* "trace", "samples", "switches", "sideband", "triggers" or "history" */
-        int cpu;          /* -1 for a thread's */
-        pid_t tid;        /* 0 for a CPU's */
-        uint64_t size_bytes;
-        uint64_t charged_bytes; /* with its header page */
-        bool wrapped;
-        uint64_t history_ns; /* an estimate, for "trace" and "samples" */
-} ptd_buffer_status;
-
-typedef struct ptd_recorder_status {
-        ptd_source source; /* never AUTO */
-        bool per_cpu;
-        bool paused, yielded;
-        bool target_gone;          /* the cgroup is removed, or the process or all threads have exited */
-        const char *cgroup;        /* as /proc/PID/cgroup has it, or NULL */
-        bool shared;               /* the rings also hold the trace of other processes */
-        const char *traced_cgroup; /* the filter on per-CPU rings, or NULL */
-        ptd_pt_options pt;         /* as in force */
-        uint64_t sample_period_ns;
-        uint64_t buffer_bytes;
-        uint64_t charged_bytes; /* the sum over buffers; shared ones count for each recording */
-        uint64_t history_ns;    /* the shortest over the trace or sample rings */
-        uint64_t lost_records;
-        size_t n_processes;        /* alive */
-        size_t n_untraced_threads; /* alive, but without a ring for lack of memory or descriptors */
-        size_t n_breakpoints;      /* addresses at which function triggers are set */
-        uint64_t standstill_ns;    /* how long the rings last stood still for a snapshot */
-        ptd_buffer_status *buffers;
-        size_t n_buffers;
-} ptd_recorder_status;
 
 /* The caller frees ret->buffers. The strings last until the loop runs again. */
 int ptd_recorder_status_get(ptd_recorder *recorder, ptd_recorder_status *ret);

@@ -1,3 +1,4 @@
+/* The ptd_capture object: the CPUs, cgroups and PT unit that all recorders share. */
 #include <cpuid.h>
 
 #include "daemon/capture/host/cgroup.h"
@@ -24,6 +25,7 @@ int ptd_capture_new(sd_event *event, ptd_budget *budget, ptd_capture **ret, ptd_
         *capture = (ptd_capture){
                 .event = event,
                 .budget = budget,
+                .pt.budget = budget,
                 .hotplug = { .on_change = on_hotplug, .userdata = capture },
         };
 
@@ -34,7 +36,7 @@ int ptd_capture_new(sd_event *event, ptd_budget *budget, ptd_capture **ret, ptd_
         r = ptd_cpus_read(&capture->cpus);
         if (r < 0)
                 return ptd_error_set(err, r, "Cannot read the list of CPUs in /sys/devices/system/cpu: %m");
-        r = ptd_pmu_read(PTD_PMU_PATH, &capture->pmu);
+        r = ptd_pmu_read(PTD_PMU_PATH, &capture->pt.pmu);
         if (r < 0)
                 return ptd_error_set(err, r, "Cannot read " PTD_PMU_PATH ": %m");
 
@@ -72,6 +74,16 @@ int ptd_capture_cgroup_directory(ptd_capture *capture, const char *typed, char *
         return *ret ? 0 : ptd_error_oom(err);
 }
 
+int ptd_capture_watch_cgroup(ptd_capture *capture, const char *typed, ptd_cgroup_watch *watch,
+                             ptd_error *err) {
+        PTD_AUTO(ptd_freep) char *path = NULL;
+        int r = normalize(capture, typed, &path, err);
+
+        if (r >= 0)
+                r = ptd_cgroup_watch_update(watch, capture->event, capture->cgroup_mount, path, err);
+        return r < 0 ? r : ptd_cgroup_id(capture->cgroup_mount, path) != 0;
+}
+
 int ptd_capture_cgroup_processes(ptd_capture *capture, const char *typed, pid_t **ret, size_t *ret_count,
                                  ptd_error *err) {
         PTD_AUTO(ptd_pids_clear) ptd_pids pids = { 0 };
@@ -93,38 +105,12 @@ int ptd_capture_cgroup_processes(ptd_capture *capture, const char *typed, pid_t 
         return 0;
 }
 
-const ptd_recorder *ptd_capture_pt_holder(const ptd_capture *capture, bool per_cpu) {
-        const ptd_recorder *recorder, *oldest = NULL;
-
-        LIST_FOREACH(recorder, &capture->recorders, siblings)
-                if (recorder->source == PTD_SOURCE_INTEL_PT && per_cpu == !!recorder->tracer)
-                        oldest = recorder;
-        return oldest;
-}
-
 void ptd_capture_yield(ptd_capture *capture) {
-        ptd_recorder *recorder;
-
-        if (capture->yielded)
-                return;
-        capture->yielded = true;
-        if (capture->pt_tracer)
-                ptd_tracer_yield(capture->pt_tracer);
-        LIST_FOREACH(recorder, &capture->recorders, siblings)
-                if (recorder->threads)
-                        ptd_threads_yield(recorder->threads);
+        ptd_pt_unit_yield(&capture->pt);
 }
 
 int ptd_capture_take_back(ptd_capture *capture, ptd_error *err) {
-        int r = capture->pt_tracer ? ptd_tracer_take_back(capture->pt_tracer, err) : 0;
-        ptd_recorder *recorder;
-
-        LIST_FOREACH(recorder, &capture->recorders, siblings)
-                if (r >= 0 && recorder->threads)
-                        r = ptd_threads_take_back(recorder->threads, err);
-        if (r >= 0)
-                capture->yielded = false;
-        return r;
+        return ptd_pt_unit_take_back(&capture->pt, err);
 }
 
 void ptd_capture_host(ptd_capture *capture, ptd_host *ret) {
@@ -134,8 +120,8 @@ void ptd_capture_host(ptd_capture *capture, ptd_host *ret) {
         ptd_clock_read(&clock, NULL);
         *ret = (ptd_host){
                 .n_cpus = capture->cpus.n_online,
-                .has_pt = capture->pmu.present,
-                .yielded = capture->yielded,
+                .has_pt = capture->pt.pmu.present,
+                .yielded = capture->pt.yielded,
                 .conversion = clock.conversion,
         };
 

@@ -49,25 +49,25 @@ static int check_cgroup(ptd_capture *capture, ptd_error *text) {
 }
 
 static int check_pt(ptd_capture *capture, ptd_error *text) {
-        if (!capture->pmu.present)
+        if (!capture->pt.pmu.present)
                 return ptd_error_set(text, -EOPNOTSUPP, PTD_NO_PT);
-        if (!capture->pmu.has_mtc)
+        if (!capture->pt.pmu.has_mtc)
                 return ptd_error_set(
                         text, -EOPNOTSUPP,
                         "This CPU's Intel PT has no MTC clock, so threads that share a CPU are hard to "
                         "tell apart; record with --pid or --tid");
-        return PASS(text, "The CPU has Intel PT, with MTC%s", capture->pmu.has_psb_cyc ? " and CYC" : "");
+        return PASS(text, "The CPU has Intel PT, with MTC%s", capture->pt.pmu.has_psb_cyc ? " and CYC" : "");
 }
 
 static int check_pt_free(ptd_capture *capture, ptd_error *text) {
-        const ptd_recorder *holder =
-                ptd_capture_pt_holder(capture, true) ?: ptd_capture_pt_holder(capture, false);
-        const ptd_pmu *pmu = &capture->pmu;
+        const ptd_source *holder =
+                ptd_pt_unit_holder(&capture->pt, true) ?: ptd_pt_unit_holder(&capture->pt, false);
+        const ptd_pmu *pmu = &capture->pt.pmu;
         int r;
 
         if (!pmu->present)
                 return PASS(text, "There is no Intel PT unit to hold");
-        if (capture->yielded)
+        if (capture->pt.yielded)
                 return ptd_error_set(
                         text, -EBUSY,
                         "The Intel PT unit is lent out through ptctl yield; wait for that command to end");
@@ -83,7 +83,7 @@ static int check_tsc(ptd_capture *capture, ptd_error *text) {
         ptd_clock clock;
         int r;
 
-        if (!capture->pmu.present)
+        if (!capture->pt.pmu.present)
                 return PASS(text, "Sampling does not need the TSC");
         r = ptd_clock_read(&clock, text);
         if (r < 0)

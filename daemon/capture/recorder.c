@@ -18,33 +18,16 @@ static void notice_once(ptd_recorder *recorder, bool *noticed, const ptd_error *
                 notice(recorder, what);
 }
 
-/* A thread that calls exec takes over the main one's id, without an exit record, and keeps its PT event. */
-static void end_replaced_threads(ptd_recorder *recorder, const ptd_known_process *process) {
-        const ptd_known_thread *thread;
-
-        TAILQ_FOREACH(thread, &process->threads, siblings)
-                if (thread->exit_ns)
-                        ptd_threads_note_exit(recorder->threads, thread->tid, thread->exit_ns);
-}
-
 static void on_thread(const ptd_known_thread *thread, void *userdata) {
         ptd_recorder *recorder = userdata;
+        ptd_source *source = &recorder->source;
         ptd_error err, untraced;
         int r;
 
-        if (!recorder->threads)
-                return;
-        if (thread->exit_ns) {
-                ptd_threads_note_exit(recorder->threads, thread->tid, thread->exit_ns);
-                return;
-        }
-        if (recorder->target.kind != PTD_TARGET_PROCESS ||
+        if (!recorder->started || !source->driver->follow_thread ||
             ptd_pids_contain(&recorder->dropped_tids, thread->tid))
                 return;
-
-        if (thread->tid == thread->process->pid)
-                end_replaced_threads(recorder, thread->process);
-        r = ptd_threads_add(recorder->threads, thread->process->pid, thread->tid, &err);
+        r = source->driver->follow_thread(source, thread, &err);
         if (r < 0 && r != -ESRCH) {
                 ptd_error_format(&untraced, r, "Thread %d is not traced: %s", thread->tid, err.message);
                 notice_once(recorder, &recorder->noticed_untraced, &untraced);
@@ -69,38 +52,26 @@ static void on_loss(void *userdata) {
         notice(recorder, &what);
 }
 
-/* Stopping all rings takes an interrupt for each, and meanwhile the one that matters most would run on. */
-static void stop_first(ptd_recorder *recorder, int cpu, pid_t tid) {
-        ptd_traced_thread *thread = recorder->threads ? ptd_map_get(&recorder->threads->by_tid, tid) : NULL;
-
-        if (thread)
-                ptd_pt_ring_enable(&thread->ring, false);
-        else if (recorder->tracer && recorder->tracer->pt_rings)
-                ptd_pt_ring_enable(&recorder->tracer->pt_rings[cpu], false);
-}
-
 static void on_fire(const ptd_trigger_record *trigger, int cpu, void *userdata) {
         ptd_recorder *recorder = userdata;
 
         if (!recorder->on_trigger)
                 return;
-        stop_first(recorder, cpu, trigger->tid);
+        /* Stopping all rings takes an interrupt for each, and meanwhile the one that matters most would run
+         * on. */
+        if (recorder->source.driver->stop_ring)
+                recorder->source.driver->stop_ring(&recorder->source, cpu, trigger->tid);
         ptd_recorder_hold(recorder);
         recorder->on_trigger(recorder, trigger, recorder->userdata);
 }
 
 static int watch_cgroup(ptd_recorder *recorder, ptd_error *err) {
         const ptd_target *target = &recorder->target;
-        int r;
 
         if (target->kind != PTD_TARGET_CGROUP)
                 return 0;
-        r = ptd_follower_watch(&recorder->follower, recorder->capture->event, target->mount, target->cgroup);
-        if (r < 0)
-                return ptd_error_set(err, r,
-                                     "Cannot watch cgroup %s (%m); check the limits in /proc/sys/fs/inotify",
-                                     target->cgroup);
-        return 0;
+        return ptd_cgroup_watch_update(&recorder->cgroup_watch, recorder->capture->event, target->mount,
+                                       target->cgroup, err);
 }
 
 int ptd_recorder_attach(ptd_recorder *recorder, int cpu, ptd_error *err) {
@@ -127,7 +98,7 @@ static int follow_cgroup(ptd_recorder *recorder, ptd_error *err) {
         if (id != 0 && id != recorder->cgroup_id) {
                 r = ptd_recorder_attach(recorder, PTD_ANY_CPU, err);
                 if (r >= 0)
-                        r = ptd_tracer_update(recorder->tracer, err);
+                        r = recorder->source.driver->follow_cgroup(&recorder->source, err);
                 if (r < 0)
                         recorder->cgroup_id = 0;
         }
@@ -162,7 +133,7 @@ void ptd_recorder_connect(ptd_recorder *recorder) {
                 .on_fire = on_fire,
                 .userdata = recorder,
         };
-        recorder->follower = (ptd_follower){ .on_change = on_cgroup_changed, .userdata = recorder };
+        recorder->cgroup_watch = (ptd_cgroup_watch){ .on_change = on_cgroup_changed, .userdata = recorder };
 }
 
 int ptd_recorder_retarget(ptd_recorder *recorder, const char *cgroup, ptd_error *err) {
@@ -189,13 +160,12 @@ int ptd_recorder_retarget(ptd_recorder *recorder, const char *cgroup, ptd_error 
 }
 
 void ptd_recorder_reopen_cpu(ptd_recorder *recorder, int cpu) {
-        ptd_tracer *tracer = recorder->tracer;
+        ptd_source *source = &recorder->source;
         ptd_error err, what;
         int r = ptd_recorder_attach(recorder, cpu, &err);
 
-        /* Shared rings are reopened for their first member, even if its own cgroup is gone. */
-        if (tracer && tracer->members[0].target == &recorder->target)
-                r = ptd_tracer_reopen_cpu(tracer, cpu, r < 0 ? NULL : &err) ?: r;
+        if (source->driver->reopen_cpu)
+                r = source->driver->reopen_cpu(source, cpu, r < 0 ? NULL : &err) ?: r;
         /* The CPU was running before ptd heard of it. */
         ptd_tracker_rescan(&recorder->tracker);
         if (r < 0 && r != -ENOENT) {
@@ -212,58 +182,38 @@ void ptd_recorder_refresh_clock(ptd_recorder *recorder) {
                 return;
         if (clock.conversion.mult != 0) {
                 recorder->clock = clock;
-                if (recorder->tracer)
-                        recorder->tracer->clock = clock;
-        } else if (recorder->tracer) {
+        } else if (recorder->source.driver->per_cpu) {
                 ptd_error_format(&what, -EOPNOTSUPP, PTD_NO_TSC);
-                notice_once(recorder, &recorder->lost_tsc, &what);
+                notice_once(recorder, &recorder->source.lost_tsc, &what);
         }
-}
-
-void ptd_recorder_stop_rings(ptd_recorder *recorder, ptd_stop reason) {
-        if (recorder->tracer)
-                ptd_tracer_stop(recorder->tracer, reason);
-        else
-                ptd_threads_stop(recorder->threads, reason);
-}
-
-void ptd_recorder_restart_rings(ptd_recorder *recorder, ptd_stop reason) {
-        if (recorder->tracer)
-                ptd_tracer_restart(recorder->tracer, reason);
-        else
-                ptd_threads_restart(recorder->threads, reason);
 }
 
 void ptd_recorder_hold(ptd_recorder *recorder) {
         recorder->n_holds++;
-        ptd_recorder_stop_rings(recorder, PTD_STOP_HOLD);
+        recorder->source.driver->stop(&recorder->source, PTD_STOP_HOLD);
 }
 
 void ptd_recorder_release(ptd_recorder *recorder) {
         if (recorder->n_holds == 0)
                 return;
         recorder->n_holds--;
-        ptd_recorder_restart_rings(recorder, PTD_STOP_HOLD);
+        recorder->source.driver->restart(&recorder->source, PTD_STOP_HOLD);
 }
 
 int ptd_recorder_pause(ptd_recorder *recorder, ptd_error *err) {
-        const ptd_tracer *tracer = recorder->tracer;
+        const ptd_source_driver *driver = recorder->source.driver;
+        int r = driver->check_pause ? driver->check_pause(&recorder->source, err) : 0;
 
-        if (tracer && tracer->n_members > 1)
-                return ptd_error_set(
-                        err, -EBUSY,
-                        "Recording \"%s\" shares its Intel PT rings with \"%s\", so it cannot be paused; "
-                        "take a snapshot, or stop one of them",
-                        recorder->name,
-                        tracer->members[tracer->members[0].target == &recorder->target].name);
-        if (!PTD_EXCHANGE(recorder->paused, true))
-                ptd_recorder_stop_rings(recorder, PTD_STOP_PAUSE);
+        if (r < 0)
+                return r;
+        if (!PTD_EXCHANGE(recorder->source.paused, true))
+                recorder->source.driver->stop(&recorder->source, PTD_STOP_PAUSE);
         return 0;
 }
 
 int ptd_recorder_resume(ptd_recorder *recorder, PTD_UNUSED ptd_error *err) {
-        if (PTD_EXCHANGE(recorder->paused, false))
-                ptd_recorder_restart_rings(recorder, PTD_STOP_PAUSE);
+        if (PTD_EXCHANGE(recorder->source.paused, false))
+                recorder->source.driver->restart(&recorder->source, PTD_STOP_PAUSE);
         return 0;
 }
 
@@ -284,8 +234,9 @@ static bool records_thread(const ptd_recorder *recorder, pid_t tid) {
                 return false;
         if (recorder->target.kind == PTD_TARGET_THREADS)
                 return ptd_pids_contain(&recorder->target.tids, tid);
-        return ptd_map_find(recorder->threads ? &recorder->threads->by_tid : &recorder->tracker.table.by_tid,
-                            tid);
+        if (recorder->source.driver->has_thread)
+                return recorder->source.driver->has_thread(&recorder->source, tid);
+        return ptd_map_find(&recorder->tracker.table.by_tid, tid);
 }
 
 int ptd_recorder_stop_thread(ptd_recorder *recorder, pid_t tid, ptd_error *err) {
@@ -308,8 +259,8 @@ int ptd_recorder_stop_thread(ptd_recorder *recorder, pid_t tid, ptd_error *err) 
                 return ptd_error_oom(err);
 
         ptd_pids_remove(&target->tids, tid);
-        if (recorder->threads)
-                ptd_threads_remove(recorder->threads, tid);
+        if (recorder->source.driver->drop_thread)
+                recorder->source.driver->drop_thread(&recorder->source, tid);
         if (target->kind == PTD_TARGET_THREADS)
                 return (int) target->tids.count;
         PTD_MAP_FOREACH(ptd_known_thread, thread, &recorder->tracker.table.by_tid)
@@ -343,20 +294,16 @@ static void add_up(ptd_recorder_status *status, uint64_t age_ns) {
 }
 
 int ptd_recorder_status_get(ptd_recorder *recorder, ptd_recorder_status *ret) {
-        ptd_tracer *tracer = recorder->tracer;
+        ptd_source *source = &recorder->source;
         ptd_recorder_status status = {
-                .source = recorder->source,
-                .per_cpu = tracer,
-                .paused = recorder->paused,
-                .yielded = ptd_recorder_gate(recorder)->stops[PTD_STOP_YIELD],
+                .source = source->driver->kind,
+                .per_cpu = source->driver->per_cpu,
+                .paused = source->paused,
+                .yielded = source->stops->by_reason[PTD_STOP_YIELD],
                 .cgroup = recorder->target.cgroup,
-                .shared = tracer && tracer->setup.shared,
-                .traced_cgroup = tracer ? tracer->setup.cgroup : NULL,
-                .pt = tracer && recorder->source == PTD_SOURCE_INTEL_PT ? ptd_tracer_options(tracer)
-                                                                        : recorder->pt,
-                .sample_period_ns = tracer ? tracer->sample_period_ns : 0,
-                .buffer_bytes = tracer ? tracer->setup.buffer_bytes : recorder->threads->buffer_bytes,
-                .standstill_ns = recorder->standstill_ns,
+                .pt = source->pt,
+                .sample_period_ns = source->sample_period_ns,
+                .standstill_ns = source->standstill_ns,
         };
 
         ptd_tracker_drain(&recorder->tracker);
@@ -366,14 +313,13 @@ int ptd_recorder_status_get(ptd_recorder *recorder, ptd_recorder_status *ret) {
                 recorder->tracker.table.by_pid.count - recorder->tracker.table.n_exited_processes;
         status.target_gone = is_gone(recorder, status.n_processes);
 
-        if ((tracer ? ptd_tracer_report(tracer, &status) : ptd_threads_report(recorder->threads, &status)) <
-                    0 ||
+        if (source->driver->report(source, &status) < 0 ||
             ptd_rings_report(&recorder->tracker.rings, &status) < 0 ||
             ptd_rings_report(&recorder->triggers.context.rings, &status) < 0) {
                 free(status.buffers);
                 return -ENOMEM;
         }
-        add_up(&status, ptd_clock_now(&recorder->clock) - recorder->start_ns);
+        add_up(&status, ptd_clock_now(&recorder->clock) - source->start_ns);
         *ret = status;
         return 0;
 }

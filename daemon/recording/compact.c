@@ -1,26 +1,10 @@
 #include "daemon/recording/compact.h"
 
-#include "lib/base/bisect.h"
-#include "lib/base/map.h"
+#include "lib/bundle/schedule.h"
 #include "lib/format/packet.h"
-#include "lib/format/records.h"
 
 /* Covers the rounding between the TSC and perf's clock. */
 #define MARGIN_NS 10000
-
-/* A time in which a listed process was on a CPU. */
-typedef struct run {
-        uint64_t from_ns, until_ns;
-} run;
-
-typedef struct runs {
-        run *items; /* in order */
-        size_t count;
-} runs;
-
-static void runs_clear(runs *list) {
-        free(list->items);
-}
 
 /* listed maps each pid of the bundle to whether it has been seen to run. */
 static bool mark(ptd_map *listed, int64_t pid) {
@@ -31,64 +15,37 @@ static bool mark(ptd_map *listed, int64_t pid) {
         return entry;
 }
 
-static int add_run(runs *list, uint64_t from_ns, uint64_t until_ns) {
-        run *item = PTD_APPEND(list->items, list->count);
+/* Leaves the lane with the time slices of listed processes. */
+static void keep_listed_slices(ptd_lane *lane, ptd_map *listed) {
+        size_t kept = 0;
 
-        if (!item)
-                return -ENOMEM;
-
-        *item = (run){ .from_ns = from_ns, .until_ns = until_ns };
-        return 0;
-}
-
-/* Either record at the ends of a stretch can name who ran in it, so a lost one errs towards keeping. */
-static int find_runs(const ptd_cpu *cpu, ptd_map *listed, runs *list) {
-        PTD_AUTO(ptd_freep) ptd_switch *switches = NULL;
-        uint64_t since_ns = 0;
-        bool on_cpu = false;
-        size_t count;
-        int r;
-
-        r = ptd_switches_parse(&cpu->switches, &switches, &count);
-        if (r < 0)
-                return r;
-
-        PTD_FOREACH(record, switches, count) {
-                bool ours = mark(listed, record->pid);
-
-                if ((on_cpu || (ours && record->out)) && add_run(list, since_ns, record->time_ns) < 0)
-                        return -ENOMEM;
-                on_cpu = ours && !record->out;
-                since_ns = record->time_ns;
-        }
-        return mark(listed, cpu->running_pid) || on_cpu ? add_run(list, since_ns, UINT64_MAX) : 0;
+        PTD_FOREACH(slice, lane->slices, lane->n_slices)
+                if (mark(listed, slice->pid))
+                        lane->slices[kept++] = *slice;
+        lane->n_slices = kept;
 }
 
 /* The time in the block's header, or 0 if that has none. */
 static uint64_t time_of_block(const ptd_bundle *bundle, const uint8_t *block, const uint8_t *end) {
-        const uint64_t lap = PTD_TSC_PACKET_MASK + 1;
-        uint64_t tsc, reference = bundle->timing.reference_tsc;
         ptd_header header;
 
         if (ptd_header_read(block, end, &header) < 0 || !header.has_tsc)
                 return 0;
 
-        tsc = header.tsc | (reference & ~(lap - 1));
-        if (tsc > reference + lap / 2)
-                tsc -= lap;
-        return ptd_tsc_to_ns(&bundle->conversion, tsc);
+        return ptd_tsc_to_ns(&bundle->conversion,
+                             ptd_tsc_from_packet(header.tsc, bundle->timing.reference_tsc));
 }
 
 /* An unknown time, or one that went backwards, keeps the block. */
-static bool is_used(const runs *list, uint64_t from_ns, uint64_t until_ns) {
+static bool is_used(const ptd_lane *lane, uint64_t from_ns, uint64_t until_ns) {
         size_t low;
 
         if (until_ns == 0 || until_ns < from_ns)
                 return true;
 
-        low = PTD_BISECT(i, 0, list->count, list->items[i].until_ns < from_ns - PTD_MIN(from_ns, MARGIN_NS));
-        return low < list->count &&
-               list->items[low].from_ns - PTD_MIN(list->items[low].from_ns, MARGIN_NS) <= until_ns;
+        low = ptd_lane_first_ending_after(lane, from_ns - PTD_MIN(from_ns, MARGIN_NS));
+        return low < lane->n_slices &&
+               lane->slices[low].from_ns - PTD_MIN(lane->slices[low].from_ns, MARGIN_NS) <= until_ns;
 }
 
 /* Appends old's bytes from `from` until `until`, with the breaks among them. */
@@ -103,7 +60,7 @@ static int keep(ptd_stream *new, const ptd_stream *old, size_t from, size_t unti
         return 0;
 }
 
-static int compact_stream(const ptd_bundle *bundle, const runs *list, ptd_stream *stream) {
+static int compact_stream(const ptd_bundle *bundle, const ptd_lane *lane, ptd_stream *stream) {
         PTD_AUTO(ptd_stream_clear) ptd_stream new = { .wrapped = stream->wrapped };
         const uint8_t *start = stream->packets.data, *end = start + stream->packets.size, *block, *next;
         bool skipped = false;
@@ -114,7 +71,7 @@ static int compact_stream(const ptd_bundle *bundle, const runs *list, ptd_stream
 
         for (block = memmem(start, end - start, PTD_PSB, PTD_PSB_SIZE); block; block = next) {
                 next = memmem(block + PTD_PSB_SIZE, end - block - PTD_PSB_SIZE, PTD_PSB, PTD_PSB_SIZE);
-                if (!is_used(list, time_of_block(bundle, block, end),
+                if (!is_used(lane, time_of_block(bundle, block, end),
                              next ? time_of_block(bundle, next, end) : UINT64_MAX)) {
                         skipped = new.packets.size > 0;
                         continue;
@@ -133,24 +90,19 @@ static int compact_stream(const ptd_bundle *bundle, const runs *list, ptd_stream
         return 0;
 }
 
-static int compact_cpu(const ptd_bundle *bundle, ptd_cpu *cpu, ptd_map *listed) {
-        PTD_AUTO(runs_clear) runs list = { 0 };
+static int compact_cpu(const ptd_bundle *bundle, ptd_cpu *cpu, ptd_lane *lane, ptd_map *listed) {
         ptd_sample sample;
-        int r;
 
         for (size_t offset = 0; ptd_samples_next(&cpu->samples, &offset, &sample);)
                 mark(listed, sample.pid);
 
-        r = find_runs(cpu, listed, &list);
-        if (r < 0)
-                return r;
-
-        if (list.count == 0) {
+        keep_listed_slices(lane, listed);
+        if (lane->n_slices == 0) {
                 ptd_stream_clear(&cpu->stream);
                 ptd_blob_drop(&cpu->switches);
         }
         return cpu->stream.packets.size > 0 && bundle->conversion.mult > 0
-                       ? compact_stream(bundle, &list, &cpu->stream)
+                       ? compact_stream(bundle, lane, &cpu->stream)
                        : 0;
 }
 
@@ -163,15 +115,18 @@ static bool has_own_trace(const ptd_process *process) {
 
 int ptd_bundle_compact(ptd_bundle *bundle, ptd_error *err) {
         PTD_AUTO(ptd_map_clear) ptd_map listed = { 0 };
+        PTD_AUTO(ptd_schedule_clear) ptd_schedule schedule = { 0 };
         size_t kept = 0;
 
+        if (ptd_schedule_init(&schedule, bundle) < 0)
+                return ptd_error_oom(err);
         PTD_FOREACH(process, bundle->processes, bundle->n_processes)
                 if (!ptd_map_ensure(&listed, process->pid))
                         return ptd_error_oom(err);
 
         mark(&listed, bundle->trigger.pid);
         PTD_FOREACH(cpu, bundle->cpus, bundle->n_cpus)
-                if (compact_cpu(bundle, cpu, &listed) < 0)
+                if (compact_cpu(bundle, cpu, &schedule.lanes[cpu - bundle->cpus], &listed) < 0)
                         return ptd_error_oom(err);
 
         PTD_FOREACH(process, bundle->processes, bundle->n_processes)

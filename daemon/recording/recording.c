@@ -74,14 +74,14 @@ static ptd_target_kind kind_of(const ptd_target *target) {
         return target->n_tids > 0 ? PTD_TARGET_THREADS : PTD_TARGET_CGROUP;
 }
 
-static ptd_source source_of(const ptd_options *options) {
+static ptd_source_kind source_of(const ptd_options *options) {
         if (!options->source || ptd_streq(options->source, "auto"))
                 return PTD_SOURCE_AUTO;
         return ptd_streq(options->source, "sample") ? PTD_SOURCE_SAMPLE : PTD_SOURCE_INTEL_PT;
 }
 
 bool ptd_recording_uses_pt(const ptd_recording *recording) {
-        ptd_source source = source_of(&recording->spec.options);
+        ptd_source_kind source = source_of(&recording->spec.options);
         ptd_host host;
 
         if (source != PTD_SOURCE_AUTO)
@@ -103,8 +103,8 @@ static ptd_pt_options pt_options_of(const ptd_options *options) {
         };
 }
 
-static int start_recorder(ptd_recording *recording, const char *cgroup, const ptd_function *functions,
-                          ptd_error *err) {
+static int start_recorder(ptd_recording *recording, const char *cgroup,
+                          const ptd_function_location *functions, ptd_error *err) {
         const ptd_spec *spec = &recording->spec;
         const ptd_options *options = &spec->options;
         const ptd_recorder_options settings = {
@@ -137,7 +137,8 @@ static int start_recorder(ptd_recording *recording, const char *cgroup, const pt
 
 int ptd_recording_open(ptd_recording *recording, const char *cgroup, ptd_error *err) {
         const ptd_spec *spec = &recording->spec;
-        PTD_AUTO(ptd_freep) ptd_function *functions = calloc(spec->n_locations + 1, sizeof(*functions));
+        PTD_AUTO(ptd_freep)
+        ptd_function_location *functions = calloc(spec->n_locations + 1, sizeof(*functions));
         ptd_error pause_error;
         int r;
 
@@ -147,10 +148,10 @@ int ptd_recording_open(ptd_recording *recording, const char *cgroup, ptd_error *
         for (size_t i = 0; i < spec->n_locations; i++) {
                 const ptd_location *at = &spec->locations[i];
 
-                functions[i] = (ptd_function){ .name = at->function,
-                                               .path = at->path,
-                                               .build_id = at->build_id,
-                                               .offset = at->offset };
+                functions[i] = (ptd_function_location){ .name = at->function,
+                                                        .path = at->path,
+                                                        .build_id = at->build_id,
+                                                        .offset = at->offset };
         }
 
         r = start_recorder(recording, cgroup, functions, err);

@@ -7,13 +7,13 @@
 #include "daemon/capture/host/system.h"
 #include "lib/base/units.h"
 
-/* When this many hang, every errand is refused. */
+/* When this many hang, every guarded call is refused. */
 #define MAX_HELPERS 64
 #define TICK_NS (10 * PTD_NS_PER_MSEC)
 #define PATIENCE_NS (2 * PTD_NS_PER_SEC)
 #define LONG_PATIENCE_NS (5 * PTD_NS_PER_SEC)
 /* A wait is paid off in this many times its length. A thread with the full debt waits only a tick, so that
- * many slow errands cannot add up to a stall either. */
+ * many slow guarded calls cannot add up to a stall either. */
 #define DEBT_FACTOR 4
 #define MAX_DEBT_NS (30 * PTD_NS_PER_SEC)
 
@@ -31,8 +31,8 @@ typedef struct helper {
 
         int result;
         sem_t wake, done;
-        const ptd_errand *errand;
-        _Alignas(8) uint8_t data[PTD_ERRAND_MAX_BYTES];
+        const ptd_guarded_call *call;
+        _Alignas(8) uint8_t data[PTD_GUARDED_CALL_MAX_BYTES];
 } helper;
 
 /* These are the process's, since a helper may outlive whatever it worked for. The lock covers the first
@@ -65,13 +65,13 @@ static void *serve(void *userdata) {
         for (;;) {
                 if (sem_wait(&self->wake) < 0)
                         continue;
-                self->result = self->errand->run(self->data);
+                self->result = self->call->run(self->data);
                 if (change_state(self, BUSY, DONE)) {
                         sem_post(&self->done);
                         continue;
                 }
-                if (self->errand->discard)
-                        self->errand->discard(self->data);
+                if (self->call->discard)
+                        self->call->discard(self->data);
                 change_state(self, ABANDONED, IDLE);
         }
         return NULL;
@@ -127,41 +127,41 @@ static bool is_asleep(helper *h) {
         return state < 0 || state == 'S' || state == 'D';
 }
 
-static bool may_wait_longer(const ptd_errand *errand, uint64_t waited_ns) {
+static bool may_wait_longer(const ptd_guarded_call *call, uint64_t waited_ns) {
         uint64_t now_ns = ptd_now_ns(CLOCK_MONOTONIC);
 
-        if (errand->patient)
+        if (call->patient)
                 return waited_ns < LONG_PATIENCE_NS;
         debt_until_ns =
                 PTD_MIN(PTD_MAX(debt_until_ns, now_ns) + DEBT_FACTOR * TICK_NS, now_ns + MAX_DEBT_NS);
         return waited_ns < PATIENCE_NS && debt_until_ns < now_ns + MAX_DEBT_NS;
 }
 
-int ptd_errand_run(const ptd_errand *errand, void *data) {
+int ptd_guarded_call_run(const ptd_guarded_call *call, void *data) {
         uint64_t waited_ns = 0;
         helper *h = NULL;
         int r = claim(&h);
 
         if (r < 0)
                 return r;
-        h->errand = errand;
-        memcpy(h->data, data, errand->size);
+        h->call = call;
+        memcpy(h->data, data, call->size);
         sem_post(&h->wake);
 
         while (!is_done_within_a_tick(h)) {
                 if (!is_asleep(h))
                         continue;
                 waited_ns += TICK_NS;
-                if (!may_wait_longer(errand, waited_ns) && change_state(h, BUSY, ABANDONED))
+                if (!may_wait_longer(call, waited_ns) && change_state(h, BUSY, ABANDONED))
                         return -ETIMEDOUT;
         }
-        memcpy(data, h->data, errand->size);
+        memcpy(data, h->data, call->size);
         r = h->result;
         change_state(h, DONE, IDLE);
         return r;
 }
 
-bool ptd_errand_enter(ptd_hazard hazard, uint64_t id) {
+bool ptd_guarded_call_enter(ptd_hazard hazard, uint64_t id) {
         bool open;
 
         pthread_mutex_lock(&lock);
@@ -190,14 +190,14 @@ static int take_unclosed(void) {
 }
 
 static int close_all(PTD_UNUSED void *data) {
-        if (ptd_errand_enter(PTD_HAZARD_CLOSING, 0))
+        if (ptd_guarded_call_enter(PTD_HAZARD_CLOSING, 0))
                 for (int fd; (fd = take_unclosed()) >= 0;)
                         close(fd);
         return 0;
 }
 
-void ptd_errand_close(int fd) {
-        static const ptd_errand errand = { .run = close_all };
+void ptd_guarded_close(int fd) {
+        static const ptd_guarded_call call = { .run = close_all };
         int *slot;
 
         if (fd < 0)
@@ -209,7 +209,7 @@ void ptd_errand_close(int fd) {
         pthread_mutex_unlock(&lock);
 
         if (slot)
-                ptd_errand_run(&errand, &fd);
+                ptd_guarded_call_run(&call, &fd);
         else
                 close(fd);
 }

@@ -1,7 +1,7 @@
 /* The Intel PT unit, as sysfs describes it. */
 #pragma once
 
-#include "daemon/capture/capture.h"
+#include "daemon/capture/options.h"
 
 #define PTD_PMU_PATH "/sys/bus/event_source/devices/intel_pt"
 

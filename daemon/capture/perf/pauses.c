@@ -8,7 +8,7 @@ static void merge(ptd_pause_entry *into, const ptd_pause_entry *other) {
         into->until_ns = PTD_MAX(into->until_ns, other->until_ns);
         into->cause = "recording was interrupted several times";
         into->cpu = PTD_ANY_CPU;
-        into->blind_until_ns = PTD_MAX(into->blind_until_ns, other->blind_until_ns);
+        into->no_switches_until_ns = PTD_MAX(into->no_switches_until_ns, other->no_switches_until_ns);
 }
 
 void ptd_pauses_add(ptd_pauses *pauses, ptd_pause_entry entry) {
@@ -36,7 +36,7 @@ int ptd_pauses_export(const ptd_pauses *pauses, ptd_bundle *bundle) {
                         return -ENOMEM;
                 pause->from_ns = entry->from_ns;
                 pause->until_ns = entry->until_ns;
-                pause->switches_stopped = entry->blind_until_ns != 0;
+                pause->switches_stopped = entry->no_switches_until_ns != 0;
                 pause->one_cpu = entry->cpu != PTD_ANY_CPU;
                 pause->cpu = pause->one_cpu ? entry->cpu : 0;
         }

@@ -8,9 +8,9 @@
 
 typedef struct ptd_pause_entry {
         uint64_t from_ns, until_ns;
-        const char *cause;       /* a literal */
-        int cpu;                 /* or PTD_ANY_CPU */
-        uint64_t blind_until_ns; /* set if context switches were not recorded either, until then */
+        const char *cause;             /* a literal */
+        int cpu;                       /* or PTD_ANY_CPU */
+        uint64_t no_switches_until_ns; /* set if context switches were not recorded either, until then */
 } ptd_pause_entry;
 
 typedef struct ptd_pauses {

@@ -6,6 +6,7 @@
 
 #include "daemon/capture/host/system.h"
 #include "lib/base/error.h"
+#include "lib/format/perf-record.h"
 #include "lib/format/tsc.h"
 
 /* With a conversion this is perf's own clock, which PT's time stamps can be compared with. A zeroed one is
@@ -22,12 +23,6 @@ uint64_t ptd_clock_now(const ptd_clock *clock);
 struct perf_event_attr ptd_event_attr(const ptd_clock *clock, uint32_t type, uint64_t config);
 /* One that counts nothing, and exists for its ring or its side records. */
 struct perf_event_attr ptd_dummy_attr(const ptd_clock *clock);
-
-/* What follows each record that is not a sample. */
-typedef struct ptd_record_id {
-        int32_t pid, tid;
-        uint64_t time_ns;
-} ptd_record_id;
 
 /* Whom events watch. */
 typedef struct ptd_scope {

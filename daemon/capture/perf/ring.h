@@ -4,8 +4,11 @@
  * keeps its content when a cgroup is made again, a CPU goes offline or a traced thread exits. */
 #pragma once
 
-#include "daemon/capture/capture.h"
+#include <systemd/sd-event.h>
+
+#include "daemon/capture/perf/budget.h"
 #include "daemon/capture/perf/perf.h"
+#include "daemon/capture/status.h"
 
 typedef struct ptd_ring {
         int fd;

@@ -33,28 +33,12 @@ static ptd_code *next_at(const ptd_code *code) {
         return skip_to_path(code->next, code->path);
 }
 
-static ptd_code *code_new(ptd_code_cache *cache, const char *path) {
-        PTD_AUTO(ptd_freep) ptd_code *code = malloc(sizeof(*code));
-        PTD_AUTO(ptd_freep) char *copy = strdup(path);
-        ptd_map_entry *entry = code && copy ? ptd_map_ensure(&cache->by_path, hash_path(path)) : NULL;
-
-        if (!entry)
-                return NULL;
-        *code = (ptd_code){ .path = PTD_STEAL(copy),
-                            .file.fd = -1,
-                            .n_references = 1,
-                            .cache = cache,
-                            .next = entry->pointer };
-        return entry->pointer = PTD_STEAL(code);
-}
-
-void ptd_code_unref(ptd_code *code) {
+static void code_free(ptd_backing *backing) {
+        ptd_code *code = (ptd_code *) backing;
         ptd_map *map = &code->cache->by_path;
         ptd_map_entry *entry;
         ptd_code *before;
 
-        if (--code->n_references > 0)
-                return;
         entry = ptd_map_find(map, hash_path(code->path));
         for (before = entry->pointer; before && before->next != code; before = before->next)
                 continue;
@@ -72,6 +56,21 @@ void ptd_code_unref(ptd_code *code) {
         free(code);
 }
 
+static ptd_code *code_new(ptd_code_cache *cache, const char *path) {
+        PTD_AUTO(ptd_freep) ptd_code *code = malloc(sizeof(*code));
+        PTD_AUTO(ptd_freep) char *copy = strdup(path);
+        ptd_map_entry *entry = code && copy ? ptd_map_ensure(&cache->by_path, hash_path(path)) : NULL;
+
+        if (!entry)
+                return NULL;
+        *code = (ptd_code){ .path = PTD_STEAL(copy),
+                            .file.fd = -1,
+                            .backing = { .n_references = 1, .free = code_free },
+                            .cache = cache,
+                            .next = entry->pointer };
+        return entry->pointer = PTD_STEAL(code);
+}
+
 ptd_code *ptd_code_get_missing(ptd_code_cache *cache, const char *path, const char *reason) {
         ptd_code *made;
 
@@ -79,8 +78,10 @@ ptd_code *ptd_code_get_missing(ptd_code_cache *cache, const char *path, const ch
                 if (code->file.missing && !code->file.opened.st_ino && ptd_streq(code->file.missing, reason))
                         return ptd_code_ref(code);
         made = code_new(cache, path);
-        if (made)
+        if (made) {
                 made->file.missing = reason;
+                made->backing.missing = true;
+        }
         return made;
 }
 
@@ -125,8 +126,10 @@ static ptd_code *adopt(ptd_code_cache *cache, const char *path, ptd_mapped_file 
                 if (ptd_mapped_file_same(&code->file, &file->opened))
                         return ptd_code_ref(code);
         made = code_new(cache, path);
-        if (made)
+        if (made) {
                 made->file = PTD_EXCHANGE(*file, (ptd_mapped_file){ .fd = -1 });
+                made->backing.missing = made->file.missing;
+        }
         return made;
 }
 

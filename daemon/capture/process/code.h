@@ -4,7 +4,7 @@
 
 #include "daemon/capture/process/mapped-file.h"
 #include "lib/base/map.h"
-#include "lib/bundle/bundle.h"
+#include "lib/bundle/address-space.h"
 
 /* A zeroed one is empty, and it is empty again when the last reference goes. */
 typedef struct ptd_code_cache {
@@ -13,10 +13,10 @@ typedef struct ptd_code_cache {
 } ptd_code_cache;
 
 typedef struct ptd_code {
+        ptd_backing backing;
         char *path;
         ptd_mapped_file file; /* without a descriptor for the vdso too */
 
-        size_t n_references;
         ptd_code_cache *cache;
         struct ptd_code *next;
 } ptd_code;
@@ -26,12 +26,18 @@ ptd_code *ptd_code_get(ptd_code_cache *cache, const ptd_code_query *query);
 ptd_code *ptd_code_get_missing(ptd_code_cache *cache, const char *path, const char *reason);
 
 static inline ptd_code *ptd_code_ref(ptd_code *code) {
-        code->n_references++;
+        ptd_backing_ref(&code->backing);
         return code;
 }
 
-void ptd_code_unref(ptd_code *code);
+static inline void ptd_code_unref(ptd_code *code) {
+        ptd_backing_unref(&code->backing);
+}
 PTD_DEFINE_CLEANUP(ptd_code, ptd_code_unref)
+
+static inline ptd_code *ptd_region_code(const ptd_region *region) {
+        return (ptd_code *) region->backing;
+}
 
 /* Describes the file for a bundle, with a descriptor of its own. */
 int ptd_code_export(const ptd_code *code, ptd_file *ret);

@@ -28,23 +28,23 @@ bool ptd_mapped_file_answers(const ptd_mapped_file *file, const ptd_code_query *
 }
 
 void ptd_mapped_file_clear(ptd_mapped_file *file) {
-        ptd_errand_close(PTD_STEAL_FD(file->fd));
+        ptd_guarded_close(PTD_STEAL_FD(file->fd));
         free(PTD_STEAL(file->build_id));
 }
 
 /* Finding it */
 
-typedef struct search {
+typedef struct file_search {
         ptd_code_query query; /* its strings are the two below, wherever the search is copied to */
         char path[PATH_MAX];
         char build_id[64];
         ptd_known_files known;
         ptd_mapped_file found;
-} search;
-_Static_assert(sizeof(search) <= PTD_ERRAND_MAX_BYTES, "an errand's data is copied");
+} file_search;
+_Static_assert(sizeof(file_search) <= PTD_GUARDED_CALL_MAX_BYTES, "a guarded call's data is copied");
 
 static void forget_found(void *data) {
-        search *s = data;
+        file_search *s = data;
 
         ptd_closep(&s->found.fd);
         free(s->found.build_id);
@@ -76,7 +76,7 @@ static int inspect(ptd_mapped_file *file) {
 }
 
 /* Through its handle, so that it cannot have become a device or a FIFO meanwhile. */
-static int open_found(search *s, int handle) {
+static int open_found(file_search *s, int handle) {
         struct statfs fs;
         char path[32];
         int fd;
@@ -100,7 +100,7 @@ static int open_found(search *s, int handle) {
         return ptd_mapped_file_answers(&s->found, &s->query) ? 0 : -ESTALE;
 }
 
-static int try_place(search *s, const char *place) {
+static int try_place(file_search *s, const char *place) {
         PTD_AUTO(ptd_closep) int handle = open(place, O_PATH | O_CLOEXEC);
         struct statx cached;
         int r;
@@ -108,7 +108,7 @@ static int try_place(search *s, const char *place) {
         /* This learns the device without asking its server. */
         if (handle < 0 || statx(handle, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &cached) < 0)
                 return ptd_errno();
-        if (!ptd_errand_enter(PTD_HAZARD_DEVICE, makedev(cached.stx_dev_major, cached.stx_dev_minor)))
+        if (!ptd_guarded_call_enter(PTD_HAZARD_DEVICE, makedev(cached.stx_dev_major, cached.stx_dev_minor)))
                 return -ETIMEDOUT;
         if (fstat(handle, &s->found.opened) < 0)
                 return ptd_errno();
@@ -127,7 +127,7 @@ static bool is_final(int r) {
 }
 
 static int run_search(void *data) {
-        search *s = data;
+        file_search *s = data;
         ptd_code_query *query = &s->query;
         const pid_t roots[] = { query->tid, query->parent, 1, getpid() };
         uint64_t directory = crc32_z(0, (const uint8_t *) s->path, strrchr(s->path, '/') - s->path);
@@ -138,29 +138,30 @@ static int run_search(void *data) {
         query->build_id = query->build_id ? s->build_id : NULL;
         snprintf(place, sizeof(place), "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, query->tid, query->start,
                  query->end);
-        if (ptd_errand_enter(PTD_HAZARD_PROCESS, query->pid))
+        if (ptd_guarded_call_enter(PTD_HAZARD_PROCESS, query->pid))
                 r = try_place(s, place);
 
         for (size_t i = 0; i < PTD_ELEMENTS(roots) && !is_final(r); i++) {
                 snprintf(place, sizeof(place), "/proc/%d/root%s", roots[i], s->path);
-                r = ptd_errand_enter(PTD_HAZARD_DIRECTORY, directory) ? try_place(s, place) : -ETIMEDOUT;
+                r = ptd_guarded_call_enter(PTD_HAZARD_DIRECTORY, directory) ? try_place(s, place)
+                                                                            : -ETIMEDOUT;
         }
         return r;
 }
 
 int ptd_mapped_file_find(const ptd_code_query *query, const ptd_known_files *known, ptd_mapped_file *ret) {
-        static const ptd_errand errand = { .run = run_search,
-                                           .discard = forget_found,
-                                           .size = sizeof(search) };
-        search s = { .query = *query, .known = *known, .found.fd = -1 };
+        static const ptd_guarded_call call = { .run = run_search,
+                                               .discard = forget_found,
+                                               .size = sizeof(file_search) };
+        file_search s = { .query = *query, .known = *known, .found.fd = -1 };
         int r;
 
         snprintf(s.path, sizeof(s.path), "%s", query->path);
         snprintf(s.build_id, sizeof(s.build_id), "%s", query->build_id ?: "");
-        r = ptd_errand_run(&errand, &s);
+        r = ptd_guarded_call_run(&call, &s);
         /* If it was the process that hung, this goes by the path. Otherwise it fails at once. */
         if (r == -ETIMEDOUT)
-                r = ptd_errand_run(&errand, &s);
+                r = ptd_guarded_call_run(&call, &s);
         if (r >= 0)
                 *ret = s.found;
         return r;
@@ -168,54 +169,54 @@ int ptd_mapped_file_find(const ptd_code_query *query, const ptd_known_files *kno
 
 /* Reading it */
 
-typedef struct piece {
+typedef struct file_read {
         int fd;
         uint64_t device, offset;
         size_t size;
         uint8_t *bytes;
-} piece;
+} file_read;
 
-static int read_piece(void *data) {
-        piece *p = data;
+static int run_read(void *data) {
+        file_read *p = data;
         ssize_t n;
 
-        if (!ptd_errand_enter(PTD_HAZARD_DEVICE, p->device))
+        if (!ptd_guarded_call_enter(PTD_HAZARD_DEVICE, p->device))
                 return -ETIMEDOUT;
         p->bytes = malloc(p->size);
         n = p->bytes ? pread(p->fd, p->bytes, p->size, p->offset) : -1;
         return n < 0 ? ptd_errno() : (int) n;
 }
 
-static void forget_piece(void *data) {
-        free(((piece *) data)->bytes);
+static void forget_read(void *data) {
+        free(((file_read *) data)->bytes);
 }
 
 static ssize_t read_guarded(const ptd_blob *blob, void *buffer, size_t size, uint64_t offset) {
-        static const ptd_errand errand = {
-                .run = read_piece, .discard = forget_piece, .size = sizeof(piece), .patient = true
+        static const ptd_guarded_call call = {
+                .run = run_read, .discard = forget_read, .size = sizeof(file_read), .patient = true
         };
-        piece p = { .fd = blob->fd, .device = blob->device, .offset = offset, .size = size };
-        int n = ptd_errand_run(&errand, &p);
+        file_read p = { .fd = blob->fd, .device = blob->device, .offset = offset, .size = size };
+        int n = ptd_guarded_call_run(&call, &p);
 
         if (n > 0)
                 memcpy(buffer, p.bytes, n);
-        forget_piece(&p);
+        forget_read(&p);
         return n;
 }
 
 /* Checking it */
 
-typedef struct check {
+typedef struct file_check {
         ptd_mapped_file file; /* without its build id */
         bool duplicate;
         int copy_fd;
-} check;
+} file_check;
 
 static int run_check(void *data) {
-        check *c = data;
+        file_check *c = data;
         struct stat now;
 
-        if (!ptd_errand_enter(PTD_HAZARD_DEVICE, c->file.opened.st_dev))
+        if (!ptd_guarded_call_enter(PTD_HAZARD_DEVICE, c->file.opened.st_dev))
                 return -ETIMEDOUT;
         if (fstat(c->file.fd, &now) < 0 || !ptd_mapped_file_same(&c->file, &now))
                 return -ESTALE;
@@ -226,14 +227,18 @@ static int run_check(void *data) {
 }
 
 static void forget_copy(void *data) {
-        ptd_closep(&((check *) data)->copy_fd);
+        ptd_closep(&((file_check *) data)->copy_fd);
 }
 
 int ptd_mapped_file_check(const ptd_mapped_file *file, ptd_blob *ret) {
-        static const ptd_errand errand = { .run = run_check, .discard = forget_copy, .size = sizeof(check) };
-        static const ptd_blob_guard guard = { .read = read_guarded, .close = ptd_errand_close };
-        check c = { .file = { .fd = file->fd, .opened = file->opened }, .duplicate = ret, .copy_fd = -1 };
-        int r = ptd_errand_run(&errand, &c);
+        static const ptd_guarded_call call = { .run = run_check,
+                                               .discard = forget_copy,
+                                               .size = sizeof(file_check) };
+        static const ptd_blob_guard guard = { .read = read_guarded, .close = ptd_guarded_close };
+        file_check c = { .file = { .fd = file->fd, .opened = file->opened },
+                         .duplicate = ret,
+                         .copy_fd = -1 };
+        int r = ptd_guarded_call_run(&call, &c);
 
         if (r >= 0 && ret)
                 *ret = (ptd_blob){

@@ -1,5 +1,5 @@
-/* All that touches a file which a traced process has mapped. Each call is an errand (errand.h), so it gives
- * -ETIMEDOUT where the file system hangs. */
+/* All that touches a file which a traced process has mapped. Each call is a guarded call (guarded-call.h),
+ * so it gives -ETIMEDOUT where the file system hangs. */
 #pragma once
 
 #include <sys/stat.h>
@@ -34,5 +34,5 @@ bool ptd_mapped_file_same(const ptd_mapped_file *file, const struct stat *other)
 bool ptd_mapped_file_answers(const ptd_mapped_file *file, const ptd_code_query *query);
 
 /* -ESTALE if it was changed after it was opened. Otherwise gives its content, with a descriptor of its own,
- * unless ret is NULL. Reading and dropping that blob are errands too. */
+ * unless ret is NULL. Reading and dropping that blob are guarded calls too. */
 int ptd_mapped_file_check(const ptd_mapped_file *file, ptd_blob *ret);

@@ -75,7 +75,7 @@ static int list_mappings(void *data) {
         listing *l = data;
         char path[32];
 
-        if (!ptd_errand_enter(PTD_HAZARD_PROCESS, l->pid))
+        if (!ptd_guarded_call_enter(PTD_HAZARD_PROCESS, l->pid))
                 return -ETIMEDOUT;
         snprintf(path, sizeof(path), "/proc/%d/maps", l->tid);
         file = fopen(path, "re");
@@ -104,11 +104,11 @@ static int list_mappings(void *data) {
 }
 
 int ptd_maps_read(pid_t pid, pid_t tid, ptd_maps_fn fn, void *userdata) {
-        static const ptd_errand errand = { .run = list_mappings,
-                                           .discard = listing_clear,
-                                           .size = sizeof(listing) };
+        static const ptd_guarded_call call = { .run = list_mappings,
+                                               .discard = listing_clear,
+                                               .size = sizeof(listing) };
         PTD_AUTO(listing_clear) listing l = { .pid = pid, .tid = tid };
-        int r = ptd_errand_run(&errand, &l);
+        int r = ptd_guarded_call_run(&call, &l);
 
         for (size_t i = 0; r >= 0 && i < l.count; i++)
                 r = fn(&l.mappings[i], userdata);
@@ -146,7 +146,7 @@ static int list_patches(void *data) {
         patches *p = data;
         char path[32];
 
-        if (!ptd_errand_enter(PTD_HAZARD_PROCESS, p->pid))
+        if (!ptd_guarded_call_enter(PTD_HAZARD_PROCESS, p->pid))
                 return -ETIMEDOUT;
         snprintf(path, sizeof(path), "/proc/%d/pagemap", p->tid);
         fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -168,9 +168,9 @@ static int list_patches(void *data) {
 
 int ptd_find_patched_pages(const ptd_code_query *mapping, uint64_t file_bytes, ptd_pages_fn fn,
                            void *userdata) {
-        static const ptd_errand errand = { .run = list_patches,
-                                           .discard = patches_clear,
-                                           .size = sizeof(patches) };
+        static const ptd_guarded_call call = { .run = list_patches,
+                                               .discard = patches_clear,
+                                               .size = sizeof(patches) };
         /* A mapping may reach terabytes past the end of its file. */
         uint64_t size =
                 PTD_MIN(mapping->end - mapping->start, file_bytes - PTD_MIN(file_bytes, mapping->offset));
@@ -178,7 +178,7 @@ int ptd_find_patched_pages(const ptd_code_query *mapping, uint64_t file_bytes, p
         patches p = { .pid = mapping->pid,
                       .tid = mapping->tid,
                       .searched = { mapping->start, mapping->start + size } };
-        int r = ptd_errand_run(&errand, &p);
+        int r = ptd_guarded_call_run(&call, &p);
 
         for (size_t i = 0; fn && r >= 0 && i < p.count; i++)
                 r = fn(p.runs[i].start, p.runs[i].end, userdata);

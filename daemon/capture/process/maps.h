@@ -1,5 +1,5 @@
-/* A live process's memory, as /proc shows it. Reading that waits for the process's locks, so it is an errand
- * (errand.h) and may give -ETIMEDOUT. */
+/* A live process's memory, as /proc shows it. Reading that waits for the process's locks, so it is a guarded
+ * call (guarded-call.h) and may give -ETIMEDOUT. */
 #pragma once
 
 #include <sys/types.h>
@@ -24,7 +24,7 @@ bool ptd_maps_parse_line(char *line, ptd_code_query *ret);
 typedef int (*ptd_maps_fn)(const ptd_code_query *mapping, void *userdata);
 int ptd_maps_read(pid_t pid, pid_t tid, ptd_maps_fn fn, void *userdata);
 
-/* The inode that the kernel would report for a mapping of this file, or 0. For an errand. */
+/* The inode that the kernel would report for a mapping of this file, or 0. For a guarded call. */
 uint64_t ptd_maps_inode_of(int fd);
 
 /* Calls fn for each run of pages that the process has written to in a private mapping of a file with that

@@ -25,7 +25,7 @@ static void process_free(ptd_processes *table, ptd_known_process *process) {
                 next = TAILQ_NEXT(thread, siblings);
                 thread_free(table, thread);
         }
-        ptd_space_clear(&process->space);
+        ptd_address_space_clear(&process->space);
         free(process->execs_ns);
         free(process);
 }
@@ -91,7 +91,7 @@ int ptd_processes_exec(ptd_processes *table, ptd_known_process *process, uint64_
         ptd_known_thread *thread;
         uint64_t *slot;
 
-        ptd_space_unmap(&process->space, 0, UINT64_MAX, time_ns);
+        ptd_address_space_unmap(&process->space, 0, UINT64_MAX, time_ns);
         process->scanned_ns = 0;
         process->unread = false;
 
@@ -190,32 +190,29 @@ void ptd_processes_prune(ptd_processes *table, uint64_t now_ns) {
         }
 }
 
-/* indexes maps a ptd_code's address to its place in the bundle's files, plus one. */
-static int export_regions(const ptd_region *regions, size_t count, ptd_map *indexes, ptd_bundle *bundle,
-                          ptd_process *process) {
-        PTD_FOREACH(region, regions, count) {
-                ptd_map_entry *index = ptd_map_ensure(indexes, (uintptr_t) region->code);
-                ptd_mapping *mapping = index ? PTD_APPEND(process->mappings, process->n_mappings) : NULL;
+typedef struct file_export {
+        ptd_bundle *bundle;
+        ptd_map indexes; /* from a ptd_code's address to its place in the bundle's files, plus one */
+} file_export;
 
-                if (!mapping)
+static void file_export_clear(file_export *files) {
+        ptd_map_clear(&files->indexes);
+}
+
+static int64_t export_file(ptd_backing *backing, void *userdata) {
+        file_export *files = userdata;
+        ptd_map_entry *index = ptd_map_ensure(&files->indexes, (uintptr_t) backing);
+
+        if (!index)
+                return -ENOMEM;
+        if (index->number == 0) {
+                ptd_file *file = PTD_APPEND(files->bundle->files, files->bundle->n_files);
+
+                if (!file || ptd_code_export((ptd_code *) backing, file) < 0)
                         return -ENOMEM;
-                if (index->number == 0) {
-                        ptd_file *file = PTD_APPEND(bundle->files, bundle->n_files);
-
-                        if (!file || ptd_code_export(region->code, file) < 0)
-                                return -ENOMEM;
-                        index->number = bundle->n_files;
-                }
-                *mapping = (ptd_mapping){
-                        .start = region->start,
-                        .end = region->end,
-                        .offset = region->offset,
-                        .file = index->number - 1,
-                        .from_ns = region->from_ns,
-                        .until_ns = region->until_ns,
-                };
+                index->number = files->bundle->n_files;
         }
-        return 0;
+        return (int64_t) index->number - 1;
 }
 
 static int export_threads(const ptd_known_process *known, ptd_process *process) {
@@ -232,8 +229,7 @@ static int export_threads(const ptd_known_process *known, ptd_process *process) 
         return 0;
 }
 
-static int export_code(const ptd_known_process *known, ptd_map *indexes, ptd_bundle *bundle,
-                       ptd_process *process) {
+static int export_code(const ptd_known_process *known, file_export *files, ptd_process *process) {
         PTD_FOREACH(time, known->execs_ns, known->n_execs) {
                 uint64_t *slot = PTD_APPEND(process->execs_ns, process->n_execs);
 
@@ -241,13 +237,11 @@ static int export_code(const ptd_known_process *known, ptd_map *indexes, ptd_bun
                         return -ENOMEM;
                 *slot = *time;
         }
-        if (export_regions(known->space.past, known->space.n_past, indexes, bundle, process) < 0)
-                return -ENOMEM;
-        return export_regions(known->space.live, known->space.n_live, indexes, bundle, process);
+        return ptd_address_space_store(&known->space, process, export_file, files);
 }
 
 int ptd_processes_export(const ptd_processes *table, bool with_threads, ptd_bundle *bundle) {
-        PTD_AUTO(ptd_map_clear) ptd_map indexes = { 0 };
+        PTD_AUTO(file_export_clear) file_export files = { .bundle = bundle };
         size_t n_given = bundle->n_processes;
 
         PTD_MAP_FOREACH(ptd_known_process, known, &table->by_pid) {
@@ -262,7 +256,7 @@ int ptd_processes_export(const ptd_processes *table, bool with_threads, ptd_bund
                 process->pid = known->pid;
                 if (ptd_set_string(&process->name, known->name[0] ? known->name : NULL) < 0 ||
                     (with_threads && export_threads(known, process) < 0) ||
-                    export_code(known, &indexes, bundle, process) < 0)
+                    export_code(known, &files, process) < 0)
                         return -ENOMEM;
         }
         return 0;

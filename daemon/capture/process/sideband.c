@@ -5,39 +5,9 @@
 #include "daemon/capture/process/maps.h"
 #include "lib/format/elf.h"
 
-typedef struct mmap_record {
-        struct perf_event_header header;
-        int32_t pid, tid;
-        uint64_t start, size, offset;
-        union {
-                struct {
-                        uint32_t major, minor;
-                        uint64_t inode, generation;
-                };
-                struct {
-                        uint8_t build_id_size, reserved[3];
-                        uint8_t build_id[20];
-                };
-        };
-        uint32_t protection, flags;
-        char path[];
-} mmap_record;
-
-typedef struct comm_record {
-        struct perf_event_header header;
-        int32_t pid, tid;
-        char name[];
-} comm_record;
-
-/* FORK and EXIT. */
-typedef struct task_record {
-        struct perf_event_header header;
-        int32_t pid, parent_pid, tid, parent_tid;
-} task_record;
-
 typedef struct scan {
         ptd_code_cache *cache;
-        ptd_space found;
+        ptd_address_space found;
 } scan;
 
 struct perf_event_attr ptd_sideband_attr(const ptd_clock *clock) {
@@ -45,13 +15,6 @@ struct perf_event_attr ptd_sideband_attr(const ptd_clock *clock) {
 
         attr.mmap = attr.mmap2 = attr.build_id = attr.comm = attr.comm_exec = attr.task = true;
         return attr;
-}
-
-bool ptd_sideband_id(const struct perf_event_header *record, ptd_record_id *ret) {
-        if (record->size < sizeof(*record) + sizeof(*ret))
-                return false;
-        memcpy(ret, (const uint8_t *) record + record->size - sizeof(*ret), sizeof(*ret));
-        return true;
 }
 
 static int scan_mapping(const ptd_code_query *mapping, void *userdata) {
@@ -64,14 +27,14 @@ static int scan_mapping(const ptd_code_query *mapping, void *userdata) {
         code = ptd_code_get(s->cache, mapping);
         if (!code)
                 return -ENOMEM;
-        return ptd_space_map(&s->found, (ptd_region){ .start = mapping->start,
-                                                      .end = mapping->end,
-                                                      .offset = mapping->offset,
-                                                      .code = code });
+        return ptd_address_space_map(&s->found, (ptd_region){ .start = mapping->start,
+                                                              .end = mapping->end,
+                                                              .offset = mapping->offset,
+                                                              .backing = &code->backing });
 }
 
 /* Adds the threads that run now, and reads the code. A process that is gone has none of either. */
-static int scan_process(ptd_processes *table, ptd_known_process *process, ptd_space *ret) {
+static int scan_process(ptd_processes *table, ptd_known_process *process, ptd_address_space *ret) {
         PTD_AUTO(ptd_pids_clear) ptd_pids tids = { 0 };
         scan s = { .cache = table->cache };
         pid_t live = 0;
@@ -96,15 +59,15 @@ static int scan_process(ptd_processes *table, ptd_known_process *process, ptd_sp
 }
 
 int ptd_sideband_complete(ptd_processes *table, const ptd_clock *clock, ptd_known_process *process) {
-        PTD_AUTO(ptd_space_clear) ptd_space found = { 0 };
+        PTD_AUTO(ptd_address_space_clear) ptd_address_space found = { 0 };
         int r = scan_process(table, process, &found);
 
         process->scanned_ns = ptd_clock_now(clock);
         PTD_FOREACH(region, found.live, found.n_live) {
                 region->from_ns = process->unread_from_ns;
                 region->scanned_ns = process->scanned_ns;
-                if (r >= 0 && !ptd_space_overlaps(&process->space, region))
-                        r = ptd_space_map(&process->space, *region);
+                if (r >= 0 && !ptd_address_space_overlaps(&process->space, region))
+                        r = ptd_address_space_map(&process->space, *region);
         }
         return r;
 }
@@ -136,8 +99,8 @@ static void end_missing_threads(ptd_processes *table, ptd_known_process *process
 
 int ptd_sideband_repair(ptd_processes *table, const ptd_clock *clock, ptd_known_process *process,
                         uint64_t lost_ns) {
-        PTD_AUTO(ptd_space_clear) ptd_space found = { 0 };
-        ptd_space *space = &process->space;
+        PTD_AUTO(ptd_address_space_clear) ptd_address_space found = { 0 };
+        ptd_address_space *space = &process->space;
         uint64_t now_ns;
         int r;
 
@@ -151,15 +114,15 @@ int ptd_sideband_repair(ptd_processes *table, const ptd_clock *clock, ptd_known_
                 const ptd_region *region = &space->live[i];
 
                 /* A region that the kernel reported after the loss was certainly there at first. */
-                if (ptd_space_has(&found, region))
+                if (ptd_address_space_has(&found, region))
                         i++;
                 else
-                        ptd_space_unmap(space, region->start, region->end,
-                                        region->from_ns > lost_ns ? now_ns : lost_ns);
+                        ptd_address_space_unmap(space, region->start, region->end,
+                                                region->from_ns > lost_ns ? now_ns : lost_ns);
         }
         PTD_FOREACH(region, found.live, found.n_live) {
                 region->from_ns = now_ns;
-                if (!ptd_space_has(space, region) && ptd_space_map(space, *region) < 0)
+                if (!ptd_address_space_has(space, region) && ptd_address_space_map(space, *region) < 0)
                         return -ENOMEM;
         }
         return 0;
@@ -181,28 +144,30 @@ static void retract_scan(ptd_processes *table, const ptd_known_process *process,
                 return;
         PTD_MAP_FOREACH(ptd_known_process, other, &table->by_pid)
                 if (other->scanned_ns == scanned_ns)
-                        ptd_space_retract(&other->space, start, end, scanned_ns);
+                        ptd_address_space_retract(&other->space, start, end, scanned_ns);
 }
 
 /* mprotect() reports a file's pages again when they become executable after a time of being writable. So
  * does loading the same library at the same place again, which must not become a gap. */
 static bool is_patched(const ptd_known_process *process, const ptd_code_query *query, const ptd_code *code) {
-        const ptd_region *old = ptd_space_find(&process->space, query->start);
+        const ptd_region *old = ptd_address_space_find(&process->space, query->start);
 
-        if (!old || code->file.fd < 0 || !ptd_streq(old->code->path, code->path) ||
+        if (!old || code->file.fd < 0 || !ptd_streq(ptd_region_code(old)->path, code->path) ||
             old->start - old->offset != query->start - query->offset)
                 return false;
-        if (old->code->file.missing)
-                return ptd_streq(old->code->file.missing, PTD_CODE_PATCHED);
-        if (old->code != code)
+        if (ptd_region_code(old)->file.missing)
+                return ptd_streq(ptd_region_code(old)->file.missing, PTD_CODE_PATCHED);
+        if (ptd_region_code(old) != code)
                 return false;
         if (query->end - query->start < old->end - old->start)
                 return true;
         return ptd_find_patched_pages(query, code->file.size, NULL, NULL) > 0;
 }
 
-static int apply_mmap(ptd_processes *table, const ptd_clock *clock, const mmap_record *record,
+static int apply_mmap(ptd_processes *table, const ptd_clock *clock, const struct perf_event_header *header,
                       uint64_t time_ns) {
+        const ptd_perf_mmap *record = ptd_perf_body_before_id(header, sizeof(*record));
+        const char *path = ptd_perf_string(header, sizeof(*record));
         PTD_AUTO(ptd_code_unrefp) ptd_code *code = NULL;
         PTD_AUTO(ptd_freep) char *build_id = NULL;
         ptd_known_process *process;
@@ -210,14 +175,15 @@ static int apply_mmap(ptd_processes *table, const ptd_clock *clock, const mmap_r
         ptd_region region;
         int r;
 
-        if (record->start + record->size <= record->start)
+        if (!path || record->start + record->length <= record->start)
                 return 0;
         r = find_or_discover(table, clock, record->pid, &process);
         if (r < 0)
                 return r;
-        if (record->header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
-                build_id = ptd_build_id_format(record->build_id,
-                                               PTD_MIN(record->build_id_size, sizeof(record->build_id)));
+        if (header->misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
+                build_id =
+                        ptd_build_id_format(record->build_id.bytes,
+                                            PTD_MIN(record->build_id.size, sizeof(record->build_id.bytes)));
                 if (!build_id)
                         return -ENOMEM;
         }
@@ -226,12 +192,12 @@ static int apply_mmap(ptd_processes *table, const ptd_clock *clock, const mmap_r
                 .tid = record->tid,
                 .parent = process->parent,
                 .start = record->start,
-                .end = record->start + record->size,
+                .end = record->start + record->length,
                 .offset = record->offset,
                 .writable = record->protection & PROT_WRITE,
-                .path = record->path,
+                .path = path,
                 .build_id = build_id,
-                .inode = record->inode,
+                .inode = record->file.inode,
         };
         retract_scan(table, process, query.start, query.end, time_ns);
 
@@ -242,23 +208,30 @@ static int apply_mmap(ptd_processes *table, const ptd_clock *clock, const mmap_r
                 ptd_code_unref(PTD_EXCHANGE(code, patched));
         }
         if (!code) {
-                ptd_space_unmap(&process->space, query.start, query.end, time_ns);
+                ptd_address_space_unmap(&process->space, query.start, query.end, time_ns);
                 return -ENOMEM;
         }
         region = (ptd_region){ .start = query.start,
                                .end = query.end,
                                .offset = query.offset,
-                               .code = code,
+                               .backing = &code->backing,
                                .from_ns = time_ns };
-        return ptd_space_has(&process->space, &region) ? 0 : ptd_space_map(&process->space, region);
+        return ptd_address_space_has(&process->space, &region)
+                       ? 0
+                       : ptd_address_space_map(&process->space, region);
 }
 
-static int apply_comm(ptd_processes *table, const ptd_clock *clock, const comm_record *record,
+static int apply_comm(ptd_processes *table, const ptd_clock *clock, const struct perf_event_header *header,
                       uint64_t time_ns) {
+        const ptd_perf_ids *record = ptd_perf_body_before_id(header, sizeof(*record));
+        const char *name = ptd_perf_string(header, sizeof(*record));
         ptd_known_process *process = ptd_processes_find_live(table, record->pid);
         int r = 0;
 
-        if (!(record->header.misc & PERF_RECORD_MISC_COMM_EXEC)) {
+        if (!name)
+                return 0;
+
+        if (!(header->misc & PERF_RECORD_MISC_COMM_EXEC)) {
                 r = find_or_discover(table, clock, record->pid, &process);
         } else if (process) {
                 retract_scan(table, process, 0, UINT64_MAX, time_ns);
@@ -271,10 +244,10 @@ static int apply_comm(ptd_processes *table, const ptd_clock *clock, const comm_r
                 if (process->n_execs == 0)
                         r = ptd_processes_exec(table, process, time_ns);
         }
-        return r < 0 ? r : ptd_processes_set_thread(table, process, record->tid, record->name);
+        return r < 0 ? r : ptd_processes_set_thread(table, process, record->tid, name);
 }
 
-static int apply_fork(ptd_processes *table, const ptd_clock *clock, const task_record *record,
+static int apply_fork(ptd_processes *table, const ptd_clock *clock, const ptd_perf_task *record,
                       uint64_t time_ns) {
         const ptd_known_thread *creator;
         ptd_known_process *parent, *child;
@@ -304,14 +277,14 @@ static int apply_fork(ptd_processes *table, const ptd_clock *clock, const task_r
                 return -ENOMEM;
         child->parent = parent->pid;
         child->scanned_ns = parent->scanned_ns;
-        r = ptd_space_inherit(&child->space, &parent->space, reused ? time_ns : 0);
+        r = ptd_address_space_inherit(&child->space, &parent->space, reused ? time_ns : 0);
         creator = ptd_map_get(&table->by_tid, record->parent_tid);
         return r < 0 ? r
                      : ptd_processes_set_thread(table, child, record->tid,
                                                 creator ? creator->name : parent->name);
 }
 
-static int apply_exit(ptd_processes *table, const ptd_clock *clock, const task_record *record,
+static int apply_exit(ptd_processes *table, const ptd_clock *clock, const ptd_perf_task *record,
                       uint64_t time_ns) {
         const ptd_known_thread *thread = ptd_map_get(&table->by_tid, record->tid);
         ptd_known_process *process = ptd_map_get(&table->by_pid, record->pid);
@@ -326,35 +299,24 @@ static int apply_exit(ptd_processes *table, const ptd_clock *clock, const task_r
         return r;
 }
 
-/* Whether a record has its fixed part and, between that and its id, a terminated string if it needs one. */
-static bool is_whole(const struct perf_event_header *record, size_t fixed_size, bool with_string) {
-        size_t size = record->size - sizeof(ptd_record_id);
-
-        return size >= fixed_size &&
-               (!with_string || memchr((const char *) record + fixed_size, 0, size - fixed_size));
-}
-
 int ptd_sideband_apply(ptd_processes *table, const ptd_clock *clock, const ptd_pids *only,
                        const struct perf_event_header *record) {
-        const void *body = record;
-        ptd_record_id id;
-        pid_t pid;
+        /* All four kinds begin with the pid. It is 0 for a process outside the daemon's pid namespace. */
+        const ptd_perf_ids *ids = ptd_perf_body_before_id(record, sizeof(*ids));
+        const ptd_perf_task *task = ptd_perf_body_before_id(record, sizeof(*task));
+        ptd_perf_sample_id id;
 
-        if (!ptd_sideband_id(record, &id) || id.time_ns == 0 ||
-            !is_whole(record, sizeof(comm_record), false))
-                return 0;
-        /* All four kinds begin with it. It is 0 for a process outside the daemon's pid namespace. */
-        pid = ((const comm_record *) body)->pid;
-        if (pid <= 0 || (only && !ptd_pids_contain(only, pid)))
+        if (!ids || !ptd_perf_read_sample_id(record, &id) || id.time_ns == 0 || ids->pid <= 0 ||
+            (only && !ptd_pids_contain(only, ids->pid)))
                 return 0;
 
-        if (record->type == PERF_RECORD_MMAP2 && is_whole(record, sizeof(mmap_record), true))
-                return apply_mmap(table, clock, body, id.time_ns);
-        if (record->type == PERF_RECORD_COMM && is_whole(record, sizeof(comm_record), true))
-                return apply_comm(table, clock, body, id.time_ns);
-        if (record->type == PERF_RECORD_FORK && is_whole(record, sizeof(task_record), false))
-                return apply_fork(table, clock, body, id.time_ns);
-        if (record->type == PERF_RECORD_EXIT && is_whole(record, sizeof(task_record), false))
-                return apply_exit(table, clock, body, id.time_ns);
+        if (record->type == PERF_RECORD_MMAP2)
+                return apply_mmap(table, clock, record, id.time_ns);
+        if (record->type == PERF_RECORD_COMM)
+                return apply_comm(table, clock, record, id.time_ns);
+        if (record->type == PERF_RECORD_FORK && task)
+                return apply_fork(table, clock, task, id.time_ns);
+        if (record->type == PERF_RECORD_EXIT && task)
+                return apply_exit(table, clock, task, id.time_ns);
         return 0;
 }

@@ -7,9 +7,6 @@
 /* The event whose records these are. */
 struct perf_event_attr ptd_sideband_attr(const ptd_clock *clock);
 
-/* What ends a record. False if it is too short to have it. */
-bool ptd_sideband_id(const struct perf_event_header *record, ptd_record_id *ret);
-
 /* Records must come in the order of time, and may come twice. Others than MMAP2, COMM, FORK and EXIT are
  * ignored, and so are processes that only does not list, unless it is NULL. */
 int ptd_sideband_apply(ptd_processes *table, const ptd_clock *clock, const ptd_pids *only,

@@ -1,7 +1,7 @@
 /* Whom a recording is about. */
 #pragma once
 
-#include "daemon/capture/capture.h"
+#include "daemon/capture/options.h"
 #include "daemon/capture/perf/perf.h"
 
 typedef struct ptd_target {

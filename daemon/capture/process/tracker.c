@@ -8,11 +8,6 @@
  * record that fits, and that may never come. */
 #define LONGEST_RECORD_BYTES (4096 + 128)
 
-typedef struct lost_record {
-        struct perf_event_header header;
-        uint64_t id, count;
-} lost_record;
-
 typedef struct batch_entry {
         uint64_t time_ns;
         size_t order;
@@ -42,7 +37,7 @@ static int on_repair_due(PTD_UNUSED sd_event_source *source, PTD_UNUSED uint64_t
         return 0;
 }
 
-static void note_loss(ptd_tracker *tracker, uint64_t from_ns) {
+static void mark_loss(ptd_tracker *tracker, uint64_t from_ns) {
         from_ns = PTD_MAX(from_ns, 1);
         if (tracker->lost_ns) {
                 tracker->lost_ns = PTD_MIN(tracker->lost_ns, from_ns);
@@ -75,23 +70,23 @@ static void collect(ptd_tracker *tracker, ptd_ring *ring, uint64_t until_ns, bat
         size_t pending = ptd_ring_pending_bytes(ring), taken = 0;
 
         while (taken < pending && ptd_ring_peek(ring, taken, record)) {
-                ptd_record_id id = { 0 };
+                ptd_perf_sample_id id = { 0 };
 
-                ptd_sideband_id(record, &id);
+                ptd_perf_read_sample_id(record, &id);
                 if (id.time_ns > until_ns)
                         break;
                 taken += record->size;
                 if (record->type == PERF_RECORD_LOST) {
-                        tracker->lost_records += ((const lost_record *) buffer)->count;
-                        note_loss(tracker, last_ns);
+                        tracker->lost_records += ((const ptd_perf_lost *) (record + 1))->count;
+                        mark_loss(tracker, last_ns);
                 } else if (batch_add(b, record, id.time_ns) < 0) {
                         tracker->lost_records++;
-                        note_loss(tracker, id.time_ns);
+                        mark_loss(tracker, id.time_ns);
                 }
                 last_ns = id.time_ns;
         }
         if (taken > 0 && ptd_ring_pending_bytes(ring) + LONGEST_RECORD_BYTES > ring->size)
-                note_loss(tracker, last_ns);
+                mark_loss(tracker, last_ns);
         ptd_ring_consume(ring, taken);
 }
 
@@ -114,7 +109,7 @@ void ptd_tracker_drain(ptd_tracker *tracker) {
                 if (ptd_sideband_apply(&tracker->table, clock, ptd_target_filter(tracker->target),
                                        entry->record) < 0) {
                         tracker->lost_records++;
-                        note_loss(tracker, entry->time_ns);
+                        mark_loss(tracker, entry->time_ns);
                 }
         ptd_processes_prune(&tracker->table, now_ns);
         if (b.count > 0)
@@ -218,7 +213,7 @@ int ptd_tracker_sync(ptd_tracker *tracker) {
 
 int ptd_tracker_rescan(ptd_tracker *tracker) {
         ptd_tracker_drain(tracker);
-        note_loss(tracker, ptd_clock_now(tracker->rings.clock));
+        mark_loss(tracker, ptd_clock_now(tracker->rings.clock));
         return ptd_tracker_sync(tracker);
 }
 

@@ -1,8 +1,8 @@
 /* The slow half of a snapshot: it puts the records in order, and leaves out what the trace does not need. */
+#include "daemon/capture/perf/ring.h"
 #include "daemon/capture/process/maps.h"
 #include "daemon/capture/snapshot/frozen.h"
 #include "daemon/capture/snapshot/switches.h"
-#include "daemon/capture/source/tracer.h"
 #include "lib/base/map.h"
 #include "lib/base/text.h"
 
@@ -47,26 +47,24 @@ static int note_ran(builder *b, pid_t pid, pid_t tid) {
 
 /* Other processes' switches stay, as they tell the decoder which packets are not the recording's. */
 static int build_switches(builder *b, ptd_cpu *cpu) {
-        PTD_AUTO(ptd_freep) ptd_switch *items = NULL;
-        ptd_switch_list list;
+        PTD_AUTO(ptd_switch_list_clear) ptd_switch_list list = { 0 };
         size_t kept = 0;
 
         if (ptd_switches_from_ring(cpu, &b->frozen->pauses, b->bundle->recording.start_ns,
                                    b->bundle->recording.end_ns, &list) < 0)
                 return -ENOMEM;
-        items = list.items;
-        PTD_FOREACH(item, items, list.count) {
+        PTD_FOREACH(item, list.items, list.count) {
                 if (is_left_out(b, item->tid))
                         continue;
                 if (note_ran(b, item->pid, item->tid) < 0)
                         return -ENOMEM;
-                items[kept++] = *item;
+                list.items[kept++] = *item;
         }
         if (is_left_out(b, cpu->running_tid))
                 cpu->running_pid = cpu->running_tid = 0;
 
-        ptd_blob_clear(&cpu->switches);
-        return ptd_switches_encode(items, kept, &cpu->switches);
+        list.count = kept;
+        return ptd_switch_list_store(&list, cpu);
 }
 
 static int build_samples(builder *b, ptd_cpu *cpu) {
@@ -77,17 +75,17 @@ static int build_samples(builder *b, ptd_cpu *cpu) {
         if (!data || ptd_records_index(&cpu->samples, &records, &count) < 0)
                 return -ENOMEM;
         PTD_FOREACH(record, records, count) {
-                const ptd_sample_record *sample = (const ptd_sample_record *) *record;
+                const ptd_perf_sample *sample = ptd_perf_body(*record, sizeof(*sample));
 
-                if (sample->header.type != PERF_RECORD_SAMPLE || sample->header.size < sizeof(*sample) ||
+                if ((*record)->type != PERF_RECORD_SAMPLE || !sample ||
                     sample->time_ns > b->bundle->recording.end_ns || is_left_out(b, sample->tid))
                         continue;
                 if (note_ran(b, sample->pid, sample->tid) < 0)
                         return -ENOMEM;
                 if (!ptd_map_find(&b->known, sample->pid))
                         continue;
-                memcpy(data + size, sample, sample->header.size);
-                size += sample->header.size;
+                memcpy(data + size, *record, (*record)->size);
+                size += (*record)->size;
         }
         ptd_blob_clear(&cpu->samples);
         cpu->samples = (ptd_blob){ .storage = PTD_BLOB_HEAP, .data = PTD_STEAL(data), .size = size };

@@ -1,8 +1,9 @@
 /* One Intel PT event with its overwriting AUX ring, and the history kept from the rings before it. */
 #pragma once
 
-#include "daemon/capture/capture.h"
+#include "daemon/capture/perf/budget.h"
 #include "daemon/capture/perf/perf.h"
+#include "daemon/capture/status.h"
 
 /* Set budget, and leave the rest zero. */
 typedef struct ptd_pt_ring {

@@ -13,47 +13,44 @@
 /* A process is expected to grow to this many threads. */
 #define EXPECTED_THREADS 16
 
-uint64_t ptd_switch_ring_bytes(ptd_source source, uint64_t buffer_bytes) {
-        /* Packets that are older than the oldest switch record cannot be given to a thread. */
-        return PTD_MAX(buffer_bytes / (source == PTD_SOURCE_INTEL_PT ? 4 : 8), MIN_SIDE_RING_BYTES);
+uint64_t ptd_switch_ring_bytes(unsigned divisor, uint64_t buffer_bytes) {
+        return PTD_MAX(buffer_bytes / divisor, MIN_SIDE_RING_BYTES);
 }
 
 uint64_t ptd_sideband_ring_bytes(uint64_t buffer_bytes) {
         return PTD_MIN(PTD_MAX(buffer_bytes / 4, MIN_SIDE_RING_BYTES), MAX_SIDEBAND_RING_BYTES);
 }
 
-uint64_t ptd_layout_cost(const ptd_layout *layout, uint64_t buffer_bytes) {
+uint64_t ptd_ring_plan_cost(const ptd_ring_plan *plan, uint64_t buffer_bytes) {
         uint64_t per_cpu = PTD_PAGE_BYTES + ptd_sideband_ring_bytes(buffer_bytes);
 
-        if (layout->triggers)
+        if (plan->triggers)
                 per_cpu += PTD_PAGE_BYTES + PTD_TRIGGER_RING_BYTES;
-        if (layout->joined_bytes)
-                per_cpu += PTD_MAX(buffer_bytes, layout->joined_bytes) - layout->joined_bytes;
-        else if (layout->n_threads == 0)
+        if (plan->joined_bytes)
+                per_cpu += PTD_MAX(buffer_bytes, plan->joined_bytes) - plan->joined_bytes;
+        else if (plan->n_threads == 0)
                 per_cpu += 2 * PTD_PAGE_BYTES + buffer_bytes +
-                           ptd_switch_ring_bytes(layout->source, buffer_bytes);
-        return layout->n_cpus * per_cpu + layout->n_threads * (PTD_PAGE_BYTES + buffer_bytes);
+                           ptd_switch_ring_bytes(plan->switch_ring_divisor, buffer_bytes);
+        return plan->n_cpus * per_cpu + plan->n_threads * (PTD_PAGE_BYTES + buffer_bytes);
 }
 
 /* 0 if none does. */
-static uint64_t largest_that_fits(const ptd_layout *layout, uint64_t at_most, uint64_t room) {
+static uint64_t largest_that_fits(const ptd_ring_plan *plan, uint64_t at_most, uint64_t room) {
         for (uint64_t size = at_most; size >= PTD_PAGE_BYTES; size /= 2)
-                if (ptd_layout_cost(layout, size) <= room)
+                if (ptd_ring_plan_cost(plan, size) <= room)
                         return size;
         return 0;
 }
 
 /* Half of what is free stays so, for the next recording and for history that is kept when rings reopen. */
-static uint64_t fair_share(const ptd_layout *layout, uint64_t free_bytes, uint64_t room) {
-        uint64_t at_most = layout->n_threads ? 4 * PTD_MIB : 16 * PTD_MIB;
-        ptd_layout grown = *layout;
+static uint64_t fair_share(const ptd_ring_plan *plan, uint64_t free_bytes, uint64_t room) {
+        uint64_t at_most = plan->max_default_bytes;
+        ptd_ring_plan grown = *plan;
 
-        if (layout->contiguous)
+        if (plan->contiguous)
                 at_most = PTD_MIN(at_most, MAX_CONTIGUOUS_BYTES);
-        if (layout->source == PTD_SOURCE_SAMPLE)
-                at_most = PTD_MIB;
-        if (layout->joined_bytes)
-                return largest_that_fits(layout, layout->joined_bytes, room) ?: PTD_PAGE_BYTES;
+        if (plan->joined_bytes)
+                return largest_that_fits(plan, plan->joined_bytes, room) ?: PTD_PAGE_BYTES;
         if (grown.n_threads)
                 grown.n_threads = PTD_MAX(2 * grown.n_threads, EXPECTED_THREADS);
         return largest_that_fits(&grown, at_most, PTD_MIN(free_bytes / 2, room)) ?: PTD_PAGE_BYTES;
@@ -77,9 +74,9 @@ static int check_size(uint64_t bytes, ptd_error *err) {
                              bytes, ptd_format_size(below).text, ptd_format_size(2 * below).text);
 }
 
-static int refuse(const ptd_layout *layout, uint64_t size, uint64_t room, bool own_limit, ptd_error *err) {
-        uint64_t fitting = largest_that_fits(layout, MAX_BUFFER_BYTES, room);
-        size_t count = layout->n_threads ?: layout->n_cpus;
+static int refuse(const ptd_ring_plan *plan, uint64_t size, uint64_t room, bool own_limit, ptd_error *err) {
+        uint64_t fitting = largest_that_fits(plan, MAX_BUFFER_BYTES, room);
+        size_t count = plan->n_threads ?: plan->n_cpus;
         char remedy[128];
 
         if (fitting)
@@ -94,24 +91,24 @@ static int refuse(const ptd_layout *layout, uint64_t size, uint64_t room, bool o
                 return ptd_error_set(err, -EDQUOT, "A ring of %s is over the budget for one ring; %s",
                                      ptd_format_size(size).text, remedy);
         return ptd_error_set(err, -EDQUOT, "Rings of %s for %zu %s%s need %s in all, but %s %s; %s",
-                             ptd_format_size(size).text, count, layout->n_threads ? "thread" : "CPU",
-                             count == 1 ? "" : "s", ptd_format_size(ptd_layout_cost(layout, size)).text,
+                             ptd_format_size(size).text, count, plan->n_threads ? "thread" : "CPU",
+                             count == 1 ? "" : "s", ptd_format_size(ptd_ring_plan_cost(plan, size)).text,
                              own_limit ? "the recording's limit is" : "the budget has room for",
                              ptd_format_size(room).text, remedy);
 }
 
-int ptd_layout_choose(const ptd_layout *layout, uint64_t asked_bytes, const ptd_budget *budget,
-                      uint64_t limit_bytes, uint64_t *ret, ptd_error *err) {
+int ptd_ring_plan_choose(const ptd_ring_plan *plan, uint64_t asked_bytes, const ptd_budget *budget,
+                         uint64_t limit_bytes, uint64_t *ret, ptd_error *err) {
         uint64_t free_bytes = ptd_budget_available(budget);
         bool own_limit = limit_bytes && limit_bytes < free_bytes;
         uint64_t room = own_limit ? limit_bytes : free_bytes;
-        uint64_t size = asked_bytes ?: fair_share(layout, free_bytes, room);
+        uint64_t size = asked_bytes ?: fair_share(plan, free_bytes, room);
         int r = check_size(size, err);
 
         if (r < 0)
                 return r;
-        if (size > MAX_BUFFER_BYTES || ptd_layout_cost(layout, size) > room)
-                return refuse(layout, size, room, own_limit, err);
+        if (size > MAX_BUFFER_BYTES || ptd_ring_plan_cost(plan, size) > room)
+                return refuse(plan, size, room, own_limit, err);
         *ret = size;
         return 0;
 }

@@ -1,7 +1,5 @@
 #include "daemon/capture/source/stop-count.h"
 
-#include "daemon/capture/host/system.h"
-
 const char *ptd_stop_cause(ptd_stop reason) {
         static const char *const causes[PTD_N_STOPS] = {
                 [PTD_STOP_COPY] = "a snapshot was taken",
@@ -14,31 +12,41 @@ const char *ptd_stop_cause(ptd_stop reason) {
         return causes[reason];
 }
 
-bool ptd_gate_close(ptd_gate *gate, ptd_stop reason, uint64_t now_ns) {
-        gate->stops[reason]++;
-        if (gate->n_stops++ > 0) {
+ptd_pause_entry ptd_offline_pause(int cpu, uint64_t now_ns) {
+        return (ptd_pause_entry){
+                .from_ns = now_ns, .cause = "the CPU was offline", .cpu = cpu, .no_switches_until_ns = now_ns
+        };
+}
+
+bool ptd_stop_count_add(ptd_stop_count *count, ptd_stop reason, uint64_t now_ns) {
+        count->by_reason[reason]++;
+        if (count->total++ > 0) {
                 if (reason != PTD_STOP_REOPEN)
-                        gate->gravest = PTD_MAX(gate->gravest, reason);
+                        count->main_reason = PTD_MAX(count->main_reason, reason);
                 return false;
         }
-        gate->gravest = reason;
-        gate->from_ns = now_ns;
+        count->main_reason = reason;
+        count->from_ns = now_ns;
         return true;
 }
 
-bool ptd_gate_open(ptd_gate *gate, ptd_stop reason) {
-        if (gate->stops[reason] == 0)
+bool ptd_stop_count_remove(ptd_stop_count *count, ptd_stop reason) {
+        if (count->by_reason[reason] == 0)
                 return false;
-        gate->stops[reason]--;
-        return --gate->n_stops == 0;
+        count->by_reason[reason]--;
+        return --count->total == 0;
 }
 
-void ptd_gate_note_pause(ptd_gate *gate, uint64_t blind_until_ns, uint64_t now_ns) {
-        ptd_pauses_add(&gate->pauses, (ptd_pause_entry){
-                                              .from_ns = gate->from_ns,
-                                              .until_ns = now_ns,
-                                              .cause = ptd_stop_cause(gate->gravest),
-                                              .cpu = PTD_ANY_CPU,
-                                              .blind_until_ns = blind_until_ns,
-                                      });
+void ptd_stop_count_log_pause(ptd_stop_count *count, uint64_t no_switches_until_ns, uint64_t now_ns) {
+        ptd_pauses_add(&count->pauses, (ptd_pause_entry){
+                                               .from_ns = count->from_ns,
+                                               .until_ns = now_ns,
+                                               .cause = ptd_stop_cause(count->main_reason),
+                                               .cpu = PTD_ANY_CPU,
+                                               .no_switches_until_ns = no_switches_until_ns,
+                                       });
+}
+
+uint64_t ptd_stop_count_end_ns(const ptd_stop_count *count, const ptd_clock *clock) {
+        return count->total > 0 ? count->stopped_ns : ptd_clock_now(clock);
 }

@@ -1,28 +1,15 @@
-/* The per-CPU rings of a source, with the context switches that tell whose trace they hold.
+/* The PT rings of all CPUs, with the context switches that tell whose trace they hold.
  *
- * The kernel allows one PT event on a CPU, so all per-CPU PT recordings are members of one tracer. A
- * sampling tracer has a single member. */
+ * The kernel allows one PT event on a CPU, so all per-CPU PT recordings are members of one tracer. */
 #pragma once
 
 #include "daemon/capture/host/pmu.h"
-#include "daemon/capture/perf/event-set.h"
 #include "daemon/capture/process/target.h"
 #include "daemon/capture/source/pt-ring.h"
-#include "daemon/capture/source/stop-count.h"
+#include "daemon/capture/source/switch-rings.h"
 
-/* The kernel's default, which ptd keeps to where kernel.perf_event_max_stack is higher. */
-#define PTD_MAX_CALL_DEPTH 127
-/* The longest records, each with a LOST record. */
-#define PTD_SAMPLE_MAX_BYTES 1280
-#define PTD_SWITCH_MAX_BYTES 128
-
-/* How a sample begins. Its call chain follows. */
-typedef struct ptd_sample_record {
-        struct perf_event_header header;
-        uint64_t address;
-        int32_t pid, tid;
-        uint64_t time_ns;
-} ptd_sample_record;
+/* Packets that are older than the oldest switch record cannot be given to a thread. */
+#define PTD_PT_SWITCH_RING_DIVISOR 4
 
 typedef struct ptd_tracer_member {
         const char *name;
@@ -32,7 +19,7 @@ typedef struct ptd_tracer_member {
 
 /* What the events are opened with. It follows from the members. */
 typedef struct ptd_tracer_setup {
-        char *cgroup; /* NULL for everything, or for a single member's own tasks */
+        char *cgroup; /* NULL for everything */
         uint64_t cgroup_id;
         uint64_t buffer_bytes;
         bool shared; /* some member does not name every process that is traced */
@@ -40,9 +27,7 @@ typedef struct ptd_tracer_setup {
 
 typedef struct ptd_tracer {
         /* Set by the creator. */
-        ptd_source source;
         ptd_pt_options pt; /* resolved */
-        uint64_t sample_period_ns;
         const ptd_pmu *pmu;
         const ptd_cpus *cpus;
         sd_event *event;
@@ -53,14 +38,10 @@ typedef struct ptd_tracer {
         size_t n_members;
         ptd_tracer_setup setup;
         bool was_shared; /* so that the switch rings and kept history may still be */
-        ptd_gate gate;
+        ptd_stop_count stops;
 
-        ptd_pt_ring *pt_rings; /* by CPU */
-        ptd_rings sample_rings, switch_rings;
-        ptd_event_set samples, switches;
-        /* Takes a sample on each CPU after a restart, which names a thread that never switches. */
-        ptd_event_set witness;
-        uint64_t opened_ns;
+        ptd_pt_ring *rings; /* by CPU */
+        ptd_switch_rings switches;
 } ptd_tracer;
 
 void ptd_tracer_free(ptd_tracer *tracer);
@@ -80,6 +61,4 @@ void ptd_tracer_restart(ptd_tracer *tracer, ptd_stop reason);
 void ptd_tracer_yield(ptd_tracer *tracer);
 int ptd_tracer_take_back(ptd_tracer *tracer, ptd_error *err);
 
-/* The options in force, which for shared rings are without return compression. */
-ptd_pt_options ptd_tracer_options(const ptd_tracer *tracer);
 int ptd_tracer_report(ptd_tracer *tracer, ptd_recorder_status *status);

@@ -20,7 +20,7 @@ struct perf_event_attr ptd_breakpoint_attr(const ptd_clock *clock, uint64_t addr
 
 /* The address of a function in a region, or 0. */
 static uint64_t locate(const ptd_watched_function *function, const ptd_region *region) {
-        const ptd_code *code = region->code;
+        const ptd_code *code = ptd_region_code(region);
 
         if (function->offset - region->offset >= region->end - region->start)
                 return 0;
@@ -33,7 +33,7 @@ static uint64_t locate(const ptd_watched_function *function, const ptd_region *r
 static const ptd_watched_function *function_at(const ptd_function_trigger *watch, pid_t pid,
                                                uint64_t address) {
         const ptd_known_process *process = ptd_map_get(&watch->context->tracker->table.by_pid, pid);
-        const ptd_region *region = process ? ptd_space_find(&process->space, address) : NULL;
+        const ptd_region *region = process ? ptd_address_space_find(&process->space, address) : NULL;
 
         PTD_FOREACH(function, watch->functions, watch->n_functions)
                 if (region && locate(function, region) == address)

@@ -17,16 +17,16 @@ typedef struct waiter {
 static int wait_for_byte(void *data) {
         waiter *w = data;
 
-        return ptd_errand_enter(PTD_HAZARD_PROCESS, w->pid) ? (int) read(w->fd, &w->byte, 1) : -EBUSY;
+        return ptd_guarded_call_enter(PTD_HAZARD_PROCESS, w->pid) ? (int) read(w->fd, &w->byte, 1) : -EBUSY;
 }
 
 static void report_discard(void *data) {
         close(((waiter *) data)->discarded_fd);
 }
 
-static const ptd_errand waiting = { .run = wait_for_byte,
-                                    .discard = report_discard,
-                                    .size = sizeof(waiter) };
+static const ptd_guarded_call waiting = { .run = wait_for_byte,
+                                          .discard = report_discard,
+                                          .size = sizeof(waiter) };
 
 TEST(a_process_that_hangs_costs_one_wait_and_is_read_later) {
         const ptd_clock monotonic = { 0 };
@@ -38,9 +38,9 @@ TEST(a_process_that_hangs_costs_one_wait_and_is_read_later) {
 
         REQUIRE(pipe2(bytes, O_CLOEXEC) == 0 && pipe2(discarded, O_CLOEXEC) == 0);
         w = (waiter){ .pid = getpid(), .fd = bytes[0], .discarded_fd = discarded[1] };
-        CHECK_EQUAL(ptd_errand_run(&waiting, &w), -ETIMEDOUT);
-        CHECK_EQUAL(ptd_errand_run(&waiting, &w), -EBUSY);
-        CHECK_EQUAL(ptd_errand_run(&waiting, &(waiter){ .pid = 1, .fd = -1 }), -1);
+        CHECK_EQUAL(ptd_guarded_call_run(&waiting, &w), -ETIMEDOUT);
+        CHECK_EQUAL(ptd_guarded_call_run(&waiting, &w), -EBUSY);
+        CHECK_EQUAL(ptd_guarded_call_run(&waiting, &(waiter){ .pid = 1, .fd = -1 }), -1);
 
         ptd_processes_init(&table, &cache);
         REQUIRE(ptd_sideband_discover(&table, &monotonic, getpid(), 7, &self) == 0);
@@ -49,12 +49,12 @@ TEST(a_process_that_hangs_costs_one_wait_and_is_read_later) {
         REQUIRE(write(bytes[1], "ab", 2) == 2 &&
                 poll(&(struct pollfd){ .fd = discarded[0] }, 1, 60000) == 1);
         CHECK_EQUAL(w.byte, 0);
-        while (ptd_errand_run(&waiting, &w) == -EBUSY)
+        while (ptd_guarded_call_run(&waiting, &w) == -EBUSY)
                 usleep(1000);
         CHECK_EQUAL(w.byte, 'b');
 
         REQUIRE(ptd_sideband_complete(&table, &monotonic, self) == 0 && !self->unread);
-        CHECK_EQUAL(ptd_space_find(&self->space, (uintptr_t) wait_for_byte)->from_ns, 7);
+        CHECK_EQUAL(ptd_address_space_find(&self->space, (uintptr_t) wait_for_byte)->from_ns, 7);
         ptd_processes_clear(&table);
         close(bytes[0]);
         close(bytes[1]);

@@ -33,7 +33,7 @@ enum {
 static void write_backward(int what, int32_t tid, uint64_t time_ns) {
         struct {
                 struct perf_event_header header;
-                ptd_record_id id;
+                ptd_perf_sample_id id;
         } record = {
                 { what == WITNESS ? PERF_RECORD_SAMPLE : PERF_RECORD_SWITCH,
                   what == OUT ? PERF_RECORD_MISC_SWITCH_OUT : 0, sizeof(record) },
@@ -106,7 +106,7 @@ TEST(switches_outside_the_recording_are_left_out) {
 
 TEST(switches_that_a_pause_hid_are_filled_in) {
         ptd_pause_entry pause = {
-                .from_ns = 300, .until_ns = 510, .blind_until_ns = 500, .cpu = PTD_ANY_CPU
+                .from_ns = 300, .until_ns = 510, .no_switches_until_ns = 500, .cpu = PTD_ANY_CPU
         };
         ptd_pauses pauses = { &pause, 1 };
         ptd_ring ring = reset();

@@ -188,7 +188,7 @@ TEST(a_scan_that_saw_a_later_program_is_taken_back) {
 
         begin();
         REQUIRE(ptd_sideband_discover(&table, &monotonic, getpid(), 0, &self) == 0);
-        CHECK(ptd_space_find(&self->space, (uintptr_t) begin)->code->file.fd >= 0);
+        CHECK(ptd_region_code(ptd_address_space_find(&self->space, (uintptr_t) begin))->file.fd >= 0);
         task(PERF_RECORD_FORK, PID, PID, getpid(), 10);
         CHECK(ptd_processes_find_live(&table, PID)->space.n_live > 0);
 
@@ -210,7 +210,7 @@ TEST(after_a_loss_stale_code_ends_and_real_code_begins) {
 
         CHECK_STRING(code_at(getpid(), 15), path);
         CHECK_STRING(code_at(getpid(), 25), "nothing");
-        CHECK(ptd_space_find(&self->space, (uintptr_t) begin)->from_ns > 25);
+        CHECK(ptd_address_space_find(&self->space, (uintptr_t) begin)->from_ns > 25);
         end();
 }
 

@@ -2,13 +2,15 @@
 #include "daemon/capture/host/system.h"
 #include "tests/unit/unit.h"
 
-static const ptd_layout two_cpus = { .source = PTD_SOURCE_INTEL_PT, .n_cpus = 2 };
+#define LIKE_PT .switch_ring_divisor = 4, .max_default_bytes = 16 * PTD_MIB
 
-static uint64_t choose(const ptd_layout *layout, uint64_t asked, uint64_t budget, uint64_t limit,
+static const ptd_ring_plan two_cpus = { LIKE_PT, .n_cpus = 2 };
+
+static uint64_t choose(const ptd_ring_plan *plan, uint64_t asked, uint64_t budget, uint64_t limit,
                        ptd_error *err) {
         uint64_t size = 0;
 
-        ptd_layout_choose(layout, asked, &(ptd_budget){ .limit_bytes = budget }, limit, &size, err);
+        ptd_ring_plan_choose(plan, asked, &(ptd_budget){ .limit_bytes = budget }, limit, &size, err);
         return size;
 }
 
@@ -50,26 +52,26 @@ TEST(a_refusal_names_the_limit_that_was_hit) {
 
 TEST(a_fair_share_leaves_half_of_the_budget) {
         for (size_t n_cpus = 1; n_cpus <= 512; n_cpus *= 2) {
-                ptd_layout layout = { .source = PTD_SOURCE_INTEL_PT, .n_cpus = n_cpus, .triggers = true };
-                uint64_t size = choose(&layout, 0, 256 * PTD_MIB, 0, NULL);
+                ptd_ring_plan plan = { LIKE_PT, .n_cpus = n_cpus, .triggers = true };
+                uint64_t size = choose(&plan, 0, 256 * PTD_MIB, 0, NULL);
 
-                CHECK(size > 0 && ptd_layout_cost(&layout, size) <= 128 * PTD_MIB);
-                CHECK(size == 16 * PTD_MIB || ptd_layout_cost(&layout, 2 * size) > 128 * PTD_MIB);
+                CHECK(size > 0 && ptd_ring_plan_cost(&plan, size) <= 128 * PTD_MIB);
+                CHECK(size == 16 * PTD_MIB || ptd_ring_plan_cost(&plan, 2 * size) > 128 * PTD_MIB);
         }
 }
 
 TEST(sharing_costs_only_what_is_added) {
-        ptd_layout layout = { .source = PTD_SOURCE_INTEL_PT, .n_cpus = 2, .joined_bytes = 4 * PTD_MIB };
+        ptd_ring_plan plan = { LIKE_PT, .n_cpus = 2, .joined_bytes = 4 * PTD_MIB };
         uint64_t sideband = 2 * (256 * PTD_KIB + PTD_PAGE_BYTES);
 
-        CHECK_EQUAL(choose(&layout, 0, sideband, 0, NULL), 4 * PTD_MIB);
-        CHECK_EQUAL(ptd_layout_cost(&layout, 8 * PTD_MIB), sideband + 8 * PTD_MIB);
+        CHECK_EQUAL(choose(&plan, 0, sideband, 0, NULL), 4 * PTD_MIB);
+        CHECK_EQUAL(ptd_ring_plan_cost(&plan, 8 * PTD_MIB), sideband + 8 * PTD_MIB);
 }
 
 TEST(a_ring_in_one_piece_is_no_larger_than_the_kernel_can_give) {
-        ptd_layout layout = two_cpus;
+        ptd_ring_plan plan = two_cpus;
 
-        CHECK_EQUAL(choose(&layout, 0, PTD_GIB, 0, NULL), 16 * PTD_MIB);
-        layout.contiguous = true;
-        CHECK_EQUAL(choose(&layout, 0, PTD_GIB, 0, NULL), 4 * PTD_MIB);
+        CHECK_EQUAL(choose(&plan, 0, PTD_GIB, 0, NULL), 16 * PTD_MIB);
+        plan.contiguous = true;
+        CHECK_EQUAL(choose(&plan, 0, PTD_GIB, 0, NULL), 4 * PTD_MIB);
 }

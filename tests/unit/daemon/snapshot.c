@@ -67,7 +67,7 @@ TEST(compacting_keeps_the_blocks_and_processes_that_ran) {
 TEST(compacting_keeps_a_pinned_thread_and_empties_an_unused_cpu) {
         PTD_AUTO(ptd_bundle_freep) ptd_bundle *pinned = make_bundle(NULL, 0), *unused = make_bundle(NULL, 0);
 
-        pinned->cpus[0].running_pid = 11;
+        pinned->cpus[0].running_pid = pinned->cpus[0].running_tid = 11;
         REQUIRE(ptd_bundle_compact(pinned, NULL) == 0 && pinned->n_processes == 1);
         CHECK_EQUAL(pinned->processes[0].pid, 11);
         CHECK_EQUAL(pinned->cpus[0].stream.packets.size, N_BLOCKS * BLOCK_BYTES);

@@ -1,4 +1,4 @@
-#include "daemon/capture/process/space.h"
+#include "lib/bundle/address-space.h"
 #include "tests/unit/unit.h"
 
 #define PAGE UINT64_C(0x1000)
@@ -6,7 +6,7 @@
 #define N_STEPS 300
 
 /* What the page held at a time, as a file's address plus the offset in it; 0 for nothing. */
-static uint64_t look_up(const ptd_space *space, uint64_t address, uint64_t time_ns) {
+static uint64_t look_up(const ptd_address_space *space, uint64_t address, uint64_t time_ns) {
         uint64_t found = 0;
 
         for (size_t i = 0; i < space->n_live + space->n_past; i++) {
@@ -15,7 +15,7 @@ static uint64_t look_up(const ptd_space *space, uint64_t address, uint64_t time_
                 if (r->start <= address && address < r->end && r->from_ns <= time_ns &&
                     (!r->until_ns || time_ns < r->until_ns)) {
                         CHECK_EQUAL(found, 0);
-                        found = (uintptr_t) r->code + r->offset + address - r->start;
+                        found = (uintptr_t) r->backing + r->offset + address - r->start;
                 }
         }
         return found;
@@ -23,10 +23,8 @@ static uint64_t look_up(const ptd_space *space, uint64_t address, uint64_t time_
 
 TEST(random_mappings_agree_with_a_table_of_pages) {
         static uint64_t pages[N_STEPS][N_PAGES];
-        ptd_code_cache cache = { 0 };
-        ptd_code *codes[] = { ptd_code_get_missing(&cache, "/a", "test"),
-                              ptd_code_get_missing(&cache, "/b", "test") };
-        ptd_space space = { 0 };
+        ptd_backing files[] = { { .n_references = 1 }, { .n_references = 1 } };
+        ptd_address_space space = { 0 };
         uint64_t seed = 1;
 
         for (uint64_t time = 1; time < N_STEPS; time++) {
@@ -36,40 +34,38 @@ TEST(random_mappings_agree_with_a_table_of_pages) {
                         .start = first * PAGE,
                         .end = (first + count) * PAGE,
                         .offset = time << 32,
-                        .code = codes[time % 2],
+                        .backing = &files[time % 2],
                         .from_ns = time,
                 };
                 bool unmap = unit_random(&seed) % 5 == 0;
 
                 if (unmap)
-                        ptd_space_unmap(&space, region.start, region.end, time);
+                        ptd_address_space_unmap(&space, region.start, region.end, time);
                 else
-                        REQUIRE(ptd_space_map(&space, region) == 0);
+                        REQUIRE(ptd_address_space_map(&space, region) == 0);
                 memcpy(pages[time], pages[time - 1], sizeof(pages[0]));
                 for (uint64_t i = 0; i < count; i++)
                         pages[time][first + i] =
-                                unmap ? 0 : (uintptr_t) region.code + region.offset + i * PAGE;
+                                unmap ? 0 : (uintptr_t) region.backing + region.offset + i * PAGE;
         }
         for (uint64_t time = 0; time < N_STEPS; time++)
                 for (uint64_t page = 0; page < N_PAGES; page++)
                         CHECK_EQUAL(look_up(&space, page * PAGE, time), pages[time][page]);
 
-        ptd_space_clear(&space);
-        ptd_code_unref(codes[0]);
-        ptd_code_unref(codes[1]);
-        CHECK_EQUAL(cache.by_path.count, 0);
+        ptd_address_space_clear(&space);
+        CHECK(files[0].n_references == 1 && files[1].n_references == 1);
 }
 
 TEST(a_long_history_is_bounded_and_forgets_into_gaps) {
-        ptd_code_cache cache = { 0 };
-        PTD_AUTO(ptd_code_unrefp) ptd_code *code = ptd_code_get_missing(&cache, "/a", "test");
-        PTD_AUTO(ptd_space_clear) ptd_space space = { 0 };
+        ptd_backing file = { .n_references = 1 };
+        PTD_AUTO(ptd_address_space_clear) ptd_address_space space = { 0 };
         const uint64_t last = 3 * PTD_MAX_PAST_REGIONS;
 
         for (uint64_t time = 1; time <= last; time++)
-                ptd_space_map(&space,
-                              (ptd_region){ .end = PAGE, .offset = time, .code = code, .from_ns = time });
+                ptd_address_space_map(
+                        &space,
+                        (ptd_region){ .end = PAGE, .offset = time, .backing = &file, .from_ns = time });
         CHECK(space.n_past <= PTD_MAX_PAST_REGIONS);
         CHECK_EQUAL(look_up(&space, 0, 1), 0);
-        CHECK_EQUAL(look_up(&space, 0, last - 1), (uintptr_t) code + last - 1);
+        CHECK_EQUAL(look_up(&space, 0, last - 1), (uintptr_t) &file + last - 1);
 }
