@@ -23,6 +23,7 @@ typedef struct totals {
         ptd_thread *thread;
         function_total *by_id;
         size_t count;
+        uint64_t unplaced; /* instructions that ran straight on to the next one that is read */
 } totals;
 
 static int make_room(totals *all, uint64_t id) {
@@ -46,6 +47,7 @@ static int add_items(const ptd_item_info *items, size_t count, void *userdata) {
                 ptd_function_info function = { .size = sizeof(function) };
                 function_total *total;
 
+                all->unplaced += item->instructions;
                 if (item->kind != PTD_ITEM_INSTRUCTION ||
                     ptd_symbolizer_function(all->symbolizer, all->thread, item->address, item->time_ns,
                                             &function) <= 0)
@@ -59,8 +61,8 @@ static int add_items(const ptd_item_info *items, size_t count, void *userdata) {
                         ptd_symbolizer_line(all->symbolizer, all->thread, function.start, item->time_ns, 0,
                                             &total->first_line);
                 }
-                /* Those that were left out ran straight on to this one. */
-                total->instructions += item->instructions;
+                total->instructions += all->unplaced;
+                all->unplaced = 0;
         }
         return 0;
 }

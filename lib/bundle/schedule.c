@@ -15,12 +15,7 @@ int ptd_switch_list_add(ptd_switch_list *list, ptd_switch item) {
 }
 
 int ptd_switch_list_imply(ptd_switch_list *list, int32_t pid, int32_t tid, bool out, uint64_t time_ns) {
-        return ptd_switch_list_add(list, (ptd_switch){ .time_ns = time_ns,
-                                                       .pid = pid,
-                                                       .tid = tid,
-                                                       .other_pid = -1,
-                                                       .other_tid = -1,
-                                                       .out = out });
+        return ptd_switch_list_add(list, ptd_switch_implied(time_ns, pid, tid, out));
 }
 
 int ptd_switch_list_store(const ptd_switch_list *list, ptd_cpu *cpu) {

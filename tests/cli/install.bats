@@ -94,7 +94,7 @@ print(listener.recv(100).decode().split()[1])'
         assert_equal "$output" $'stopped 7\nnewer options 1\nno size 1\nolder struct 1\nunmapped 0'
 }
 
-@test "mappings, functions and lines are those of readelf and addr2line" {
+@test "mappings, functions and lines are those of readelf and eu-addr2line" {
         build_with ptd cc -o describe "$PTD_SOURCE"/tests/cli/library/describe.c
         truth_log work work.c
         truth_bundle b work
@@ -107,9 +107,9 @@ print(listener.recv(100).decode().split()[1])'
         ./describe lines b | awk '$1 == "work" && NF > 3' | sort -u >ours
         (($(wc -l <ours) > 20))
         assert_equal "$(cut -d' ' -f4- ours | tr ' ' '\n')" \
-                "$(cut -d' ' -f2 ours | addr2line -ie "$program" | cut -d' ' -f1)"
+                "$(cut -d' ' -f2 ours | eu-addr2line -ie "$program" | cut -d: -f1,2)"
         assert_equal "$(awk 'NF == 4 { print $3 }' ours)" \
-                "$(awk 'NF == 4 { print $2 }' ours | addr2line -fe "$program" | sed -n 'p;n')"
+                "$(awk 'NF == 4 { print $2 }' ours | eu-addr2line -fe "$program" | sed -n 'p;n')"
 }
 
 @test "the example that counts by function agrees with the true run" {

@@ -50,7 +50,7 @@ static void put_arguments(ptd_json *json, const ptd_call *call, const ptd_slice_
                 ptd_json_u64(json, "Number of Instructions", call->instructions);
         ptd_json_end_object(json);
         ptd_json_string(json, "module", name->module);
-        ptd_json_string(json, "note", ptd_note_text(ptd_slice_note(call)));
+        ptd_json_string(json, "note", ptd_remark_text(ptd_slice_remark(call)));
         ptd_json_end_object(json);
 }
 
@@ -98,7 +98,7 @@ int ptd_export_chrome(ptd_export *export, FILE *file, ptd_error *err) {
                                 .json = ptd_json_new(file, false) };
         const ptd_slice_sink sink = { .begin = put_slice, .userdata = &state };
         /* Readers hold times in doubles, which keep nanoseconds only if they count from nearby. */
-        int r = ptd_slicer_survey(&state.slicer, &(ptd_slice_sink){ 0 }, err);
+        int r = ptd_slicer_measure(&state.slicer, &(ptd_slice_sink){ 0 }, err);
 
         ptd_json_begin_array(state.json, NULL);
         if (r >= 0)

@@ -104,7 +104,7 @@ static int put_slice(const ptd_slice *slice, void *userdata) {
                 slice->start - state->previous_start,
                 slice->end - slice->start,
                 call ? call->instructions + call->samples : 0,
-                call ? ptd_slice_note(call) : PTD_NOTE_NONE,
+                call ? ptd_slice_remark(call) : PTD_REMARK_NONE,
         };
 
         if (slice->end - slice->start < state->min_length &&
@@ -177,8 +177,8 @@ static void describe_names(html_writer *state) {
         ptd_json_end_array(json);
 
         ptd_json_begin_array(json, "notes");
-        for (ptd_note note = 0; note < PTD_NOTE_COUNT; note++)
-                ptd_json_string(json, NULL, ptd_note_text(note));
+        for (ptd_remark remark = 0; remark < PTD_REMARK_COUNT; remark++)
+                ptd_json_string(json, NULL, ptd_remark_text(remark));
         ptd_json_end_array(json);
 }
 
@@ -254,8 +254,8 @@ int ptd_export_html(ptd_export *export, const char *title, uint64_t max_calls, F
                               .file = file,
                               .summary = ptd_json_new(NULL, false) };
         const char *page = ptd_html_page;
-        int r = ptd_slicer_survey(&state.slicer,
-                                  &(ptd_slice_sink){ .begin = count_slice, .userdata = &state }, err);
+        int r = ptd_slicer_measure(&state.slicer,
+                                   &(ptd_slice_sink){ .begin = count_slice, .userdata = &state }, err);
 
         if (r < 0)
                 return r;

@@ -146,7 +146,7 @@ static ptd_protobuf *begin_event(perfetto_writer *state, uint64_t type, uint64_t
 }
 
 static void put_arguments(ptd_protobuf *packet, const ptd_call *call) {
-        const char *note = ptd_note_text(ptd_slice_note(call));
+        const char *note = ptd_remark_text(ptd_slice_remark(call));
 
         ptd_protobuf_begin(packet, EVENT_ANNOTATIONS);
         ptd_protobuf_number(packet, ANNOTATION_NAME_ID,

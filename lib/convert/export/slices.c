@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "lib/base/text.h"
-#include "lib/format/records.h"
+#include "lib/bundle/schedule.h"
 
 typedef struct slicing {
         ptd_slicer *slicer;
@@ -67,7 +67,7 @@ static int end(slicing *state, const ptd_slice *slice) {
         return state->sink->end ? state->sink->end(slice, state->sink->userdata) : 0;
 }
 
-static int settle_pending(slicing *state, uint64_t now) {
+static int release_pending(slicing *state, uint64_t now) {
         ptd_slice *slice = &state->pending;
 
         if (!PTD_EXCHANGE(state->has_pending, false))
@@ -101,7 +101,7 @@ static int add_event(const ptd_call_event *event, void *userdata) {
                             .position = event->position,
                             .depth = event->depth };
         const ptd_call *call = event->call;
-        int r = settle_pending(state, now);
+        int r = release_pending(state, now);
 
         if (r < 0)
                 return r;
@@ -139,7 +139,7 @@ int ptd_slicer_run(ptd_slicer *slicer, ptd_thread *thread, const ptd_slice_sink 
         if (slicer->clocked && state.pending.start == 0)
                 state.pending.start = some_time_in_trace(slicer);
         /* Nothing says how long a gap at the end lasted. */
-        return settle_pending(&state, state.pending.end == UINT64_MAX ? state.pending.start : UINT64_MAX);
+        return release_pending(&state, state.pending.end == UINT64_MAX ? state.pending.start : UINT64_MAX);
 }
 
 static int run_thread(ptd_thread *thread, void *userdata, ptd_error *err) {
@@ -153,7 +153,7 @@ int ptd_slicer_run_all(ptd_slicer *slicer, const ptd_slice_sink *sink, ptd_error
                                       &(slicing){ .slicer = slicer, .sink = sink }, err);
 }
 
-int ptd_slicer_survey(ptd_slicer *slicer, const ptd_slice_sink *sink, ptd_error *err) {
+int ptd_slicer_measure(ptd_slicer *slicer, const ptd_slice_sink *sink, ptd_error *err) {
         int r = ptd_slicer_run_all(slicer, sink, err);
 
         slicer->export->gaps = 0;
@@ -161,73 +161,69 @@ int ptd_slicer_survey(ptd_slicer *slicer, const ptd_slice_sink *sink, ptd_error 
         return r;
 }
 
-ptd_note ptd_slice_note(const ptd_call *call) {
+ptd_remark ptd_slice_remark(const ptd_call *call) {
         bool began_earlier = call->start == PTD_START_EARLIER || call->start == PTD_START_RESUMED;
         bool went_on = call->end >= PTD_END_SUSPENDED && call->end != PTD_END_SAMPLED;
 
         if (began_earlier)
-                return went_on ? PTD_NOTE_NO_START_OR_END : PTD_NOTE_NO_START;
+                return went_on ? PTD_REMARK_NO_START_OR_END : PTD_REMARK_NO_START;
         if (went_on)
-                return PTD_NOTE_NO_END;
+                return PTD_REMARK_NO_END;
         if (call->end == PTD_END_UNWOUND)
-                return PTD_NOTE_UNWOUND;
-        return call->start == PTD_START_SIGNAL ? PTD_NOTE_SIGNAL : PTD_NOTE_NONE;
+                return PTD_REMARK_UNWOUND;
+        return call->start == PTD_START_SIGNAL ? PTD_REMARK_SIGNAL : PTD_REMARK_NONE;
 }
 
-const char *ptd_note_text(ptd_note note) {
-        static const char *const texts[PTD_NOTE_COUNT] = {
-                [PTD_NOTE_NO_START] = "began earlier",
-                [PTD_NOTE_NO_END] = "had not returned",
-                [PTD_NOTE_NO_START_OR_END] = "began earlier and had not returned",
-                [PTD_NOTE_UNWOUND] = "was unwound",
-                [PTD_NOTE_SIGNAL] = "handled a signal",
+const char *ptd_remark_text(ptd_remark remark) {
+        static const char *const texts[PTD_REMARK_COUNT] = {
+                [PTD_REMARK_NO_START] = "began earlier",
+                [PTD_REMARK_NO_END] = "had not returned",
+                [PTD_REMARK_NO_START_OR_END] = "began earlier and had not returned",
+                [PTD_REMARK_UNWOUND] = "was unwound",
+                [PTD_REMARK_SIGNAL] = "handled a signal",
         };
 
-        return texts[note];
+        return texts[remark];
 }
 
-static int report_cpu_slice(const ptd_slicer *slicer, ptd_cpu_slice *slice, ptd_cpu_slice_fn fn,
-                            void *userdata) {
-        int r;
+static int each_slice_of(const ptd_slicer *slicer, const ptd_lane *lane, ptd_cpu_slice_fn fn,
+                         void *userdata) {
+        bool first = true;
+        int r = 0;
 
-        slice->start = PTD_MAX(slice->start, slicer->first);
-        slice->end = PTD_MIN(slice->end, slicer->last);
-        if (!slice->thread || slice->start >= slice->end)
-                return 0;
-        r = fn(slice, userdata);
-        slice->opens_lane = false;
-        return r;
-}
+        for (const ptd_time_slice *ran = lane->slices; r >= 0 && ran < lane->slices + lane->n_slices;
+             ran++) {
+                ptd_cpu_slice slice = {
+                        .cpu = lane->cpu->id,
+                        .start = PTD_MAX(ran->from_ns, slicer->first),
+                        .end = PTD_MIN(ran->until_ns, slicer->last),
+                        .thread = ptd_export_find_thread(slicer->export, ran->pid, ran->tid),
+                };
 
-static int each_stay_on(const ptd_slicer *slicer, const ptd_cpu *cpu, ptd_cpu_slice_fn fn, void *userdata) {
-        PTD_AUTO(ptd_freep) ptd_switch *switches = NULL;
-        ptd_cpu_slice slice = { .cpu = cpu->id, .opens_lane = true };
-        size_t count = 0;
-        int r = ptd_switches_parse(&cpu->switches, &switches, &count);
-
-        if (count == 0)
-                slice.thread = ptd_export_find_thread(slicer->export, cpu->running_pid, cpu->running_tid);
-        for (size_t i = 0; r >= 0 && i < count; i++) {
-                const ptd_switch *change = switches + i;
-                ptd_thread *thread = ptd_export_find_thread(slicer->export, change->pid, change->tid);
-
-                if (i == 0 && change->out && !cpu->switches_wrapped)
-                        slice.thread = thread;
-                slice.end = change->time_ns;
-                r = report_cpu_slice(slicer, &slice, fn, userdata);
-                slice.start = change->time_ns;
-                slice.thread = change->out ? NULL : thread;
+                /* Only a thread that was there when recording began is known to have had no switch-in. */
+                if (!slice.thread || ran->uncertain || (ran->inferred && ran != lane->slices))
+                        continue;
+                if (ran->until_ns == PTD_NEVER && ptd_thread_task(slice.thread)->exit_ns != 0)
+                        slice.end = PTD_MIN(slice.end, ptd_thread_task(slice.thread)->exit_ns);
+                if (slice.start < slice.end) {
+                        slice.opens_lane = PTD_EXCHANGE(first, false);
+                        r = fn(&slice, userdata);
+                }
         }
-        slice.end = slice.thread ? ptd_thread_task(slice.thread)->exit_ns ?: UINT64_MAX : 0;
-        return r < 0 ? r : report_cpu_slice(slicer, &slice, fn, userdata);
+        return r;
 }
 
 int ptd_slicer_each_cpu_slice(const ptd_slicer *slicer, ptd_cpu_slice_fn fn, void *userdata) {
         const ptd_bundle *bundle = ptd_export_bundle(slicer->export);
-        int r = 0;
+        PTD_AUTO(ptd_schedule_clear) ptd_schedule schedule = { 0 };
+        int r;
 
-        for (size_t i = 0; r >= 0 && slicer->clocked && i < bundle->n_cpus; i++)
-                r = each_stay_on(slicer, bundle->cpus + i, fn, userdata);
+        /* A kernel trace's threads are its CPUs. */
+        if (!slicer->clocked || bundle->kernel)
+                return 0;
+        r = ptd_schedule_init(&schedule, bundle);
+        for (size_t i = 0; r >= 0 && i < bundle->n_cpus; i++)
+                r = each_slice_of(slicer, schedule.lanes + i, fn, userdata);
         return r;
 }
 

@@ -50,22 +50,22 @@ int ptd_slicer_run(ptd_slicer *slicer, ptd_thread *thread, const ptd_slice_sink 
 int ptd_slicer_run_all(ptd_slicer *slicer, const ptd_slice_sink *sink, ptd_error *err);
 
 /* Runs through every thread ahead of the export proper, to learn first and last. */
-int ptd_slicer_survey(ptd_slicer *slicer, const ptd_slice_sink *sink, ptd_error *err);
+int ptd_slicer_measure(ptd_slicer *slicer, const ptd_slice_sink *sink, ptd_error *err);
 
 /* What to tell a reader of a call whose start or end is not a plain one. */
-typedef enum ptd_note {
-        PTD_NOTE_NONE,
-        PTD_NOTE_NO_START,
-        PTD_NOTE_NO_END,
-        PTD_NOTE_NO_START_OR_END,
-        PTD_NOTE_UNWOUND,
-        PTD_NOTE_SIGNAL,
-        PTD_NOTE_COUNT,
-} ptd_note;
+typedef enum ptd_remark {
+        PTD_REMARK_NONE,
+        PTD_REMARK_NO_START,
+        PTD_REMARK_NO_END,
+        PTD_REMARK_NO_START_OR_END,
+        PTD_REMARK_UNWOUND,
+        PTD_REMARK_SIGNAL,
+        PTD_REMARK_COUNT,
+} ptd_remark;
 
-ptd_note ptd_slice_note(const ptd_call *call);
+ptd_remark ptd_slice_remark(const ptd_call *call);
 /* NULL for none. */
-const char *ptd_note_text(ptd_note note);
+const char *ptd_remark_text(ptd_remark remark);
 
 /* A time slice of an exported thread on a CPU. */
 typedef struct ptd_cpu_slice {

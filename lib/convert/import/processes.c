@@ -2,6 +2,7 @@
 #include <zlib.h>
 
 #include "lib/base/text.h"
+#include "lib/bundle/address-space.h"
 #include "lib/convert/import/importer.h"
 #include "lib/format/elf.h"
 
@@ -12,16 +13,20 @@
 
 typedef struct replay {
         ptd_importer *importer;
-        ptd_map files;      /* from a hash of path and build id to an index into the bundle's files */
-        ptd_map binaries;   /* from a hash of the path to an entry of perf's table of build ids */
-        ptd_map first_live; /* from a pid to the index of its first mapping since the last exec */
+        ptd_map files;    /* from a hash of path and build id to an index into the bundle's files */
+        ptd_map binaries; /* from a hash of the path to an entry of perf's table of build ids */
+        ptd_map spaces;   /* from a pid to its ptd_address_space */
         size_t n_mappings;
 } replay;
 
 static void replay_clear(replay *state) {
         ptd_map_clear(&state->files);
         ptd_map_clear(&state->binaries);
-        ptd_map_clear(&state->first_live);
+        PTD_MAP_FOREACH(ptd_address_space, space, &state->spaces) {
+                ptd_address_space_clear(space);
+                free(space);
+        }
+        ptd_map_clear(&state->spaces);
 }
 
 static uint64_t hash(const char *text) {
@@ -101,16 +106,24 @@ static int ensure_file(replay *state, const char *path, const char *build_id, co
         return 0;
 }
 
-static int add_mapping(replay *state, ptd_process *process, ptd_mapping mapping) {
-        ptd_mapping *slot;
+/* NULL if memory is short. */
+static ptd_address_space *ensure_space(replay *state, const ptd_process *process) {
+        ptd_map_entry *entry = ptd_map_ensure(&state->spaces, process->pid);
 
-        if (++state->n_mappings > MAX_MAPPINGS)
-                return -E2BIG;
-        slot = PTD_APPEND(process->mappings, process->n_mappings);
-        if (!slot)
-                return -ENOMEM;
-        *slot = mapping;
-        return 0;
+        if (entry && !entry->pointer)
+                entry->pointer = calloc(1, sizeof(ptd_address_space));
+        return entry ? entry->pointer : NULL;
+}
+
+static int count_mappings(replay *state, size_t added) {
+        state->n_mappings += added;
+        return state->n_mappings > MAX_MAPPINGS ? -E2BIG : 0;
+}
+
+static int add_region(replay *state, const ptd_process *process, ptd_region region) {
+        ptd_address_space *space = ensure_space(state, process);
+
+        return space ? count_mappings(state, 1) ?: ptd_address_space_overlay(space, region) : -ENOMEM;
 }
 
 static int format_build_id(const replay *state, const ptd_perf_record *record, const ptd_perf_mmap *map,
@@ -139,38 +152,38 @@ static int replay_mmap(replay *state, const ptd_perf_record *record, uint64_t ti
         PTD_AUTO(ptd_freep) char *build_id = NULL;
         ptd_bytes body = record->body;
         ptd_perf_mmap map = { 0 };
-        ptd_mapping mapping;
         ptd_process *process;
+        ptd_region region;
         const char *path;
 
         if ((record->misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER ||
             (record->misc & PERF_RECORD_MISC_MMAP_DATA) || !ptd_bytes_take(&body, &map, size))
                 return 0;
         path = ptd_bytes_string(body);
-        mapping = (ptd_mapping){
+        region = (ptd_region){
                 .start = map.start, .end = map.start + map.length, .offset = map.offset, .from_ns = time_ns
         };
-        if (!path || map.pid <= 0 || mapping.end <= mapping.start)
+        if (!path || map.pid <= 0 || region.end <= region.start)
                 return 0;
 
         process = ensure_process(state->importer, map.pid);
         if (!process || format_build_id(state, record, &map, path, &build_id) < 0 ||
-            ensure_file(state, path, build_id, why_never_found(path), &mapping.file) < 0)
+            ensure_file(state, path, build_id, why_never_found(path), &region.file) < 0)
                 return -ENOMEM;
-        return add_mapping(state, process, mapping);
+        return add_region(state, process, region);
 }
 
 /* The process starts afresh: it ran another program, or its pid went to a new one. */
 static int end_mappings(replay *state, ptd_process *process, uint64_t time_ns) {
-        ptd_map_entry *first_live = ptd_map_ensure(&state->first_live, process->pid);
+        ptd_address_space *space = ensure_space(state, process);
         uint64_t *exec_ns;
 
-        if (!first_live)
+        if (!space)
                 return -ENOMEM;
-        if (time_ns == 0 || first_live->number == process->n_mappings)
+        if (time_ns == 0 || space->n_live == 0)
                 return 0;
-        for (; first_live->number < process->n_mappings; first_live->number++)
-                process->mappings[first_live->number].until_ns = time_ns;
+        if (ptd_address_space_end(space, time_ns) < 0)
+                return -ENOMEM;
         exec_ns = PTD_APPEND(process->execs_ns, process->n_execs);
         if (!exec_ns)
                 return -ENOMEM;
@@ -206,25 +219,16 @@ static int replay_comm(replay *state, const ptd_perf_record *record, uint64_t ti
 
 static int inherit_mappings(replay *state, const ptd_perf_task *fork, uint64_t time_ns) {
         ptd_process *child = ensure_process(state->importer, fork->pid);
-        const ptd_map_entry *known = ptd_map_find(&state->importer->processes, fork->parent_pid);
-        const ptd_map_entry *first_live;
-        const ptd_process *parent;
+        const ptd_address_space *parent = ptd_map_get(&state->spaces, fork->parent_pid);
         int r = end_mappings(state, child, time_ns);
 
-        if (r < 0 || !known)
+        if (r < 0 || !parent)
                 return r;
-        parent = state->importer->bundle->processes + known->number;
-        first_live = ptd_map_find(&state->first_live, parent->pid);
-        for (size_t i = first_live ? first_live->number : 0; r >= 0 && i < parent->n_mappings; i++) {
-                ptd_mapping mapping = parent->mappings[i];
-
-                /* They keep their times, which say which of two at one address counts, unless they would
-                 * then reach back into the life of the pid's last owner. */
-                if (child->n_execs > 0)
-                        mapping.from_ns = PTD_MAX(mapping.from_ns, time_ns);
-                r = add_mapping(state, child, mapping);
-        }
-        return r;
+        /* They keep their times, which say which of two at one address counts, unless they would then reach
+         * back into the life of the pid's last owner. */
+        return count_mappings(state, parent->n_live)
+                       ?: ptd_address_space_inherit(ensure_space(state, child), parent,
+                                                    child->n_execs > 0 ? time_ns : 0);
 }
 
 static int replay_fork(replay *state, const ptd_perf_record *record, uint64_t time_ns) {
@@ -279,21 +283,25 @@ static int replay_record(replay *state, const ptd_perf_record *record) {
 /* Its from_ns of 1 puts it above the mappings that have no time. */
 static int add_hole(replay *state, ptd_process *process, uint64_t start, uint64_t end, const char *name,
                     const char *why) {
-        ptd_mapping hole = { .start = start, .end = end, .from_ns = 1 };
+        ptd_region hole = { .start = start, .end = end, .from_ns = 1 };
         int r = ensure_file(state, name, NULL, why, &hole.file);
 
-        return r < 0 ? r : add_mapping(state, process, hole);
+        return r < 0 ? r : add_region(state, process, hole);
+}
+
+static int compare_regions(const void *a, const void *b) {
+        return PTD_COMPARE(((const ptd_region *) a)->start, ((const ptd_region *) b)->start);
 }
 
 /* Without times, there is no telling which of two files at one address an instruction came from. */
-static int hide_reused_addresses(replay *state, ptd_process *process) {
-        size_t count = process->n_mappings;
-        ptd_mapping furthest = { 0 };
+static int hide_reused_addresses(replay *state, ptd_process *process, ptd_address_space *space) {
+        size_t count = space->n_live;
+        ptd_region furthest = { 0 };
         int r = 0;
 
-        ptd_process_sort_mappings(process);
+        PTD_SORT(space->live, count, compare_regions);
         for (size_t i = 0; r >= 0 && i < count; i++) {
-                ptd_mapping next = process->mappings[i];
+                ptd_region next = space->live[i];
 
                 if (next.start < furthest.end &&
                     (next.file != furthest.file ||
@@ -304,6 +312,20 @@ static int hide_reused_addresses(replay *state, ptd_process *process) {
                         furthest = next;
         }
         return r;
+}
+
+static int store_mappings(replay *state, ptd_process *process) {
+        ptd_address_space *space = ptd_map_get(&state->spaces, process->pid);
+        int r = 0;
+
+        if (!space || space->n_live + space->n_past == 0)
+                return 0;
+        if (!state->importer->timed)
+                r = hide_reused_addresses(state, process, space);
+        if (r >= 0 && !state->importer->event->exclude_kernel)
+                r = add_hole(state, process, KERNEL_START, UINT64_MAX, "[kernel]",
+                             "kernel code is not imported");
+        return r < 0 ? r : ptd_address_space_store(space, process, NULL, NULL);
 }
 
 static int replay_all(replay *state) {
@@ -320,13 +342,8 @@ static int replay_all(replay *state) {
         for (size_t i = 0; r >= 0 && i < importer->file.n_records; i++)
                 r = replay_record(state, importer->file.records + i);
 
-        PTD_FOREACH(process, importer->bundle->processes, importer->bundle->n_processes) {
-                if (r >= 0 && !importer->timed)
-                        r = hide_reused_addresses(state, process);
-                if (r >= 0 && !importer->event->exclude_kernel && process->n_mappings > 0)
-                        r = add_hole(state, process, KERNEL_START, UINT64_MAX, "[kernel]",
-                                     "kernel code is not imported");
-        }
+        for (size_t i = 0; r >= 0 && i < importer->bundle->n_processes; i++)
+                r = store_mappings(state, importer->bundle->processes + i);
         return r;
 }
 

@@ -1,10 +1,9 @@
 /* Works out who ran on each traced CPU. */
+#include "lib/bundle/schedule.h"
 #include "lib/convert/import/importer.h"
-#include "lib/format/records.h"
 
 typedef struct history {
-        ptd_switch *switches;
-        size_t count;
+        ptd_switch_list switches;
         uint64_t last_record_ns;
         bool started;  /* tracing has begun here, or the record of that may be lost */
         bool occupied; /* one of the recorded processes has been here */
@@ -24,15 +23,6 @@ static bool read_switch(const ptd_perf_record *record, ptd_switch *ret) {
         return true;
 }
 
-static int add_switch(history *cpu, ptd_switch change) {
-        ptd_switch *slot = PTD_APPEND(cpu->switches, cpu->count);
-
-        if (!slot)
-                return -ENOMEM;
-        *slot = change;
-        return 0;
-}
-
 /* The thread that was running when tracing began has no switch-in, but this record names it. perf starts the
  * CPUs one by one, and threads move between them meanwhile. */
 static int add_start(ptd_bundle *bundle, history *cpu, const ptd_perf_record *record,
@@ -45,7 +35,7 @@ static int add_start(ptd_bundle *bundle, history *cpu, const ptd_perf_record *re
                 return 0;
         if (cpu->occupied && ptd_import_add_pause(bundle, wait, "perf was not yet tracing this CPU") < 0)
                 return -ENOMEM;
-        return add_switch(cpu, ptd_switch_implied(record->time_ns, ids.pid, ids.tid, false));
+        return ptd_switch_list_imply(&cpu->switches, ids.pid, ids.tid, false, record->time_ns);
 }
 
 /* Since the CPU's last record anyone may have run there, so that time goes to an unknown thread. */
@@ -61,9 +51,9 @@ static int add_loss(ptd_bundle *bundle, history *cpu, const ptd_perf_record *rec
         cpu->started = true;
         /* A thread that is not seen again gets its gap only if the recording is known to have gone on. */
         bundle->recording.end_ns = PTD_MAX(last_read_ns, loss.until_ns + 1);
-        if (add_switch(cpu, ptd_switch_implied(loss.from_ns, -1, -1, false)) < 0 ||
-            add_switch(cpu, ptd_switch_implied(loss.until_ns, -1, -1, true)) < 0 ||
-            add_switch(cpu, ptd_switch_implied(loss.until_ns, record->pid, record->tid, false)) < 0)
+        if (ptd_switch_list_imply(&cpu->switches, -1, -1, false, loss.from_ns) < 0 ||
+            ptd_switch_list_imply(&cpu->switches, -1, -1, true, loss.until_ns) < 0 ||
+            ptd_switch_list_imply(&cpu->switches, record->pid, record->tid, false, loss.until_ns) < 0)
                 return -ENOMEM;
         return ptd_import_add_pause(bundle, loss, "perf lost the records of who ran");
 }
@@ -96,7 +86,7 @@ static int collect(ptd_importer *importer, history *histories) {
                 else if (record->type == PERF_RECORD_LOST)
                         r = add_loss(importer->bundle, cpu, record);
                 else if (read_switch(record, &change)) {
-                        r = add_switch(cpu, change);
+                        r = ptd_switch_list_add(&cpu->switches, change);
                         cpu->occupied = cpu->occupied || ptd_map_find(&importer->processes, change.pid);
                 }
                 if (r < 0)
@@ -107,7 +97,7 @@ static int collect(ptd_importer *importer, history *histories) {
 }
 
 static int add_threads(ptd_importer *importer, const history *cpu) {
-        PTD_FOREACH(change, cpu->switches, cpu->count)
+        PTD_FOREACH(change, cpu->switches.items, cpu->switches.count)
                 if (change->tid > 0 && ptd_map_find(&importer->processes, change->pid) &&
                     (!ptd_import_task(importer, change->pid, change->tid) ||
                      !ptd_map_ensure(&importer->ran, change->tid)))
@@ -156,9 +146,8 @@ int ptd_import_switches(ptd_importer *importer, ptd_error *err) {
                 if (r >= 0)
                         r = add_threads(importer, histories + i);
                 if (r >= 0)
-                        r = ptd_switches_encode(histories[i].switches, histories[i].count,
-                                                &bundle->cpus[i].switches);
-                free(histories[i].switches);
+                        r = ptd_switch_list_store(&histories[i].switches, bundle->cpus + i);
+                ptd_switch_list_clear(&histories[i].switches);
         }
         return r < 0 ? ptd_error_oom(err) : 0;
 }

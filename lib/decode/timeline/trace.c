@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <sched.h>
 
+#include "lib/base/sized.h"
 #include "lib/base/text.h"
 #include "lib/decode/owners/resolution.h"
 #include "lib/decode/owners/tracks.h"
@@ -14,17 +15,11 @@
 
 static int take_options(ptd_trace *trace, const ptd_trace_options *given, ptd_error *err) {
         ptd_trace_options *options = &trace->options;
+        int r = ptd_sized_read(given, options, sizeof(*options), "ptd_trace_options", err);
         cpu_set_t cpus;
 
-        if (given) {
-                if (given->size < sizeof(given->size))
-                        return ptd_error_set(err, -EINVAL, "Set the size field of ptd_trace_options");
-                memcpy(options, given, PTD_MIN(given->size, sizeof(*options)));
-                for (size_t i = sizeof(*options); i < given->size; i++)
-                        if (((const uint8_t *) given)[i] != 0)
-                                return ptd_error_set(err, -E2BIG,
-                                                     "An option is newer than this libptd; update it");
-        }
+        if (r < 0)
+                return r;
         if (options->engine != PTD_ENGINE_FAST && options->engine != PTD_ENGINE_LIBIPT)
                 return ptd_error_set(err, -EINVAL, "There is no engine %u", (unsigned) options->engine);
 
