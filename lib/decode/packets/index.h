@@ -2,7 +2,7 @@
  * found from the end and only as far back as someone asks, so segment 0 is the newest. */
 #pragma once
 
-#include "lib/decode/packets/clock.h"
+#include "lib/bundle/clock.h"
 
 /* Whether a segment's times compare with those of the switch records. */
 typedef enum ptd_dating {

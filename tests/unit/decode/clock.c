@@ -1,4 +1,4 @@
-#include "lib/decode/packets/clock.h"
+#include "lib/bundle/clock.h"
 
 #include "tests/unit/decode/made.h"
 

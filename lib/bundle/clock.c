@@ -1,4 +1,4 @@
-#include "lib/decode/packets/clock.h"
+#include "lib/bundle/clock.h"
 
 ptd_timing ptd_timing_of(const ptd_bundle *bundle, uint64_t last_switch_ns) {
         uint64_t numerator = bundle->timing.tsc_ctc_numerator;
