@@ -4,7 +4,6 @@
 
 #include "ctl/control/store.h"
 #include "ctl/output.h"
-#include "lib/format/records.h"
 
 #define MAX_JOBS 1024
 #define THREADS_IN_MESSAGE 8
@@ -81,75 +80,8 @@ int ctl_named_thread(ptd_trace *trace, ptd_thread **ret, ptd_error *err) {
         return 0;
 }
 
-int ctl_thread_edge(ptd_thread *thread, ptd_direction direction, uint64_t *ret_time_ns, ptd_error *err) {
-        PTD_AUTO(ptd_cursor_freep) ptd_cursor *cursor = NULL;
-        int r = ptd_cursor_new(thread, &cursor, err);
-
-        if (r < 0)
-                return r;
-
-        r = ptd_cursor_seek(cursor, 0, direction == PTD_FORWARD ? PTD_SEEK_START : PTD_SEEK_END);
-        while (r > 0 && ptd_cursor_kind(cursor) != PTD_ITEM_INSTRUCTION)
-                r = ptd_cursor_next(cursor, direction);
-        if (r < 0)
-                return ptd_error_set(err, r, "Cannot decode: %m");
-        if (r > 0)
-                *ret_time_ns = ptd_cursor_item(cursor)->time_ns;
-        return r;
-}
-
-static ptd_thread *only_sampled_thread(ptd_trace *trace) {
-        const ptd_bundle *bundle = ptd_trace_bundle(trace);
-        ptd_thread *only = NULL;
-
-        PTD_FOREACH(cpu, bundle->cpus, bundle->n_cpus) {
-                ptd_sample sample;
-
-                for (size_t offset = 0; ptd_samples_next(&cpu->samples, &offset, &sample);) {
-                        ptd_thread *thread = ptd_trace_find_thread(trace, sample.tid);
-
-                        if (thread && only && thread != only)
-                                return NULL;
-                        only = thread ?: only;
-                }
-        }
-        return only;
-}
-
-static int only_thread_that_ran(ptd_trace *trace, ptd_thread **ret, ptd_error *err) {
-        size_t found = 0;
-        ptd_thread *only = NULL;
-
-        for (size_t i = 0; i < ptd_trace_thread_count(trace) && found < 2; i++) {
-                uint64_t time_ns;
-                int r = ctl_thread_edge(ptd_trace_thread(trace, i), PTD_BACKWARD, &time_ns, err);
-
-                if (r < 0)
-                        return r;
-                if (r > 0)
-                        only = found++ == 0 ? ptd_trace_thread(trace, i) : NULL;
-        }
-        *ret = only;
-        return 0;
-}
-
 int ctl_obvious_thread(ptd_trace *trace, ptd_thread **ret, ptd_error *err) {
-        const ptd_bundle *bundle = ptd_trace_bundle(trace);
-        ptd_thread *fired =
-                bundle->trigger.tid > 0 ? ptd_trace_find_thread(trace, bundle->trigger.tid) : NULL;
-
-        if (tid.given)
-                return ctl_named_thread(trace, ret, err);
-
-        if (fired)
-                *ret = fired;
-        else if (ptd_trace_thread_count(trace) == 1)
-                *ret = ptd_trace_thread(trace, 0);
-        else if (bundle->type == PTD_BUNDLE_SAMPLE)
-                *ret = only_sampled_thread(trace);
-        else
-                return only_thread_that_ran(trace, ret, err);
-        return 0;
+        return tid.given ? ctl_named_thread(trace, ret, err) : ptd_trace_obvious_thread(trace, ret, err);
 }
 
 int ctl_pick_thread(ptd_trace *trace, ptd_thread **ret, ptd_error *err) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ctl/verb.h"
-#include "lib/decode/timeline/scan.h"
+#include "lib/analysis/history/extent.h"
 
 /* For CTL_OPTIONS_FROM. */
 extern const ctl_option ctl_trace_options[];  /* --jobs, --engine and the loop guards */
@@ -22,9 +22,6 @@ int ctl_named_thread(ptd_trace *trace, ptd_thread **ret, ptd_error *err);
 int ctl_obvious_thread(ptd_trace *trace, ptd_thread **ret, ptd_error *err);
 /* The same, but asks for --tid if none is obvious. */
 int ctl_pick_thread(ptd_trace *trace, ptd_thread **ret, ptd_error *err);
-
-/* The time of a thread's first instruction, or going backward its last. Returns 1 if it has one. */
-int ctl_thread_edge(ptd_thread *thread, ptd_direction direction, uint64_t *ret_time_ns, ptd_error *err);
 
 /* --since and --until on the bundle's clock; 0 is open-ended. */
 int ctl_window(ptd_trace *trace, uint64_t *ret_since_ns, uint64_t *ret_until_ns, ptd_error *err);

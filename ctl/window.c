@@ -2,7 +2,6 @@
 #include "ctl/offline.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
-#include "lib/format/records.h"
 
 static const char *since, *until;
 
@@ -13,41 +12,13 @@ const ctl_option ctl_window_options[] = {
         { 0 },
 };
 
-static void widen(uint64_t *first_ns, uint64_t *last_ns, uint64_t time_ns) {
-        if (time_ns == 0)
-                return;
-        *first_ns = PTD_MIN(*first_ns, time_ns);
-        *last_ns = PTD_MAX(*last_ns, time_ns);
-}
-
-/* From the oldest instruction or sample to the moment that the rings were frozen. */
 static int find_span(ptd_trace *trace, uint64_t *ret_first_ns, uint64_t *ret_last_ns, ptd_error *err) {
-        const ptd_bundle *bundle = ptd_trace_bundle(trace);
-        uint64_t first_ns = UINT64_MAX, last_ns = 0;
+        int r = ptd_trace_extent(trace, ret_first_ns, ret_last_ns, err);
 
-        PTD_FOREACH(cpu, bundle->cpus, bundle->n_cpus) {
-                ptd_sample sample;
-
-                for (size_t offset = 0; ptd_samples_next(&cpu->samples, &offset, &sample);)
-                        widen(&first_ns, &last_ns, sample.time_ns);
-        }
-
-        for (size_t i = 0; i < 2 * ptd_trace_thread_count(trace); i++) {
-                uint64_t time_ns = 0;
-                int r = ctl_thread_edge(ptd_trace_thread(trace, i / 2), i % 2 ? PTD_BACKWARD : PTD_FORWARD,
-                                        &time_ns, err);
-
-                if (r < 0)
-                        return r;
-                widen(&first_ns, &last_ns, time_ns);
-        }
-
-        if (last_ns == 0)
+        if (r == 0 && *ret_last_ns == 0)
                 return ptd_error_set(err, -ENODATA,
                                      "The trace has no times, so --since and --until cannot apply");
-        *ret_first_ns = first_ns;
-        *ret_last_ns = PTD_MAX(last_ns, bundle->recording.end_ns);
-        return 0;
+        return r;
 }
 
 static int parse_time(const char *option, const char *text, uint64_t first_ns, uint64_t last_ns,

@@ -17,35 +17,13 @@ static const ctl_option options[] = {
 
 typedef struct filter {
         ctl_tree tree;
-        ptd_matcher matcher;
-        bool matched;
-        bool inside;
-        ptd_call root; /* the call of --function, or the tail call that it has ended in */
-        int failure;   /* of printing */
+        ptd_subtrees subtrees; /* of --function */
+        int failure;           /* of printing */
 } filter;
 
 static void filter_clear(filter *f) {
         ctl_tree_clear(&f->tree);
-        ptd_matcher_clear(&f->matcher);
-}
-
-/* Returns whether the event lies in a call of --function. */
-static bool follow_function(filter *f, const ptd_call_event *event) {
-        const ptd_call *call = event->call;
-
-        if (f->inside && event->depth > f->root.depth)
-                return true;
-        /* A thread may be preempted on its way to a tail call. */
-        if (event->kind == PTD_CALL_OFF_CPU)
-                return f->inside && event->depth == f->root.depth && f->root.end == PTD_END_TAIL_CALL;
-
-        f->inside = call && ((f->inside && ptd_call_continues(&f->root, call)) ||
-                             ptd_matcher_accepts(&f->matcher, call));
-        if (f->inside) {
-                f->matched = true;
-                f->root = *call;
-        }
-        return f->inside;
+        ptd_matcher_clear(&f->subtrees.matcher);
 }
 
 static uint64_t duration_of(const ptd_call_event *event) {
@@ -54,8 +32,8 @@ static uint64_t duration_of(const ptd_call_event *event) {
 
 static int show_event(const ptd_call_event *event, void *userdata) {
         filter *f = userdata;
-        bool wanted = !function || follow_function(f, event);
-        uint32_t depth = event->depth - PTD_MIN(f->root.depth, event->depth);
+        bool wanted = !function || ptd_subtrees_follow(&f->subtrees, event);
+        uint32_t depth = event->depth - PTD_MIN(f->subtrees.root.depth, event->depth);
 
         if (event->kind != PTD_CALL_GAP && (!wanted || (max_depth.given && depth >= max_depth.value) ||
                                             duration_of(event) < min_duration.value))
@@ -64,7 +42,7 @@ static int show_event(const ptd_call_event *event, void *userdata) {
 }
 
 static int show_trees(const ctl_subject *subject, ptd_error *err) {
-        PTD_AUTO(filter_clear) filter f = { .matcher.name = function };
+        PTD_AUTO(filter_clear) filter f = { .subtrees.matcher.name = function };
         ptd_thread *thread;
         int r = 0;
 
@@ -72,7 +50,7 @@ static int show_trees(const ctl_subject *subject, ptd_error *err) {
         ctl_page();
         for (size_t i = 0; r >= 0 && (thread = ctl_subject_thread(subject, i)); i++) {
                 ctl_tree_begin_thread(&f.tree, thread);
-                f.inside = false;
+                f.subtrees.inside = false;
                 r = ptd_calls_list(subject->analysis, thread, subject->window, show_event, &f, err);
         }
         f.failure = f.failure ?: ctl_tree_flush(&f.tree);
@@ -81,7 +59,7 @@ static int show_trees(const ctl_subject *subject, ptd_error *err) {
         if (r < 0)
                 return r;
 
-        if (function && !f.matched)
+        if (function && !f.subtrees.matched)
                 return ctl_no_such_call(err, function);
         if (!f.tree.any_shown)
                 ctl_warn("No calls to show");

@@ -5,13 +5,6 @@
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
-enum {
-        BY_SELF,
-        BY_TOTAL,
-        BY_CALLS,
-        BY_INSTRUCTIONS
-};
-
 static ctl_number order, top;
 
 static const ctl_option options[] = {
@@ -21,41 +14,6 @@ static const ctl_option options[] = {
         CTL_OPTIONS_FROM(ctl_analysis_options),
         { 0 },
 };
-
-static uint64_t sort_key(const ptd_profile_row *row) {
-        switch (order.value) {
-        case BY_TOTAL:
-                return row->total.time_ns;
-        case BY_CALLS:
-                return row->calls;
-        case BY_INSTRUCTIONS:
-                return row->self.count;
-        default:
-                return row->self.time_ns;
-        }
-}
-
-/* Counts break ties, and so rank a trace without a clock. Unused rows go last. */
-static int compare_rows(const void *left, const void *right) {
-        const ptd_profile_row *a = left, *b = right;
-        int result;
-
-        if (!a->function || !b->function)
-                return !a->function - !b->function;
-        result = PTD_COMPARE(sort_key(b), sort_key(a));
-        if (result == 0)
-                result = order.value == BY_TOTAL ? PTD_COMPARE(b->total.count, a->total.count)
-                                                 : PTD_COMPARE(b->self.count, a->self.count);
-        return result != 0 ? result : PTD_COMPARE(a->function->id, b->function->id);
-}
-
-static void rank_rows(ptd_profile *profile) {
-        PTD_SORT(profile->rows, profile->n_rows, compare_rows);
-        while (profile->n_rows > 0 && !profile->rows[profile->n_rows - 1].function)
-                profile->n_rows--;
-        if (top.given)
-                profile->n_rows = PTD_MIN(profile->n_rows, top.value);
-}
 
 static int print_json(const ctl_subject *subject, const ptd_profile *profile, ptd_error *err) {
         PTD_AUTO(ptd_json_freep) ptd_json *json = ptd_json_new(stdout, true);
@@ -108,12 +66,11 @@ static void add_row(const ctl_subject *subject, ctl_table *table, const ptd_prof
 static int print_text(const ctl_subject *subject, const ptd_profile *profile, ptd_error *err) {
         PTD_AUTO(ctl_table_freep)
         ctl_table *table = ctl_table_new((const char *[]){ ">SHARE", ">SELF", ">TOTAL", ">OFF-CPU", ">CALLS",
-                                                           subject->sampled ? ">SAMPLES" : ">INSTRUCTIONS",
-                                                           ">WITH CALLEES", "MODULE", "FUNCTION", NULL });
+                                                           subject->unit_heading, ">WITH CALLEES", "MODULE",
+                                                           "FUNCTION", NULL });
 
         ctl_page();
-        printf("%s %s", ptd_format_count(profile->all.count).text,
-               subject->sampled ? "samples" : "instructions");
+        printf("%s %s", ptd_format_count(profile->all.count).text, subject->unit);
         if (profile->all.time_ns != 0)
                 printf(" in %s of thread time", ptd_format_duration(profile->all.time_ns).text);
         if (profile->all.off_cpu_ns != 0)
@@ -145,7 +102,9 @@ static int run(char **operands, ptd_error *err) {
         if (r < 0)
                 return r;
 
-        rank_rows(&profile);
+        ptd_profile_sort(&profile, order.value);
+        if (top.given)
+                profile.n_rows = PTD_MIN(profile.n_rows, top.value);
         return ctl_common.json ? print_json(&subject, &profile, err) : print_text(&subject, &profile, err);
 }
 

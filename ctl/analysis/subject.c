@@ -21,7 +21,9 @@ int ctl_subject_open(ctl_subject *subject, const char *operand, ptd_error *err) 
         if (r < 0)
                 return r;
 
-        subject->sampled = ptd_trace_bundle(subject->trace)->type == PTD_BUNDLE_SAMPLE;
+        subject->sampled = ptd_trace_is_sampled(subject->trace);
+        subject->unit = subject->sampled ? "samples" : "instructions";
+        subject->unit_heading = subject->sampled ? ">SAMPLES" : ">INSTRUCTIONS";
         subject->resolution_ns = ptd_clock_resolution_ns(subject->analysis);
         return 0;
 }
@@ -80,7 +82,7 @@ void ctl_json_call(const ctl_subject *subject, ptd_json *json, const ptd_call *c
 
 void ctl_json_cost(const ctl_subject *subject, ptd_json *json, const char *key, const ptd_cost *cost) {
         ptd_json_begin_object(json, key);
-        ptd_json_u64(json, subject->sampled ? "samples" : "instructions", cost->count);
+        ptd_json_u64(json, subject->unit, cost->count);
         if (subject->resolution_ns != 0) {
                 ptd_json_u64(json, "timeNs", cost->time_ns);
                 ptd_json_u64(json, "offCpuNs", cost->off_cpu_ns);

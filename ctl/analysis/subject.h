@@ -15,7 +15,8 @@ typedef struct ctl_subject {
         ptd_thread *thread; /* NULL stands for all */
         ptd_window window;
         bool sampled;
-        uint64_t resolution_ns; /* 0 without a clock */
+        const char *unit, *unit_heading; /* of counts: "instructions", and ">INSTRUCTIONS" for a table */
+        uint64_t resolution_ns;          /* 0 without a clock */
 } ctl_subject;
 
 int ctl_subject_open(ctl_subject *subject, const char *operand, ptd_error *err);

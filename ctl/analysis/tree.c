@@ -163,8 +163,8 @@ static int print_heading(ctl_tree *tree) {
         if (name)
                 printf(" (%s)", PTD_ESCAPED(name));
         printf(" of process %" PRId64 "\n%*s%*s%*s  CALL%s\n", ptd_thread_pid(tree->thread), START_WIDTH,
-               "START (s)", DURATION_WIDTH, "DURATION (us)", COUNT_WIDTH,
-               tree->subject->sampled ? "SAMPLES" : "INSTRUCTIONS", ctl_paint(CTL_PLAIN));
+               "START (s)", DURATION_WIDTH, "DURATION (us)", COUNT_WIDTH, tree->subject->unit_heading + 1,
+               ctl_paint(CTL_PLAIN));
         return r;
 }
 

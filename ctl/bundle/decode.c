@@ -26,22 +26,6 @@ static bool is_shown(const ptd_item *item) {
         return is_counted(item) || args.events || ptd_item_is_gap(item);
 }
 
-static int take_first_id(const ptd_item *items, size_t count, void *ret_id) {
-        if (count > 0)
-                *(uint64_t *) ret_id = items[0].id;
-        return count > 0;
-}
-
-/* The id of the first item from a time on, or UINT64_MAX. */
-static int id_at_time(ptd_thread *thread, uint64_t time_ns, uint64_t *ret, ptd_error *err) {
-        ptd_scan_options options = { .level = PTD_SCAN_ALL, .since_ns = time_ns };
-        int r;
-
-        *ret = UINT64_MAX;
-        r = ptd_thread_scan(thread, &options, take_first_id, ret, err);
-        return PTD_MIN(r, 0);
-}
-
 /* Cursor functions all return 1 on an item, 0 without one, or a negative errno. So do these. */
 static int go_to_first(ptd_cursor *cursor, range span) {
         return span.first > 0 ? ptd_cursor_go_to_id(cursor, span.first)
@@ -80,9 +64,9 @@ static int select_range(ptd_thread *thread, ptd_cursor *cursor, const ptd_scan_o
         int r = 0;
 
         if (window->since_ns)
-                r = id_at_time(thread, window->since_ns, &span.first, err);
+                r = ptd_thread_id_at(thread, window->since_ns, &span.first, err);
         if (r == 0 && window->until_ns && window->until_ns < UINT64_MAX)
-                r = id_at_time(thread, window->until_ns + 1, &after, err);
+                r = ptd_thread_id_at(thread, window->until_ns + 1, &after, err);
         if (r < 0)
                 return r;
 
@@ -164,7 +148,7 @@ static int open_trace(const char *operand, ptd_trace **ret, ptd_error *err) {
         int r = operand ? ctl_open_bundle(operand, &bundle, err) : ctl_live_bundle(args.name, &bundle, err);
 
         r = r ?: ctl_trace_of(bundle, ret, err);
-        if (r == 0 && ptd_trace_bundle(*ret)->type == PTD_BUNDLE_SAMPLE)
+        if (r == 0 && ptd_trace_is_sampled(*ret))
                 return ptd_error_set(
                         err, -ENODATA,
                         "This recording has samples, not instructions; use \"ptctl why\" or \"ptctl profile\"");

@@ -2,10 +2,10 @@
 #include "ctl/output.h"
 #include "lib/bundle/description.h"
 
-static void write_counts(ptd_json *json, const ctl_info *info, const ctl_thread_info *t) {
+static void write_counts(ptd_json *json, const ptd_counts *info, const ptd_thread_counts *t) {
         ptd_json_u64(json, "instructions", t->stats.instructions);
-        if (info->bundle->type == PTD_BUNDLE_SAMPLE)
-                ptd_json_u64(json, "samples", t->samples);
+        if (info->sampled)
+                ptd_json_u64(json, "samples", t->stats.samples);
         ptd_json_u64(json, "errors", t->errors);
         ptd_json_u64(json, "events", t->events);
         ptd_json_u64(json, "gaps", t->gaps);
@@ -31,7 +31,7 @@ static void write_counts(ptd_json *json, const ctl_info *info, const ctl_thread_
         }
 }
 
-static void write_thread(ptd_json *json, const ctl_info *info, const ctl_thread_info *t) {
+static void write_thread(ptd_json *json, const ptd_counts *info, const ptd_thread_counts *t) {
         ptd_json_begin_object(json, NULL);
         ptd_json_i64(json, "pid", ptd_thread_pid(t->thread));
         ptd_json_i64(json, "tid", ptd_thread_tid(t->thread));
@@ -42,7 +42,7 @@ static void write_thread(ptd_json *json, const ctl_info *info, const ctl_thread_
         ptd_json_end_object(json);
 }
 
-static void write_decoding(ptd_json *json, const ctl_info *info) {
+static void write_decoding(ptd_json *json, const ptd_counts *info) {
         const ptd_trace_stats *stats = &info->stats;
 
         ptd_json_u64(json, "traceBytes", stats->trace_bytes);
@@ -65,7 +65,7 @@ static void write_decoding(ptd_json *json, const ctl_info *info) {
         ptd_json_end_object(json);
 }
 
-int ctl_info_print_json(const ctl_info *info, ptd_error *err) {
+int ctl_info_print_json(const ptd_counts *info, ptd_error *err) {
         PTD_AUTO(ptd_json_freep) ptd_json *json = ptd_json_new(stdout, true);
 
         ptd_json_begin_object(json, NULL);

@@ -64,9 +64,9 @@ static void print_kinds(const ptd_thread_stats *stats) {
         print_field("Errors", "%s", *errors ? errors : "none");
 }
 
-static void print_trace(const ctl_info *info) {
+static void print_trace(const ptd_counts *info) {
         const ptd_trace_stats *stats = &info->stats;
-        const ctl_thread_info *shown = info->n_threads == 1 ? info->threads : &info->total;
+        const ptd_thread_counts *shown = info->n_threads == 1 ? info->threads : &info->total;
         const char *layout = info->bundle->kernel   ? "of the kernel"
                              : info->bundle->n_cpus ? "per CPU"
                                                     : "per thread";
@@ -107,14 +107,14 @@ static void print_losses(const ptd_bundle *bundle) {
                 print_field("", "and %zu more; \"ptctl verify\" lists them", missing - MAX_MISSING_LINES);
 }
 
-static void add_row(ctl_table *table, const ctl_info *info, const ctl_thread_info *t) {
+static void add_row(ctl_table *table, const ptd_counts *info, const ptd_thread_counts *t) {
         ctl_table_cell(table, "%" PRId64, ptd_thread_pid(t->thread));
         ctl_table_cell(table, "%" PRId64, ptd_thread_tid(t->thread));
         ctl_table_cell(table, "%s", ptd_thread_name(t->thread) ?: "-");
         ctl_table_cell(table, "%s", t->stats.first_ns ? DURATION(info->end_ns - t->stats.first_ns) : "-");
 
-        if (info->bundle->type == PTD_BUNDLE_SAMPLE) {
-                ctl_table_cell(table, "%s", COUNT(t->samples));
+        if (info->sampled) {
+                ctl_table_cell(table, "%s", COUNT(t->stats.samples));
                 return;
         }
         ctl_table_cell(table, "%s", COUNT(t->stats.instructions));
@@ -125,21 +125,21 @@ static void add_row(ctl_table *table, const ctl_info *info, const ctl_thread_inf
         ctl_table_cell(table, "%s", SIZE(t->stats.trace_bytes));
 }
 
-int ctl_info_print_text(const ctl_info *info, ptd_error *err) {
+int ctl_info_print_text(const ptd_counts *info, ptd_error *err) {
         static const char *const sample_headings[] = {
                 ">PID", ">TID", "NAME", ">HISTORY", ">SAMPLES", NULL
         };
         static const char *const trace_headings[] = { ">PID",          ">TID",    "NAME",  ">HISTORY",
                                                       ">INSTRUCTIONS", ">ERRORS", ">GAPS", ">RUNS",
                                                       ">PSB",          ">TRACE",  NULL };
-        bool sampled = info->bundle->type == PTD_BUNDLE_SAMPLE;
         PTD_AUTO(ctl_table_freep)
-        ctl_table *table = ctl_table_new(sampled ? sample_headings : trace_headings);
+        ctl_table *table = ctl_table_new(info->sampled ? sample_headings : trace_headings);
 
         print_origin(info->bundle);
-        if (sampled)
+        if (info->sampled)
                 print_field("Samples", "%s, one every %s of CPU time; this is no instruction trace",
-                            COUNT(info->total.samples), DURATION(info->bundle->recording.sample_period_ns));
+                            COUNT(info->total.stats.samples),
+                            DURATION(info->bundle->recording.sample_period_ns));
         else
                 print_trace(info);
         print_losses(info->bundle);

@@ -8,15 +8,15 @@
 #include "lib/bundle/integrity.h"
 #include "lib/symbols/symbols.h"
 
-typedef struct report {
+typedef struct verification {
         ptd_integrity integrity;
-        ctl_info info;
+        ptd_counts info;
         ptd_symbols *symbols;
-} report;
+} verification;
 
-static void report_clear(report *r) {
+static void verification_clear(verification *r) {
         ptd_symbols_freep(&r->symbols);
-        ctl_info_clear(&r->info);
+        ptd_counts_clear(&r->info);
         ptd_integrity_clear(&r->integrity);
 }
 
@@ -26,7 +26,7 @@ static double decoded_share(const ptd_trace_stats *stats) {
                              stats->trace_bytes - stats->foreign_bytes);
 }
 
-static int print_text(const report *r, ptd_error *err) {
+static int print_text(const verification *r, ptd_error *err) {
         static const char *const headings[] = { "MODULE", "BUILD ID", "CODE", "DEBUG FILE", NULL };
         PTD_AUTO(ctl_table_freep) ctl_table *table = ctl_table_new(headings);
         const ptd_bundle *bundle = r->info.bundle;
@@ -38,9 +38,9 @@ static int print_text(const report *r, ptd_error *err) {
         else
                 puts("The bundle has no checksums.");
 
-        if (bundle->type == PTD_BUNDLE_SAMPLE)
+        if (r->info.sampled)
                 printf("It has %s samples and no instruction trace.\n\n",
-                       ptd_format_count(r->info.total.samples).text);
+                       ptd_format_count(r->info.total.stats.samples).text);
         else
                 printf("%.1f%% of the trace decodes, into %s instructions with %s gaps.\n\n",
                        100 * decoded_share(&r->info.stats),
@@ -56,7 +56,7 @@ static int print_text(const report *r, ptd_error *err) {
         return ctl_table_print(table, err);
 }
 
-static int print_json(const report *r, ptd_error *err) {
+static int print_json(const verification *r, ptd_error *err) {
         PTD_AUTO(ptd_json_freep) ptd_json *json = ptd_json_new(stdout, true);
         const ptd_bundle *bundle = r->info.bundle;
 
@@ -69,8 +69,8 @@ static int print_json(const report *r, ptd_error *err) {
         ptd_json_u64(json, "checksums", bundle->n_checksums);
         ptd_json_u64(json, "checksumsMatched", r->integrity.matched);
 
-        if (bundle->type == PTD_BUNDLE_SAMPLE)
-                ptd_json_u64(json, "samples", r->info.total.samples);
+        if (r->info.sampled)
+                ptd_json_u64(json, "samples", r->info.total.stats.samples);
         else
                 ptd_json_double(json, "decodedShare", decoded_share(&r->info.stats));
         ptd_json_u64(json, "instructions", r->info.total.stats.instructions);
@@ -93,8 +93,9 @@ static int print_json(const report *r, ptd_error *err) {
 
 static int run(char **operands, ptd_error *err) {
         PTD_AUTO(ptd_trace_freep) ptd_trace *trace = NULL;
-        PTD_AUTO(report_clear) report found = { 0 };
+        PTD_AUTO(verification_clear) verification found = { 0 };
         ptd_bundle *bundle = NULL;
+        ptd_thread *only = NULL;
         int r;
 
         r = ctl_open_bundle(operands[0], &bundle, err);
@@ -106,7 +107,8 @@ static int run(char **operands, ptd_error *err) {
         }
 
         r = ctl_trace_of(bundle, &trace, err);
-        r = r ?: ctl_info_gather(trace, &found.info, err);
+        r = r ?: ctl_named_thread(trace, &only, err);
+        r = r ?: ptd_counts_gather(trace, only, &found.info, err);
         r = r ?: ptd_symbols_new(found.info.bundle, &found.symbols, err);
         r = r ?: (ctl_common.json ? print_json : print_text)(&found, err);
         if (r == 0 && found.integrity.n_problems > 0)

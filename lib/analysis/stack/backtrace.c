@@ -49,7 +49,7 @@ static int copy_stack(ptd_frame_list *list, const ptd_stack *stack) {
 }
 
 /* Any stretch may turn out to be the last. */
-static int note_step(const ptd_stack *stack, const ptd_step *step, void *userdata) {
+static int take_step(const ptd_stack *stack, const ptd_step *step, void *userdata) {
         const ptd_stray_return *stray = &ptd_walk_follower(stack)->stray;
         ptd_backtrace *backtrace = userdata;
 
@@ -73,7 +73,7 @@ static int note_step(const ptd_stack *stack, const ptd_step *step, void *userdat
 int ptd_backtrace_read(ptd_backtrace *backtrace, ptd_analysis *analysis, ptd_thread *thread,
                        ptd_walk_options options, ptd_error *err) {
         ptd_backtrace_clear(backtrace);
-        options.fn = note_step;
+        options.fn = take_step;
         options.userdata = backtrace;
 
         return ptd_walk(analysis, thread, &options, err);

@@ -6,17 +6,17 @@
 /* Keeps what is seldom needed out of the code that runs for every call. */
 #define COLD __attribute__((cold, noinline))
 
-typedef enum mark_kind {
-        MARK_CALL,
-        MARK_LONG_CALL,  /* its totals do not fit a mark */
-        MARK_LATE_CALL,  /* it ends after the tape */
-        MARK_FAR_MOMENT, /* the next mark is far from the one before */
-        MARK_STRETCH,
-        MARK_REVEAL,
-        MARK_GAP,
-        MARK_BLOCKED,
-        MARK_PREEMPTED,
-} mark_kind;
+typedef enum entry_kind {
+        ENTRY_CALL,
+        ENTRY_LONG_CALL,  /* its totals do not fit an entry */
+        ENTRY_LATE_CALL,  /* it ends after the buffer */
+        ENTRY_FAR_MOMENT, /* the next entry is far from the one before */
+        ENTRY_STRETCH,
+        ENTRY_REVEAL,
+        ENTRY_GAP,
+        ENTRY_BLOCKED,
+        ENTRY_PREEMPTED,
+} entry_kind;
 
 /* From one moment to a later one that is near. */
 typedef struct distance {
@@ -24,10 +24,10 @@ typedef struct distance {
 } distance;
 
 /* A call is put down when it starts, and filled in when it ends. */
-typedef struct mark {
+typedef struct call_entry {
         uint32_t kind : 4, start : 4, end : 4;
         uint32_t depth : 20;
-        distance after; /* the mark before */
+        distance after; /* the entry before */
         distance length;
         uint32_t function, stub; /* ids; no stub has 0 */
         union {
@@ -36,16 +36,16 @@ typedef struct mark {
                 const char *cause;
                 uint64_t until_ns;
         };
-} mark;
+} call_entry;
 
-_Static_assert(PTD_STACK_MAX_FRAMES < 1 << 20, "a mark must hold any depth");
+_Static_assert(PTD_STACK_MAX_FRAMES < 1 << 20, "an entry must hold any depth");
 
 typedef struct revealed_call {
         uint64_t stretch;
         ptd_call call;
 } revealed_call;
 
-/* In place of the index of a call's mark. */
+/* In place of the index of a call's entry. */
 #define REVEALED SIZE_MAX
 
 /* What each walk counts anew. */
@@ -54,26 +54,25 @@ typedef struct progress {
         uint64_t recorded_stretches, played_stretches;
         size_t late_calls, played_revealed;
         uint32_t depth;
-        uint32_t off_tape;   /* so many of the open calls, the outermost, have no mark on the tape */
+        uint32_t flushed;    /* so many of the open calls, the outermost, have no entry in the buffer */
         uint32_t unrevealed; /* calls that were played early, and lie below the walk's stack */
 } progress;
 
-struct ptd_tape {
+struct ptd_call_buffer {
         const ptd_symbols *symbols;
-        bool sampled;
         ptd_call_fn fn;
         void *userdata;
 
         size_t size_bytes;
-        mark *marks;
-        size_t n_marks;
-        size_t room; /* for marks; the next two arrays take from it */
+        call_entry *entries;
+        size_t n_entries;
+        size_t room; /* for entries; the next two arrays take from it */
         ptd_call *long_calls;
         size_t n_long_calls;
         ptd_moment *far_moments;
         size_t n_far_moments;
 
-        /* By depth: the index of the call's mark or, once that is off the tape, into late_calls. */
+        /* By depth: the index of the call's entry or, once that is flushed, into late_calls. */
         size_t *open;
         size_t open_room;
 
@@ -87,187 +86,187 @@ struct ptd_tape {
         progress at;
 };
 
-ptd_tape *ptd_tape_new(const ptd_symbols *symbols, bool sampled, size_t size_bytes) {
-        ptd_tape *tape = malloc(sizeof(*tape));
-        void *marks;
+ptd_call_buffer *ptd_call_buffer_new(const ptd_symbols *symbols, size_t size_bytes) {
+        ptd_call_buffer *buffer = malloc(sizeof(*buffer));
+        void *entries;
 
-        if (!tape || posix_memalign(&marks, HUGE_PAGE_BYTES, size_bytes) != 0) {
-                free(tape);
+        if (!buffer || posix_memalign(&entries, HUGE_PAGE_BYTES, size_bytes) != 0) {
+                free(buffer);
                 return NULL;
         }
         /* Faulting small pages in takes longer than filling them. A short walk needs no huge one. */
         if (size_bytes > HUGE_PAGE_BYTES)
-                madvise((char *) marks + HUGE_PAGE_BYTES, size_bytes - HUGE_PAGE_BYTES, MADV_HUGEPAGE);
-        *tape = (ptd_tape){
-                .symbols = symbols, .sampled = sampled, .size_bytes = size_bytes, .marks = marks
-        };
-        return tape;
+                madvise((char *) entries + HUGE_PAGE_BYTES, size_bytes - HUGE_PAGE_BYTES, MADV_HUGEPAGE);
+        *buffer = (ptd_call_buffer){ .symbols = symbols, .size_bytes = size_bytes, .entries = entries };
+        return buffer;
 }
 
-void ptd_tape_free(ptd_tape *tape) {
-        if (!tape)
+void ptd_call_buffer_free(ptd_call_buffer *buffer) {
+        if (!buffer)
                 return;
-        free(tape->marks);
-        free(tape->long_calls);
-        free(tape->far_moments);
-        free(tape->open);
-        free(tape->late_calls);
-        free(tape->revealed);
-        free(tape);
+        free(buffer->entries);
+        free(buffer->long_calls);
+        free(buffer->far_moments);
+        free(buffer->open);
+        free(buffer->late_calls);
+        free(buffer->revealed);
+        free(buffer);
 }
 
-static void erase(ptd_tape *tape) {
-        tape->n_marks = tape->n_long_calls = tape->n_far_moments = 0;
-        tape->room = tape->size_bytes / sizeof(mark);
+static void erase(ptd_call_buffer *buffer) {
+        buffer->n_entries = buffer->n_long_calls = buffer->n_far_moments = 0;
+        buffer->room = buffer->size_bytes / sizeof(call_entry);
 }
 
-void ptd_tape_begin(ptd_tape *tape, ptd_call_fn fn, void *userdata) {
-        erase(tape);
-        tape->fn = fn;
-        tape->userdata = userdata;
-        tape->overrun = tape->second_walk = false;
-        tape->n_late_calls = tape->n_revealed = 0;
-        tape->at = (progress){ 0 };
+void ptd_call_buffer_begin(ptd_call_buffer *buffer, ptd_call_fn fn, void *userdata) {
+        erase(buffer);
+        buffer->fn = fn;
+        buffer->userdata = userdata;
+        buffer->overrun = buffer->second_walk = false;
+        buffer->n_late_calls = buffer->n_revealed = 0;
+        buffer->at = (progress){ 0 };
 }
 
-bool ptd_tape_begin_again(ptd_tape *tape) {
-        if (!tape->overrun)
+bool ptd_call_buffer_begin_again(ptd_call_buffer *buffer) {
+        if (!buffer->overrun)
                 return false;
-        erase(tape);
-        tape->second_walk = true;
-        tape->at = (progress){ 0 };
+        erase(buffer);
+        buffer->second_walk = true;
+        buffer->at = (progress){ 0 };
         return true;
 }
 
-static inline ptd_call_event event_at(const ptd_tape *tape, ptd_call_event_kind kind, uint32_t depth) {
+static inline ptd_call_event event_at(const ptd_call_buffer *buffer, ptd_call_event_kind kind,
+                                      uint32_t depth) {
         return (ptd_call_event){
                 .kind = kind,
-                .depth = tape->at.unrevealed + depth,
-                .time_ns = tape->at.played.time_ns,
-                .position = tape->at.played.position,
+                .depth = buffer->at.unrevealed + depth,
+                .time_ns = buffer->at.played.time_ns,
+                .position = buffer->at.played.position,
         };
 }
 
-static inline int play_call(const ptd_tape *tape, ptd_call *call, uint32_t depth) {
-        ptd_call_event event = event_at(tape, PTD_CALL_ENTER, depth);
+static inline int play_call(const ptd_call_buffer *buffer, ptd_call *call, uint32_t depth) {
+        ptd_call_event event = event_at(buffer, PTD_CALL_ENTER, depth);
 
         call->depth = event.depth;
         event.call = call;
-        return tape->fn(&event, tape->userdata);
+        return buffer->fn(&event, buffer->userdata);
 }
 
 /* Every field is named, since zeroing the rest would take longer than all else here. */
-static inline int play_short_call(const ptd_tape *tape, const mark *m) {
-        const ptd_moment *now = &tape->at.played;
+static inline int play_short_call(const ptd_call_buffer *buffer, const call_entry *e) {
+        const ptd_moment *now = &buffer->at.played;
         ptd_call call = {
-                .function = ptd_symbols_function(tape->symbols, m->function),
-                .stub = m->stub != 0 ? ptd_symbols_function(tape->symbols, m->stub) : NULL,
-                .call_site = m->call_site,
+                .function = ptd_symbols_function(buffer->symbols, e->function),
+                .stub = e->stub != 0 ? ptd_symbols_function(buffer->symbols, e->stub) : NULL,
+                .call_site = e->call_site,
                 .first_id = now->id,
-                .last_id = now->id + m->length.id,
+                .last_id = now->id + e->length.id,
                 .start_ns = now->time_ns,
-                .end_ns = now->time_ns + m->length.time_ns,
+                .end_ns = now->time_ns + e->length.time_ns,
                 .off_cpu_ns = 0,
-                .instructions = tape->sampled ? 0 : m->length.position,
-                .samples = tape->sampled ? m->length.position : 0,
-                .depth = m->depth,
-                .start = m->start,
-                .end = m->end,
+                .instructions = e->start == PTD_START_SAMPLED ? 0 : e->length.position,
+                .samples = e->start == PTD_START_SAMPLED ? e->length.position : 0,
+                .depth = e->depth,
+                .start = e->start,
+                .end = e->end,
         };
 
-        return play_call(tape, &call, m->depth);
+        return play_call(buffer, &call, e->depth);
 }
 
 /* Enters the calls that the stretch will reveal, outermost first. */
-static int play_stretch(ptd_tape *tape) {
-        size_t first = tape->at.played_revealed, end = first;
+static int play_stretch(ptd_call_buffer *buffer) {
+        size_t first = buffer->at.played_revealed, end = first;
         int r = 0;
 
-        tape->at.played_stretches++;
-        while (end < tape->n_revealed && tape->revealed[end].stretch == tape->at.played_stretches)
+        buffer->at.played_stretches++;
+        while (end < buffer->n_revealed && buffer->revealed[end].stretch == buffer->at.played_stretches)
                 end++;
-        tape->at.played_revealed = end;
+        buffer->at.played_revealed = end;
 
-        for (; r == 0 && end > first; tape->at.unrevealed++)
-                r = play_call(tape, &tape->revealed[--end].call, 0);
+        for (; r == 0 && end > first; buffer->at.unrevealed++)
+                r = play_call(buffer, &buffer->revealed[--end].call, 0);
         return r;
 }
 
-static int play_other(ptd_tape *tape, const mark *m) {
+static int play_other(ptd_call_buffer *buffer, const call_entry *e) {
         ptd_call_event event;
 
-        switch (m->kind) {
-        case MARK_LONG_CALL:
-                return play_call(tape, &tape->long_calls[m->index], m->depth);
-        case MARK_LATE_CALL:
-                return play_call(tape, &tape->late_calls[m->index], m->depth);
-        case MARK_FAR_MOMENT:
-                tape->at.played = tape->far_moments[m->index];
+        switch (e->kind) {
+        case ENTRY_LONG_CALL:
+                return play_call(buffer, &buffer->long_calls[e->index], e->depth);
+        case ENTRY_LATE_CALL:
+                return play_call(buffer, &buffer->late_calls[e->index], e->depth);
+        case ENTRY_FAR_MOMENT:
+                buffer->at.played = buffer->far_moments[e->index];
                 return 0;
-        case MARK_STRETCH:
-                return play_stretch(tape);
-        case MARK_REVEAL:
-                tape->at.unrevealed--;
+        case ENTRY_STRETCH:
+                return play_stretch(buffer);
+        case ENTRY_REVEAL:
+                buffer->at.unrevealed--;
                 return 0;
-        case MARK_GAP:
-                event = event_at(tape, PTD_CALL_GAP, 0);
-                event.cause = m->cause;
-                return tape->fn(&event, tape->userdata);
+        case ENTRY_GAP:
+                event = event_at(buffer, PTD_CALL_GAP, 0);
+                event.cause = e->cause;
+                return buffer->fn(&event, buffer->userdata);
         default:
-                event = event_at(tape, PTD_CALL_OFF_CPU, m->depth);
-                event.until_ns = m->until_ns;
-                event.preempted = m->kind == MARK_PREEMPTED;
-                return tape->fn(&event, tape->userdata);
+                event = event_at(buffer, PTD_CALL_OFF_CPU, e->depth);
+                event.until_ns = e->until_ns;
+                event.preempted = e->kind == ENTRY_PREEMPTED;
+                return buffer->fn(&event, buffer->userdata);
         }
 }
 
-int ptd_tape_play(ptd_tape *tape) {
-        ptd_moment *now = &tape->at.played;
+int ptd_call_buffer_play(ptd_call_buffer *buffer) {
+        ptd_moment *now = &buffer->at.played;
         int r = 0;
 
-        for (const mark *m = tape->marks; r == 0 && m < tape->marks + tape->n_marks; m++) {
-                now->id += m->after.id;
-                now->time_ns += m->after.time_ns;
-                now->position += m->after.position;
-                r = PTD_LIKELY(m->kind == MARK_CALL) ? play_short_call(tape, m) : play_other(tape, m);
+        for (const call_entry *e = buffer->entries; r == 0 && e < buffer->entries + buffer->n_entries; e++) {
+                now->id += e->after.id;
+                now->time_ns += e->after.time_ns;
+                now->position += e->after.position;
+                r = PTD_LIKELY(e->kind == ENTRY_CALL) ? play_short_call(buffer, e) : play_other(buffer, e);
         }
         return r;
 }
 
-/* Makes room on a full tape. Both walks come here at the same steps. */
-static int wind_on(ptd_tape *tape) {
+/* Makes room in a full buffer. Both walks come here at the same steps. */
+static int flush(ptd_call_buffer *buffer) {
         int r;
 
-        for (; tape->at.off_tape < tape->at.depth; tape->at.off_tape++) {
-                size_t *open = &tape->open[tape->at.off_tape], index = tape->at.late_calls++;
+        for (; buffer->at.flushed < buffer->at.depth; buffer->at.flushed++) {
+                size_t *open = &buffer->open[buffer->at.flushed], index = buffer->at.late_calls++;
 
-                if (!tape->second_walk && !PTD_APPEND(tape->late_calls, tape->n_late_calls))
+                if (!buffer->second_walk && !PTD_APPEND(buffer->late_calls, buffer->n_late_calls))
                         return -ENOMEM;
                 /* The bundle has changed under us. */
-                if (index >= tape->n_late_calls)
+                if (index >= buffer->n_late_calls)
                         return -ESTALE;
-                tape->marks[*open].kind = MARK_LATE_CALL;
-                tape->marks[*open].index = index;
+                buffer->entries[*open].kind = ENTRY_LATE_CALL;
+                buffer->entries[*open].index = index;
                 *open = index;
         }
-        tape->overrun = true;
-        r = tape->second_walk ? ptd_tape_play(tape) : 0;
-        erase(tape);
+        buffer->overrun = true;
+        r = buffer->second_walk ? ptd_call_buffer_play(buffer) : 0;
+        erase(buffer);
         return r;
 }
 
-static void take_room(ptd_tape *tape, size_t bytes) {
-        tape->room -= PTD_MIN(tape->room, (bytes + sizeof(mark) - 1) / sizeof(mark));
+static void take_room(ptd_call_buffer *buffer, size_t bytes) {
+        buffer->room -= PTD_MIN(buffer->room, (bytes + sizeof(call_entry) - 1) / sizeof(call_entry));
 }
 
-static int add_far_moment(ptd_tape *tape, const ptd_moment *now) {
-        ptd_moment *added = PTD_APPEND(tape->far_moments, tape->n_far_moments);
+static int add_far_moment(ptd_call_buffer *buffer, const ptd_moment *now) {
+        ptd_moment *added = PTD_APPEND(buffer->far_moments, buffer->n_far_moments);
 
         if (!added)
                 return -ENOMEM;
-        *added = tape->at.recorded = *now;
-        tape->marks[tape->n_marks++] = (mark){ .kind = MARK_FAR_MOMENT, .index = tape->n_far_moments - 1 };
-        take_room(tape, sizeof(*added));
+        *added = buffer->at.recorded = *now;
+        buffer->entries[buffer->n_entries++] =
+                (call_entry){ .kind = ENTRY_FAR_MOMENT, .index = buffer->n_far_moments - 1 };
+        take_room(buffer, sizeof(*added));
         return 0;
 }
 
@@ -279,127 +278,128 @@ static inline bool is_near(const ptd_moment *from, const ptd_moment *to) {
         return fits_distance(to->id - from->id, to->time_ns - from->time_ns, to->position - from->position);
 }
 
-/* Sees to it that there is room for a mark, and that the moment is near the last one. */
-COLD static int prepare_mark(ptd_tape *tape, const ptd_moment *now) {
-        int r = tape->n_marks + 2 > tape->room ? wind_on(tape) : 0;
+/* Sees to it that there is room for an entry, and that the moment is near the last one. */
+COLD static int prepare_entry(ptd_call_buffer *buffer, const ptd_moment *now) {
+        int r = buffer->n_entries + 2 > buffer->room ? flush(buffer) : 0;
 
-        return r != 0 || is_near(&tape->at.recorded, now) ? r : add_far_moment(tape, now);
+        return r != 0 || is_near(&buffer->at.recorded, now) ? r : add_far_moment(buffer, now);
 }
 
-/* Yields a mark of which only `after` is set. */
-static inline mark *add_mark(ptd_tape *tape, const ptd_moment *now) {
-        mark *m = &tape->marks[tape->n_marks++];
-        ptd_moment *last = &tape->at.recorded;
+/* Yields an entry of which only `after` is set. */
+static inline call_entry *add_entry(ptd_call_buffer *buffer, const ptd_moment *now) {
+        call_entry *e = &buffer->entries[buffer->n_entries++];
+        ptd_moment *last = &buffer->at.recorded;
 
-        m->after = (distance){ now->id - last->id, now->time_ns - last->time_ns,
+        e->after = (distance){ now->id - last->id, now->time_ns - last->time_ns,
                                now->position - last->position };
-        last->id += m->after.id;
-        last->time_ns += m->after.time_ns;
-        last->position += m->after.position;
-        return m;
+        last->id += e->after.id;
+        last->time_ns += e->after.time_ns;
+        last->position += e->after.position;
+        return e;
 }
 
-static inline int push_open(ptd_tape *tape, size_t index) {
-        if (PTD_UNLIKELY(tape->at.depth == tape->open_room) && !PTD_APPEND(tape->open, tape->open_room))
+static inline int push_open(ptd_call_buffer *buffer, size_t index) {
+        if (PTD_UNLIKELY(buffer->at.depth == buffer->open_room) &&
+            !PTD_APPEND(buffer->open, buffer->open_room))
                 return -ENOMEM;
-        tape->open[tape->at.depth++] = index;
+        buffer->open[buffer->at.depth++] = index;
         return 0;
 }
 
-static int record_start(ptd_tape *tape, const ptd_stack *stack, const ptd_call *call) {
-        mark *m;
+static int record_start(ptd_call_buffer *buffer, const ptd_stack *stack, const ptd_call *call) {
+        call_entry *e;
 
-        if (tape->n_marks + 2 > tape->room || !is_near(&tape->at.recorded, &stack->now)) {
-                int r = prepare_mark(tape, &stack->now);
+        if (buffer->n_entries + 2 > buffer->room || !is_near(&buffer->at.recorded, &stack->now)) {
+                int r = prepare_entry(buffer, &stack->now);
 
                 if (r != 0)
                         return r;
         }
-        m = add_mark(tape, &stack->now);
-        m->kind = MARK_CALL;
-        m->start = call->start;
-        m->end = PTD_END_OPEN;
-        m->depth = call->depth;
-        m->function = call->function->id;
-        m->stub = call->stub ? call->stub->id : 0;
-        m->call_site = call->call_site;
-        return push_open(tape, tape->n_marks - 1);
+        e = add_entry(buffer, &stack->now);
+        e->kind = ENTRY_CALL;
+        e->start = call->start;
+        e->end = PTD_END_OPEN;
+        e->depth = call->depth;
+        e->function = call->function->id;
+        e->stub = call->stub ? call->stub->id : 0;
+        e->call_site = call->call_site;
+        return push_open(buffer, buffer->n_entries - 1);
 }
 
-COLD static int keep_off_tape(ptd_tape *tape, size_t index, const ptd_call *call) {
+COLD static int keep_late_call(ptd_call_buffer *buffer, size_t index, const ptd_call *call) {
         revealed_call *added;
 
         if (index != REVEALED) {
-                tape->late_calls[index] = *call;
+                buffer->late_calls[index] = *call;
                 return 0;
         }
-        added = PTD_APPEND(tape->revealed, tape->n_revealed);
+        added = PTD_APPEND(buffer->revealed, buffer->n_revealed);
         if (!added)
                 return -ENOMEM;
-        *added = (revealed_call){ tape->at.recorded_stretches, *call };
+        *added = (revealed_call){ buffer->at.recorded_stretches, *call };
         return 0;
 }
 
-COLD static int keep_long_call(ptd_tape *tape, mark *m, const ptd_call *call) {
-        ptd_call *added = PTD_APPEND(tape->long_calls, tape->n_long_calls);
+COLD static int keep_long_call(ptd_call_buffer *buffer, call_entry *e, const ptd_call *call) {
+        ptd_call *added = PTD_APPEND(buffer->long_calls, buffer->n_long_calls);
 
         if (!added)
                 return -ENOMEM;
         *added = *call;
-        m->kind = MARK_LONG_CALL;
-        m->index = tape->n_long_calls - 1;
-        take_room(tape, sizeof(*added));
+        e->kind = ENTRY_LONG_CALL;
+        e->index = buffer->n_long_calls - 1;
+        take_room(buffer, sizeof(*added));
         return 0;
 }
 
-static int record_end(ptd_tape *tape, const ptd_stack *stack, const ptd_call *call) {
+static int record_end(ptd_call_buffer *buffer, const ptd_stack *stack, const ptd_call *call) {
         uint64_t id = call->last_id - call->first_id, time_ns = call->end_ns - call->start_ns;
         uint64_t position = call->instructions + call->samples;
-        size_t index = tape->open[--tape->at.depth];
-        /* A call that was entered before the first tick is dated from it, and not from its mark. */
+        size_t index = buffer->open[--buffer->at.depth];
+        /* A call that was entered before the first tick is dated from it, and not from its entry. */
         bool redated = call->start_ns == stack->first_tick_ns && call->start_ns != 0;
 
-        if (PTD_UNLIKELY(tape->at.depth < tape->at.off_tape)) {
-                tape->at.off_tape--;
-                return tape->second_walk ? 0 : keep_off_tape(tape, index, call);
+        if (PTD_UNLIKELY(buffer->at.depth < buffer->at.flushed)) {
+                buffer->at.flushed--;
+                return buffer->second_walk ? 0 : keep_late_call(buffer, index, call);
         }
         if (PTD_UNLIKELY(!fits_distance(id, time_ns, position) || call->off_cpu_ns != 0 || redated))
-                return keep_long_call(tape, &tape->marks[index], call);
+                return keep_long_call(buffer, &buffer->entries[index], call);
 
-        tape->marks[index].end = call->end;
-        tape->marks[index].length = (distance){ id, time_ns, position };
+        buffer->entries[index].end = call->end;
+        buffer->entries[index].length = (distance){ id, time_ns, position };
         return 0;
 }
 
-COLD static int record_other(ptd_tape *tape, const ptd_stack *stack, const ptd_step *step) {
-        int r = prepare_mark(tape, &stack->now);
-        mark *m;
+COLD static int record_other(ptd_call_buffer *buffer, const ptd_stack *stack, const ptd_step *step) {
+        int r = prepare_entry(buffer, &stack->now);
+        call_entry *e;
 
         if (r != 0)
                 return r;
-        m = add_mark(tape, &stack->now);
+        e = add_entry(buffer, &stack->now);
         switch (step->kind) {
         case PTD_STEP_STRETCH:
-                m->kind = MARK_STRETCH;
-                tape->at.recorded_stretches++;
+                e->kind = ENTRY_STRETCH;
+                buffer->at.recorded_stretches++;
                 return 0;
         case PTD_STEP_REVEAL:
-                m->kind = MARK_REVEAL;
-                tape->at.off_tape = 1;
-                return push_open(tape, REVEALED);
+                e->kind = ENTRY_REVEAL;
+                buffer->at.flushed = 1;
+                return push_open(buffer, REVEALED);
         case PTD_STEP_GAP:
-                m->kind = MARK_GAP;
-                m->cause = step->cause;
+                e->kind = ENTRY_GAP;
+                e->cause = step->cause;
                 return 0;
         default:
-                m->kind = step->absence->preempted ? MARK_PREEMPTED : MARK_BLOCKED;
-                m->depth = stack->depth;
-                m->until_ns = step->absence->until_ns;
+                e->kind = step->interval->preempted ? ENTRY_PREEMPTED : ENTRY_BLOCKED;
+                e->depth = stack->depth;
+                e->until_ns = step->interval->until_ns;
                 return 0;
         }
 }
 
-int ptd_tape_record(const ptd_stack *stack, const ptd_step *step, void *userdata) {
+int ptd_call_buffer_record(const ptd_stack *stack, const ptd_step *step, void *userdata) {
         if (step->kind == PTD_STEP_ENTER)
                 return record_start(userdata, stack, step->call);
         if (step->kind == PTD_STEP_LEAVE)

@@ -3,22 +3,21 @@
 
 int ptd_calls_list(ptd_analysis *analysis, ptd_thread *thread, ptd_window window, ptd_call_fn fn,
                    void *userdata, ptd_error *err) {
-        ptd_walk_options options = { .window = window, .fn = ptd_tape_record };
+        ptd_walk_options options = { .window = window, .fn = ptd_call_buffer_record };
         int r;
 
-        if (!analysis->tape)
-                analysis->tape =
-                        ptd_tape_new(analysis->symbols, ptd_analysis_is_sampled(analysis), PTD_TAPE_BYTES);
-        if (!analysis->tape)
+        if (!analysis->call_buffer)
+                analysis->call_buffer = ptd_call_buffer_new(analysis->symbols, PTD_CALL_BUFFER_BYTES);
+        if (!analysis->call_buffer)
                 return ptd_error_oom(err);
 
-        options.userdata = analysis->tape;
-        ptd_tape_begin(analysis->tape, fn, userdata);
+        options.userdata = analysis->call_buffer;
+        ptd_call_buffer_begin(analysis->call_buffer, fn, userdata);
         r = ptd_walk(analysis, thread, &options, err);
-        if (r == 0 && ptd_tape_begin_again(analysis->tape))
+        if (r == 0 && ptd_call_buffer_begin_again(analysis->call_buffer))
                 r = ptd_walk(analysis, thread, &options, err);
         if (r == 0)
-                r = ptd_tape_play(analysis->tape);
+                r = ptd_call_buffer_play(analysis->call_buffer);
 
         if (r == -ESTALE)
                 return ptd_error_set(err, r, "The bundle changed while it was being read");

@@ -25,3 +25,21 @@ bool ptd_matcher_accepts(ptd_matcher *matcher, const ptd_call *call) {
         return accepts_function(matcher, call->function) ||
                (call->stub && accepts_function(matcher, call->stub));
 }
+
+bool ptd_subtrees_follow(ptd_subtrees *s, const ptd_call_event *event) {
+        const ptd_call *call = event->call;
+
+        if (s->inside && event->depth > s->root.depth)
+                return true;
+        /* A thread may be preempted on its way to a tail call. */
+        if (event->kind == PTD_CALL_OFF_CPU)
+                return s->inside && event->depth == s->root.depth && s->root.end == PTD_END_TAIL_CALL;
+
+        s->inside = call && ((s->inside && ptd_call_continues(&s->root, call)) ||
+                             ptd_matcher_accepts(&s->matcher, call));
+        if (s->inside) {
+                s->matched = true;
+                s->root = *call;
+        }
+        return s->inside;
+}

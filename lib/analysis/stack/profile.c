@@ -124,9 +124,44 @@ int ptd_profile_add_call(ptd_profile *profile, ptd_analysis *analysis, ptd_threa
                          const ptd_call *call, ptd_error *err) {
         ptd_walk_options options = walk_options(profile);
 
-        if (ptd_analysis_is_sampled(analysis))
+        if (call->start == PTD_START_SAMPLED)
                 options.window = (ptd_window){ call->start_ns, call->end_ns - 1 };
         options.first_id = call->first_id;
         options.last_id = call->last_id;
         return ptd_walk(analysis, thread, &options, err);
+}
+
+static uint64_t sort_key(const ptd_profile_row *row, ptd_profile_order order) {
+        switch (order) {
+        case PTD_BY_TOTAL_TIME:
+                return row->total.time_ns;
+        case PTD_BY_CALLS:
+                return row->calls;
+        case PTD_BY_SELF_COUNT:
+                return row->self.count;
+        default:
+                return row->self.time_ns;
+        }
+}
+
+/* Counts break ties, and so rank a trace without a clock. Unused rows go last. */
+static int compare_rows(const void *left, const void *right, void *userdata) {
+        ptd_profile_order order = *(ptd_profile_order *) userdata;
+        const ptd_profile_row *a = left, *b = right;
+        int result;
+
+        if (!a->function || !b->function)
+                return !a->function - !b->function;
+        result = PTD_COMPARE(sort_key(b, order), sort_key(a, order));
+        if (result == 0)
+                result = order == PTD_BY_TOTAL_TIME ? PTD_COMPARE(b->total.count, a->total.count)
+                                                    : PTD_COMPARE(b->self.count, a->self.count);
+        return result != 0 ? result : PTD_COMPARE(a->function->id, b->function->id);
+}
+
+void ptd_profile_sort(ptd_profile *profile, ptd_profile_order order) {
+        if (profile->rows)
+                qsort_r(profile->rows, profile->n_rows, sizeof(*profile->rows), compare_rows, &order);
+        while (profile->n_rows > 0 && !profile->rows[profile->n_rows - 1].function)
+                profile->n_rows--;
 }

@@ -47,3 +47,13 @@ int ptd_profile_add_thread(ptd_profile *profile, ptd_analysis *analysis, ptd_thr
 /* Adds one call, with the instruction that made it. */
 int ptd_profile_add_call(ptd_profile *profile, ptd_analysis *analysis, ptd_thread *thread,
                          const ptd_call *call, ptd_error *err);
+
+typedef enum ptd_profile_order {
+        PTD_BY_SELF_TIME,
+        PTD_BY_TOTAL_TIME,
+        PTD_BY_CALLS,
+        PTD_BY_SELF_COUNT,
+} ptd_profile_order;
+
+/* Puts the largest first, and drops the rows that are not used. Nothing can be added afterwards. */
+void ptd_profile_sort(ptd_profile *profile, ptd_profile_order order);

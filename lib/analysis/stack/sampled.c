@@ -1,20 +1,19 @@
-/* Makes calls of samples: a frame lasts as long as one sample after another has it. */
-#include "lib/analysis/stack/walk.h"
+#include "lib/analysis/stack/sampled.h"
 
 /* The kernel's default for perf_event_max_stack. */
 #define MAX_CHAIN 127
 /* Periods after which a sample is late. Time in the kernel has no samples. */
 #define MAX_DELAY 4
 
-typedef struct chain {
+typedef struct call_chain {
         struct {
                 const ptd_function *function;
                 uint64_t address;
         } links[MAX_CHAIN + 1]; /* innermost first */
         size_t count;
-} chain;
+} call_chain;
 
-static void read_chain(ptd_places *places, const ptd_sample *sample, chain *ret) {
+static void read_chain(ptd_places *places, const ptd_sample *sample, call_chain *ret) {
         size_t first = sample->n_frames > 0 && sample->frames[0] == sample->address ? 1 : 0;
 
         ret->links[0].function = ptd_places_find(places, sample->address)->function;
@@ -34,13 +33,13 @@ static void read_chain(ptd_places *places, const ptd_sample *sample, chain *ret)
 }
 
 static bool blocked_before(const ptd_stack *stack, uint64_t time_ns) {
-        for (size_t i = 0; i < stack->n_absences && stack->absences[i].from_ns < time_ns; i++)
-                if (!stack->absences[i].preempted)
+        for (size_t i = 0; i < stack->n_off_cpu && stack->off_cpu[i].from_ns < time_ns; i++)
+                if (!stack->off_cpu[i].preempted)
                         return true;
         return false;
 }
 
-static void take_chain(ptd_stack *stack, const chain *c, uint64_t time_ns, uint64_t period_ns) {
+static void take_chain(ptd_stack *stack, const call_chain *c, uint64_t time_ns, uint64_t period_ns) {
         size_t same = 0;
 
         while (same < stack->n_frames && same < c->count &&
@@ -49,10 +48,10 @@ static void take_chain(ptd_stack *stack, const chain *c, uint64_t time_ns, uint6
 
         /* Time off the CPU goes only to the frames that are there both before and after it. A function that
          * was sampled at work is not the one that waited. */
-        if (stack->n_frames > 0 && stack->n_absences > 0 && stack->absences->from_ns < time_ns) {
+        if (stack->n_frames > 0 && stack->n_off_cpu > 0 && stack->off_cpu->from_ns < time_ns) {
                 if (blocked_before(stack, time_ns))
                         same = PTD_MIN(same, PTD_MIN(stack->n_frames, c->count) - 1);
-                ptd_stack_advance(stack, PTD_MIN(stack->now.time_ns + period_ns, stack->absences->from_ns));
+                ptd_stack_advance(stack, PTD_MIN(stack->now.time_ns + period_ns, stack->off_cpu->from_ns));
                 ptd_stack_cut(stack, same, PTD_END_SAMPLED);
         }
         ptd_stack_advance(stack, time_ns);
@@ -82,11 +81,12 @@ static const ptd_pause *find_pause(const ptd_bundle *bundle, uint64_t from_ns, u
 static uint64_t time_on_cpu(const ptd_stack *stack, uint64_t from_ns, uint64_t until_ns) {
         uint64_t on_ns = until_ns - from_ns;
 
-        for (size_t i = 0; i < stack->n_absences && stack->absences[i].from_ns < until_ns; i++) {
-                const ptd_absence *absence = &stack->absences[i];
+        for (size_t i = 0; i < stack->n_off_cpu && stack->off_cpu[i].from_ns < until_ns; i++) {
+                const ptd_off_cpu *interval = &stack->off_cpu[i];
 
-                if (absence->from_ns >= from_ns && absence->until_ns != 0 && absence->until_ns <= until_ns)
-                        on_ns -= PTD_MIN(on_ns, absence->until_ns - absence->from_ns);
+                if (interval->from_ns >= from_ns && interval->until_ns != 0 &&
+                    interval->until_ns <= until_ns)
+                        on_ns -= PTD_MIN(on_ns, interval->until_ns - interval->from_ns);
         }
         return on_ns;
 }
@@ -107,17 +107,28 @@ static void end_sample(const ptd_bundle *bundle, ptd_stack *stack, const ptd_sam
                                                                                 : "recording stood still" });
 }
 
-void ptd_walk_samples(ptd_analysis *analysis, const ptd_thread *thread, ptd_stack *stack) {
-        const ptd_sample *samples;
-        size_t count = ptd_analysis_samples(analysis, thread, &samples);
+int ptd_sample_follower_feed(ptd_sample_follower *follower, const ptd_item *items, size_t count) {
+        const ptd_bundle *bundle = follower->analysis->bundle;
+        ptd_places *places = &follower->analysis->places;
+        ptd_stack *stack = follower->stack;
 
-        for (size_t i = 0; i < count && stack->result == 0; i++) {
-                chain c;
+        PTD_FOREACH(item, items, count) {
+                call_chain c;
 
-                ptd_places_advance(&analysis->places, samples[i].time_ns);
-                read_chain(&analysis->places, &samples[i], &c);
-                take_chain(stack, &c, samples[i].time_ns, analysis->bundle->recording.sample_period_ns);
+                if (follower->last)
+                        end_sample(bundle, stack, follower->last, item->sample);
+                if (stack->result != 0)
+                        break;
+                follower->last = item->sample;
+                ptd_places_advance(places, item->time_ns);
+                read_chain(places, item->sample, &c);
+                take_chain(stack, &c, item->time_ns, bundle->recording.sample_period_ns);
                 stack->now.position++;
-                end_sample(analysis->bundle, stack, &samples[i], i + 1 < count ? &samples[i + 1] : NULL);
         }
+        return stack->result;
+}
+
+void ptd_sample_follower_finish(ptd_sample_follower *follower) {
+        if (follower->last && follower->stack->result == 0)
+                end_sample(follower->analysis->bundle, follower->stack, follower->last, NULL);
 }

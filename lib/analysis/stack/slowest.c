@@ -5,15 +5,15 @@
 
 #define MAX_KEPT 65536
 
-typedef struct search {
+typedef struct call_search {
         ptd_slowest *slowest;
         ptd_thread *thread;
         ptd_matcher matcher;
         ptd_call *continued; /* calls that ended in a tail call which is still running, outermost first */
         size_t n_continued;
-} search;
+} call_search;
 
-static void search_clear(search *s) {
+static void call_search_clear(call_search *s) {
         ptd_matcher_clear(&s->matcher);
         free(s->continued);
 }
@@ -52,7 +52,7 @@ static int keep(ptd_slowest *slowest, const ptd_timed_call *timed) {
         return 0;
 }
 
-static int rank(search *s, const ptd_call *call) {
+static int rank(call_search *s, const ptd_call *call) {
         ptd_timed_call timed = { s->thread, *call };
 
         if (s->slowest->count++ == 0 || compare_calls(&timed, &s->slowest->slowest) > 0)
@@ -60,12 +60,12 @@ static int rank(search *s, const ptd_call *call) {
         return call->end < PTD_END_SUSPENDED || call->end == PTD_END_SAMPLED ? keep(s->slowest, &timed) : 0;
 }
 
-static ptd_call *last_continued(const search *s) {
+static ptd_call *last_continued(const call_search *s) {
         return s->n_continued > 0 ? &s->continued[s->n_continued - 1] : NULL;
 }
 
 /* Ranks those at this depth or below. */
-static int end_continued(search *s, uint32_t depth) {
+static int end_continued(call_search *s, uint32_t depth) {
         int r = 0;
 
         while (r == 0 && s->n_continued > 0 && last_continued(s)->depth >= depth)
@@ -75,7 +75,7 @@ static int end_continued(search *s, uint32_t depth) {
 
 static int consider_step(PTD_UNUSED const ptd_stack *stack, const ptd_step *step, void *userdata) {
         const ptd_call *call = step->call;
-        search *s = userdata;
+        call_search *s = userdata;
         ptd_call *last;
         int r;
 
@@ -106,7 +106,7 @@ static int consider_step(PTD_UNUSED const ptd_stack *stack, const ptd_step *step
 
 int ptd_slowest_add_thread(ptd_slowest *slowest, ptd_analysis *analysis, ptd_thread *thread,
                            ptd_window window, ptd_error *err) {
-        PTD_AUTO(search_clear) search s = { slowest, thread, .matcher.name = slowest->name };
+        PTD_AUTO(call_search_clear) call_search s = { slowest, thread, .matcher.name = slowest->name };
         ptd_walk_options options = { .window = window, .fn = consider_step, .userdata = &s };
         int r = ptd_walk(analysis, thread, &options, err);
 
@@ -120,17 +120,17 @@ const ptd_timed_call *ptd_slowest_median(ptd_slowest *slowest) {
         return slowest->n_kept > 0 ? &slowest->kept[(slowest->n_kept - 1) / 2] : NULL;
 }
 
-typedef struct reader {
+typedef struct call_reader {
         const ptd_timed_call *timed;
         ptd_cursor *cursor;
-} reader;
+} call_reader;
 
-static void reader_clear(reader *r) {
+static void call_reader_clear(call_reader *r) {
         ptd_cursor_freep(&r->cursor);
 }
 
 /* Returns 1 on the call's next instruction, or 0 at its end. */
-static int next_instruction(reader *r) {
+static int next_instruction(call_reader *r) {
         int found;
 
         do
@@ -139,7 +139,7 @@ static int next_instruction(reader *r) {
         return found > 0 ? ptd_cursor_id(r->cursor) <= r->timed->call.last_id : found;
 }
 
-static ptd_location locate_current(ptd_analysis *analysis, const reader *r) {
+static ptd_location locate_current(ptd_analysis *analysis, const call_reader *r) {
         const ptd_item *item = ptd_cursor_item(r->cursor);
         ptd_location location;
 
@@ -149,7 +149,7 @@ static ptd_location locate_current(ptd_analysis *analysis, const reader *r) {
 }
 
 /* A call's first item is mostly the caller's, which made it. */
-static int go_to_entry(ptd_analysis *analysis, reader *r) {
+static int go_to_entry(ptd_analysis *analysis, call_reader *r) {
         int found = ptd_cursor_go_to_id(r->cursor, r->timed->call.first_id);
         ptd_location location;
 
@@ -160,7 +160,7 @@ static int go_to_entry(ptd_analysis *analysis, reader *r) {
 }
 
 /* Two processes have the same code at different addresses. */
-static bool at_same_code(ptd_analysis *analysis, const reader *a, const reader *b) {
+static bool at_same_code(ptd_analysis *analysis, const call_reader *a, const call_reader *b) {
         ptd_location one, other;
 
         if (ptd_cursor_address(a->cursor) == ptd_cursor_address(b->cursor))
@@ -170,10 +170,10 @@ static bool at_same_code(ptd_analysis *analysis, const reader *a, const reader *
         return one.file && one.file == other.file && one.file_offset == other.file_offset;
 }
 
-int ptd_find_parting(ptd_analysis *analysis, const ptd_timed_call *a, const ptd_timed_call *b,
-                     ptd_parting *ret, ptd_error *err) {
-        PTD_AUTO(reader_clear) reader one = { .timed = a }, other = { .timed = b };
-        ptd_parting parting = { 0 };
+int ptd_find_divergence(ptd_analysis *analysis, const ptd_timed_call *a, const ptd_timed_call *b,
+                        ptd_divergence *ret, ptd_error *err) {
+        PTD_AUTO(call_reader_clear) call_reader one = { .timed = a }, other = { .timed = b };
+        ptd_divergence divergence = { 0 };
         int r;
 
         r = ptd_cursor_new(a->thread, &one.cursor, err);
@@ -186,9 +186,9 @@ int ptd_find_parting(ptd_analysis *analysis, const ptd_timed_call *a, const ptd_
         if (r > 0)
                 r = go_to_entry(analysis, &other);
         while (r > 0 && at_same_code(analysis, &one, &other)) {
-                parting.common_instructions++;
-                parting.paths[0].last_common = *ptd_cursor_item(one.cursor);
-                parting.paths[1].last_common = *ptd_cursor_item(other.cursor);
+                divergence.common_instructions++;
+                divergence.paths[0].last_common = *ptd_cursor_item(one.cursor);
+                divergence.paths[1].last_common = *ptd_cursor_item(other.cursor);
                 r = next_instruction(&one);
                 if (r > 0)
                         r = next_instruction(&other);
@@ -196,11 +196,11 @@ int ptd_find_parting(ptd_analysis *analysis, const ptd_timed_call *a, const ptd_
         if (r < 0)
                 return ptd_cursor_failure(err, r);
 
-        parting.found = r > 0 && parting.common_instructions > 0;
-        if (parting.found) {
-                parting.paths[0].next = *ptd_cursor_item(one.cursor);
-                parting.paths[1].next = *ptd_cursor_item(other.cursor);
+        divergence.found = r > 0 && divergence.common_instructions > 0;
+        if (divergence.found) {
+                divergence.paths[0].next = *ptd_cursor_item(one.cursor);
+                divergence.paths[1].next = *ptd_cursor_item(other.cursor);
         }
-        *ret = parting;
+        *ret = divergence;
         return 0;
 }

@@ -29,12 +29,12 @@ typedef struct ptd_path {
         ptd_item next;        /* the first instruction that differs */
 } ptd_path;
 
-typedef struct ptd_parting {
+typedef struct ptd_divergence {
         bool found;
         uint64_t common_instructions;
         ptd_path paths[2];
-} ptd_parting;
+} ptd_divergence;
 
 /* For an instruction trace. */
-int ptd_find_parting(ptd_analysis *analysis, const ptd_timed_call *a, const ptd_timed_call *b,
-                     ptd_parting *ret, ptd_error *err);
+int ptd_find_divergence(ptd_analysis *analysis, const ptd_timed_call *a, const ptd_timed_call *b,
+                        ptd_divergence *ret, ptd_error *err);

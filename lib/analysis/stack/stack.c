@@ -9,16 +9,19 @@ int ptd_stack_init(ptd_stack *stack, const ptd_analysis *analysis, const ptd_thr
                 .capacity = INITIAL_CAPACITY,
                 .window = window,
                 .muted = window.since_ns != 0,
-                .sampled = ptd_analysis_is_sampled(analysis),
                 .fn = fn,
                 .userdata = userdata,
         };
-        stack->n_absences = ptd_analysis_absences(analysis, thread, &stack->absences);
+        stack->n_off_cpu = ptd_analysis_off_cpu(analysis, thread, &stack->off_cpu);
         return stack->frames ? 0 : -ENOMEM;
 }
 
 void ptd_stack_clear(ptd_stack *stack) {
         free(PTD_STEAL(stack->frames));
+}
+
+static bool is_sampled(const ptd_call *call) {
+        return call->start == PTD_START_SAMPLED;
 }
 
 static void start_call(ptd_call *call, const ptd_moment *at, ptd_call_start start) {
@@ -39,29 +42,29 @@ static void open_window(ptd_stack *stack) {
                 if (frame->hidden)
                         continue;
                 start_call(&frame->call, &stack->now,
-                           stack->sampled ? PTD_START_SAMPLED : PTD_START_EARLIER);
+                           is_sampled(&frame->call) ? PTD_START_SAMPLED : PTD_START_EARLIER);
                 ptd_stack_emit(stack, &(ptd_step){ PTD_STEP_ENTER, .call = &frame->call });
         }
 }
 
 /* The times of instructions are interpolated and those of switches exact, so an instruction may seem to
- * lie just inside an absence. The absence's middle tells on which side it is. */
-static void pass_absences(ptd_stack *stack, uint64_t time_ns, uint64_t limit_ns) {
-        for (; stack->n_absences > 0; stack->absences++, stack->n_absences--) {
-                ptd_absence absence = *stack->absences;
+ * lie just inside a time off the CPU. Its middle tells on which side it is. */
+static void pass_off_cpu(ptd_stack *stack, uint64_t time_ns, uint64_t limit_ns) {
+        for (; stack->n_off_cpu > 0; stack->off_cpu++, stack->n_off_cpu--) {
+                ptd_off_cpu interval = *stack->off_cpu;
 
-                if (absence.until_ns == 0 ||
-                    absence.from_ns + (absence.until_ns - absence.from_ns) / 2 >= time_ns)
+                if (interval.until_ns == 0 ||
+                    interval.from_ns + (interval.until_ns - interval.from_ns) / 2 >= time_ns)
                         return;
-                absence.from_ns = PTD_MAX(absence.from_ns, stack->now.time_ns);
-                absence.until_ns = PTD_MIN(absence.until_ns, limit_ns);
-                if (stack->n_frames == 0 || absence.from_ns >= absence.until_ns)
+                interval.from_ns = PTD_MAX(interval.from_ns, stack->now.time_ns);
+                interval.until_ns = PTD_MIN(interval.until_ns, limit_ns);
+                if (stack->n_frames == 0 || interval.from_ns >= interval.until_ns)
                         continue;
 
-                stack->now.time_ns = absence.from_ns;
-                ptd_stack_emit(stack, &(ptd_step){ PTD_STEP_OFF_CPU, .absence = &absence });
-                stack->now.time_ns = absence.until_ns;
-                stack->now.off_cpu_ns += absence.until_ns - absence.from_ns;
+                stack->now.time_ns = interval.from_ns;
+                ptd_stack_emit(stack, &(ptd_step){ PTD_STEP_OFF_CPU, .interval = &interval });
+                stack->now.time_ns = interval.until_ns;
+                stack->now.off_cpu_ns += interval.until_ns - interval.from_ns;
         }
 }
 
@@ -70,8 +73,8 @@ static uint64_t uneventful_until(const ptd_stack *stack) {
 
         if (stack->window.until_ns != 0)
                 until_ns = PTD_MIN(until_ns, stack->window.until_ns);
-        if (stack->n_absences > 0)
-                until_ns = PTD_MIN(until_ns, stack->absences->from_ns);
+        if (stack->n_off_cpu > 0)
+                until_ns = PTD_MIN(until_ns, stack->off_cpu->from_ns);
         return until_ns;
 }
 
@@ -83,12 +86,14 @@ void ptd_stack_pass_time(ptd_stack *stack, uint64_t time_ns) {
                 stack->first_tick_ns = time_ns;
         if (stack->muted && time_ns >= stack->window.since_ns)
                 open_window(stack);
-        pass_absences(stack, time_ns, limit_ns);
+        pass_off_cpu(stack, time_ns, limit_ns);
         stack->now.time_ns = PTD_MAX(stack->now.time_ns, limit_ns);
         stack->uneventful_until_ns = uneventful_until(stack);
 
         if (ends) {
-                ptd_stack_end_stretch(stack, stack->sampled ? PTD_END_SAMPLED : PTD_END_OPEN);
+                bool sampled = stack->n_frames > 0 && is_sampled(&stack->frames->call);
+
+                ptd_stack_end_stretch(stack, sampled ? PTD_END_SAMPLED : PTD_END_OPEN);
                 if (stack->result == 0)
                         stack->result = PTD_STACK_DONE;
         }
@@ -154,8 +159,8 @@ void ptd_stack_leave(ptd_stack *stack, ptd_call_end end) {
         call->last_id = stack->now.id;
         call->end_ns = stack->now.time_ns;
         call->off_cpu_ns = stack->now.off_cpu_ns - call->off_cpu_ns;
-        call->instructions = stack->sampled ? 0 : count;
-        call->samples = stack->sampled ? count : 0;
+        call->instructions = is_sampled(call) ? 0 : count;
+        call->samples = is_sampled(call) ? count : 0;
         call->end = end;
         ptd_stack_emit(stack, &(ptd_step){ PTD_STEP_LEAVE, .call = call });
 }

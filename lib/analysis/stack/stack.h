@@ -33,9 +33,9 @@ typedef enum ptd_step_kind {
 
 typedef struct ptd_step {
         ptd_step_kind kind;
-        const ptd_call *call;       /* ENTER, REVEAL; whole only at LEAVE */
-        const char *cause;          /* GAP */
-        const ptd_absence *absence; /* OFF_CPU */
+        const ptd_call *call;        /* ENTER, REVEAL; whole only at LEAVE */
+        const char *cause;           /* GAP */
+        const ptd_off_cpu *interval; /* OFF_CPU */
 } ptd_step;
 
 /* The thread's running totals. */
@@ -57,11 +57,11 @@ struct ptd_stack {
         uint64_t first_tick_ns; /* the first time that was known */
 
         ptd_window window;
-        bool muted; /* the window has not begun */
-        bool sampled;
-        const ptd_absence *absences; /* those still to come */
-        size_t n_absences;
-        uint64_t uneventful_until_ns; /* no first tick, edge of the window or absence comes before then */
+        bool muted;                 /* the window has not begun */
+        const ptd_off_cpu *off_cpu; /* those still to come */
+        size_t n_off_cpu;
+        uint64_t uneventful_until_ns; /* no first tick, edge of the window or time off the CPU comes before
+                                         then */
 
         ptd_step_fn fn;
         void *userdata;

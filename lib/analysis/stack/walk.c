@@ -2,57 +2,74 @@
 
 #include <stddef.h>
 
+#include "lib/analysis/stack/sampled.h"
+
+/* Both work on the same stack. A thread has items for only one of them. */
+typedef struct followers {
+        ptd_follower instructions;
+        ptd_sample_follower samples;
+} followers;
+
+static void followers_clear(followers *f) {
+        ptd_follower_clear(&f->instructions);
+}
+
+static int feed(const ptd_item *items, size_t count, void *userdata) {
+        followers *f = userdata;
+
+        if (count > 0 && items->kind == PTD_ITEM_SAMPLE)
+                return ptd_sample_follower_feed(&f->samples, items, count);
+        return ptd_follower_feed(items, count, &f->instructions);
+}
+
 const ptd_follower *ptd_walk_follower(const ptd_stack *stack) {
         return (const ptd_follower *) ((const char *) stack - offsetof(ptd_follower, stack));
 }
 
-static int follow_thread(ptd_follower *follower, ptd_thread *thread, uint64_t from_ns, ptd_error *err) {
+static int follow_thread(followers *f, ptd_thread *thread, uint64_t from_ns, ptd_error *err) {
         /* The scan gets no window: the stack at its start depends on all that came before. */
         ptd_scan_options scan = {
                 .level = PTD_SCAN_CALLS,
+                .samples = true,
                 .since_ns = from_ns,
                 .leaves_function = ptd_symbols_leaves_function,
-                .function_userdata = follower->places->symbols,
+                .function_userdata = f->instructions.places->symbols,
         };
 
-        return ptd_thread_scan(thread, &scan, ptd_follower_feed, follower, err);
+        return ptd_thread_scan(thread, &scan, feed, f, err);
 }
 
-static int follow_items(ptd_follower *follower, ptd_thread *thread, const ptd_walk_options *options,
-                        ptd_error *err) {
+static int follow_items(followers *f, ptd_thread *thread, const ptd_walk_options *options, ptd_error *err) {
         PTD_AUTO(ptd_cursor_freep) ptd_cursor *cursor = NULL;
-        int r = ptd_cursor_new(thread, &cursor, err);
+        int r = ptd_cursor_new_with_samples(thread, &cursor, err);
 
         if (r < 0)
                 return r;
         for (r = ptd_cursor_go_to_id(cursor, options->first_id);
              r > 0 && ptd_cursor_id(cursor) <= options->last_id; r = ptd_cursor_next(cursor, PTD_FORWARD))
-                if (ptd_follower_feed(ptd_cursor_item(cursor), 1, follower) != 0)
+                if (feed(ptd_cursor_item(cursor), 1, f) != 0)
                         break;
         return r < 0 ? ptd_cursor_failure(err, r) : 0;
 }
 
 int ptd_walk(ptd_analysis *analysis, ptd_thread *thread, const ptd_walk_options *options, ptd_error *err) {
-        PTD_AUTO(ptd_follower_clear)
-        ptd_follower follower = {
-                .places = &analysis->places,
-                .keep_stubs = options->keep_stubs,
+        PTD_AUTO(followers_clear)
+        followers f = {
+                .instructions = { .places = &analysis->places, .keep_stubs = options->keep_stubs },
+                .samples = { .analysis = analysis, .stack = &f.instructions.stack },
         };
-        ptd_stack *stack = &follower.stack;
-        int r = 0;
+        ptd_stack *stack = &f.instructions.stack;
+        int r;
 
         if (ptd_stack_init(stack, analysis, thread, options->window, options->fn, options->userdata) < 0 ||
             ptd_places_begin(&analysis->places, ptd_thread_process(thread)) < 0)
                 return ptd_error_oom(err);
 
-        if (stack->sampled)
-                ptd_walk_samples(analysis, thread, stack);
-        else if (options->last_id != 0)
-                r = follow_items(&follower, thread, options, err);
-        else
-                r = follow_thread(&follower, thread, options->from_ns, err);
+        r = options->last_id != 0 ? follow_items(&f, thread, options, err)
+                                  : follow_thread(&f, thread, options->from_ns, err);
         if (r < 0 && stack->result == 0)
                 return r;
+        ptd_sample_follower_finish(&f.samples);
         ptd_stack_end_stretch(stack, PTD_END_OPEN);
 
         if (stack->result == -ENOMEM)

@@ -18,6 +18,3 @@ int ptd_walk(ptd_analysis *analysis, ptd_thread *thread, const ptd_walk_options 
 
 /* The follower that made a step of an instruction trace. */
 const ptd_follower *ptd_walk_follower(const ptd_stack *stack);
-
-/* Between walk.c and sampled.c. */
-void ptd_walk_samples(ptd_analysis *analysis, const ptd_thread *thread, ptd_stack *stack);

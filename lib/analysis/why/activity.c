@@ -14,24 +14,24 @@ const char *ptd_state_name(ptd_state state) {
         return names[state];
 }
 
-static const ptd_absence *find_absence(const ptd_analysis *analysis, const ptd_thread *thread,
+static const ptd_off_cpu *find_off_cpu(const ptd_analysis *analysis, const ptd_thread *thread,
                                        uint64_t end_ns) {
-        const ptd_absence *absences;
-        size_t count = ptd_analysis_absences(analysis, thread, &absences);
+        const ptd_off_cpu *off_cpu;
+        size_t count = ptd_analysis_off_cpu(analysis, thread, &off_cpu);
 
-        while (count > 0 && absences[count - 1].from_ns > end_ns)
+        while (count > 0 && off_cpu[count - 1].from_ns > end_ns)
                 count--;
-        if (count == 0 || (absences[count - 1].until_ns != 0 && absences[count - 1].until_ns <= end_ns))
+        if (count == 0 || (off_cpu[count - 1].until_ns != 0 && off_cpu[count - 1].until_ns <= end_ns))
                 return NULL;
-        return &absences[count - 1];
+        return &off_cpu[count - 1];
 }
 
-static ptd_state state_of(const ptd_activity *activity, const ptd_tail *tail, const ptd_absence *absence) {
-        if (absence && !absence->preempted)
+static ptd_state state_of(const ptd_activity *activity, const ptd_tail *tail, const ptd_off_cpu *interval) {
+        if (interval && !interval->preempted)
                 return PTD_STATE_BLOCKED;
         if (activity->loop.size > 0)
                 return activity->loop.spinning ? PTD_STATE_SPINNING : PTD_STATE_LOOPING;
-        if (absence)
+        if (interval)
                 return PTD_STATE_PREEMPTED;
         if (tail->count == 0)
                 return PTD_STATE_UNSEEN;
@@ -40,7 +40,7 @@ static ptd_state state_of(const ptd_activity *activity, const ptd_tail *tail, co
 
 ptd_activity ptd_activity_of(ptd_analysis *analysis, ptd_thread *thread, const ptd_tail *tail,
                              uint64_t end_ns) {
-        const ptd_absence *absence = find_absence(analysis, thread, end_ns);
+        const ptd_off_cpu *interval = find_off_cpu(analysis, thread, end_ns);
         uint64_t exit_ns = ptd_thread_task(thread)->exit_ns, since_ns = 0;
         ptd_activity activity = {
                 .thread = thread,
@@ -50,13 +50,13 @@ ptd_activity ptd_activity_of(ptd_analysis *analysis, ptd_thread *thread, const p
         };
 
         activity.state =
-                exit_ns != 0 && exit_ns <= end_ns ? PTD_STATE_EXITED : state_of(&activity, tail, absence);
+                exit_ns != 0 && exit_ns <= end_ns ? PTD_STATE_EXITED : state_of(&activity, tail, interval);
         if (activity.state == PTD_STATE_EXITED)
                 since_ns = exit_ns;
         else if (activity.state == PTD_STATE_SYSTEM_CALL)
                 since_ns = activity.last_ns;
-        else if (absence)
-                since_ns = absence->from_ns;
+        else if (interval)
+                since_ns = interval->from_ns;
 
         if (activity.state <= PTD_STATE_LOOPING)
                 activity.duration_ns = activity.loop.duration_ns;
@@ -88,16 +88,17 @@ bool ptd_activity_place(ptd_activity *activity, ptd_analysis *analysis, const pt
                 }
         }
         /* The runtime's lines would say little, and its debug info is slow to read. */
-        activity->spot = own ? ptd_spot_at(analysis->symbols, process, address, activity->last_ns)
-                             : (ptd_spot){ address, location, NULL, 0 };
+        activity->context =
+                own ? ptd_symbol_context_at(analysis->symbols, process, address, activity->last_ns)
+                    : (ptd_symbol_context){ address, location, NULL, 0 };
         return own;
 }
 
 static void print_place(const ptd_activity *activity, FILE *file) {
         if (activity->callee)
                 fprintf(file, "%s, called by ", activity->callee->name);
-        fprintf(file, "%s at %s", activity->spot.location.function->name,
-                ptd_spot_phrase(&activity->spot).text);
+        fprintf(file, "%s at %s", activity->context.location.function->name,
+                ptd_context_phrase(&activity->context).text);
 }
 
 static void print_loop(const ptd_loop *loop, bool sampled, FILE *file) {
@@ -128,8 +129,8 @@ static void print_state(const ptd_activity *activity, bool sampled, FILE *file) 
                 fprintf(file, exited ? " %s before the end" : " for %s", duration.text);
         /* A thread that exits by itself does so in the runtime. One that was killed may have been anywhere.
          */
-        if (!activity->spot.location.function ||
-            (exited && ptd_function_is_runtime(activity->spot.location.function)))
+        if (!activity->context.location.function ||
+            (exited && ptd_function_is_runtime(activity->context.location.function)))
                 return;
 
         /* A sample says where a thread ran, not where it went on to wait. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/analysis/stack/backtrace.h"
-#include "lib/analysis/why/spot.h"
+#include "lib/analysis/why/symbol-context.h"
 #include "lib/analysis/why/tail.h"
 
 typedef enum ptd_state {
@@ -27,11 +27,11 @@ typedef struct ptd_activity {
         const char *gap; /* why the history ends early, or NULL */
 
         /* The innermost function outside the runtime, and the runtime's function that it had called. */
-        ptd_spot spot;
+        ptd_symbol_context context;
         const ptd_function *callee;
 } ptd_activity;
 
-/* Sets all but the spot and the callee. end_ns is the moment asked about, or 0 if it is unknown. */
+/* Sets all but the context and the callee. end_ns is the moment asked about, or 0 if it is unknown. */
 ptd_activity ptd_activity_of(ptd_analysis *analysis, ptd_thread *thread, const ptd_tail *tail,
                              uint64_t end_ns);
 

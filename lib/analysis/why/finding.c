@@ -38,12 +38,12 @@ static char *make_headline(const ptd_why *why) {
 }
 
 /* "dispatch at server.c:41" */
-static ptd_phrase who(const ptd_spot *spot) {
-        const char *inlined = spot->n_sources > 1 ? spot->sources->function : NULL;
+static ptd_phrase who(const ptd_symbol_context *context) {
+        const char *inlined = context->n_sources > 1 ? context->sources->function : NULL;
         ptd_phrase phrase;
 
         snprintf(phrase.text, sizeof(phrase.text), "%.150s at %.100s",
-                 inlined ?: spot->location.function->name, ptd_spot_phrase(spot).text);
+                 inlined ?: context->location.function->name, ptd_context_phrase(context).text);
         return phrase;
 }
 
@@ -63,24 +63,24 @@ bool ptd_why_stray_was_fatal(const ptd_why *why) {
         if (ptd_why_crashed(why))
                 return stray->at.id >= tail->items[PTD_MIN(tail->count, STRAY_AFTERMATH) - 1].id;
         return stray->at.id == tail->items->id && stray->expected != 0 &&
-               !ptd_why_spot(why, stray->target, stray->at.time_ns).location.file;
+               !ptd_why_context(why, stray->target, stray->at.time_ns).location.file;
 }
 
 static bool find_smashed_return(ptd_why *why) {
         const ptd_stray_return *stray = &why->backtrace.stray;
-        ptd_spot from, to;
+        ptd_symbol_context from, to;
 
         if (!ptd_why_stray_was_fatal(why))
                 return false;
-        from = ptd_why_spot(why, stray->address, stray->at.time_ns);
-        to = ptd_why_spot(why, stray->target, stray->at.time_ns);
+        from = ptd_why_context(why, stray->address, stray->at.time_ns);
+        to = ptd_why_context(why, stray->target, stray->at.time_ns);
         return CONCLUDE(why, "smashed-return",
                         "%s returned to %s instead of %s: its return address was overwritten.",
-                        who(&from).text, to.location.file ? who(&to).text : ptd_spot_phrase(&to).text,
+                        who(&from).text, to.location.file ? who(&to).text : ptd_context_phrase(&to).text,
                         why->stack->n_frames > 1 ? why->stack->frames[1].function->name : "its caller");
 }
 
-static bool conclude_bad_jump(ptd_why *why, const ptd_spot *from, uint64_t target) {
+static bool conclude_bad_jump(ptd_why *why, const ptd_symbol_context *from, uint64_t target) {
         if (target < NULL_PAGE_END)
                 return CONCLUDE(why, "null-call", "%s called a null function pointer.", who(from).text);
         return CONCLUDE(why, "wild-call",
@@ -94,16 +94,16 @@ static bool find_bad_call(ptd_why *why) {
 
         if ((last->flow == PTD_FLOW_CALL || last->flow == PTD_FLOW_JUMP) && last->indirect &&
             (is_memory_fault(why) || (last->target < NULL_PAGE_END && why->tail.interrupted)) &&
-            !ptd_why_spot(why, last->target, last->time_ns).location.file) {
-                ptd_spot from = ptd_why_spot(why, last->address, last->time_ns);
+            !ptd_why_context(why, last->target, last->time_ns).location.file) {
+                ptd_symbol_context from = ptd_why_context(why, last->address, last->time_ns);
 
                 return conclude_bad_jump(why, &from, last->target);
         }
 
         /* The program's own handler may have run since. */
         for (size_t i = 1; ptd_why_crashed(why) && i + 1 < why->stack->n_frames; i++)
-                if (frames[i - 1].start == PTD_START_SIGNAL && !why->frame_spots[i].location.file)
-                        return conclude_bad_jump(why, &why->frame_spots[i + 1], frames[i].address);
+                if (frames[i - 1].start == PTD_START_SIGNAL && !why->frame_contexts[i].location.file)
+                        return conclude_bad_jump(why, &why->frame_contexts[i + 1], frames[i].address);
         return false;
 }
 
@@ -144,7 +144,7 @@ static bool find_abort(ptd_why *why) {
                         continue;
                 while (caller < last && ptd_function_is_runtime(why->stack->frames[caller].function))
                         caller++;
-                return CONCLUDE(why, signs[i].finding, "%s %s.", who(&why->frame_spots[caller]).text,
+                return CONCLUDE(why, signs[i].finding, "%s %s.", who(&why->frame_contexts[caller]).text,
                                 signs[i].words);
         }
         return CONCLUDE(why, "abort", "abort() was called, from before the recorded history.");
@@ -156,45 +156,47 @@ static bool is_synchronous(uint64_t signal) {
 
 static bool find_fault(ptd_why *why) {
         uint64_t address = why->tail.interrupted ? why->tail.due_address : why->trigger->address;
-        ptd_spot spot = ptd_why_spot(why, address, why->activity.last_ns);
+        ptd_symbol_context context = ptd_why_context(why, address, why->activity.last_ns);
         ptd_instruction instruction;
 
         if (!ptd_why_crashed(why) || !is_synchronous(why->trigger->signal) ||
             why->tail.items->flow == PTD_FLOW_FAR_CALL ||
-            !ptd_location_instruction(&spot.location, address, &instruction))
+            !ptd_location_instruction(&context.location, address, &instruction))
                 return false;
 
         /* A branch to an address that is not canonical faults without running. */
         if (is_memory_fault(why) && ptd_streq(instruction.mnemonic, "ret"))
                 return CONCLUDE(why, "smashed-return",
-                                "%s could not return: its return address was overwritten.", who(&spot).text);
+                                "%s could not return: its return address was overwritten.",
+                                who(&context).text);
         if (is_memory_fault(why) && why->stack->depth >= OVERFLOW_DEPTH)
                 return CONCLUDE(why, "stack-overflow",
                                 "%s faulted %s calls deep: the stack has probably overflowed.",
-                                who(&spot).text, ptd_format_count(why->stack->depth).text);
+                                who(&context).text, ptd_format_count(why->stack->depth).text);
         if (why->activity.callee)
                 return CONCLUDE(why, "fault", "%s called %s, which faulted on: %s",
-                                who(&why->activity.spot).text, why->activity.callee->name, instruction.text);
-        return CONCLUDE(why, "fault", "%s faulted on: %s", who(&spot).text, instruction.text);
+                                who(&why->activity.context).text, why->activity.callee->name,
+                                instruction.text);
+        return CONCLUDE(why, "fault", "%s faulted on: %s", who(&context).text, instruction.text);
 }
 
 /* Samples end before the crash does, but the trigger knows where that was. */
 static bool find_stop_address(ptd_why *why) {
-        ptd_spot spot;
+        ptd_symbol_context context;
 
         if (!ptd_why_crashed(why))
                 return false;
-        spot = ptd_why_spot(why, why->trigger->address, why->trigger->time_ns);
-        if (spot.location.file)
-                return CONCLUDE(why, "stopped", "The thread stopped in %s.", who(&spot).text);
-        if (spot.address == 0)
+        context = ptd_why_context(why, why->trigger->address, why->trigger->time_ns);
+        if (context.location.file)
+                return CONCLUDE(why, "stopped", "The thread stopped in %s.", who(&context).text);
+        if (context.address == 0)
                 return false;
         return CONCLUDE(why, "stopped", "The thread stopped at 0x%" PRIx64 ", where there is no code.",
-                        spot.address);
+                        context.address);
 }
 
 static bool find_cause(ptd_why *why) {
-        if (why->sampled || !why->frame_spots)
+        if (why->sampled || !why->frame_contexts)
                 return find_stop_address(why);
         return find_smashed_return(why) || find_bad_call(why) || find_abort(why) || find_fault(why);
 }

@@ -33,9 +33,9 @@ static void add_activity(const ptd_why *why, const ptd_activity *activity, ptd_j
                 ptd_json_decimal(json, "lastNs", activity->last_ns);
         ptd_json_string(json, "endsInGap", activity->gap);
 
-        if (activity->spot.location.function) {
+        if (activity->context.location.function) {
                 ptd_json_begin_object(json, "at");
-                ptd_spot_json(&activity->spot, json);
+                ptd_context_json(&activity->context, json);
                 ptd_json_string(json, "callee", activity->callee ? activity->callee->name : NULL);
                 ptd_json_end_object(json);
         }
@@ -51,11 +51,11 @@ static void add_activity(const ptd_why *why, const ptd_activity *activity, ptd_j
 static void add_stack(const ptd_why *why, ptd_json *json) {
         ptd_json_u64(json, "stackDepth", why->stack->depth);
         ptd_json_begin_array(json, "stack");
-        for (size_t i = 0; why->frame_spots && i < why->stack->n_frames; i++) {
+        for (size_t i = 0; why->frame_contexts && i < why->stack->n_frames; i++) {
                 const ptd_backtrace_frame *frame = &why->stack->frames[i];
 
                 ptd_json_begin_object(json, NULL);
-                ptd_spot_json(&why->frame_spots[i], json);
+                ptd_context_json(&why->frame_contexts[i], json);
                 ptd_json_string(json, "start", ptd_call_start_name(frame->start));
                 ptd_json_string(json, "tailCallFrom", frame->origin ? frame->origin->name : NULL);
                 ptd_json_u64(json, "count", frame->count);
@@ -80,7 +80,7 @@ static void add_calls(const ptd_why *why, ptd_json *json) {
                         ptd_json_u64(json, "durationNs", call->end_ns - call->start_ns);
                 if (call->call_site != 0) {
                         ptd_json_begin_object(json, "caller");
-                        ptd_spot_json(&recent->site, json);
+                        ptd_context_json(&recent->site, json);
                         ptd_json_end_object(json);
                 }
                 ptd_json_end_object(json);
@@ -92,7 +92,7 @@ static void add_lines(const ptd_why *why, ptd_json *json) {
         ptd_json_begin_array(json, "lastLines");
         PTD_FOREACH(line, why->lines, why->n_lines) {
                 ptd_json_begin_object(json, NULL);
-                ptd_spot_json(&line->spot, json);
+                ptd_context_json(&line->context, json);
                 ptd_json_string(json, "text", line->text);
                 add_time(why, json, line->time_ns);
                 ptd_json_end_object(json);

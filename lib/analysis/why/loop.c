@@ -38,12 +38,12 @@ static unsigned register_bit(ZydisRegister any) {
         return 1U << ZydisRegisterGetId(whole);
 }
 
-typedef struct habits {
+typedef struct loop_traits {
         bool waits;
         unsigned stepped, addressing; /* sets of registers */
-} habits;
+} loop_traits;
 
-static void observe(habits *h, const ptd_decoded *d) {
+static void observe(loop_traits *h, const ptd_decoded *d) {
         switch (d->instruction.mnemonic) {
         case ZYDIS_MNEMONIC_PAUSE:
         case ZYDIS_MNEMONIC_SYSCALL:
@@ -69,7 +69,7 @@ static void observe(habits *h, const ptd_decoded *d) {
 
 /* A loop that steps a pointer or an index, as memcpy() does, is at work. */
 static bool is_spin(const body *b, ptd_symbols *symbols, const ptd_process *process, uint64_t time_ns) {
-        habits h = { 0 };
+        loop_traits h = { 0 };
 
         PTD_FOREACH(address, b->addresses, b->size) {
                 ptd_location location;
@@ -165,8 +165,8 @@ ptd_loop ptd_tail_loop(const ptd_tail *tail, ptd_analysis *analysis, const ptd_t
         if (loop.size > 0)
                 return (ptd_loop){ .size = loop.size, .spinning = true };
 
-        covered = ptd_analysis_is_sampled(analysis) ? find_in_samples(tail, &b, &loop.turns)
-                                                    : find_in_instructions(tail, &b, &loop.turns);
+        covered = tail->items->kind == PTD_ITEM_SAMPLE ? find_in_samples(tail, &b, &loop.turns)
+                                                       : find_in_instructions(tail, &b, &loop.turns);
         if (covered == 0)
                 return (ptd_loop){ 0 };
 

@@ -1,5 +1,5 @@
-/* The inside of a ptd_why. why.c gathers it, why-recent.c and why-finding.c add their parts, and why-text.c
- * and why-json.c show it. */
+/* The inside of a ptd_why. why.c gathers it, recent.c and finding.c add their parts, and text.c and json.c
+ * show it. */
 #pragma once
 
 #include "lib/analysis/why/activity.h"
@@ -12,11 +12,11 @@
 typedef struct ptd_recent_call {
         ptd_call call;
         uint64_t count;
-        ptd_spot site;
+        ptd_symbol_context site;
 } ptd_recent_call;
 
 typedef struct ptd_recent_line {
-        ptd_spot spot;
+        ptd_symbol_context context;
         uint64_t time_ns;
         char *text; /* of the source line, or of the instruction where there is no line; may be NULL */
 } ptd_recent_line;
@@ -40,10 +40,10 @@ struct ptd_why {
         bool fired; /* the trigger names it, and the window reaches the trigger */
         ptd_tail tail;
         ptd_backtrace backtrace;
-        bool shortened;        /* the history goes further back than was read */
-        ptd_frame_list *stack; /* one of the backtrace's two */
-        ptd_spot *frame_spots; /* one for each of its frames */
-        const char *finding;   /* a stable name */
+        bool shortened;                     /* the history goes further back than was read */
+        ptd_frame_list *stack;              /* one of the backtrace's two */
+        ptd_symbol_context *frame_contexts; /* one for each of its frames */
+        const char *finding;                /* a stable name */
         char *explanation;
         /* Both oldest first. */
         ptd_recent_call *calls;
@@ -55,9 +55,9 @@ struct ptd_why {
         size_t n_others;
 };
 
-static inline ptd_spot ptd_why_spot(const ptd_why *why, uint64_t address, uint64_t time_ns) {
-        return ptd_spot_at(why->analysis->symbols, ptd_thread_process(why->activity.thread), address,
-                           time_ns);
+static inline ptd_symbol_context ptd_why_context(const ptd_why *why, uint64_t address, uint64_t time_ns) {
+        return ptd_symbol_context_at(why->analysis->symbols, ptd_thread_process(why->activity.thread),
+                                     address, time_ns);
 }
 
 static inline bool ptd_why_crashed(const ptd_why *why) {

@@ -23,7 +23,7 @@ static bool is_programs_own(const ptd_stack *stack) {
 
 /* Keeps the calls that the frames on the stack made, and not what those did in turn: "handle_request, nine
  * times, then parse" says more than the last six leaves of the tree. */
-static int note_call(const ptd_stack *stack, const ptd_step *step, void *userdata) {
+static int take_call(const ptd_stack *stack, const ptd_step *step, void *userdata) {
         const ptd_call *call = step->call;
         ptd_why *why = userdata;
         ptd_recent_call *last;
@@ -71,7 +71,7 @@ static int add_calls(ptd_why *why, ptd_error *err) {
         ptd_walk_options options = {
                 .first_id = why->tail.items[why->tail.count - 1].id,
                 .last_id = why->tail.items->id,
-                .fn = note_call,
+                .fn = take_call,
                 .userdata = why,
         };
         int r = ptd_walk(why->analysis, why->activity.thread, &options, err);
@@ -79,7 +79,7 @@ static int add_calls(ptd_why *why, ptd_error *err) {
         keep_last_calls(why);
         PTD_FOREACH(recent, why->calls, why->n_calls)
                 if (recent->call.call_site != 0)
-                        recent->site = ptd_why_spot(why, recent->call.call_site, recent->call.start_ns);
+                        recent->site = ptd_why_context(why, recent->call.call_site, recent->call.start_ns);
         return r;
 }
 
@@ -123,21 +123,21 @@ static char *read_source_line(const ptd_why *why, const ptd_source_line *source)
         return strndup(line, PTD_MIN(strcspn(line, "\r\n"), MAX_TEXT_LENGTH));
 }
 
-static char *line_text(const ptd_why *why, const ptd_spot *spot) {
+static char *line_text(const ptd_why *why, const ptd_symbol_context *context) {
         ptd_instruction instruction;
         char *text;
 
-        if (spot->n_sources == 0)
-                return ptd_location_instruction(&spot->location, spot->address, &instruction)
+        if (context->n_sources == 0)
+                return ptd_location_instruction(&context->location, context->address, &instruction)
                                ? strdup(instruction.text)
                                : NULL;
-        text = read_source_line(why, spot->sources);
+        text = read_source_line(why, context->sources);
         for (char *tab = text; tab && (tab = strchr(tab, '\t'));)
                 *tab = ' ';
         return text;
 }
 
-static bool same_line(const ptd_spot *a, const ptd_spot *b) {
+static bool same_line(const ptd_symbol_context *a, const ptd_symbol_context *b) {
         if (a->n_sources == 0 || b->n_sources == 0)
                 return a->address == b->address;
         return a->sources->line == b->sources->line && a->sources->path == b->sources->path;
@@ -145,15 +145,15 @@ static bool same_line(const ptd_spot *a, const ptd_spot *b) {
 
 /* Each line is listed once, at the last time it ran, so that a loop does not fill the list. */
 static void add_line(ptd_why *why, uint64_t address, uint64_t time_ns) {
-        ptd_spot spot = ptd_why_spot(why, address, time_ns);
+        ptd_symbol_context context = ptd_why_context(why, address, time_ns);
 
-        if (spot.n_sources > 0 && spot.sources->line == 0)
+        if (context.n_sources > 0 && context.sources->line == 0)
                 return;
         PTD_FOREACH(line, why->lines, why->n_lines)
-                if (same_line(&line->spot, &spot))
+                if (same_line(&line->context, &context))
                         return;
         memmove(why->lines + 1, why->lines, why->n_lines++ * sizeof(*why->lines));
-        why->lines[0] = (ptd_recent_line){ spot, time_ns, line_text(why, &spot) };
+        why->lines[0] = (ptd_recent_line){ context, time_ns, line_text(why, &context) };
 }
 
 static void add_lines(ptd_why *why, bool with_runtime) {
@@ -182,5 +182,5 @@ int ptd_why_add_recent(ptd_why *why, ptd_error *err) {
         add_lines(why, false);
         if (why->n_lines == 0)
                 add_lines(why, true);
-        return why->sampled ? 0 : add_calls(why, err);
+        return add_calls(why, err);
 }

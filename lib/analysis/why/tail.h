@@ -13,9 +13,8 @@ typedef struct ptd_tail {
         const char *gap;
 } ptd_tail;
 
-/* The last instruction is read even if it is older than the window. */
-int ptd_tail_read(ptd_tail *tail, ptd_analysis *analysis, ptd_thread *thread, ptd_window window,
-                  size_t limit, ptd_error *err);
+/* The last instruction or sample is read even if it is older than the window. */
+int ptd_tail_read(ptd_tail *tail, ptd_thread *thread, ptd_window window, size_t limit, ptd_error *err);
 void ptd_tail_clear(ptd_tail *tail);
 
 /* The time so many items before the end of a tail that is not empty; 0 if the history is shorter. */

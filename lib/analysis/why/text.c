@@ -60,7 +60,7 @@ static void print_row(page *p, row r) {
                 r.faint ? p->style.plain : "");
 }
 
-static ptd_phrase frame_note(const ptd_backtrace_frame *frame, const ptd_spot *spot) {
+static ptd_phrase frame_note(const ptd_backtrace_frame *frame, const ptd_symbol_context *context) {
         ptd_phrase note = { "" };
 
         if (frame->count > 1)
@@ -69,31 +69,33 @@ static ptd_phrase frame_note(const ptd_backtrace_frame *frame, const ptd_spot *s
                 strcpy(note.text, "signal handler");
         else if (frame->origin)
                 snprintf(note.text, sizeof(note.text), "tail call from %s", frame->origin->name);
-        else if (!spot->location.file)
+        else if (!context->location.file)
                 strcpy(note.text, "no code here");
         return note;
 }
 
 static void print_frame(page *p, size_t index) {
         const ptd_backtrace_frame *frame = &p->why->stack->frames[index];
-        const ptd_spot *spot = &p->why->frame_spots[index];
-        bool runtime = spot->location.file && ptd_function_is_runtime(frame->function);
+        const ptd_symbol_context *context = &p->why->frame_contexts[index];
+        bool runtime = context->location.file && ptd_function_is_runtime(frame->function);
         bool timed = frame->start != PTD_START_EARLIER && !p->why->sampled;
 
         /* The outermost ones are the program's own. */
-        for (size_t i = PTD_MAX(spot->n_sources, MAX_INLINED + 1) - (MAX_INLINED + 1);
-             !runtime && i + 1 < spot->n_sources; i++)
-                print_row(p, (row){ "", spot->sources[i].function ?: "?",
-                                    ptd_source_phrase(&spot->sources[i]).text, "inlined", false });
-        print_row(p, (row){
-                             .time = before_end(p->why, timed ? frame->start_ns : 0).text,
-                             .name = frame->function->name,
-                             .place = spot->n_sources > 0
-                                              ? ptd_source_phrase(&spot->sources[spot->n_sources - 1]).text
-                                              : ptd_spot_phrase(spot).text,
-                             .note = frame_note(frame, spot).text,
-                             .faint = runtime,
-                     });
+        for (size_t i = PTD_MAX(context->n_sources, MAX_INLINED + 1) - (MAX_INLINED + 1);
+             !runtime && i + 1 < context->n_sources; i++)
+                print_row(p, (row){ "", context->sources[i].function ?: "?",
+                                    ptd_source_phrase(&context->sources[i]).text, "inlined", false });
+        print_row(
+                p,
+                (row){
+                        .time = before_end(p->why, timed ? frame->start_ns : 0).text,
+                        .name = frame->function->name,
+                        .place = context->n_sources > 0
+                                         ? ptd_source_phrase(&context->sources[context->n_sources - 1]).text
+                                         : ptd_context_phrase(context).text,
+                        .note = frame_note(frame, context).text,
+                        .faint = runtime,
+                });
 }
 
 static void print_omitted(const page *p, uint64_t count) {
@@ -167,7 +169,7 @@ static void print_calls(page *p) {
                          own_name ? INT32_MAX : (int) strcspn(call->stub->name, "@"),
                          own_name ? call->function->name : call->stub->name);
                 print_row(p, (row){ before_end(p->why, call->start_ns).text, name.text,
-                                    call->call_site != 0 ? ptd_spot_phrase(&recent->site).text : "",
+                                    call->call_site != 0 ? ptd_context_phrase(&recent->site).text : "",
                                     call_note(recent).text, false });
         }
 }
@@ -175,17 +177,17 @@ static void print_calls(page *p) {
 static void print_lines(page *p) {
         print_heading(p, p->why->sampled ? "Last sampled lines" : "Last lines", "");
         PTD_FOREACH(line, p->why->lines, p->why->n_lines) {
-                const ptd_spot *spot = &line->spot;
-                const char *inlined = spot->n_sources > 1 ? spot->sources->function : NULL;
+                const ptd_symbol_context *context = &line->context;
+                const char *inlined = context->n_sources > 1 ? context->sources->function : NULL;
 
                 print_row(p, (row){ before_end(p->why, line->time_ns).text,
-                                    inlined ?: spot->location.function->name, ptd_spot_phrase(spot).text,
-                                    line->text, false });
+                                    inlined ?: context->location.function->name,
+                                    ptd_context_phrase(context).text, line->text, false });
         }
 }
 
 static void print_sections(page *p) {
-        if (!p->why->frame_spots)
+        if (!p->why->frame_contexts)
                 return;
         print_stack(p);
         print_calls(p);
@@ -305,7 +307,7 @@ void ptd_why_print(const ptd_why *why, const ptd_why_style *style, FILE *file) {
         print_top(&p);
         print_sections(&p);
         print_others(&p);
-        if (why->frame_spots)
+        if (why->frame_contexts)
                 print_history(&p);
         if (why->trigger->core_dump)
                 fprintf(file, "Core dump: %s\n", PTD_ESCAPED(why->trigger->core_dump));

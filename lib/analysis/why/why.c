@@ -20,7 +20,7 @@ void ptd_why_free(ptd_why *why) {
         free(why->others);
         free(why->calls);
         free(why->explanation);
-        free(why->frame_spots);
+        free(why->frame_contexts);
         free(why->headline);
         ptd_backtrace_clear(&why->backtrace);
         ptd_tail_clear(&why->tail);
@@ -37,9 +37,8 @@ static int place_other(ptd_why *why, ptd_activity *activity, const ptd_tail *tai
 
         if (ptd_activity_place(activity, why->analysis, tail, &backtrace.stack))
                 return 0;
-        r = ptd_backtrace_read(&backtrace, why->analysis, activity->thread, why->sampled ? longer : recent,
-                               err);
-        if (r < 0 || ptd_activity_place(activity, why->analysis, tail, &backtrace.stack) || why->sampled ||
+        r = ptd_backtrace_read(&backtrace, why->analysis, activity->thread, recent, err);
+        if (r < 0 || ptd_activity_place(activity, why->analysis, tail, &backtrace.stack) ||
             tail->count < SHORT_TAIL || activity->state == PTD_STATE_EXITED ||
             (*long_reads)++ >= MAX_LONG_READS)
                 return r;
@@ -59,8 +58,7 @@ static int add_other(ptd_why *why, ptd_thread *thread, unsigned *long_reads, ptd
 
         if (!other)
                 return ptd_error_oom(err);
-        r = ptd_tail_read(&tail, why->analysis, thread, (ptd_window){ 0, why->window.until_ns }, SHORT_TAIL,
-                          err);
+        r = ptd_tail_read(&tail, thread, (ptd_window){ 0, why->window.until_ns }, SHORT_TAIL, err);
         if (r < 0)
                 return r;
 
@@ -127,7 +125,7 @@ static uint64_t innermost_address(const ptd_why *why) {
         };
 
         PTD_FOREACH(address, candidates, PTD_ELEMENTS(candidates))
-                if (ptd_why_spot(why, *address, last->time_ns).location.function ==
+                if (ptd_why_context(why, *address, last->time_ns).location.function ==
                     why->stack->frames->function)
                         return *address;
         return last->address;
@@ -156,12 +154,12 @@ static int read_stack(ptd_why *why, ptd_error *err) {
                 why->stack->frames->address = innermost_address(why);
         }
 
-        why->frame_spots = calloc(why->stack->n_frames, sizeof(ptd_spot));
-        if (!why->frame_spots)
+        why->frame_contexts = calloc(why->stack->n_frames, sizeof(ptd_symbol_context));
+        if (!why->frame_contexts)
                 return ptd_error_oom(err);
         for (size_t i = 0; i < why->stack->n_frames; i++)
-                why->frame_spots[i] =
-                        ptd_why_spot(why, why->stack->frames[i].address, why->activity.last_ns);
+                why->frame_contexts[i] =
+                        ptd_why_context(why, why->stack->frames[i].address, why->activity.last_ns);
         return 0;
 }
 
@@ -180,7 +178,7 @@ static bool is_named_by_trigger(const ptd_why *why, const ptd_thread *thread) {
 }
 
 static int explain_thread(ptd_why *why, ptd_thread *thread, ptd_error *err) {
-        int r = ptd_tail_read(&why->tail, why->analysis, thread, why->window, LONG_TAIL, err);
+        int r = ptd_tail_read(&why->tail, thread, why->window, LONG_TAIL, err);
 
         if (r < 0)
                 return r;
@@ -224,7 +222,7 @@ int ptd_why_new(ptd_analysis *analysis, ptd_thread *thread, ptd_window window, p
         why->trigger = &analysis->bundle->trigger;
         why->window = window;
         why->stack = &why->backtrace.stack;
-        why->sampled = ptd_analysis_is_sampled(analysis);
+        why->sampled = ptd_trace_is_sampled(analysis->trace);
         why->resolution_ns = ptd_clock_resolution_ns(analysis);
         why->end_ns = find_end(analysis, window);
 

@@ -3,9 +3,10 @@
 
 #define N_ITEMS 20000
 
-/* Sums that do not depend on the order, since a walk has a call whole at its end and a tape at its start. */
+/* Sums that do not depend on the order, since a walk has a call whole at its end and a buffer at its start.
+ */
 typedef struct tally {
-        ptd_tape *tape;
+        ptd_call_buffer *buffer;
         uint64_t walked, played;
         uint64_t order; /* this one does, and covers the depths */
         size_t n_played;
@@ -30,7 +31,7 @@ static int record(const ptd_stack *stack, const ptd_step *step, void *userdata) 
 
         if (step->kind == PTD_STEP_LEAVE)
                 t->walked += hash_call(step->call);
-        return ptd_tape_record(stack, step, t->tape);
+        return ptd_call_buffer_record(stack, step, t->buffer);
 }
 
 static int play(const ptd_call_event *event, void *userdata) {
@@ -56,7 +57,6 @@ static void walk(const fixture *f, tally *t) {
 
         REQUIRE(ptd_stack_init(stack, f->analysis, f->thread, (ptd_window){ 0 }, record, t) == 0);
         REQUIRE(ptd_places_begin(follower.places, ptd_thread_process(f->thread)) == 0);
-        stack->sampled = false;
         t->walked = 0;
 
         for (int i = 0; i < N_ITEMS; i++) {
@@ -81,27 +81,27 @@ static void walk(const fixture *f, tally *t) {
         CHECK_EQUAL(stack->result, 0);
 }
 
-static tally run_tape(const fixture *f, size_t size_bytes, bool overruns) {
-        tally t = { .tape = ptd_tape_new(f->analysis->symbols, false, size_bytes) };
+static tally run_buffer(const fixture *f, size_t size_bytes, bool overruns) {
+        tally t = { .buffer = ptd_call_buffer_new(f->analysis->symbols, size_bytes) };
 
-        REQUIRE(t.tape);
-        ptd_tape_begin(t.tape, play, &t);
+        REQUIRE(t.buffer);
+        ptd_call_buffer_begin(t.buffer, play, &t);
         walk(f, &t);
-        CHECK_EQUAL(ptd_tape_begin_again(t.tape), overruns);
+        CHECK_EQUAL(ptd_call_buffer_begin_again(t.buffer), overruns);
         if (overruns)
                 walk(f, &t);
-        CHECK_EQUAL(ptd_tape_play(t.tape), 0);
-        ptd_tape_free(t.tape);
+        CHECK_EQUAL(ptd_call_buffer_play(t.buffer), 0);
+        ptd_call_buffer_free(t.buffer);
 
         CHECK(t.played == t.walked);
         CHECK(t.n_played > N_ITEMS / 2);
         return t;
 }
 
-TEST(a_tape_of_any_size_plays_the_calls_that_the_walk_made) {
+TEST(a_buffer_of_any_size_plays_the_calls_that_the_walk_made) {
         PTD_AUTO(fixture_close) fixture f = fixture_open(NULL, 0, (ptd_window){ 0 });
-        uint64_t order = run_tape(&f, PTD_TAPE_BYTES, false).order;
+        uint64_t order = run_buffer(&f, PTD_CALL_BUFFER_BYTES, false).order;
 
         for (size_t size_bytes = 64; size_bytes < 100000; size_bytes *= 3)
-                CHECK(run_tape(&f, size_bytes, true).order == order);
+                CHECK(run_buffer(&f, size_bytes, true).order == order);
 }

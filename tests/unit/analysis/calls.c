@@ -54,10 +54,10 @@ TEST(a_sample_does_not_last_until_a_late_one) {
 }
 
 TEST(another_process_that_had_the_same_tid_is_left_out) {
-        const fixture_sample samples[] = { { 1000, { AT(toy_a, 4) } }, { 2000, { AT(toy_b, 4) } } };
+        const fixture_sample samples[] = { { 1000, { AT(toy_a, 4) } },
+                                           { FIXTURE_FOREIGN_NS, { AT(toy_b, 4) } } };
         PTD_AUTO(fixture_close) fixture f = fixture_open(samples, 2, (ptd_window){ 0 });
 
-        f.analysis->samples[1].pid++;
         CHECK_STRING(stream(&f, (ptd_window){ 0 }), "a 1000-2000()");
 }
 
@@ -93,7 +93,7 @@ TEST(a_call_is_whole_at_its_start_however_long_it_lasts) {
                                                { AT(i % 2 ? toy_b : toy_c, 4),
                                                  AT(i / 5000 % 2 ? toy_a : toy_d, 9) } };
         f = fixture_open(samples, COUNT, (ptd_window){ 0 });
-        f.analysis->tape = ptd_tape_new(f.analysis->symbols, true, 64 * PTD_KIB);
+        f.analysis->call_buffer = ptd_call_buffer_new(f.analysis->symbols, 64 * PTD_KIB);
 
         CHECK_EQUAL(ptd_calls_stream(f.analysis, f.thread, (ptd_window){ 0 }, check_event, &c, NULL), 0);
         CHECK_EQUAL(c.entered, COUNT + 4);

@@ -66,7 +66,8 @@ static void add_samples(ptd_cpu *cpu, const fixture_sample *samples, size_t coun
 
                 record->header = (struct perf_event_header){ PERF_RECORD_SAMPLE, 0, sizeof(*record) };
                 record->address = samples[i].chain[0];
-                record->pid = record->tid = FIXTURE_TID;
+                record->pid = FIXTURE_TID + (samples[i].time_ns == FIXTURE_FOREIGN_NS);
+                record->tid = FIXTURE_TID;
                 record->time_ns = samples[i].time_ns;
                 record->n_frames = PTD_ELEMENTS(record->frames);
                 memcpy(record->frames, samples[i].chain, sizeof(record->frames));

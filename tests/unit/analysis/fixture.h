@@ -6,6 +6,8 @@
 
 #define FIXTURE_TID 7
 #define FIXTURE_PERIOD_NS 1000
+/* A sample at this time is of another process, whose thread had the same tid. */
+#define FIXTURE_FOREIGN_NS 2001
 
 /* Each is 32 bytes long, and never runs. */
 extern const char toy_a[], toy_b[], toy_c[], toy_d[];

@@ -5,10 +5,8 @@
 static ptd_loop loop_of(const char *code, size_t looping) {
         PTD_AUTO(fixture_close) fixture f = fixture_open(NULL, 0, (ptd_window){ 0 });
         PTD_AUTO(ptd_tail_clear) ptd_tail tail = { .items = calloc(3000, sizeof(ptd_item)), .count = 3000 };
-        ptd_bundle traced = { .type = PTD_BUNDLE_INTEL_PT };
 
         REQUIRE(tail.items);
-        f.analysis->bundle = &traced;
         for (size_t i = 0; i < tail.count; i++)
                 tail.items[i] =
                         (ptd_item){ .address = i < looping ? AT(code, i % 3 * 3) : i, .time_ns = 9000 - i };
