@@ -1,18 +1,11 @@
-/* The inside of a ptd_analysis: indexes that are built once and serve every thread. */
+/* What the analyses of one trace share: symbols, and who was on a CPU when. */
 #pragma once
 
 #include "lib/analysis/history/extent.h"
-#include "lib/analysis/stack/calls.h"
+#include "lib/analysis/stack/call.h"
 #include "lib/symbols/places.h"
 
-/* A time that a thread spent off the CPU. */
-typedef struct ptd_off_cpu {
-        int32_t pid, tid;
-        uint64_t from_ns, until_ns; /* until_ns is 0 if the thread never came back */
-        bool preempted;
-} ptd_off_cpu;
-
-struct ptd_analysis {
+typedef struct ptd_analysis {
         ptd_trace *trace;
         const ptd_bundle *bundle;
         ptd_symbols *symbols;
@@ -20,7 +13,18 @@ struct ptd_analysis {
         struct ptd_call_buffer *call_buffer; /* made when first needed */
         ptd_off_cpu *off_cpu;                /* sorted by thread, then time */
         size_t n_off_cpu;
-};
+} ptd_analysis;
+
+/* The trace must outlive the object. */
+int ptd_analysis_new(ptd_trace *trace, ptd_analysis **ret, ptd_error *err);
+void ptd_analysis_free(ptd_analysis *analysis);
+PTD_DEFINE_CLEANUP(ptd_analysis, ptd_analysis_free)
+
+ptd_trace *ptd_analysis_trace(const ptd_analysis *analysis);
+ptd_symbols *ptd_analysis_symbols(const ptd_analysis *analysis);
 
 /* A thread's times off the CPU, oldest first. Returns the count. */
 size_t ptd_analysis_off_cpu(const ptd_analysis *analysis, const ptd_thread *thread, const ptd_off_cpu **ret);
+
+/* How fine durations are: the usual time between clock ticks, or the sampling period. 0 without a clock. */
+uint64_t ptd_clock_resolution_ns(const ptd_analysis *analysis);

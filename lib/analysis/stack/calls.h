@@ -2,97 +2,7 @@
  * the stacks are rebuilt. */
 #pragma once
 
-#include "lib/decode/timeline/scan.h"
-#include "lib/symbols/symbols.h"
-
-/* What the analyses of one trace share: symbols, and who was on a CPU when. */
-typedef struct ptd_analysis ptd_analysis;
-
-/* The trace must outlive the object. */
-int ptd_analysis_new(ptd_trace *trace, ptd_analysis **ret, ptd_error *err);
-void ptd_analysis_free(ptd_analysis *analysis);
-PTD_DEFINE_CLEANUP(ptd_analysis, ptd_analysis_free)
-
-ptd_trace *ptd_analysis_trace(const ptd_analysis *analysis);
-ptd_symbols *ptd_analysis_symbols(const ptd_analysis *analysis);
-
-typedef enum ptd_call_start {
-        PTD_START_CALL,
-        PTD_START_TAIL_CALL, /* it took the place of the call that ended just before */
-        PTD_START_SIGNAL,    /* a signal handler */
-        /* The rest continue a call, so the true start is earlier than start_ns. */
-        PTD_START_EARLIER, /* before the history, the window or a gap's end */
-        PTD_START_RESUMED, /* its coroutine was switched back in */
-        PTD_START_SAMPLED,
-} ptd_call_start;
-
-typedef enum ptd_call_end {
-        PTD_END_RETURN,
-        PTD_END_TAIL_CALL,
-        PTD_END_UNWOUND, /* by longjmp(), an exception or exec */
-        /* After the rest the call may have gone on, so its true end is later than end_ns. */
-        PTD_END_SUSPENDED, /* its coroutine was switched out */
-        PTD_END_GAP,
-        PTD_END_OPEN, /* the history or the window ends */
-        PTD_END_SAMPLED,
-} ptd_call_end;
-
-/* Stable names, as in ptctl's JSON. */
-const char *ptd_call_start_name(ptd_call_start start);
-const char *ptd_call_end_name(ptd_call_end end);
-
-typedef struct ptd_call {
-        const ptd_function *function;
-        const ptd_function *stub;   /* the PLT entry that it was called through, or NULL */
-        uint64_t call_site;         /* 0 if unknown */
-        uint64_t first_id, last_id; /* of the items that began and ended it; 0 for samples */
-        uint64_t start_ns, end_ns;  /* on the bundle's clock; 0 without one */
-        /* These include the callees. */
-        uint64_t off_cpu_ns;
-        uint64_t instructions; /* 0 in a sampled bundle */
-        uint64_t samples;      /* 0 in an instruction trace */
-        uint32_t depth;        /* 0 is the outermost */
-        uint8_t start;         /* ptd_call_start */
-        uint8_t end;           /* ptd_call_end */
-} ptd_call;
-
-/* Whether the trace holds only a part of the call. */
-static inline bool ptd_call_is_partial(const ptd_call *call) {
-        return call->start != PTD_START_SAMPLED &&
-               (call->start >= PTD_START_EARLIER || call->end >= PTD_END_SUSPENDED);
-}
-
-/* Whether next, the first call after this one's end, is the tail call that it ended in. There is none if
- * the history breaks off in a PLT entry on the way. */
-bool ptd_call_continues(const ptd_call *call, const ptd_call *next);
-/* Makes a call last through the tail call that it ended in. */
-void ptd_call_extend(ptd_call *call, const ptd_call *tail);
-
-typedef enum ptd_call_event_kind {
-        PTD_CALL_ENTER,
-        PTD_CALL_LEAVE,
-        PTD_CALL_GAP,     /* every call was left before it */
-        PTD_CALL_OFF_CPU, /* inside the calls that are open */
-} ptd_call_event_kind;
-
-typedef struct ptd_call_event {
-        ptd_call_event_kind kind;
-        uint32_t depth;    /* calls that are open around it */
-        uint64_t time_ns;  /* never decreases; 0 without a clock */
-        uint64_t position; /* instructions, or samples, before it: a time axis for a trace without a clock */
-        const ptd_call *call; /* ENTER and LEAVE. It is whole at ENTER already, end and totals included. */
-        const char *cause;    /* GAP; lives as long as the trace */
-        uint64_t until_ns;    /* OFF_CPU */
-        bool preempted;       /* OFF_CPU: the thread could have run on */
-} ptd_call_event;
-
-typedef struct ptd_window {
-        uint64_t since_ns, until_ns; /* 0 is open-ended */
-} ptd_window;
-
-/* The event and its call last until fn returns, which must not start another analysis of the trace. Any
- * result but 0 ends the stream and is returned by it. */
-typedef int (*ptd_call_fn)(const ptd_call_event *event, void *userdata);
+#include "lib/analysis/stack/analysis.h"
 
 /* Every ENTER gets its LEAVE. Calls that were under way when the history, the window or the stretch after
  * a gap begins are entered there, outermost first, as far as the trace reveals them. In a sampled bundle a
@@ -102,6 +12,3 @@ int ptd_calls_stream(ptd_analysis *analysis, ptd_thread *thread, ptd_window wind
 /* The same without the LEAVEs, which is faster. */
 int ptd_calls_list(ptd_analysis *analysis, ptd_thread *thread, ptd_window window, ptd_call_fn fn,
                    void *userdata, ptd_error *err);
-
-/* How fine durations are: the usual time between clock ticks, or the sampling period. 0 without a clock. */
-uint64_t ptd_clock_resolution_ns(const ptd_analysis *analysis);

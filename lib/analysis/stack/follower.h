@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/analysis/stack/coroutines.h"
+#include "lib/symbols/places.h"
 
 /* A return that led neither to its caller nor anywhere else that the history explains. */
 typedef struct ptd_stray_return {

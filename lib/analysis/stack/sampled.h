@@ -1,6 +1,7 @@
 /* Makes calls of samples: a frame lasts as long as one sample after another has it. */
 #pragma once
 
+#include "lib/analysis/stack/analysis.h"
 #include "lib/analysis/stack/stack.h"
 
 /* Zero all but the first two. */

@@ -2,8 +2,7 @@
 
 #define INITIAL_CAPACITY 64
 
-int ptd_stack_init(ptd_stack *stack, const ptd_analysis *analysis, const ptd_thread *thread,
-                   ptd_window window, ptd_step_fn fn, void *userdata) {
+int ptd_stack_init(ptd_stack *stack, ptd_window window, ptd_step_fn fn, void *userdata) {
         *stack = (ptd_stack){
                 .frames = calloc(INITIAL_CAPACITY, sizeof(ptd_frame)),
                 .capacity = INITIAL_CAPACITY,
@@ -12,7 +11,6 @@ int ptd_stack_init(ptd_stack *stack, const ptd_analysis *analysis, const ptd_thr
                 .fn = fn,
                 .userdata = userdata,
         };
-        stack->n_off_cpu = ptd_analysis_off_cpu(analysis, thread, &stack->off_cpu);
         return stack->frames ? 0 : -ENOMEM;
 }
 

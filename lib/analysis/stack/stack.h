@@ -4,7 +4,7 @@
  * it is; each is revealed only when the stack has emptied and execution returns into it. */
 #pragma once
 
-#include "lib/analysis/stack/analysis.h"
+#include "lib/analysis/stack/call.h"
 
 /* An 8 MiB stack of the smallest frames that recursion makes is about this deep. */
 #define PTD_STACK_MAX_FRAMES 262144
@@ -72,9 +72,8 @@ struct ptd_stack {
 /* The window has ended. */
 #define PTD_STACK_DONE INT32_MAX
 
-/* The stack always has room for one frame. */
-int ptd_stack_init(ptd_stack *stack, const ptd_analysis *analysis, const ptd_thread *thread,
-                   ptd_window window, ptd_step_fn fn, void *userdata);
+/* The stack always has room for one frame. The caller may then give it times off the CPU. */
+int ptd_stack_init(ptd_stack *stack, ptd_window window, ptd_step_fn fn, void *userdata);
 void ptd_stack_clear(ptd_stack *stack);
 
 static inline ptd_frame *ptd_stack_top(const ptd_stack *stack) {

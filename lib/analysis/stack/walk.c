@@ -61,10 +61,11 @@ int ptd_walk(ptd_analysis *analysis, ptd_thread *thread, const ptd_walk_options 
         ptd_stack *stack = &f.instructions.stack;
         int r;
 
-        if (ptd_stack_init(stack, analysis, thread, options->window, options->fn, options->userdata) < 0 ||
+        if (ptd_stack_init(stack, options->window, options->fn, options->userdata) < 0 ||
             ptd_places_begin(&analysis->places, ptd_thread_process(thread)) < 0)
                 return ptd_error_oom(err);
 
+        stack->n_off_cpu = ptd_analysis_off_cpu(analysis, thread, &stack->off_cpu);
         r = options->last_id != 0 ? follow_items(&f, thread, options, err)
                                   : follow_thread(&f, thread, options->from_ns, err);
         if (r < 0 && stack->result == 0)

@@ -1,6 +1,7 @@
 /* One pass over a thread, as the steps of its call stack. */
 #pragma once
 
+#include "lib/analysis/stack/analysis.h"
 #include "lib/analysis/stack/follower.h"
 
 typedef struct ptd_walk_options {

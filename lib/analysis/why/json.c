@@ -1,4 +1,5 @@
 #include "lib/analysis/why/private.h"
+#include "lib/analysis/why/why.h"
 
 static void add_time(const ptd_why *why, ptd_json *json, uint64_t time_ns) {
         if (time_ns == 0)

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "lib/analysis/why/activity.h"
-#include "lib/analysis/why/why.h"
 
 #define PTD_WHY_CALLS 6
 #define PTD_WHY_LINES 5
@@ -26,7 +25,7 @@ typedef struct ptd_other_thread {
         char *description;
 } ptd_other_thread;
 
-struct ptd_why {
+typedef struct ptd_why {
         ptd_analysis *analysis;
         const ptd_trigger_record *trigger;
         ptd_window window;
@@ -53,7 +52,7 @@ struct ptd_why {
 
         ptd_other_thread *others; /* the busiest first */
         size_t n_others;
-};
+} ptd_why;
 
 static inline ptd_symbol_context ptd_why_context(const ptd_why *why, uint64_t address, uint64_t time_ns) {
         return ptd_symbol_context_at(why->analysis->symbols, ptd_thread_process(why->activity.thread),

@@ -2,6 +2,7 @@
 #include <time.h>
 
 #include "lib/analysis/why/private.h"
+#include "lib/analysis/why/why.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 

@@ -1,3 +1,5 @@
+#include "lib/analysis/why/why.h"
+
 #include "lib/analysis/why/private.h"
 
 /* Enough to reach back to the program's own code from an abort deep in the C library. */

@@ -55,7 +55,7 @@ static void walk(const fixture *f, tally *t) {
         ptd_stack *stack = &follower.stack;
         uint64_t seed = 1, id = 0, time_ns = 0;
 
-        REQUIRE(ptd_stack_init(stack, f->analysis, f->thread, (ptd_window){ 0 }, record, t) == 0);
+        REQUIRE(ptd_stack_init(stack, (ptd_window){ 0 }, record, t) == 0);
         REQUIRE(ptd_places_begin(follower.places, ptd_thread_process(f->thread)) == 0);
         t->walked = 0;
 

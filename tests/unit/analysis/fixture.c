@@ -128,8 +128,7 @@ const char *fixture_follow(const ptd_item *items, size_t count) {
         PTD_AUTO(ptd_fclosep) FILE *file = fmemopen(text, sizeof(text), "w");
         PTD_AUTO(ptd_follower_clear) ptd_follower follower = { .places = &f.analysis->places };
 
-        REQUIRE(ptd_stack_init(&follower.stack, f.analysis, f.thread, (ptd_window){ 0 }, write_step, file) ==
-                0);
+        REQUIRE(ptd_stack_init(&follower.stack, (ptd_window){ 0 }, write_step, file) == 0);
         REQUIRE(ptd_places_begin(follower.places, ptd_thread_process(f.thread)) == 0);
         CHECK_EQUAL(ptd_follower_feed(items, count, &follower), 0);
         ptd_stack_end_stretch(&follower.stack, PTD_END_OPEN);

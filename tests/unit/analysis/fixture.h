@@ -1,6 +1,7 @@
 /* A sampled bundle of one thread that has the test program itself mapped, and functions in it to name. */
 #pragma once
 
+#include "lib/analysis/stack/calls.h"
 #include "lib/analysis/stack/walk.h"
 #include "tests/unit/unit.h"
 

@@ -56,8 +56,7 @@ TEST(handlers_that_never_return_do_not_grow_the_stack_without_end) {
         PTD_AUTO(ptd_follower_clear) ptd_follower follower = { .places = &f.analysis->places };
         size_t deepest = 0;
 
-        REQUIRE(ptd_stack_init(&follower.stack, f.analysis, f.thread, (ptd_window){ 0 }, note_depth,
-                               &deepest) == 0);
+        REQUIRE(ptd_stack_init(&follower.stack, (ptd_window){ 0 }, note_depth, &deepest) == 0);
         REQUIRE(ptd_places_begin(follower.places, ptd_thread_process(f.thread)) == 0);
         for (int i = 0; i < PTD_STACK_MAX_FRAMES + 10; i++)
                 ptd_follower_feed(&(ptd_item) SYSCALL(AT(toy_a, 0)), 1, &follower);
@@ -84,8 +83,7 @@ TEST(any_items_give_balanced_steps) {
         uint64_t seed = 1;
         int open = 0;
 
-        REQUIRE(ptd_stack_init(&follower.stack, f.analysis, f.thread, (ptd_window){ 0 }, check_balance,
-                               &open) == 0);
+        REQUIRE(ptd_stack_init(&follower.stack, (ptd_window){ 0 }, check_balance, &open) == 0);
         REQUIRE(ptd_places_begin(follower.places, ptd_thread_process(f.thread)) == 0);
         for (int i = 0; i < 100000 && follower.stack.result == 0; i++) {
                 ptd_item item = { .length = 5, .indirect = true };
