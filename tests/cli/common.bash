@@ -23,10 +23,19 @@ assert_contains() {
         return 1
 }
 
+# The text must not be empty, as it is when the command that should have printed it fails.
 refute_contains() {
+        [[ $1 ]] || { echo "there is no text in which to look for: $2" >&2 && return 1; }
         [[ $1 != *"$2"* ]] && return
         printf 'expected not to find: %s\nin: %s\n' "$2" "$1" >&2
         return 1
+}
+
+# assert_prints_nothing COMMAND...: and succeeds.
+assert_prints_nothing() {
+        local printed
+
+        printed=$("$@") && assert_equal "$printed" ''
 }
 
 # assert_same_lines ACTUAL EXPECTED: of two files or pipes, which have some.

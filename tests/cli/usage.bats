@@ -4,7 +4,8 @@
 load common
 
 verbs() {
-        ptctl help --json | jq -r '.verbs[].name'
+        # A loop over no verb would pass.
+        ptctl help --json | jq -er '.verbs[].name' || echo no-verbs
 }
 
 # Usage: complete_words WORD...; the last one is being typed.

@@ -58,7 +58,7 @@ perf_packets() {
         perf_record '' bare-walk
         perf_decode >decoded
         grep -q 'Overflow packet' decoded
-        refute_contains "$(grep -v '^0x\|Overflow packet' decoded)" ' '
+        assert_equal "$(grep -v '^0x\|Overflow packet' decoded | grep ' ')" ''
 
         assert_only_omits <(grep '^0x' decoded) "$(truth bare-walk)"
 }

@@ -42,16 +42,17 @@ assert_gaps_mark_losses() {
                         $1 == "gap" { marked = 1; next }
                         { getline <details }
                         seen && $5 != ordinal + 1 && !marked { print "no gap before " $0; exit 1 }
-                        { seen = 1; marked = 0; ordinal = $5 }'
+                        { seen = 1; marked = 0; ordinal = $5 }
+                        END { if (!seen) { print "no instruction was decoded"; exit 1 } }'
 }
 
 # Usage: assert_nothing_invented DIR TID [OPTION...]
-# Instructions may be lost, but each run of them between two gaps really ran so, and in that order.
+# Some instructions may be lost, but each run of them between two gaps really ran so, and in that order.
 # Leaves the addresses in the file "decoded".
 assert_nothing_invented() {
         ptctl decode "$1" --json --raw --tid "$2" "${@:3}" >decoded.json || return
-        jq -r 'if .gap then "gap" else .address end' decoded.json >runs
-        sed /gap/d runs >decoded
+        jq -r 'if .gap then "gap" else .address end' decoded.json >runs || return
+        grep -v gap runs >decoded || { echo "no instruction of thread $2 was decoded" >&2 && return 1; }
         tr -d '\n' <runs | sed 's/gap/\n/g' | awk -v joined=<(tr -d '\n' <"$1.truth/$2") '
                 BEGIN { getline rest <joined }
                 $0 == "" { next }

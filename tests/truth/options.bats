@@ -37,7 +37,9 @@ assert_lines() {
         assert_lines "$((n - 19)),$n" tac --reverse --last 20
         assert_lines "$((n - 19)),$((n - 15))" cat --last 20 --count 5
         assert_lines "1,$n" cat --last 1000000
-        assert_equal "$(decode --raw --last 0; decode --raw --count 0; decode --raw --skip 1000000)" ''
+        assert_prints_nothing decode --raw --last 0
+        assert_prints_nothing decode --raw --count 0
+        assert_prints_nothing decode --raw --skip 1000000
 }
 
 @test "--from-id, in both directions" {
@@ -77,7 +79,7 @@ assert_lines() {
 }
 
 @test "-o writes the same list to a file" {
-        assert_equal "$(decode --raw -o list)" ''
+        assert_prints_nothing decode --raw -o list
         assert_same_lines list "$TRUTH"
 }
 

@@ -70,16 +70,15 @@ truth_symbol() {
 }
 
 # Usage: each_decoder COMMAND...
-# Runs the command with each combination of --engine and --jobs added.
+# Runs the command with each combination of --engine and --jobs added. Do not test its status: that would
+# switch "set -e" off inside the command, and only the last of its checks would count.
 each_decoder() {
         local engine jobs
 
         for engine in fast libipt; do
                 for jobs in 1 2; do
-                        "$@" --engine "$engine" --jobs "$jobs" || {
-                                echo "with --engine $engine --jobs $jobs" >&2
-                                return 1
-                        }
+                        echo "$1 with --engine $engine --jobs $jobs" >&2
+                        "$@" --engine "$engine" --jobs "$jobs"
                 done
         done
 }
@@ -104,7 +103,7 @@ assert_exact() {
 
         grep -qv ' 0$' "$1.truth/threads"
         while read -r _ tid _; do
-                each_decoder assert_thread_exact "$1" "$tid" || return
+                each_decoder assert_thread_exact "$1" "$tid"
         done < <(grep -v ' 0$' "$1.truth/threads")
         each_decoder assert_counts_exact "$1"
 }
