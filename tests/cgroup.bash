@@ -14,6 +14,32 @@ wait_until() {
         done
 }
 
+# cpu_ticks PID: its CPU time, in hundredths of a second.
+cpu_ticks() {
+        local stat fields
+
+        stat=$(<"/proc/$1/stat")
+        read -ra fields <<<"${stat##*) }"
+        echo $((fields[11] + fields[12]))
+}
+
+has_run_for() {
+        (($(cpu_ticks "$1") >= $2))
+}
+
+# let_run PID TICKS: waits until it has had that much more CPU time.
+let_run() {
+        wait_until has_run_for "$1" $(($(cpu_ticks "$1") + $2))
+}
+
+# stays_asleep SECONDS STATUS_FILE...: whether these tasks are not run for so long. With wait_until, it lets
+# a process finish its work first, and still fails for one that wakes at intervals.
+stays_asleep() {
+        local before
+
+        before=$(grep ctxt_switches "${@:2}") && sleep "$1" && [[ $(grep ctxt_switches "${@:2}") == "$before" ]]
+}
+
 # make_cgroup NAME: sets both variables, for a new cgroup below the caller's.
 make_cgroup() {
         local own

@@ -77,7 +77,8 @@ catch_up() {
         record --name all --pid "$pid"
         record --name two --tid "${tids[@]}"
         ptctl stop --name two --tid "${tids[0]}"
-        sleep 0.5
+        let_run "$pid/task/${tids[0]}" 10
+        let_run "$pid/task/${tids[1]}" 10
         ptctl snapshot all --name all
         ptctl snapshot one --name two
 
@@ -204,20 +205,15 @@ catch_up() {
 }
 
 @test "a busy target that maps nothing does not wake the daemon" {
-        local before
-
         start_strain busy 2
         record --cgroup "$CGROUP" --buffer-size 4K
-        sleep 0.3
-        before=$(grep ^voluntary_ctxt "/proc/$DAEMON_PID/status")
-        sleep 1
-        assert_equal "$(grep ^voluntary_ctxt "/proc/$DAEMON_PID/status")" "$before"
-        assert_equal "$(daemon_status '[.recordings[0].buffers[] | select(.kind == "samples").wrapped] | any')" true
+        wait_until daemon_status_is '[.recordings[0].buffers[] | select(.kind == "samples").wrapped] | any' true
+        wait_until stays_asleep 1 "/proc/$DAEMON_PID/status"
 }
 
 @test "another program that runs a breakpoint's address is not slowed to a crawl" {
         ptctl doctor --json | jq --exit-status '.checks[] | select(.name == "function-trigger").state == "ok"' ||
-                skip 'there are no hardware breakpoints'
+                skip 'this machine has no hardware breakpoints'
         objcopy --remove-section .note.gnu.build-id "$STRAIN" neighbour
         start_in_cgroup setarch --addr-no-randomize "$STRAIN" idle 0
         wait_until test -e ready
@@ -236,7 +232,7 @@ function_fires() {
 
 # Sets $server, and starts a process that maps the files a, b and c from it, and a local one.
 map_from_fuse() {
-        [[ -w /dev/fuse ]] || skip 'there is no FUSE'
+        [[ -w /dev/fuse ]] || skip 'this machine has no FUSE'
         mkdir mount
         cp /bin/true local
         CGROUP=$CGROUP/server start_in_cgroup "$PTD_BUILD/tests/capture/serve-fuse" mount /bin/true

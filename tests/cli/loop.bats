@@ -21,17 +21,12 @@ start_recording() {
         wait_until daemon_status_is '.recordings[0].state' recording
 }
 
-# In clock ticks, of which a second has 100.
-processor_time() {
-        awk '{ print $14 + $15 }' "/proc/$DAEMON_PID/stat"
-}
-
 assert_no_spinning() {
         local before
 
-        before=$(processor_time)
+        before=$(cpu_ticks "$DAEMON_PID")
         sleep 1
-        (($(processor_time) - before < 5))
+        (($(cpu_ticks "$DAEMON_PID") - before < 5))
 }
 
 # Makes the thread that writes bundles hang as it begins the next one, until release_disk.
@@ -120,11 +115,15 @@ pings_exceed() {
         wait_until daemon_status_is .counters.snapshots 3
 }
 
+has_no_client() {
+        ! grep -q " 03 .* $PTD_SOCKET\$" /proc/net/unix
+}
+
 # Leaves the daemon no free descriptor: its limit becomes the lowest number that is not in use.
 exhaust_descriptors() {
         local limit=0
 
-        sleep 0.1
+        wait_until has_no_client
         while [[ -L /proc/$DAEMON_PID/fd/$limit ]]; do
                 limit=$((limit + 1))
         done

@@ -135,8 +135,5 @@ target() {
 @test "an idle daemon does not wake" {
         start_in_cgroup sh -c 'while :; do :; done'
         ptctl start --cgroup "$CGROUP" --source sample
-        sleep 0.5
-        before=$(cat "/proc/$DAEMON_PID"/task/*/status | grep ctxt_switches)
-        sleep 1.5
-        assert_equal "$(cat "/proc/$DAEMON_PID"/task/*/status | grep ctxt_switches)" "$before"
+        wait_until stays_asleep 1.5 "/proc/$DAEMON_PID"/task/*/status
 }

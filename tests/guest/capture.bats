@@ -133,9 +133,9 @@ named_pids() {
         stopped_in_cgroup bare-spin
         record --tid "$pid" --buffer-size 16K --psb-period 0
         kill -CONT "$pid"
-        sleep 0.2
+        let_run "$pid" 20
         ptctl yield -- ptctl snapshot lent
-        sleep 0.2
+        let_run "$pid" 20
         ptctl snapshot back
 
         [[ -s $(addresses lent "$pid") && -s $(addresses back "$pid") ]]
@@ -191,7 +191,7 @@ named_pids() {
         for limits in 1000:127 20:20; do
                 echo "${limits%:*}" >"$MAX_STACK"
                 ptctl start --cgroup "$CGROUP" --source sample
-                sleep 0.2
+                let_run "$pid" 20
                 ptctl snapshot "bundle$limits"
                 ptctl stop
                 frames=$(ptctl export --format folded -o /dev/stdout "bundle$limits" | awk -F ';' '{ print NF }' | sort -n | tail -1)

@@ -159,7 +159,7 @@ exact_from_stop() {
         start_in_cgroup taskset --cpu-list 1 chrt --fifo 1 bare-spin
         wait_until grep -q bare-spin "/proc/$pid/comm"
         record_cgroup --buffer-size 64K
-        sleep 0.2
+        let_run "$pid" 20
         ptctl snapshot bundle
         kill "$pid"
 

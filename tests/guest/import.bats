@@ -44,19 +44,23 @@ tid_of() {
         assert_same_lines decoded "$(truth bare-walk)"
 }
 
+# Without MTC packets, a trace's size does not depend on how long the program takes.
 @test "a pipe of many pieces gives what a file does, and a snapshot the end of it" {
-        perf_record --event=intel_pt//u --per-thread bare-walk 300
+        perf_record --event=intel_pt/mtc=0/u --per-thread bare-walk 600
         import
         ptctl decode bundle --raw >whole
 
         rm -r bundle
-        perf record --quiet --no-bpf-event --buildid-mmap --output=- --event=intel_pt//u --per-thread \
-                --mmap-pages=,32 bare-walk 300 | import -
+        # The program cannot outrun perf and fill the small ring, since perf takes the one CPU when it wakes.
+        chrt --fifo --reset-on-fork 1 taskset --cpu-list 0 perf record --quiet --no-bpf-event --buildid-mmap \
+                --output=- --event=intel_pt/mtc=0/u --per-thread --mmap-pages=,2 bare-walk 600 >stream
+        import - < <(cat stream)
+        (($(cat bundle/threads/* | wc --bytes) > 3 * 8192))
         ptctl decode bundle --raw >piped
         assert_same_lines piped whole
 
         rm -r bundle
-        perf_record --event=intel_pt/psb_period=0/u --per-thread --snapshot=e --mmap-pages=,4 bare-walk 300
+        perf_record --event=intel_pt/mtc=0,psb_period=0/u --per-thread --snapshot=e --mmap-pages=,2 bare-walk 600
         import
         ptctl decode bundle --raw >ending
         assert_ends_with whole ending

@@ -84,7 +84,7 @@ assert_three_threads_exact() {
         : >gate
         wait_until grep -q bare-spin "/proc/$pid/comm"
         wait_until has_ring "$pid"
-        sleep 0.2
+        let_run "$pid" 20
         ptctl snapshot bundle
 
         [[ -s $(addresses bundle "$pid") ]]

@@ -192,7 +192,7 @@ run_and_snapshot() {
         stopped_in_cgroup bare-spin
         record_cgroup --buffer-size 16K --psb-period 0
         kill -CONT "$pid"
-        sleep 0.5
+        let_run "$pid" 50
         ptctl snapshot per-cpu
         kill "$pid"
 

@@ -61,14 +61,11 @@ assert_walked() {
 }
 
 @test "waiting for a unit that does not exist costs no wake-up" {
-        local before tasks
+        local tasks
 
         standing 'unit = walker'
         tasks=/proc/$(systemctl show --value --property=MainPID ptd)/task
-        sleep 2
-        before=$(cat "$tasks"/*/status | grep ctxt_switches)
-        sleep 2
-        assert_equal "$(cat "$tasks"/*/status | grep ctxt_switches)" "$before"
+        wait_until stays_asleep 2 "$tasks"/*/status
 }
 
 @test "a recording still starts if its cgroup's parent is made anew while it waits" {

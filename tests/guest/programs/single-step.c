@@ -63,9 +63,22 @@ static bool completed_a_step(pid_t tid) {
         return info.si_code == TRAP_TRACE || info.si_code == TRAP_BRKPT;
 }
 
+/* New tasks first stop in any order, but their parent reports them in the order in which it started them. */
+static void number_new_task(pid_t parent) {
+        unsigned long tid;
+
+        if (ptrace(PTRACE_GETEVENTMSG, parent, 0, &tid) < 0)
+                err(EXIT_FAILURE, "Cannot ask which task %d started", parent);
+        find_task((pid_t) tid);
+}
+
 static void step(struct task *task, int status) {
-        bool inside_system_call = status >> 16 != 0;
+        int event = status >> 16;
+        bool inside_system_call = event != 0;
         long signal = WSTOPSIG(status);
+
+        if (event == PTRACE_EVENT_CLONE || event == PTRACE_EVENT_FORK)
+                number_new_task(task->tid);
 
         if (!inside_system_call) {
                 unsigned long next = instruction_pointer(task->tid);
