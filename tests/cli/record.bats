@@ -118,7 +118,7 @@ assert_nothing_is_left() {
 }
 
 @test "doctor fails for a user who may not record" {
-        (($(</proc/sys/kernel/perf_event_paranoid) > 0)) || skip 'every user may record here'
+        (($(</proc/sys/kernel/perf_event_paranoid) > 0)) || skip 'this machine lets every user record'
         cp "$PTD_BUILD"/{ptd,ptctl} .
         chmod 1777 tmp
 

@@ -12,7 +12,7 @@ start_on() {
 needs() {
         ptctl doctor --json >checks
         jq -e --arg name "$1" '.checks[] | select(.name == $name).state == "ok"' checks ||
-                skip "$(jq -r --arg name "$1" '.checks[] | select(.name == $name).message' checks)"
+                skip "this machine cannot: $(jq -r --arg name "$1" '.checks[] | select(.name == $name).message' checks)"
 }
 
 # Lets the subject go on, and prints what fired.

@@ -1,6 +1,5 @@
 #!/usr/bin/env bats
 # A kernel that gives up on the TSC while a recording runs. That is for good, so this has a guest of its own.
-# guest: --timeout 900
 # shellcheck disable=SC2154 # stopped_in_cgroup sets pid.
 
 load common
