@@ -1,15 +1,29 @@
 #include "ctl/control/store.h"
 
+#include <limits.h>
+
 #include "ctl/control/save.h"
 #include "lib/control/paths.h"
 
-/* The default store needs no daemon; another one is known only to its own. */
-static int find_store(char **ret, ptd_error *err) {
+/* systemd holds the control socket, and starts ptd for whoever connects. The trigger socket is ptd's own. */
+static bool daemon_is_running(void) {
+        char path[PATH_MAX];
+
+        snprintf(path, sizeof(path), "%s" PTD_TRIGGER_SOCKET_SUFFIX, ctl_common.socket);
+        return access(path, F_OK) == 0;
+}
+
+/* The default store needs no daemon; another one is known only to its own. Any name but "last" may be a
+ * mistyped path, which is no reason to start one. */
+static int find_store(const char *name, char **ret, ptd_error *err) {
         PTD_AUTO(yajl_tree_freep) yajl_val status = NULL;
         const char *directory = PTD_DEFAULT_STATE_DIR;
         int r;
 
-        r = ctl_call("Status", NULL, NULL, &status, err);
+        if (ptd_streq(name, PTD_STORE_LAST) || daemon_is_running())
+                r = ctl_call("Status", NULL, NULL, &status, err);
+        else
+                r = ptd_error_set(err, -ECONNREFUSED, "ptd is not running at %s", ctl_common.socket);
         if (r >= 0)
                 directory = ctl_text(status, "stateDirectory");
         else if (!ptd_streq(ctl_common.socket, PTD_DEFAULT_SOCKET))
@@ -22,7 +36,7 @@ static int find_in_store(const char *name, char **ret, ptd_error *err) {
         PTD_AUTO(ptd_freep) char *store = NULL, *path = NULL;
         int r;
 
-        r = find_store(&store, err);
+        r = find_store(name, &store, err);
         if (r < 0)
                 return r;
 

@@ -163,3 +163,30 @@ triggers_handled_exceed() {
                 until test -e "$0"; do sleep 0.02; done' "$PTD_SOCKET" "$STORE"
         wait_until test ! -e "$PTD_SOCKET"
 }
+
+@test "the debug level is turned on and off by a reload" {
+        start_daemon --config ptd.conf
+        run -1 grep 'A client calls' "$DAEMON_LOG"
+
+        echo 'log-level = Debug' >ptd.conf
+        ptctl reload
+        ptctl list
+        wait_until grep -q 'A client calls io.ptd.Control.List' "$DAEMON_LOG"
+
+        : >ptd.conf
+        ptctl reload
+        ptctl metrics
+        stop_daemon
+        run -1 grep Metrics "$DAEMON_LOG"
+}
+
+@test "a mistyped bundle name does not knock at the socket, where systemd would start the daemon" {
+        start_in_cgroup socat "UNIX-LISTEN:$PTD_SOCKET" SYSTEM:'touch started'
+        wait_until test -S "$PTD_SOCKET"
+
+        refuses 'no-such-bundle' ptctl info no-such-bundle
+        [[ ! -e started ]]
+
+        run -1 ptctl info last
+        wait_until test -e started
+}
