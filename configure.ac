@@ -27,6 +27,7 @@ AC_DEFUN([PTD_LIB], [
         AC_CHECK_HEADER([$4], [], [PTD_MISSING([$4])])
         AC_CHECK_LIB([$2], [$3], [AC_SUBST([$1_LIBS], [-l$2])], [PTD_MISSING([lib$2])])])
 
+PTD_PKG([CAP], [libcap])
 PTD_PKG([CGROUP], [libcgroup])
 PTD_PKG([DW], [libdw])
 PTD_PKG([ELF], [libelf])

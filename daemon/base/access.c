@@ -1,9 +1,9 @@
 #include "daemon/base/access.h"
 
 #include <grp.h>
-#include <linux/capability.h>
 #include <linux/perf_event.h>
 #include <sched.h>
+#include <sys/capability.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -64,45 +64,42 @@ static bool cpu_events_are_allowed(void) {
         return fd >= 0;
 }
 
-typedef struct __user_cap_data_struct capability_sets[_LINUX_CAPABILITY_U32S_3];
+PTD_DEFINE_CLEANUP(struct _cap_struct, cap_free)
 
-static int call_with_capabilities(long call, capability_sets sets) {
-        struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+static bool is_effective(cap_t sets, cap_value_t capability) {
+        cap_flag_value_t value;
 
-        return syscall(call, &header, sets) < 0 ? ptd_errno() : 0;
+        return cap_get_flag(sets, capability, CAP_EFFECTIVE, &value) == 0 && value == CAP_SET;
 }
 
-static bool is_effective(const capability_sets sets, int capability) {
-        return sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
+static void set_admin(cap_t sets, cap_flag_t set, cap_flag_value_t value) {
+        cap_set_flag(sets, set, 1, (const cap_value_t[]){ CAP_SYS_ADMIN }, value);
 }
 
 int ptd_drop_privileges(ptd_error *err) {
-        capability_sets sets = { 0 };
-        struct __user_cap_data_struct *word = &sets[CAP_TO_INDEX(CAP_SYS_ADMIN)];
-        const uint32_t admin = CAP_TO_MASK(CAP_SYS_ADMIN);
-        int r;
+        PTD_AUTO(cap_freep) cap_t sets = cap_get_proc();
 
-        r = call_with_capabilities(SYS_capget, sets);
-        if (r < 0)
-                return ptd_error_set(err, r, "Cannot read the daemon's capabilities: %m");
+        if (!sets)
+                return ptd_error_set(err, -errno, "Cannot read the daemon's capabilities: %m");
 
         /* Without CAP_CHECKPOINT_RESTORE, only CAP_SYS_ADMIN opens /proc/PID/map_files. */
         if (!is_effective(sets, CAP_SYS_ADMIN) || !is_effective(sets, CAP_CHECKPOINT_RESTORE))
                 return 0;
 
-        word->effective &= ~admin;
-        r = call_with_capabilities(SYS_capset, sets);
-        if (r < 0)
-                return ptd_error_set(err, r, "Cannot drop CAP_SYS_ADMIN: %m; allow the capset system call");
+        set_admin(sets, CAP_EFFECTIVE, CAP_CLEAR);
+        if (cap_set_proc(sets) < 0)
+                return ptd_error_set(err, -errno,
+                                     "Cannot drop CAP_SYS_ADMIN: %m; allow the capset system call");
 
         if (cpu_events_are_allowed()) {
-                word->permitted &= ~admin;
-                word->inheritable &= ~admin;
+                set_admin(sets, CAP_PERMITTED, CAP_CLEAR);
+                set_admin(sets, CAP_INHERITABLE, CAP_CLEAR);
         } else {
                 ptd_log(LOG_INFO, "Keeping CAP_SYS_ADMIN, since this kernel refuses perf events without it");
-                word->effective |= admin;
+                set_admin(sets, CAP_EFFECTIVE, CAP_SET);
         }
 
-        r = call_with_capabilities(SYS_capset, sets);
-        return r < 0 ? ptd_error_set(err, r, "Cannot set the daemon's capabilities: %m") : 0;
+        return cap_set_proc(sets) < 0
+                       ? ptd_error_set(err, -errno, "Cannot set the daemon's capabilities: %m")
+                       : 0;
 }
