@@ -17,7 +17,7 @@
 
 typedef struct command_line {
         ptd_arguments arguments;
-        bool check_config, exit_with_parent, quiet;
+        bool check_config, exit_with_parent;
 } command_line;
 
 static const char help[] =
@@ -31,6 +31,7 @@ static const char help[] =
         "      --budget SIZE       Use at most SIZE for all rings (default 256M)\n"
         "      --check-config      Print the settings that would be in force, and exit\n"
         "      --exit-with-parent  Stop when the process that started ptd ends\n"
+        "      --log-level LEVEL   Log up to " PTD_LOG_LEVELS " (default info)\n"
         "  -q, --quiet             Log only warnings and errors\n"
         "  -h, --help              Show this help\n"
         "      --version           Show the version\n"
@@ -52,6 +53,7 @@ static int parse_command_line(int argc, char **argv, command_line *line) {
                 { "budget", required_argument, NULL, 'b' },
                 { "check-config", no_argument, NULL, 'k' },
                 { "exit-with-parent", no_argument, NULL, 'p' },
+                { "log-level", required_argument, NULL, 'l' },
                 { "quiet", no_argument, NULL, 'q' },
                 { "help", no_argument, NULL, 'h' },
                 { "version", no_argument, NULL, 'v' },
@@ -82,8 +84,13 @@ static int parse_command_line(int argc, char **argv, command_line *line) {
                 case 'p':
                         line->exit_with_parent = true;
                         break;
+                case 'l':
+                        if (ptd_log_parse_level(optarg) < 0)
+                                return usage_error("--log-level takes " PTD_LOG_LEVELS ", not", optarg);
+                        arguments->log_level = optarg;
+                        break;
                 case 'q':
-                        line->quiet = true;
+                        arguments->log_level = "warning";
                         break;
                 case 'h':
                         fputs(help, stdout);
@@ -217,7 +224,7 @@ int main(int argc, char **argv) {
         if (r != CARRY_ON)
                 return r;
 
-        ptd_log_open(line.quiet ? LOG_WARNING : LOG_INFO);
+        ptd_log_open();
         r = line.check_config ? check_config(&line.arguments, &err) : serve(&line, &err);
         if (r < 0)
                 ptd_log(LOG_ERR, "%s", err.message);

@@ -3,13 +3,8 @@
 #include <systemd/sd-daemon.h>
 
 #include "daemon/base/log.h"
-#include "daemon/recording/attach.h"
-#include "daemon/recording/snapshot.h"
-#include "daemon/recording/trigger.h"
-#include "daemon/recording/yield.h"
-#include "daemon/store/housekeeping.h"
+#include "daemon/recording/trigger-socket.h"
 #include "daemon/varlink/methods.h"
-#include "daemon/varlink/settle.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 #include "lib/control/paths.h"
@@ -32,7 +27,8 @@ int ptd_load_settings(const ptd_arguments *arguments, ptd_config *ret, ptd_error
         if (arguments->budget_bytes > 0)
                 config.budget_bytes = arguments->budget_bytes;
         if (override(&config.socket, arguments->socket, PTD_DEFAULT_SOCKET) < 0 ||
-            override(&config.state_dir, arguments->state_dir, PTD_DEFAULT_STATE_DIR) < 0)
+            override(&config.state_dir, arguments->state_dir, PTD_DEFAULT_STATE_DIR) < 0 ||
+            override(&config.log_level, arguments->log_level, NULL) < 0)
                 return ptd_error_oom(err);
 
         *ret = PTD_EXCHANGE(config, PTD_CONFIG_INIT);
@@ -46,27 +42,50 @@ static bool is_configured(const ptd_config *config, const ptd_spec *spec) {
         return false;
 }
 
+static void set_log_level(const ptd_config *config) {
+        ptd_log_set_level(config->log_level ? ptd_log_parse_level(config->log_level) : LOG_INFO);
+}
+
 /* Recordings that did not change keep running, with their history. */
 static void apply(ptd_manager *manager, ptd_config *config) {
-        manager->budget.limit_bytes = config->budget_bytes;
-        manager->retention = config->retention;
-        if (manager->retention.keep_free_bytes == PTD_UNSET)
-                manager->retention.keep_free_bytes = ptd_store_default_floor(&manager->store);
+        ptd_housekeeping *housekeeping = &manager->housekeeping;
+        ptd_registry *registry = &manager->registry;
 
-        PTD_FOREACH_RECORDING(recording, manager)
+        set_log_level(config);
+        registry->budget.limit_bytes = config->budget_bytes;
+        housekeeping->retention = config->retention;
+        if (housekeeping->retention.keep_free_bytes == PTD_UNSET)
+                housekeeping->retention.keep_free_bytes = ptd_store_default_floor(&housekeeping->store);
+
+        PTD_FOREACH_RECORDING(recording, registry)
                 if (recording->standing && !is_configured(config, &recording->spec))
-                        ptd_recording_stop(recording);
+                        ptd_recording_stop(registry, recording);
 
         PTD_FOREACH(standing, config->recordings, config->n_recordings) {
                 ptd_error err;
 
-                if (!ptd_recording_named(manager, standing->spec.name) &&
-                    ptd_recording_start(manager, &standing->spec, PTD_START_STANDING, NULL, NULL, &err) < 0)
-                        ptd_log(LOG_ERR, "%s: %s", standing->origin, err.message);
+                if (!ptd_recording_named(registry, standing->spec.name) &&
+                    ptd_recording_start(registry, &standing->spec, PTD_START_STANDING, NULL, NULL, &err) < 0)
+                        ptd_log_with(LOG_ERR, PTD_LOG_AS(CONFIG_REFUSED, .error = err.code), "%s: %s",
+                                     standing->origin, err.message);
         }
 
-        ptd_retry_recordings(manager);
-        ptd_prune_soon(manager);
+        ptd_registry_retry(registry);
+        ptd_housekeeping_prune_soon(housekeeping);
+}
+
+static void on_idle(void *userdata) {
+        ptd_manager *manager = userdata;
+
+        if (PTD_EXCHANGE(manager->owes_readiness, false))
+                sd_notify(false, "READY=1");
+        ptd_service_send_deferred(&manager->service);
+}
+
+static void notify_when_idle(ptd_manager *manager) {
+        manager->owes_readiness = true;
+        if (manager->registry.context.pending.count == 0)
+                on_idle(manager);
 }
 
 static int reload(ptd_manager *manager, ptd_error *err) {
@@ -78,7 +97,7 @@ static int reload(ptd_manager *manager, ptd_error *err) {
                 return r;
 
         PTD_FOREACH(standing, config.recordings, config.n_recordings) {
-                const ptd_recording *namesake = ptd_recording_named(manager, standing->spec.name);
+                const ptd_recording *namesake = ptd_recording_named(&manager->registry, standing->spec.name);
 
                 if (namesake && !namesake->standing)
                         return ptd_error_set(err, -EEXIST,
@@ -95,31 +114,18 @@ int ptd_manager_reload(ptd_manager *manager, ptd_error *err) {
 
         sd_notify(false, "RELOADING=1");
         r = reload(manager, err);
-        ptd_notify_when_settled(manager);
+        notify_when_idle(manager);
 
         if (r < 0)
-                ptd_log(LOG_ERR, "Keeping the old configuration: %s", err->message);
+                ptd_log_with(LOG_ERR, PTD_LOG_AS(CONFIG_REFUSED, .error = r),
+                             "Keeping the old configuration: %s", err->message);
         else
-                ptd_log(LOG_INFO, "Reloaded the configuration");
+                ptd_log_with(LOG_INFO, PTD_LOG_AS(RELOADED), "Reloaded the configuration");
         return r;
 }
 
-static void on_close(ptd_connection *connection, void *userdata) {
-        ptd_manager *manager = userdata;
-
-        ptd_inquiries_forget_client(manager, connection);
-        ptd_snapshots_forget_client(manager, connection);
-        ptd_housekeeping_forget_client(manager, connection);
-        if (connection->yielding)
-                ptd_yield_end(manager);
-
-        PTD_FOREACH_RECORDING(recording, manager)
-                if (recording->owner == connection)
-                        ptd_recording_stop(recording);
-}
-
-static void on_bus_lost(void *userdata) {
-        ptd_rewatch_units(userdata);
+static int on_reload(void *userdata, ptd_error *err) {
+        return ptd_manager_reload(userdata, err);
 }
 
 static int open_trigger_socket(ptd_manager *manager, ptd_error *err) {
@@ -129,7 +135,7 @@ static int open_trigger_socket(ptd_manager *manager, ptd_error *err) {
         if (fd < 0)
                 return fd;
 
-        r = ptd_triggers_listen(manager, fd);
+        r = ptd_trigger_socket_serve(&manager->registry, fd, &manager->trigger_source);
         return r < 0 ? ptd_error_set(err, r, "Cannot serve %s: %m", manager->trigger_file.path) : 0;
 }
 
@@ -140,7 +146,7 @@ static int open_sockets(ptd_manager *manager, const char *path, ptd_error *err) 
         if (fd < 0)
                 return fd;
 
-        r = ptd_server_start(&manager->server, manager->event, fd);
+        r = ptd_service_start(&manager->service, fd);
         if (r < 0)
                 return ptd_error_set(err, r, "Cannot serve %s: %m", manager->control_file.path);
 
@@ -149,28 +155,18 @@ static int open_sockets(ptd_manager *manager, const char *path, ptd_error *err) 
         return 0;
 }
 
-static int set_up(ptd_manager *manager, const ptd_config *config, ptd_error *err) {
+static int set_up(ptd_manager *manager, sd_event *event, const ptd_config *config, ptd_error *err) {
         int r;
 
-        ptd_access_init(&manager->server.access);
+        ptd_access_init(&manager->service.server.access);
 
-        r = ptd_capture_new(manager->event, &manager->budget, &manager->capture, err);
+        r = ptd_registry_init(&manager->registry, event, &manager->housekeeping, err);
+        manager->registry.context.pending = (ptd_pending){ .on_idle = on_idle, .userdata = manager };
         if (r >= 0)
                 r = ptd_drop_privileges(err);
         if (r >= 0)
-                r = ptd_store_open(&manager->store, config->state_dir, err);
-        if (r < 0)
-                return r;
-
-        r = ptd_worker_new(manager->event, &manager->worker);
-        if (r >= 0)
-                r = ptd_housekeeping_init(manager);
-        if (r >= 0)
-                r = ptd_yield_init(manager);
-        if (r < 0)
-                return ptd_error_set(err, r, "Cannot set up the event loop: %m");
-
-        return open_sockets(manager, config->socket, err);
+                r = ptd_housekeeping_init(&manager->housekeeping, event, config->state_dir, err);
+        return r < 0 ? r : open_sockets(manager, config->socket, err);
 }
 
 /* The daemon stays up on a host that cannot record, so that ptctl doctor can say why. */
@@ -178,16 +174,16 @@ static void log_readiness(ptd_manager *manager) {
         ptd_check checks[PTD_N_CHECKS];
         ptd_host host;
 
-        ptd_capture_probe(manager->capture, checks);
+        ptd_capture_probe(manager->registry.context.capture, checks);
         PTD_FOREACH(check, checks, PTD_N_CHECKS)
                 if (!check->ok && check->required)
-                        ptd_log(LOG_WARNING, "%s", check->text.message);
+                        ptd_log_with(LOG_WARNING, PTD_LOG_AS(HOST_UNFIT), "%s", check->text.message);
 
-        ptd_capture_host(manager->capture, &host);
-        ptd_log(LOG_INFO, "Listening on %s, with a budget of %s; %s", manager->control_file.path,
-                ptd_format_size(manager->budget.limit_bytes).text,
-                host.has_pt ? "Intel PT is available"
-                            : "this host has no Intel PT, so recordings will sample");
+        ptd_capture_host(manager->registry.context.capture, &host);
+        ptd_log_with(LOG_INFO, PTD_LOG_AS(READY), "Listening on %s, with a budget of %s; %s",
+                     manager->control_file.path, ptd_format_size(manager->registry.budget.limit_bytes).text,
+                     host.has_pt ? "Intel PT is available"
+                                 : "this host has no Intel PT, so recordings will sample");
 }
 
 int ptd_manager_new(sd_event *event, const ptd_arguments *arguments, ptd_manager **ret, ptd_error *err) {
@@ -205,49 +201,36 @@ int ptd_manager_new(sd_event *event, const ptd_arguments *arguments, ptd_manager
 
         *manager = (ptd_manager){
                 .arguments = *arguments,
-                .event = event,
-                .budget.limit_bytes = config.budget_bytes,
-                .units = { .event = event, .on_disconnect = on_bus_lost, .userdata = manager },
-                .server = { .stall_usec = PTD_STALL_USEC,
-                            .on_request = ptd_dispatch,
-                            .on_close = on_close,
-                            .userdata = manager },
-                .store.fd = -1,
+                .registry.budget.limit_bytes = config.budget_bytes,
+                .service = { .registry = &manager->registry,
+                             .housekeeping = &manager->housekeeping,
+                             .reload = on_reload,
+                             .userdata = manager },
         };
-        TAILQ_INIT(&manager->recordings);
-        TAILQ_INIT(&manager->waiting);
+        set_log_level(&config);
 
-        r = set_up(manager, &config, err);
+        r = set_up(manager, event, &config, err);
         if (r < 0)
                 return r;
 
         log_readiness(manager);
         apply(manager, &config);
-        ptd_notify_when_settled(manager);
+        notify_when_idle(manager);
 
         *ret = PTD_STEAL(manager);
         return 0;
 }
 
 void ptd_manager_free(ptd_manager *manager) {
-        manager->stopping = true;
+        manager->owes_readiness = false;
         ptd_socket_file_clear(&manager->control_file);
         ptd_socket_file_clear(&manager->trigger_file);
-
-        if (manager->worker)
-                ptd_worker_drain(manager->worker);
-        ptd_server_stop(&manager->server);
-        ptd_inquiries_cancel(manager);
-        PTD_FOREACH_RECORDING(recording, manager)
-                ptd_recording_stop(recording);
-        ptd_worker_free(manager->worker);
-
         sd_event_source_disable_unref(manager->trigger_source);
-        sd_event_source_disable_unref(manager->expiry);
-        sd_event_source_disable_unref(manager->take_back);
-        ptd_units_clear(&manager->units);
-        ptd_capture_freep(&manager->capture);
-        ptd_store_close(&manager->store);
-        free(manager->temporaries);
+
+        if (manager->housekeeping.worker)
+                ptd_worker_drain(manager->housekeeping.worker);
+        ptd_service_stop(&manager->service);
+        ptd_registry_clear(&manager->registry);
+        ptd_housekeeping_clear(&manager->housekeeping);
         free(manager);
 }

@@ -9,15 +9,15 @@
 #include "lib/format/elf.h"
 #include "lib/symbols/symbols.h"
 
-typedef struct search {
+typedef struct function_search {
         ptd_json *json;
         const char *name;
         ptd_map seen; /* files, by device and inode */
         size_t n_found;
         bool denied; /* a process or a file could not be read */
-} search;
+} function_search;
 
-static void search_clear(search *s) {
+static void search_clear(function_search *s) {
         ptd_map_clear(&s->seen);
 }
 
@@ -34,7 +34,7 @@ bool ctl_function_names_file(const char *function) {
 
 /* path opens the file here; mapped_path is what the target calls it. Returns -ENOENT if the function is not
  * in it. */
-static int search_file(search *s, const char *path, const char *mapped_path, ptd_error *err) {
+static int search_file(function_search *s, const char *path, const char *mapped_path, ptd_error *err) {
         PTD_AUTO(ptd_blob_clear) ptd_blob blob = { 0 };
         PTD_AUTO(ptd_elf_clear) ptd_elf elf = { 0 };
         uint64_t offset;
@@ -59,7 +59,7 @@ static int search_file(search *s, const char *path, const char *mapped_path, ptd
         return 0;
 }
 
-static int search_maps_line(search *s, uint64_t pid, const char *line, ptd_error *err) {
+static int search_maps_line(function_search *s, uint64_t pid, const char *line, ptd_error *err) {
         uint64_t start, end, major, minor, inode;
         char permissions[5], path[PATH_MAX + 64];
         ptd_map_entry *entry;
@@ -86,7 +86,7 @@ static int search_maps_line(search *s, uint64_t pid, const char *line, ptd_error
         return r == -ENOTUNIQ || r == -ENOMEM ? r : 0;
 }
 
-static int search_process(search *s, uint64_t pid, ptd_error *err) {
+static int search_process(function_search *s, uint64_t pid, ptd_error *err) {
         PTD_AUTO(ptd_freep) char *maps = NULL;
         char path[64], *rest, *line;
         int r;
@@ -104,7 +104,7 @@ static int search_process(search *s, uint64_t pid, ptd_error *err) {
         return r;
 }
 
-static int search_processes(search *s, yajl_val pids, ptd_error *err) {
+static int search_processes(function_search *s, yajl_val pids, ptd_error *err) {
         PTD_JSON_FOREACH(element, pids) {
                 uint64_t pid;
                 int r = ptd_json_to_u64(element, &pid) < 0 ? 0 : search_process(s, pid, err);
@@ -126,7 +126,7 @@ static int search_processes(search *s, yajl_val pids, ptd_error *err) {
                              s->name, s->name);
 }
 
-static int search_named_file(search *s, const char *path, ptd_error *err) {
+static int search_named_file(function_search *s, const char *path, ptd_error *err) {
         PTD_AUTO(ptd_freep) char *real_path = realpath(path, NULL);
 
         if (!real_path)
@@ -137,7 +137,7 @@ static int search_named_file(search *s, const char *path, ptd_error *err) {
 int ctl_function_write(ptd_json *json, const char *function, yajl_val pids, ptd_error *err) {
         const char *at = find_separator(function);
         PTD_AUTO(ptd_freep) char *name = at ? strndup(function, at - function) : strdup(function);
-        PTD_AUTO(search_clear) search s = { .json = json, .name = name };
+        PTD_AUTO(search_clear) function_search s = { .json = json, .name = name };
         int r;
 
         if (!name)

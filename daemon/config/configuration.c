@@ -4,18 +4,21 @@
 #include <dirent.h>
 #include <ini.h>
 
+#include "daemon/base/log.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 
 /* A container's cgroup path alone can fill inih's default of 200 bytes. */
 #define LINE_LIMIT_BYTES 4096
 #define MAX_SETTINGS 32
+#define COMMENT_PREFIXES "#;"
 #define NO_BREAK_SPACE "\xC2\xA0"
 
 static const ptd_field daemon_fields[] = {
         { NULL, "budget", offsetof(ptd_config, budget_bytes), PTD_FIELD_SIZE, true },
         { NULL, "socket", offsetof(ptd_config, socket), PTD_FIELD_STRING, false },
         { NULL, "state-dir", offsetof(ptd_config, state_dir), PTD_FIELD_STRING, false },
+        { NULL, "log-level", offsetof(ptd_config, log_level), PTD_FIELD_STRING, false },
         { 0 },
 };
 
@@ -35,7 +38,7 @@ typedef enum section {
 typedef struct parser {
         ptd_config *config;
         const char *path;
-        const char *rest; /* of the text */
+        FILE *file;
         int line;
 
         section section;
@@ -51,6 +54,7 @@ typedef struct parser {
 void ptd_config_clear(ptd_config *config) {
         free(config->socket);
         free(config->state_dir);
+        free(config->log_level);
         PTD_FOREACH(standing, config->recordings, config->n_recordings) {
                 ptd_spec_clear(&standing->spec);
                 free(standing->origin);
@@ -63,18 +67,15 @@ static ptd_spec *current_spec(const parser *p) {
         return &p->config->recordings[p->config->n_recordings - 1].spec;
 }
 
-/* Cuts off a comment, blanks and quotes, in place. Quotes protect nothing, so what is left reads the same
- * without them. */
-static char *trim(char *text) {
+/* Cuts off blanks and quotes, in place. Quotes protect nothing, so what is left reads the same without them.
+ */
+static char *unquote(char *text) {
         for (;;) {
                 char *end;
 
                 while (isspace((unsigned char) *text))
                         text++;
-                for (end = text; *end; end++)
-                        if ((*end == '#' || *end == ';') &&
-                            (end == text || isspace((unsigned char) end[-1])))
-                                break;
+                end = strchr(COMMENT_PREFIXES, *text) ? text : text + strlen(text);
                 while (end > text && isspace((unsigned char) end[-1]))
                         end--;
                 *end = '\0';
@@ -87,7 +88,7 @@ static char *trim(char *text) {
 }
 
 static int end_section(parser *p) {
-        const ptd_target *target;
+        const ptd_target_spec *target;
         int r;
 
         p->n_seen = 0;
@@ -141,10 +142,10 @@ static int begin_section(parser *p, const char *line) {
 
         snprintf(copy, sizeof(copy), "%s", line + 1);
         close = strchr(copy, ']');
-        if (!close || !strchr("#;", close[1 + strspn(close + 1, " \t")]))
+        if (!close || !strchr(COMMENT_PREFIXES, close[1 + strspn(close + 1, " \t\n")]))
                 return ptd_error_set(&p->error, -EINVAL, "A section's title stands alone, as in [daemon]");
         *close = '\0';
-        title = trim(copy);
+        title = unquote(copy);
 
         p->section_line = p->line;
         if (strcasecmp(title, "daemon") == 0)
@@ -153,7 +154,7 @@ static int begin_section(parser *p, const char *line) {
                 p->section = SECTION_STORE;
         else if (strncasecmp(title, recording, strlen(recording)) == 0 &&
                  strchr(" \t", title[strlen(recording)]))
-                return begin_recording(p, trim(title + strlen(recording)));
+                return begin_recording(p, unquote(title + strlen(recording)));
         else
                 return ptd_error_set(&p->error, -EINVAL,
                                      "[%.200s] is no section; use [daemon], [store] or [recording NAME]",
@@ -161,41 +162,33 @@ static int begin_section(parser *p, const char *line) {
         return 0;
 }
 
-/* Text that was copied from a web page often has no-break spaces. */
+/* Text that was copied from a web page often has no-break spaces, and a line may end in a bare CR. */
 static void plain_spaces(char *text) {
-        while ((text = strstr(text, NO_BREAK_SPACE)))
-                memset(text, ' ', strlen(NO_BREAK_SPACE));
+        for (char *at = text; (at = strstr(at, NO_BREAK_SPACE));)
+                memset(at, ' ', strlen(NO_BREAK_SPACE));
+        for (char *at = text; (at = strchr(at, '\r'));)
+                *at = at[1] == '\n' ? ' ' : '\n';
 }
 
-/* Feeds inih one line. Titles are handled here, since inih cuts long ones short and hides empty sections;
- * indentation is dropped, since it would mean a continued value. */
+/* fgets() for inih, which tells its handler no line numbers, cuts a section's title to 49 bytes and hides an
+ * empty section. */
 static char *read_line(char *buffer, int size, void *userdata) {
         parser *p = userdata;
-        const char *start = p->rest + strspn(p->rest, " \t");
-        size_t length = strcspn(start, "\r\n");
+        const char *start;
 
-        if (p->result < 0 || *start == '\0')
+        if (p->result < 0 || !fgets(buffer, size, p->file))
                 return NULL;
 
         p->error_line = ++p->line;
-        p->rest = start + length;
-        p->rest += *p->rest == '\r';
-        p->rest += *p->rest == '\n';
-
-        if (*start == '#' || *start == ';')
-                length = 0;
-        if (length >= (size_t) PTD_MIN(size, LINE_LIMIT_BYTES)) {
-                p->result = ptd_error_set(&p->error, -EINVAL, "A line may have at most %d bytes", size - 1);
-                return NULL;
-        }
-
-        memcpy(buffer, start, length);
-        buffer[length] = '\0';
-        if (*start == '[') {
-                p->result = begin_section(p, buffer);
-                buffer[0] = '\0';
-        }
-        return buffer;
+        start = ptd_skip_bom(buffer);
+        while (isspace((unsigned char) *start))
+                start++;
+        if (strcspn(buffer, "\n") >= LINE_LIMIT_BYTES)
+                p->result = ptd_error_set(&p->error, -EINVAL, "A line may have at most %d bytes",
+                                          LINE_LIMIT_BYTES - 1);
+        else if (*start == '[')
+                p->result = begin_section(p, start);
+        return p->result < 0 ? NULL : buffer;
 }
 
 static int set_triggers(parser *p, char *list) {
@@ -205,10 +198,13 @@ static int set_triggers(parser *p, char *list) {
         if (list[0] == '\0')
                 return ptd_error_set(&p->error, -EINVAL, "on names no trigger; use crash or program");
 
-        for (char *word = strtok_r(list, ", \t", &state); word; word = strtok_r(NULL, ", \t", &state))
-                if (strcasecmp(word, "crash") == 0)
+        for (char *word = strtok_r(list, ", \t", &state); word; word = strtok_r(NULL, ", \t", &state)) {
+                const char *argument;
+                ptd_trigger_kind kind = ptd_trigger_kind_parse(word, &argument);
+
+                if (kind == PTD_TRIGGER_CRASH)
                         spec->on_crash = true;
-                else if (strcasecmp(word, "program") == 0)
+                else if (kind == PTD_TRIGGER_PROGRAM)
                         spec->on_program = true;
                 else if (strncasecmp(word, "function", strlen("function")) == 0)
                         return ptd_error_set(
@@ -218,6 +214,7 @@ static int set_triggers(parser *p, char *list) {
                 else
                         return ptd_error_set(&p->error, -EINVAL,
                                              "'%.200s' is no trigger; use crash or program", word);
+        }
         return 0;
 }
 
@@ -266,14 +263,19 @@ static int on_setting(void *userdata, PTD_UNUSED const char *title, const char *
         char copy[LINE_LIMIT_BYTES];
 
         snprintf(copy, sizeof(copy), "%s", value);
-        p->result = set(p, key, trim(copy));
+        p->result = set(p, key, unquote(copy));
         if (p->result >= 0 && p->section == SECTION_RECORDING)
                 p->result = ptd_spec_check_values(current_spec(p), &p->error);
+        if (p->result >= 0 && p->config->log_level && ptd_log_parse_level(p->config->log_level) < 0)
+                p->result = ptd_error_set(&p->error, -EINVAL,
+                                          "log-level cannot be '%.200s'; give " PTD_LOG_LEVELS,
+                                          p->config->log_level);
         return true;
 }
 
 int ptd_config_parse(ptd_config *config, const char *path, const char *text, size_t size, ptd_error *err) {
         PTD_AUTO(ptd_freep) char *copy = strndup(text, size);
+        PTD_AUTO(ptd_fclosep) FILE *file = NULL;
         parser p = { .config = config, .path = path };
         int bad_line;
 
@@ -285,9 +287,14 @@ int ptd_config_parse(ptd_config *config, const char *path, const char *text, siz
                                      path);
 
         plain_spaces(copy);
-        p.rest = ptd_skip_bom(copy);
+        p.file = file = fmemopen(copy, size, "r");
+        if (!file)
+                return ptd_error_oom(err);
 
-        ini_max_line = LINE_LIMIT_BYTES;
+        ini_max_line = LINE_LIMIT_BYTES + 1;
+        ini_allow_multiline = false;
+        ini_inline_comment_prefixes = COMMENT_PREFIXES;
+        ini_stop_on_first_error = true;
         bad_line = ini_parse_stream(read_line, &p, on_setting, &p);
         if (bad_line < 0)
                 return ptd_error_oom(err);

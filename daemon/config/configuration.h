@@ -15,7 +15,7 @@ typedef struct ptd_standing {
 
 typedef struct ptd_config {
         uint64_t budget_bytes;
-        char *socket, *state_dir; /* or NULL */
+        char *socket, *state_dir, *log_level; /* or NULL */
         ptd_retention retention;
         ptd_standing *recordings;
         size_t n_recordings;

@@ -57,7 +57,7 @@ static const ptd_field *find_key(const ptd_field *table, const char *key) {
         return NULL;
 }
 
-int ptd_fields_read(const ptd_field *table, yajl_val object, void *target, ptd_fault *fault) {
+int ptd_fields_read(const ptd_field *table, yajl_val object, void *target, ptd_violation *violation) {
         for (size_t i = 0; YAJL_IS_OBJECT(object) && i < object->u.object.len; i++) {
                 const char *key = object->u.object.keys[i];
                 const ptd_field *field = find_key(table, key);
@@ -65,17 +65,17 @@ int ptd_fields_read(const ptd_field *table, yajl_val object, void *target, ptd_f
                 int r;
 
                 if (!field)
-                        return ptd_fault_set(fault, key,
-                                             "\"%.64s\" is no parameter here; see the interface description",
-                                             key);
+                        return ptd_violation_set(
+                                violation, key,
+                                "\"%.64s\" is no parameter here; see the interface description", key);
 
                 r = YAJL_IS_NULL(value) ? 0 : read_value(field, value, target);
                 if (r == -ENOMEM)
-                        return ptd_error_oom(&fault->error);
+                        return ptd_error_oom(&violation->error);
                 if (r < 0)
-                        return ptd_fault_set(fault, key, "\"%s\" must be %s%s", key,
-                                             expected[field->type].in_json,
-                                             field->positive ? " above 0" : "");
+                        return ptd_violation_set(violation, key, "\"%s\" must be %s%s", key,
+                                                 expected[field->type].in_json,
+                                                 field->positive ? " above 0" : "");
         }
         return 0;
 }
@@ -187,21 +187,21 @@ int ptd_field_parse(const ptd_field *field, const char *text, void *target, ptd_
         return 0;
 }
 
-typedef struct unit {
+typedef struct scale {
         uint64_t factor;
         const char *suffix;
-} unit;
+} scale;
 
 /* In the largest unit that loses nothing. The last unit's factor is 1. */
-static void print_exactly(uint64_t number, const unit *units, FILE *file) {
+static void print_exactly(uint64_t number, const scale *units, FILE *file) {
         while (number % units->factor != 0)
                 units++;
         fprintf(file, "%" PRIu64 "%s", number / units->factor, number > 0 ? units->suffix : "");
 }
 
 static void print_value(const ptd_field *field, const void *source, FILE *file) {
-        static const unit sizes[] = { { PTD_GIB, "G" }, { PTD_MIB, "M" }, { PTD_KIB, "K" }, { 1, "" } };
-        static const unit durations[] = {
+        static const scale sizes[] = { { PTD_GIB, "G" }, { PTD_MIB, "M" }, { PTD_KIB, "K" }, { 1, "" } };
+        static const scale durations[] = {
                 { 86400 * PTD_NS_PER_SEC, "d" }, { 3600 * PTD_NS_PER_SEC, "h" },
                 { 60 * PTD_NS_PER_SEC, "min" },  { PTD_NS_PER_SEC, "s" },
                 { PTD_NS_PER_MSEC, "ms" },       { 1, "ns" },

@@ -31,16 +31,16 @@ typedef struct ptd_field {
         for (const ptd_field *field = (table); field->key || field->setting; field++)
 
 /* What in a request breaks the interface. */
-typedef struct ptd_fault {
+typedef struct ptd_violation {
         const char *parameter; /* borrowed from the request or static */
         ptd_error error;
-} ptd_fault;
+} ptd_violation;
 
-#define ptd_fault_set(fault, name, ...) \
-        ((fault)->parameter = (name), ptd_error_set(&(fault)->error, -EINVAL, __VA_ARGS__))
+#define ptd_violation_set(violation, name, ...) \
+        ((violation)->parameter = (name), ptd_error_set(&(violation)->error, -EINVAL, __VA_ARGS__))
 
 /* Refuses unknown members and wrong types. object may be NULL, and a null member counts as absent. */
-int ptd_fields_read(const ptd_field *table, yajl_val object, void *target, ptd_fault *fault);
+int ptd_fields_read(const ptd_field *table, yajl_val object, void *target, ptd_violation *violation);
 /* Leaves out what is not set. */
 void ptd_fields_write(const ptd_field *table, const void *source, ptd_json *json);
 /* Objects and arrays do not count. */

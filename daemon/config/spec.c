@@ -13,11 +13,11 @@
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-@:+"
 
 const ptd_field ptd_target_fields[] = {
-        { "cgroup", "cgroup", offsetof(ptd_target, cgroup), PTD_FIELD_STRING, false },
-        { "unit", "unit", offsetof(ptd_target, unit), PTD_FIELD_STRING, false },
-        { "pid", NULL, offsetof(ptd_target, pid), PTD_FIELD_NUMBER, true },
-        { "tids", NULL, offsetof(ptd_target, tids_json), PTD_FIELD_ARRAY, false },
-        { "all", "all", offsetof(ptd_target, all), PTD_FIELD_BOOL, false },
+        { "cgroup", "cgroup", offsetof(ptd_target_spec, cgroup), PTD_FIELD_STRING, false },
+        { "unit", "unit", offsetof(ptd_target_spec, unit), PTD_FIELD_STRING, false },
+        { "pid", NULL, offsetof(ptd_target_spec, pid), PTD_FIELD_NUMBER, true },
+        { "tids", NULL, offsetof(ptd_target_spec, tids_json), PTD_FIELD_ARRAY, false },
+        { "all", "all", offsetof(ptd_target_spec, all), PTD_FIELD_BOOL, false },
         { 0 },
 };
 
@@ -57,46 +57,47 @@ void ptd_spec_clear(ptd_spec *spec) {
         *spec = PTD_SPEC_INIT;
 }
 
-int ptd_read_tids(yajl_val list, ptd_target *target, ptd_fault *fault) {
+int ptd_read_tids(yajl_val list, ptd_target_spec *target, ptd_violation *violation) {
         PTD_JSON_FOREACH(element, list) {
                 uint64_t number;
                 pid_t *tid;
 
                 if (ptd_json_to_u64(element, &number) < 0 || number == 0 || number > INT_MAX)
-                        return ptd_fault_set(fault, "tids", "\"tids\" must hold thread ids");
+                        return ptd_violation_set(violation, "tids", "\"tids\" must hold thread ids");
 
                 tid = PTD_APPEND(target->tids, target->n_tids);
                 if (!tid)
-                        return ptd_error_oom(&fault->error);
+                        return ptd_error_oom(&violation->error);
                 *tid = (pid_t) number;
         }
         if (list && target->n_tids == 0)
-                return ptd_fault_set(fault, "tids", "\"tids\" must hold at least one thread id");
+                return ptd_violation_set(violation, "tids", "\"tids\" must hold at least one thread id");
         return 0;
 }
 
-static int read_location(ptd_spec *spec, const char *function, yajl_val object, ptd_fault *fault) {
+static int read_location(ptd_spec *spec, const char *function, yajl_val object, ptd_violation *violation) {
         static const ptd_field fields[] = {
-                { "path", NULL, offsetof(ptd_location, path), PTD_FIELD_STRING, false },
-                { "buildId", NULL, offsetof(ptd_location, build_id), PTD_FIELD_STRING, false },
-                { "offset", NULL, offsetof(ptd_location, offset), PTD_FIELD_NUMBER, false },
+                { "path", NULL, offsetof(ptd_location_spec, path), PTD_FIELD_STRING, false },
+                { "buildId", NULL, offsetof(ptd_location_spec, build_id), PTD_FIELD_STRING, false },
+                { "offset", NULL, offsetof(ptd_location_spec, offset), PTD_FIELD_NUMBER, false },
                 { 0 },
         };
-        ptd_location *location;
+        ptd_location_spec *location;
         int r;
 
         if (spec->n_locations == MAX_LOCATIONS)
-                return ptd_fault_set(fault, "locations", "A recording may have at most %d locations",
-                                     MAX_LOCATIONS);
+                return ptd_violation_set(violation, "locations", "A recording may have at most %d locations",
+                                         MAX_LOCATIONS);
 
         location = PTD_APPEND(spec->locations, spec->n_locations);
         if (!location || ptd_set_string(&location->function, function) < 0)
-                return ptd_error_oom(&fault->error);
+                return ptd_error_oom(&violation->error);
 
         location->offset = PTD_UNSET;
-        r = ptd_fields_read(fields, object, location, fault);
+        r = ptd_fields_read(fields, object, location, violation);
         if (r >= 0 && (!location->path || location->offset == PTD_UNSET))
-                return ptd_fault_set(fault, "locations", "A location needs a \"path\" and an \"offset\"");
+                return ptd_violation_set(violation, "locations",
+                                         "A location needs a \"path\" and an \"offset\"");
         return r;
 }
 
@@ -110,7 +111,7 @@ static void trigger_object_clear(trigger_object *trigger) {
         free(trigger->function);
 }
 
-static int read_trigger(ptd_spec *spec, yajl_val object, ptd_fault *fault) {
+static int read_trigger(ptd_spec *spec, yajl_val object, ptd_violation *violation) {
         static const ptd_field fields[] = {
                 { "kind", NULL, offsetof(trigger_object, kind), PTD_FIELD_STRING, false },
                 { "function", NULL, offsetof(trigger_object, function), PTD_FIELD_STRING, false },
@@ -121,7 +122,7 @@ static int read_trigger(ptd_spec *spec, yajl_val object, ptd_fault *fault) {
         ptd_trigger_kind kind;
         int r;
 
-        r = ptd_fields_read(fields, object, &trigger, fault);
+        r = ptd_fields_read(fields, object, &trigger, violation);
         if (r < 0)
                 return r;
 
@@ -131,33 +132,36 @@ static int read_trigger(ptd_spec *spec, yajl_val object, ptd_fault *fault) {
         else if (kind == PTD_TRIGGER_PROGRAM)
                 spec->on_program = true;
         else if (kind != PTD_TRIGGER_FUNCTION)
-                return ptd_fault_set(fault, "kind", "A trigger's kind must be crash, function or program");
+                return ptd_violation_set(violation, "kind",
+                                         "A trigger's kind must be crash, function or program");
         else if (!trigger.function || !trigger.locations || trigger.locations->u.array.len == 0)
-                return ptd_fault_set(fault, "locations", "A function trigger needs its name and locations");
+                return ptd_violation_set(violation, "locations",
+                                         "A function trigger needs its name and locations");
         else
                 PTD_JSON_FOREACH(location, trigger.locations) {
-                        r = read_location(spec, trigger.function, location, fault);
+                        r = read_location(spec, trigger.function, location, violation);
                         if (r < 0)
                                 return r;
                 }
         return 0;
 }
 
-int ptd_spec_read(ptd_spec *spec, yajl_val target, yajl_val options, yajl_val triggers, ptd_fault *fault) {
+int ptd_spec_read(ptd_spec *spec, yajl_val target, yajl_val options, yajl_val triggers,
+                  ptd_violation *violation) {
         int r;
 
-        r = ptd_fields_read(ptd_target_fields, target, &spec->target, fault);
+        r = ptd_fields_read(ptd_target_fields, target, &spec->target, violation);
         if (r >= 0)
-                r = ptd_read_tids(PTD_STEAL(spec->target.tids_json), &spec->target, fault);
+                r = ptd_read_tids(PTD_STEAL(spec->target.tids_json), &spec->target, violation);
         if (r >= 0)
-                r = ptd_fields_read(ptd_option_fields, options, &spec->options, fault);
+                r = ptd_fields_read(ptd_option_fields, options, &spec->options, violation);
         PTD_JSON_FOREACH(trigger, triggers)
                 if (r >= 0)
-                        r = read_trigger(spec, trigger, fault);
+                        r = read_trigger(spec, trigger, violation);
         return r;
 }
 
-static int check_target(const ptd_target *target, ptd_error *err) {
+static int check_target(const ptd_target_spec *target, ptd_error *err) {
         if (!!target->cgroup + !!target->unit + !!target->pid + !!target->n_tids + target->all != 1)
                 return ptd_error_set(err, -EINVAL, "Give exactly one target, such as a cgroup or a unit");
         if (target->pid > INT_MAX)
@@ -169,7 +173,7 @@ static int check_target(const ptd_target *target, ptd_error *err) {
         return 0;
 }
 
-static int check_options(const ptd_options *options, const ptd_target *target, ptd_error *err) {
+static int check_options(const ptd_options *options, const ptd_target_spec *target, ptd_error *err) {
         if (options->no_cgroup_filter && !(target->pid && options->per_cpu))
                 return ptd_error_set(err, -EINVAL, "--no-cgroup-filter needs --pid and --per-cpu");
         if (options->per_cpu && target->n_tids > 0)
@@ -210,7 +214,7 @@ int ptd_spec_check_values(ptd_spec *spec, ptd_error *err) {
         return r;
 }
 
-static char *describe(const ptd_target *target) {
+static char *describe(const ptd_target_spec *target) {
         if (target->cgroup)
                 return ptd_format("cgroup %s", target->cgroup);
         if (target->unit)
@@ -245,7 +249,7 @@ static char *name_after(const char *path) {
         return name;
 }
 
-static char *default_name(const ptd_target *target) {
+static char *default_name(const ptd_target_spec *target) {
         if (target->cgroup || target->unit)
                 return name_after(target->cgroup ? target->cgroup : target->unit);
         if (target->pid)
@@ -288,7 +292,7 @@ int ptd_spec_complete(ptd_spec *spec, ptd_error *err) {
         return 0;
 }
 
-void ptd_target_drop_thread(ptd_target *target, pid_t tid) {
+void ptd_target_drop_thread(ptd_target_spec *target, pid_t tid) {
         size_t kept = 0;
 
         PTD_FOREACH(listed, target->tids, target->n_tids)
@@ -297,7 +301,7 @@ void ptd_target_drop_thread(ptd_target *target, pid_t tid) {
         target->n_tids = kept;
 }
 
-void ptd_target_write(const ptd_target *target, ptd_json *json) {
+void ptd_target_write(const ptd_target_spec *target, ptd_json *json) {
         ptd_fields_write(ptd_target_fields, target, json);
         if (target->n_tids == 0)
                 return;

@@ -10,7 +10,7 @@
 #define PTD_DEFAULT_TRIGGER_BURST 5
 #define PTD_DEFAULT_TRIGGER_INTERVAL_NS (60 * PTD_NS_PER_SEC)
 
-typedef struct ptd_target {
+typedef struct ptd_target_spec {
         char *cgroup;
         char *unit;
         uint64_t pid;
@@ -18,7 +18,7 @@ typedef struct ptd_target {
         size_t n_tids;
         bool all;
         yajl_val tids_json; /* only while reading */
-} ptd_target;
+} ptd_target_spec;
 
 /* See Options in the interface. */
 typedef struct ptd_options {
@@ -31,18 +31,18 @@ typedef struct ptd_options {
         uint64_t trigger_burst, trigger_interval_ns;
 } ptd_options;
 
-typedef struct ptd_location {
+typedef struct ptd_location_spec {
         char *function, *path, *build_id;
         uint64_t offset;
-} ptd_location;
+} ptd_location_spec;
 
 typedef struct ptd_spec {
         char *name;
         char *description; /* of the target, as in "unit nginx.service" */
-        ptd_target target;
+        ptd_target_spec target;
         ptd_options options;
         bool on_crash, on_program;
-        ptd_location *locations; /* of function triggers */
+        ptd_location_spec *locations; /* of function triggers */
         size_t n_locations;
 } ptd_spec;
 
@@ -57,15 +57,16 @@ extern const ptd_field ptd_target_fields[], ptd_option_fields[];
 void ptd_spec_clear(ptd_spec *spec);
 
 /* Reads the interface's Target, Options and []Trigger. Each may be NULL. */
-int ptd_spec_read(ptd_spec *spec, yajl_val target, yajl_val options, yajl_val triggers, ptd_fault *fault);
-int ptd_read_tids(yajl_val list, ptd_target *target, ptd_fault *fault);
+int ptd_spec_read(ptd_spec *spec, yajl_val target, yajl_val options, yajl_val triggers,
+                  ptd_violation *violation);
+int ptd_read_tids(yajl_val list, ptd_target_spec *target, ptd_violation *violation);
 /* Checks each value that is set by itself, and spells it one way. */
 int ptd_spec_check_values(ptd_spec *spec, ptd_error *err);
 /* Does that, checks the spec as a whole, and fills in the description and a missing name. */
 int ptd_spec_complete(ptd_spec *spec, ptd_error *err);
 
-void ptd_target_drop_thread(ptd_target *target, pid_t tid);
-void ptd_target_write(const ptd_target *target, ptd_json *json);
+void ptd_target_drop_thread(ptd_target_spec *target, pid_t tid);
+void ptd_target_write(const ptd_target_spec *target, ptd_json *json);
 /* As the body of a configuration section. */
 void ptd_spec_print(const ptd_spec *spec, FILE *file);
 /* For specs from the configuration, which have no threads or functions. */

@@ -5,7 +5,6 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/timer.h"
-#include "daemon/varlink/settle.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
@@ -14,7 +13,7 @@
 /* Each attempt can set off the next, as when asking about a unit makes systemd announce it. */
 #define MAX_RETRIES_PER_SECOND 20
 
-static void note_outcome(ptd_recording *recording, int result, const ptd_error *err);
+static void handle_outcome(ptd_recording *recording, int result, const ptd_error *err);
 static int open_or_watch(ptd_recording *recording, ptd_error *err);
 
 /* Waiting for a cgroup */
@@ -22,7 +21,7 @@ static int open_or_watch(ptd_recording *recording, ptd_error *err);
 static void try_opening(ptd_recording *recording) {
         ptd_error err;
 
-        note_outcome(recording, recording->recorder ? 0 : open_or_watch(recording, &err), &err);
+        handle_outcome(recording, recording->recorder ? 0 : open_or_watch(recording, &err), &err);
 }
 
 static int on_directory_changed(PTD_UNUSED sd_event_source *source,
@@ -35,7 +34,7 @@ static int on_directory_changed(PTD_UNUSED sd_event_source *source,
 static int watch_directory(ptd_recording *recording, const char *path, uint32_t mask,
                            sd_event_source **watch) {
         sd_event_source *fresh;
-        int r = sd_event_add_inotify(recording->manager->event, &fresh, path, mask | IN_ONLYDIR,
+        int r = sd_event_add_inotify(recording->context->event, &fresh, path, mask | IN_ONLYDIR,
                                      on_directory_changed, recording);
 
         if (r >= 0)
@@ -68,7 +67,7 @@ static int watch_for_cgroup(ptd_recording *recording, const char *cgroup, ptd_er
         char *slash;
         int r;
 
-        r = ptd_capture_cgroup_directory(recording->manager->capture, cgroup, &path, err);
+        r = ptd_capture_cgroup_directory(recording->context->capture, cgroup, &path, err);
         if (r < 0)
                 return r;
 
@@ -129,7 +128,7 @@ static int adopt_unit(ptd_recording *recording, const ptd_unit *unit, ptd_error 
         if (recording->unit_watch)
                 return 0;
 
-        r = ptd_unit_watch_new(&recording->manager->units, unit->id, on_unit_changed, recording,
+        r = ptd_unit_watch_new(&recording->context->units, unit->id, on_unit_changed, recording,
                                &recording->unit_watch, err);
         /* It may have changed before the watch began. */
         if (r >= 0)
@@ -152,8 +151,8 @@ static int move_to_unit(ptd_recording *recording, const ptd_unit *unit, ptd_erro
 
 static void end_lookup(ptd_recording *recording) {
         ptd_lookup_cancel(PTD_STEAL(recording->lookup));
-        if (PTD_EXCHANGE(recording->settling, false))
-                ptd_change_end(recording->manager);
+        if (PTD_EXCHANGE(recording->first_lookup, false))
+                ptd_pending_end(&recording->context->pending);
 }
 
 static void on_unit_found(const ptd_unit *unit, const ptd_error *failure, void *userdata) {
@@ -162,9 +161,12 @@ static void on_unit_found(const ptd_unit *unit, const ptd_error *failure, void *
 
         recording->lookup = NULL;
         if (unit)
-                note_outcome(recording, move_to_unit(recording, unit, &err), &err);
+                ptd_log(LOG_DEBUG, "%s: %s is %s in %s", recording->spec.name, unit->id,
+                        unit->running ? "running" : "expected", unit->cgroup);
+        if (unit)
+                handle_outcome(recording, move_to_unit(recording, unit, &err), &err);
         else
-                note_outcome(recording, failure->code, failure);
+                handle_outcome(recording, failure->code, failure);
 
         if (recording->unit_changed)
                 ptd_timer_start(recording->retry, 0);
@@ -181,10 +183,10 @@ static void look_up_unit(ptd_recording *recording) {
 
         if (has_dead_watch(recording))
                 ptd_unit_watch_free(PTD_STEAL(recording->unit_watch));
-        r = ptd_lookup_start(&recording->manager->units, recording->spec.target.unit, on_unit_found,
+        r = ptd_lookup_start(&recording->context->units, recording->spec.target.unit, on_unit_found,
                              recording, &recording->lookup, &err);
         if (r < 0)
-                note_outcome(recording, r, &err);
+                handle_outcome(recording, r, &err);
 }
 
 /* Trying again */
@@ -193,7 +195,7 @@ static bool is_absence(int code) {
         return code == -ENOENT || code == -EAGAIN;
 }
 
-static void note_outcome(ptd_recording *recording, int result, const ptd_error *err) {
+static void handle_outcome(ptd_recording *recording, int result, const ptd_error *err) {
         if (result >= 0) {
                 recording->obstacle = (ptd_error){ 0 };
                 recording->retry_usec = 0;
@@ -201,8 +203,9 @@ static void note_outcome(ptd_recording *recording, int result, const ptd_error *
         }
 
         if (!ptd_streq(recording->obstacle.message, err->message))
-                ptd_log(is_absence(result) ? LOG_INFO : LOG_WARNING, "%s: %s", recording->spec.name,
-                        err->message);
+                ptd_log_with(is_absence(result) ? LOG_INFO : LOG_WARNING,
+                             PTD_LOG_ABOUT(recording, RECORDING_WAITING, .error = result), "%s: %s",
+                             recording->spec.name, err->message);
         recording->obstacle = *err;
         if (result == -ENOENT) {
                 recording->retry_usec = 0;
@@ -235,9 +238,9 @@ static void begin_with_lookup(ptd_recording *recording) {
                          recording->spec.target.unit);
         look_up_unit(recording);
 
-        recording->settling = recording->lookup;
-        if (recording->settling)
-                ptd_change_begin(recording->manager);
+        recording->first_lookup = recording->lookup;
+        if (recording->first_lookup)
+                ptd_pending_begin(&recording->context->pending);
 }
 
 static int begin_now(ptd_recording *recording, const ptd_unit *unit, ptd_error *err) {
@@ -248,10 +251,10 @@ static int begin_now(ptd_recording *recording, const ptd_unit *unit, ptd_error *
         return r < 0 ? r : ptd_recording_open(recording, cgroup_of(recording), err);
 }
 
-int ptd_follow_begin(ptd_recording *recording, ptd_start_mode mode, const ptd_unit *unit, ptd_error *err) {
+int ptd_attach_begin(ptd_recording *recording, ptd_start_mode mode, const ptd_unit *unit, ptd_error *err) {
         int r;
 
-        r = ptd_timer_new(recording->manager->event, CLOCK_MONOTONIC, on_retry, recording,
+        r = ptd_timer_new(recording->context->event, CLOCK_MONOTONIC, on_retry, recording,
                           &recording->retry);
         if (r < 0)
                 return ptd_error_set(err, r, "Cannot make a timer: %m");
@@ -267,11 +270,11 @@ int ptd_follow_begin(ptd_recording *recording, ptd_start_mode mode, const ptd_un
         if (r < 0 && !is_absence(r) && mode != PTD_START_STANDING)
                 return r;
 
-        note_outcome(recording, r, err);
+        handle_outcome(recording, r, err);
         return 0;
 }
 
-void ptd_follow_end(ptd_recording *recording) {
+void ptd_attach_end(ptd_recording *recording) {
         end_lookup(recording);
         unwatch_directories(recording);
         ptd_unit_watch_free(PTD_STEAL(recording->unit_watch));
@@ -279,14 +282,12 @@ void ptd_follow_end(ptd_recording *recording) {
         free(PTD_STEAL(recording->unit_cgroup));
 }
 
-void ptd_retry_recordings(ptd_manager *manager) {
-        PTD_FOREACH_RECORDING(recording, manager)
-                if (recording->obstacle.code < 0 && recording->obstacle.code != -ENOENT)
-                        ptd_timer_start(recording->retry, 0);
+void ptd_attach_retry(ptd_recording *recording) {
+        if (recording->obstacle.code < 0 && recording->obstacle.code != -ENOENT)
+                ptd_timer_start(recording->retry, 0);
 }
 
-void ptd_rewatch_units(ptd_manager *manager) {
-        PTD_FOREACH_RECORDING(recording, manager)
-                if (has_dead_watch(recording))
-                        ptd_timer_start(recording->retry, 0);
+void ptd_attach_rewatch(ptd_recording *recording) {
+        if (has_dead_watch(recording))
+                ptd_timer_start(recording->retry, 0);
 }

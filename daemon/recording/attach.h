@@ -9,11 +9,11 @@
 
 /* Makes the first attempt to start the recorder and, as far as mode allows, keeps trying. The arguments are
  * those of ptd_recording_start(). */
-int ptd_follow_begin(ptd_recording *recording, ptd_start_mode mode, const ptd_unit *unit, ptd_error *err);
+int ptd_attach_begin(ptd_recording *recording, ptd_start_mode mode, const ptd_unit *unit, ptd_error *err);
 /* May be called twice, and after a failed begin. */
-void ptd_follow_end(ptd_recording *recording);
+void ptd_attach_end(ptd_recording *recording);
 
 /* Something has changed that may have removed an obstacle. */
-void ptd_retry_recordings(ptd_manager *manager);
+void ptd_attach_retry(ptd_recording *recording);
 /* The bus has gone, and the watches on units with it. */
-void ptd_rewatch_units(ptd_manager *manager);
+void ptd_attach_rewatch(ptd_recording *recording);

@@ -1,13 +1,13 @@
 /* From a trigger's event to a snapshot, under the trigger's rate limit. */
 #pragma once
 
-#include "daemon/recording/recording.h"
+#include "daemon/recording/snapshot.h"
 
 /* Sets up the state of the triggers that the spec has. */
 int ptd_triggers_init(ptd_recording *recording);
 
-/* A ptd_trigger_handler, whose userdata is the recording. */
-void ptd_trigger_on_event(ptd_recorder *recorder, const ptd_trigger_record *trigger, void *userdata);
-
-/* Serves ptd_trigger() on a datagram socket, which it takes over. */
-int ptd_triggers_listen(ptd_manager *manager, int fd);
+/* Does what a ptd_trigger_handler must. */
+void ptd_trigger_fire(ptd_snapshots *snapshots, ptd_recording *recording, const ptd_trigger_record *trigger);
+/* For a call of ptd_trigger(). Does nothing unless the recording covers the process. */
+void ptd_trigger_fire_program(ptd_snapshots *snapshots, ptd_recording *recording, pid_t pid,
+                              long claimed_tid, char *reason);

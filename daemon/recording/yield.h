@@ -2,8 +2,18 @@
  * free again. */
 #pragma once
 
-#include "daemon/manager.h"
+#include "daemon/recording/registry.h"
 
-int ptd_yield_init(ptd_manager *manager);
-void ptd_yield_begin(ptd_manager *manager);
-void ptd_yield_end(ptd_manager *manager);
+typedef struct ptd_yield {
+        ptd_registry *registry;
+        size_t n_borrowers;
+        bool yielded;
+        sd_event_source *retry;
+} ptd_yield;
+
+int ptd_yield_init(ptd_yield *yield, ptd_registry *registry);
+/* The unit is not taken back after this. */
+void ptd_yield_clear(ptd_yield *yield);
+
+void ptd_yield_begin(ptd_yield *yield);
+void ptd_yield_end(ptd_yield *yield);

@@ -81,12 +81,12 @@ static uint64_t measure(int dir_fd, const char *name, ptd_map *seen, int depth) 
         return bytes;
 }
 
-uint64_t ptd_store_measure(const ptd_store *store, const char *name, ptd_map *seen) {
-        return measure(store->fd, name, seen, 0);
+uint64_t ptd_store_measure(int store_fd, const char *name, ptd_map *seen) {
+        return measure(store_fd, name, seen, 0);
 }
 
-int ptd_store_entry_load(const ptd_store *store, const char *name, ptd_store_entry *ret) {
-        PTD_AUTO(closedirp) DIR *dir = ptd_open_directory(store->fd, name);
+int ptd_store_entry_load(int store_fd, const char *name, ptd_store_entry *ret) {
+        PTD_AUTO(closedirp) DIR *dir = ptd_open_directory(store_fd, name);
         PTD_AUTO(ptd_freep) char *text = NULL;
         ptd_store_entry entry = { 0 };
         const char *given_name;
@@ -101,7 +101,7 @@ int ptd_store_entry_load(const ptd_store *store, const char *name, ptd_store_ent
 
         snprintf(entry.name, sizeof(entry.name), "%s", name);
         entry.time_ns = ptd_json_get_u64(entry.label, "timeNs", st.st_mtim.tv_sec * PTD_NS_PER_SEC);
-        entry.size_bytes = ptd_store_measure(store, name, NULL);
+        entry.size_bytes = ptd_store_measure(store_fd, name, NULL);
 
         /* Renaming a triggered snapshot makes it one that a person named. */
         given_name = ptd_json_get_string(entry.label, "name");
@@ -115,13 +115,13 @@ void ptd_store_entry_clear(ptd_store_entry *entry) {
         yajl_tree_free(PTD_STEAL(entry->label));
 }
 
-void ptd_store_entry_write(const ptd_store *store, const ptd_store_entry *entry, ptd_json *json,
+void ptd_store_entry_write(const char *store_path, const ptd_store_entry *entry, ptd_json *json,
                            const char *key) {
         static const char *const strings[] = { "recording", "source", "trigger", "reason" };
         static const char *const numbers[] = { "pid", "tid", "signal" };
         char path[PATH_MAX + NAME_MAX + 1];
 
-        snprintf(path, sizeof(path), "%s/%s", store->path, entry->name);
+        snprintf(path, sizeof(path), "%s/%s", store_path, entry->name);
 
         ptd_json_begin_object(json, key);
         ptd_json_string(json, "name", entry->name);

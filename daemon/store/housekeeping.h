@@ -1,20 +1,56 @@
-/* The store's chores, as jobs on the worker: listing, removing, pruning, and temporary bundles. */
+/* The store as the event loop uses it: listing, removing and pruning are jobs on the worker. */
 #pragma once
 
-#include "daemon/manager.h"
+#include "daemon/base/worker.h"
+#include "daemon/store/store.h"
 
-int ptd_housekeeping_init(ptd_manager *manager);
+typedef struct ptd_store_job ptd_store_job;
 
-/* These answer the client later, unless they fail. method is List or Metrics. */
-int ptd_list_requested(ptd_manager *manager, ptd_connection *client, ptd_method method, ptd_error *err);
-int ptd_remove_requested(ptd_manager *manager, ptd_connection *client, const char *bundle, ptd_error *err);
+typedef struct ptd_housekeeping {
+        ptd_store store;
+        ptd_retention retention;
+        ptd_worker *worker;
+        LIST_HEAD(, ptd_store_job) jobs;
+        sd_event_source *expiry;
+        uint64_t n_pruned;
+} ptd_housekeeping;
+
+/* Is called on the loop, unless the requester has been forgotten. */
+typedef void (*ptd_store_job_handler)(const ptd_store_job *job, void *requester);
+
+/* Each kind of job uses the members that it needs. */
+struct ptd_store_job {
+        ptd_job job;
+        LIST_ENTRY(ptd_store_job) link;
+        ptd_housekeeping *housekeeping;
+        ptd_store_job_handler on_done;
+        void *requester; /* NULL if there is none, or no more */
+
+        char name[NAME_MAX + 1];
+        ptd_retention retention;
+
+        int result;
+        ptd_error error;
+        ptd_listing listing;
+        ptd_store_entry entry;
+        ptd_prune_result pruned;
+};
+
+/* Clear it whether or not this succeeds. */
+int ptd_housekeeping_init(ptd_housekeeping *housekeeping, sd_event *event, const char *path, ptd_error *err);
+/* Finishes the jobs first. */
+void ptd_housekeeping_clear(ptd_housekeeping *housekeeping);
+
+/* These do as their namesakes in store.h. They fail only for lack of memory. */
+int ptd_housekeeping_list(ptd_housekeeping *housekeeping, ptd_store_job_handler on_done, void *requester);
+int ptd_housekeeping_remove(ptd_housekeeping *housekeeping, const char *name, ptd_store_job_handler on_done,
+                            void *requester);
+int ptd_housekeeping_keep(ptd_housekeeping *housekeeping, const char *name, ptd_store_job_handler on_done,
+                          void *requester);
+/* For a temporary bundle. One that cannot be removed now goes when the daemon next starts. */
+void ptd_housekeeping_discard(ptd_housekeeping *housekeeping, const char *name);
 
 /* Prunes, and sets a timer for when the next bundle will be too old. */
-void ptd_prune_soon(ptd_manager *manager);
+void ptd_housekeeping_prune_soon(ptd_housekeeping *housekeeping);
 
-int ptd_temporary_check_limit(const ptd_manager *manager, const ptd_connection *owner, ptd_error *err);
-/* Removes the bundle when its owner goes, or at once if owner is NULL. */
-void ptd_temporary_add(ptd_manager *manager, ptd_connection *owner, const char *name);
-int ptd_keep_requested(ptd_manager *manager, ptd_connection *client, const char *name, ptd_error *err);
-
-void ptd_housekeeping_forget_client(ptd_manager *manager, const ptd_connection *client);
+void ptd_housekeeping_forget(ptd_housekeeping *housekeeping, const void *requester);

@@ -2,7 +2,7 @@
 #include <time.h>
 
 #include "daemon/base/log.h"
-#include "daemon/store/entry.h"
+#include "daemon/store/store.h"
 #include "lib/base/units.h"
 
 #define RETRY_NS (60 * PTD_NS_PER_SEC)
@@ -27,7 +27,7 @@ static int add_entry(const ptd_store *store, const char *name, ptd_listing *list
         if (!entry)
                 return -ENOMEM;
 
-        r = ptd_store_entry_load(store, name, entry);
+        r = ptd_store_entry_load(store->fd, name, entry);
         if (r < 0)
                 listing->n_entries--;
         return r == -ENOENT || r == -EACCES ? 0 : r;
@@ -55,7 +55,7 @@ int ptd_store_list(const ptd_store *store, ptd_listing *ret, ptd_error *err) {
 
         PTD_SORT(listing.entries, listing.n_entries, compare_entries);
         PTD_FOREACH(entry, listing.entries, listing.n_entries)
-                listing.size_bytes += ptd_store_measure(store, entry->name, &seen);
+                listing.size_bytes += ptd_store_measure(store->fd, entry->name, &seen);
 
         *ret = PTD_EXCHANGE(listing, (ptd_listing){ 0 });
         return 0;
@@ -72,7 +72,7 @@ static size_t first_that_fits(const ptd_store *store, const ptd_listing *listing
                 if (listing->entries[i - 1].keep)
                         continue;
 
-                bytes += ptd_store_measure(store, listing->entries[i - 1].name, &seen);
+                bytes += ptd_store_measure(store->fd, listing->entries[i - 1].name, &seen);
                 if (bytes > limit_bytes && !newest)
                         return i;
                 newest = false;
@@ -103,7 +103,9 @@ static bool prune_entry(const ptd_store *store, const ptd_store_entry *entry) {
         if (r < 0)
                 ptd_log(LOG_WARNING, "Cannot prune %s/%s: %s", store->path, entry->name, strerror(-r));
         else
-                ptd_log(LOG_INFO, "Pruned %s/%s", store->path, entry->name);
+                ptd_log_with(LOG_INFO,
+                             PTD_LOG_AS(BUNDLE_PRUNED, .directory = store->path, .bundle = entry->name),
+                             "Pruned %s/%s", store->path, entry->name);
         return r >= 0;
 }
 

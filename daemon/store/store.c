@@ -7,7 +7,6 @@
 
 #include "daemon/base/errors.h"
 #include "daemon/base/log.h"
-#include "daemon/store/entry.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
@@ -240,7 +239,7 @@ int ptd_store_save(const ptd_store *store, ptd_bundle *bundle, const char *name,
         }
 
         /* The bundle is whole and visible by now, so nothing below may fail the snapshot. */
-        entry.size_bytes = ptd_store_measure(store, entry.name, NULL);
+        entry.size_bytes = ptd_store_measure(store->fd, entry.name, NULL);
         if (mode != PTD_SAVE_TEMPORARY)
                 set_last(store, entry.name);
 
@@ -251,7 +250,7 @@ int ptd_store_save(const ptd_store *store, ptd_bundle *bundle, const char *name,
 /* A bundle that no longer has the name in its label is never pruned. */
 int ptd_store_keep(const ptd_store *store, const char *temporary, ptd_store_entry *ret, ptd_error *err) {
         PTD_AUTO(ptd_store_entry_clear) ptd_store_entry entry = { 0 };
-        int r = ptd_store_entry_load(store, temporary, &entry);
+        int r = ptd_store_entry_load(store->fd, temporary, &entry);
 
         if (r >= 0) {
                 make_name(store, ptd_json_get_string(entry.label, "recording") ?: "kept",
@@ -297,7 +296,7 @@ int ptd_store_remove(const ptd_store *store, char name[NAME_MAX + 1], ptd_error 
             last[0] != '.' && ptd_streq(name, PTD_STORE_LAST))
                 memcpy(name, last, sizeof(last));
 
-        r = ptd_store_entry_load(store, name, &entry);
+        r = ptd_store_entry_load(store->fd, name, &entry);
         if (r == -ENOENT)
                 return ptd_error_set(err, PTD_NO_SUCH_BUNDLE, "%s has no bundle named %s; see ptctl list",
                                      store->path, name);

@@ -2,10 +2,7 @@
  * Whatever writes, removes or lists belongs on the worker once the daemon runs. */
 #pragma once
 
-#include <limits.h>
-
-#include "lib/base/json.h"
-#include "lib/bundle/bundle.h"
+#include "daemon/store/entry.h"
 
 #define PTD_STORE_POOL ".modules"
 #define PTD_STORE_TEMPORARY_PREFIX ".ptd-temporary-"
@@ -21,14 +18,6 @@ typedef struct ptd_retention {
         uint64_t max_age_ns;
         uint64_t keep_free_bytes;
 } ptd_retention;
-
-typedef struct ptd_store_entry {
-        char name[NAME_MAX + 1];
-        uint64_t time_ns; /* since 1970 */
-        uint64_t size_bytes;
-        bool keep;
-        yajl_val label; /* what the daemon noted when it wrote the bundle; NULL if it did not write it */
-} ptd_store_entry;
 
 typedef struct ptd_listing {
         ptd_store_entry *entries; /* oldest first */

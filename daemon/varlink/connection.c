@@ -198,7 +198,7 @@ void ptd_connection_close(ptd_connection *connection) {
         ptd_server_regain_spare(server);
         ptd_queue_clear(&connection->input);
         ptd_queue_clear(&connection->output);
-        ptd_json_free(connection->withheld);
+        ptd_json_free(connection->deferred);
         free(connection);
 }
 

@@ -1,9 +1,6 @@
 #include "daemon/varlink/methods.h"
 
-#include "daemon/recording/snapshot.h"
-#include "daemon/recording/yield.h"
-#include "daemon/store/housekeeping.h"
-#include "daemon/varlink/settle.h"
+#include "daemon/varlink/bundles.h"
 #include "daemon/varlink/status.h"
 
 /* A method returns a failure, REPLIED after adding its parameters to reply, or LATER. */
@@ -13,7 +10,7 @@ enum {
 };
 
 typedef struct call {
-        ptd_manager *manager;
+        ptd_service *service;
         ptd_connection *client; /* NULL if it left while systemd was asked */
         ptd_request *request;
         const ptd_unit *unit; /* if the request's target is one */
@@ -22,13 +19,13 @@ typedef struct call {
 } call;
 
 /* A request whose target is a unit, while systemd is asked about that. */
-struct ptd_inquiry {
-        LIST_ENTRY(ptd_inquiry) link;
-        ptd_manager *manager;
+typedef struct ptd_unit_request {
+        LIST_ENTRY(ptd_unit_request) link;
+        ptd_service *service;
         ptd_connection *client;
         ptd_request request;
         ptd_lookup *lookup;
-};
+} ptd_unit_request;
 
 static const char service_description[] =
         "# What every Varlink service offers.\n"
@@ -70,7 +67,7 @@ static int start(const call *c) {
         ptd_recording *recording;
         int r;
 
-        r = ptd_recording_start(c->manager, &c->request->spec,
+        r = ptd_recording_start(c->service->registry, &c->request->spec,
                                 c->request->wait ? PTD_START_WAIT : PTD_START_NOW, c->unit, &recording,
                                 c->err);
         if (r < 0)
@@ -85,7 +82,7 @@ static int start(const call *c) {
 }
 
 /* Returns how many threads are left. */
-static int stop_threads(ptd_recording *recording, const ptd_target *threads, ptd_error *err) {
+static int stop_threads(ptd_recording *recording, const ptd_target_spec *threads, ptd_error *err) {
         int left = 0;
 
         if (!recording->spec.target.pid && recording->spec.target.n_tids == 0)
@@ -104,25 +101,25 @@ static int stop_threads(ptd_recording *recording, const ptd_target *threads, ptd
 }
 
 static int stop(const call *c) {
-        const ptd_target *threads = &c->request->spec.target;
+        const ptd_target_spec *threads = &c->request->spec.target;
         ptd_recording *chosen = NULL;
         int left = 0;
 
         if (!c->request->all)
-                left = ptd_recording_find(c->manager, c->request->name, &chosen, c->err);
+                left = ptd_recording_find(c->service->registry, c->request->name, &chosen, c->err);
         if (chosen && threads->n_tids > 0)
                 left = stop_threads(chosen, threads, c->err);
         if (left < 0)
                 return left;
 
         ptd_json_begin_array(c->reply, "names");
-        PTD_FOREACH_RECORDING(recording, c->manager) {
+        PTD_FOREACH_RECORDING(recording, c->service->registry) {
                 if (chosen && recording != chosen)
                         continue;
 
                 ptd_json_string(c->reply, NULL, recording->spec.name);
                 if (left == 0)
-                        ptd_recording_stop(recording);
+                        ptd_recording_stop(c->service->registry, recording);
         }
         ptd_json_end_array(c->reply);
         return REPLIED;
@@ -132,7 +129,7 @@ static int pause_or_resume(const call *c) {
         ptd_recording *recording;
         int r;
 
-        r = ptd_recording_find(c->manager, c->request->name, &recording, c->err);
+        r = ptd_recording_find(c->service->registry, c->request->name, &recording, c->err);
         if (r >= 0)
                 r = ptd_recording_set_paused(recording, c->request->method == PTD_METHOD_PAUSE, c->err);
         if (r < 0)
@@ -143,12 +140,12 @@ static int pause_or_resume(const call *c) {
 }
 
 static int status(const call *c) {
-        ptd_write_status(c->manager, c->reply);
+        ptd_write_status(c->service, c->reply);
         return REPLIED;
 }
 
 static int snapshot(const call *c) {
-        return later_unless_failed(ptd_snapshot_requested(c->manager, c->client, c->request, c->err));
+        return later_unless_failed(ptd_bundles_snapshot(c->service, c->client, c->request, c->err));
 }
 
 static int resolve_cgroup(const call *c, const char *cgroup) {
@@ -156,7 +153,8 @@ static int resolve_cgroup(const call *c, const char *cgroup) {
         size_t n_pids;
         int r;
 
-        r = ptd_capture_cgroup_processes(c->manager->capture, cgroup, &pids, &n_pids, c->err);
+        r = ptd_capture_cgroup_processes(c->service->registry->context.capture, cgroup, &pids, &n_pids,
+                                         c->err);
         if (r < 0)
                 return r;
 
@@ -169,7 +167,7 @@ static int resolve_cgroup(const call *c, const char *cgroup) {
 }
 
 static int resolve(const call *c) {
-        const ptd_target *target = &c->request->spec.target;
+        const ptd_target_spec *target = &c->request->spec.target;
         int r;
 
         if (target->cgroup || target->all)
@@ -191,15 +189,15 @@ static int resolve(const call *c) {
 }
 
 static int list_or_metrics(const call *c) {
-        return later_unless_failed(ptd_list_requested(c->manager, c->client, c->request->method, c->err));
+        return later_unless_failed(ptd_bundles_list(c->service, c->client, c->request->method, c->err));
 }
 
 static int keep_bundle(const call *c) {
-        return later_unless_failed(ptd_keep_requested(c->manager, c->client, c->request->bundle, c->err));
+        return later_unless_failed(ptd_bundles_keep(c->service, c->client, c->request->bundle, c->err));
 }
 
 static int remove_bundle(const call *c) {
-        return later_unless_failed(ptd_remove_requested(c->manager, c->client, c->request->bundle, c->err));
+        return later_unless_failed(ptd_bundles_remove(c->service, c->client, c->request->bundle, c->err));
 }
 
 static int watch(const call *c) {
@@ -210,11 +208,11 @@ static int watch(const call *c) {
 
 static int yield(const call *c) {
         if (!c->client->yielding)
-                ptd_yield_begin(c->manager);
+                ptd_yield_begin(&c->service->yield);
         c->client->yielding = c->client->holds = true;
 
         ptd_json_begin_array(c->reply, "names");
-        PTD_FOREACH_RECORDING(recording, c->manager)
+        PTD_FOREACH_RECORDING(recording, c->service->registry)
                 if (ptd_recording_uses_pt(recording))
                         ptd_json_string(c->reply, NULL, recording->spec.name);
         ptd_json_end_array(c->reply);
@@ -222,12 +220,12 @@ static int yield(const call *c) {
 }
 
 static int probe(const call *c) {
-        ptd_write_checks(c->manager, c->reply);
+        ptd_write_checks(c->service, c->reply);
         return REPLIED;
 }
 
 static int reload(const call *c) {
-        return ptd_manager_reload(c->manager, c->err);
+        return c->service->reload(c->service->userdata, c->err);
 }
 
 static int (*const methods[PTD_N_METHODS])(const call *c) = {
@@ -250,13 +248,13 @@ static int (*const methods[PTD_N_METHODS])(const call *c) = {
         [PTD_METHOD_RELOAD] = reload,
 };
 
-static void carry_out(ptd_manager *manager, ptd_connection *client, ptd_request *request,
+static void carry_out(ptd_service *service, ptd_connection *client, ptd_request *request,
                       const ptd_unit *unit) {
         PTD_AUTO(ptd_json_freep) ptd_json *reply = ptd_reply_begin(false);
-        size_t changes_before = manager->n_changes;
+        size_t pending_before = service->registry->context.pending.count;
         ptd_error err;
         const call c = {
-                .manager = manager,
+                .service = service,
                 .client = client,
                 .request = request,
                 .unit = unit,
@@ -267,77 +265,117 @@ static void carry_out(ptd_manager *manager, ptd_connection *client, ptd_request 
 
         if (r < 0)
                 ptd_reply_error(client, &err);
-        else if (r == REPLIED && client && manager->n_changes > changes_before)
-                ptd_reply_when_settled(client, PTD_STEAL(reply));
+        else if (r == REPLIED && client && service->registry->context.pending.count > pending_before)
+                client->deferred = PTD_STEAL(reply);
         else if (r == REPLIED)
                 ptd_reply_send(client, PTD_STEAL(reply));
 }
 
-static void inquiry_free(ptd_inquiry *inquiry) {
-        LIST_REMOVE(inquiry, link);
-        ptd_lookup_cancel(inquiry->lookup);
-        ptd_request_clear(&inquiry->request);
-        free(inquiry);
+static void unit_request_free(ptd_unit_request *waiting) {
+        LIST_REMOVE(waiting, link);
+        ptd_lookup_cancel(waiting->lookup);
+        ptd_request_clear(&waiting->request);
+        free(waiting);
 }
 
 static void on_unit_found(const ptd_unit *unit, const ptd_error *failure, void *userdata) {
-        ptd_inquiry *inquiry = userdata;
+        ptd_unit_request *waiting = userdata;
 
-        inquiry->lookup = NULL;
+        waiting->lookup = NULL;
         if (unit)
-                carry_out(inquiry->manager, inquiry->client, &inquiry->request, unit);
+                carry_out(waiting->service, waiting->client, &waiting->request, unit);
         else
-                ptd_reply_error(inquiry->client, failure);
-        inquiry_free(inquiry);
+                ptd_reply_error(waiting->client, failure);
+        unit_request_free(waiting);
 }
 
 /* Takes the request's content. */
-static int inquire(ptd_manager *manager, ptd_connection *client, ptd_request *request, ptd_error *err) {
-        ptd_inquiry *inquiry = malloc(sizeof(*inquiry));
+static int ask_systemd(ptd_service *service, ptd_connection *client, ptd_request *request, ptd_error *err) {
+        ptd_unit_request *waiting = malloc(sizeof(*waiting));
         int r;
 
-        if (!inquiry)
+        if (!waiting)
                 return ptd_error_oom(err);
 
-        *inquiry = (ptd_inquiry){
-                .manager = manager,
+        *waiting = (ptd_unit_request){
+                .service = service,
                 .client = client,
                 .request = PTD_EXCHANGE(*request, (ptd_request){ 0 }),
         };
-        LIST_INSERT_HEAD(&manager->inquiries, inquiry, link);
+        LIST_INSERT_HEAD(&service->unit_requests, waiting, link);
 
-        r = ptd_lookup_start(&manager->units, inquiry->request.spec.target.unit, on_unit_found, inquiry,
-                             &inquiry->lookup, err);
+        r = ptd_lookup_start(&service->registry->context.units, waiting->request.spec.target.unit,
+                             on_unit_found, waiting, &waiting->lookup, err);
         if (r < 0)
-                inquiry_free(inquiry);
+                unit_request_free(waiting);
         return r;
 }
 
-void ptd_dispatch(ptd_connection *client, ptd_request *request, void *userdata) {
+static void on_request(ptd_connection *client, ptd_request *request, void *userdata) {
         ptd_error err;
 
+        ptd_log(LOG_DEBUG, "A client calls %s", ptd_method_name(request->method));
         if (!request->spec.target.unit)
                 carry_out(userdata, client, request, NULL);
-        else if (inquire(userdata, client, request, &err) < 0)
+        else if (ask_systemd(userdata, client, request, &err) < 0)
                 ptd_reply_error(client, &err);
 }
 
-void ptd_inquiries_forget_client(ptd_manager *manager, const ptd_connection *client) {
-        ptd_inquiry *inquiry;
+/* A request about a unit is carried out once systemd has answered, unless it was only for its client. */
+static void forget_unit_request(ptd_service *service, const ptd_connection *client) {
+        ptd_unit_request *waiting;
 
-        LIST_FOREACH(inquiry, &manager->inquiries, link)
-                if (inquiry->client == client)
+        LIST_FOREACH(waiting, &service->unit_requests, link)
+                if (waiting->client == client)
                         break;
-        if (!inquiry)
+        if (!waiting)
                 return;
 
-        if (inquiry->request.method == PTD_METHOD_START && !inquiry->request.transient)
-                inquiry->client = NULL;
+        if (waiting->request.method == PTD_METHOD_START && !waiting->request.transient)
+                waiting->client = NULL;
         else
-                inquiry_free(inquiry);
+                unit_request_free(waiting);
 }
 
-void ptd_inquiries_cancel(ptd_manager *manager) {
-        for (ptd_inquiry *next = LIST_FIRST(&manager->inquiries); next;)
-                inquiry_free(PTD_EXCHANGE(next, LIST_NEXT(next, link)));
+static void on_close(ptd_connection *client, void *userdata) {
+        ptd_service *service = userdata;
+
+        forget_unit_request(service, client);
+        ptd_bundles_forget_client(service, client);
+        if (client->yielding)
+                ptd_yield_end(&service->yield);
+
+        PTD_FOREACH_RECORDING(recording, service->registry)
+                if (recording->owner == client)
+                        ptd_recording_stop(service->registry, recording);
+}
+
+void ptd_service_send_deferred(ptd_service *service) {
+        ptd_connection *client;
+
+        TAILQ_FOREACH(client, &service->server.connections, link)
+                if (client->deferred)
+                        ptd_reply_send(client, PTD_STEAL(client->deferred));
+}
+
+int ptd_service_start(ptd_service *service, int fd) {
+        int r;
+
+        service->registry->snapshots.on_done = ptd_bundles_on_snapshot;
+        service->registry->snapshots.userdata = service;
+        service->server.stall_usec = PTD_STALL_USEC;
+        service->server.on_request = on_request;
+        service->server.on_close = on_close;
+        service->server.userdata = service;
+
+        r = ptd_server_start(&service->server, service->registry->context.event, fd);
+        return r < 0 ? r : ptd_yield_init(&service->yield, service->registry);
+}
+
+void ptd_service_stop(ptd_service *service) {
+        ptd_yield_clear(&service->yield);
+        ptd_server_stop(&service->server);
+        for (ptd_unit_request *next = LIST_FIRST(&service->unit_requests); next;)
+                unit_request_free(PTD_EXCHANGE(next, LIST_NEXT(next, link)));
+        free(PTD_STEAL(service->temporaries));
 }

@@ -1,11 +1,12 @@
 /* Carrying out requests. */
 #pragma once
 
-#include "daemon/manager.h"
+#include "daemon/varlink/service.h"
 
-/* The server's on_request, whose userdata is the manager. */
-void ptd_dispatch(ptd_connection *client, ptd_request *request, void *userdata);
+/* Takes over the listening socket. The members before `server` must be set, and server.access. */
+int ptd_service_start(ptd_service *service, int fd);
+/* Closes every connection. Also for a service that did not start. */
+void ptd_service_stop(ptd_service *service);
 
-/* A request about a unit is carried out once systemd has answered, unless it was only for its client. */
-void ptd_inquiries_forget_client(ptd_manager *manager, const ptd_connection *client);
-void ptd_inquiries_cancel(ptd_manager *manager);
+/* Sends the replies that have waited for the registry's pending operations. */
+void ptd_service_send_deferred(ptd_service *service);

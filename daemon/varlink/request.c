@@ -96,95 +96,95 @@ static int find_method(const char *name, ptd_method *ret, ptd_refusal *refusal) 
                              refusal->value);
 }
 
-static int check_snapshot(ptd_request *request, ptd_fault *fault) {
+static int check_snapshot(ptd_request *request, ptd_violation *violation) {
         if (request->temporary && request->bundle)
-                return ptd_fault_set(fault, "bundle",
-                                     "A temporary bundle has no name; leave out \"bundle\"");
+                return ptd_violation_set(violation, "bundle",
+                                         "A temporary bundle has no name; leave out \"bundle\"");
         request->trigger_kind = ptd_trigger_kind_from_name(request->trigger) ?: PTD_TRIGGER_MANUAL;
         if (!ptd_trigger_classes[request->trigger_kind].requestable)
-                return ptd_fault_set(fault, "trigger", "\"trigger\" must be manual or exit");
+                return ptd_violation_set(violation, "trigger", "\"trigger\" must be manual or exit");
         if (request->pid > INT_MAX)
-                return ptd_fault_set(fault, "pid", "\"pid\" must be a process id");
+                return ptd_violation_set(violation, "pid", "\"pid\" must be a process id");
         if (request->signal >= NSIG)
-                return ptd_fault_set(fault, "signal", "\"signal\" must be a signal's number");
+                return ptd_violation_set(violation, "signal", "\"signal\" must be a signal's number");
         if (request->reason && strlen(request->reason) > MAX_REASON_BYTES)
-                return ptd_fault_set(fault, "reason", "A reason may have at most %d bytes",
-                                     MAX_REASON_BYTES);
+                return ptd_violation_set(violation, "reason", "A reason may have at most %d bytes",
+                                         MAX_REASON_BYTES);
         return 0;
 }
 
-static int read_spec(ptd_request *request, ptd_fault *fault) {
+static int read_spec(ptd_request *request, ptd_violation *violation) {
         ptd_spec *spec = &request->spec;
         int r;
 
         spec->name = PTD_STEAL(request->name);
-        r = ptd_spec_read(spec, request->target, request->options, request->triggers, fault);
+        r = ptd_spec_read(spec, request->target, request->options, request->triggers, violation);
         if (r >= 0)
-                r = ptd_spec_complete(spec, &fault->error);
+                r = ptd_spec_complete(spec, &violation->error);
         if (r >= 0 && request->wait && !spec->target.cgroup && !spec->target.unit)
-                return ptd_fault_set(fault, "wait", "Only a cgroup or a unit can be waited for");
+                return ptd_violation_set(violation, "wait", "Only a cgroup or a unit can be waited for");
         return r;
 }
 
-static int read_parameters(ptd_request *request, yajl_val parameters, ptd_fault *fault) {
+static int read_parameters(ptd_request *request, yajl_val parameters, ptd_violation *violation) {
         const char *required = methods[request->method].required;
         int r;
 
         if (parameters && !YAJL_IS_OBJECT(parameters))
-                return ptd_fault_set(fault, "parameters", "\"parameters\" must be an object");
+                return ptd_violation_set(violation, "parameters", "\"parameters\" must be an object");
 
-        r = ptd_fields_read(methods[request->method].parameters, parameters, request, fault);
+        r = ptd_fields_read(methods[request->method].parameters, parameters, request, violation);
         if (r < 0)
                 return r;
         if (required && !ptd_json_get(parameters, required))
-                return ptd_fault_set(fault, required, "%s needs \"%s\"", methods[request->method].name,
-                                     required);
+                return ptd_violation_set(violation, required, "%s needs \"%s\"",
+                                         methods[request->method].name, required);
 
         switch (request->method) {
         case PTD_METHOD_START:
         case PTD_METHOD_RESOLVE:
-                return read_spec(request, fault);
+                return read_spec(request, violation);
         case PTD_METHOD_STOP:
                 if (request->all && (request->name || request->tids))
-                        return ptd_fault_set(fault, "all",
-                                             "\"all\" goes with neither \"name\" nor \"tids\"");
-                return ptd_read_tids(request->tids, &request->spec.target, fault);
+                        return ptd_violation_set(violation, "all",
+                                                 "\"all\" goes with neither \"name\" nor \"tids\"");
+                return ptd_read_tids(request->tids, &request->spec.target, violation);
         case PTD_METHOD_SNAPSHOT:
-                return check_snapshot(request, fault);
+                return check_snapshot(request, violation);
         default:
                 return 0;
         }
 }
 
-static int refuse_fault(ptd_refusal *refusal, const ptd_fault *fault) {
-        refusal->error = fault->error;
-        if (fault->parameter)
+static int refuse_violation(ptd_refusal *refusal, const ptd_violation *violation) {
+        refusal->error = violation->error;
+        if (violation->parameter)
                 name_subject(refusal, PTD_SERVICE_INTERFACE ".InvalidParameter", "parameter",
-                             fault->parameter, strlen(fault->parameter));
+                             violation->parameter, strlen(violation->parameter));
         else
-                refusal->name = ptd_error_name(fault->error.code);
-        return fault->error.code;
+                refusal->name = ptd_error_name(violation->error.code);
+        return violation->error.code;
 }
 
 int ptd_request_parse(yajl_val message, ptd_request *ret, ptd_refusal *refusal) {
         const char *method = ptd_json_get_string(message, "method");
-        ptd_fault fault = { 0 };
+        ptd_violation violation = { 0 };
         int r;
 
         *ret = (ptd_request){ .spec = PTD_SPEC_INIT };
         *refusal = (ptd_refusal){ 0 };
 
         if (!method) {
-                ptd_fault_set(&fault, "method",
-                              "A request needs a \"method\", such as " PTD_INTERFACE ".Status");
-                return refuse_fault(refusal, &fault);
+                ptd_violation_set(&violation, "method",
+                                  "A request needs a \"method\", such as " PTD_INTERFACE ".Status");
+                return refuse_violation(refusal, &violation);
         }
 
         r = find_method(method, &ret->method, refusal);
         if (r < 0)
                 return r;
-        if (read_parameters(ret, ptd_json_get(message, "parameters"), &fault) < 0)
-                return refuse_fault(refusal, &fault);
+        if (read_parameters(ret, ptd_json_get(message, "parameters"), &violation) < 0)
+                return refuse_violation(refusal, &violation);
 
         if (ret->interface && !ptd_streq(ret->interface, PTD_INTERFACE) &&
             !ptd_streq(ret->interface, PTD_SERVICE_INTERFACE))

@@ -49,7 +49,7 @@ struct ptd_connection {
         /* Set by methods. */
         bool watching, yielding;
         bool holds;         /* closing undoes something, so it is never closed to make room */
-        ptd_json *withheld; /* a reply that is to be sent later; freed with the connection */
+        ptd_json *deferred; /* a reply that is to be sent later; freed with the connection */
 };
 
 /* Takes over fd. The members before `source` must be set. */

@@ -5,7 +5,7 @@
 #include "lib/base/units.h"
 
 static const char *state_of(const ptd_recording *recording, const ptd_recorder_status *status) {
-        const ptd_target *target = &recording->spec.target;
+        const ptd_target_spec *target = &recording->spec.target;
 
         if (!recording->recorder)
                 return "waiting";
@@ -19,7 +19,7 @@ static const char *state_of(const ptd_recording *recording, const ptd_recorder_s
 }
 
 static const char *note_of(const ptd_recording *recording, const ptd_recorder_status *status) {
-        const ptd_target *target = &recording->spec.target;
+        const ptd_target_spec *target = &recording->spec.target;
 
         if (recording->obstacle.code < 0)
                 return recording->obstacle.message;
@@ -119,40 +119,41 @@ uint64_t ptd_write_recording(const ptd_recording *recording, ptd_json *json, con
         return status.lost_records;
 }
 
-void ptd_write_state(const ptd_manager *manager, ptd_json *json) {
-        const ptd_counters *counters = &manager->counters;
-        uint64_t lost_records = counters->lost_records;
+void ptd_write_state(const ptd_service *service, ptd_json *json) {
+        const ptd_registry *registry = service->registry;
+        const ptd_snapshots *snapshots = &registry->snapshots;
+        uint64_t lost_records = registry->lost_records;
 
         ptd_json_begin_array(json, "recordings");
-        PTD_FOREACH_RECORDING(recording, manager)
+        PTD_FOREACH_RECORDING(recording, registry)
                 lost_records += ptd_write_recording(recording, json, NULL);
         ptd_json_end_array(json);
 
         ptd_json_begin_object(json, "budget");
-        ptd_json_u64(json, "limitBytes", manager->budget.limit_bytes);
-        ptd_json_u64(json, "usedBytes", manager->budget.used_bytes);
+        ptd_json_u64(json, "limitBytes", registry->budget.limit_bytes);
+        ptd_json_u64(json, "usedBytes", registry->budget.used_bytes);
         ptd_json_end_object(json);
 
         ptd_json_begin_object(json, "counters");
-        ptd_json_u64(json, "snapshots", counters->snapshots);
-        ptd_json_u64(json, "failedSnapshots", counters->failed_snapshots);
-        ptd_json_u64(json, "prunedSnapshots", counters->pruned_snapshots);
-        ptd_json_u64(json, "suppressedTriggers", counters->suppressed_triggers);
+        ptd_json_u64(json, "snapshots", snapshots->n_written);
+        ptd_json_u64(json, "failedSnapshots", snapshots->n_failed);
+        ptd_json_u64(json, "prunedSnapshots", service->housekeeping->n_pruned);
+        ptd_json_u64(json, "suppressedTriggers", snapshots->n_suppressed);
         ptd_json_u64(json, "lostRecords", lost_records);
-        ptd_json_u64(json, "refusedClients", manager->server.n_refused);
-        ptd_json_u64(json, "lastFreezeNs", counters->last_freeze_ns);
+        ptd_json_u64(json, "refusedClients", service->server.n_refused);
+        ptd_json_u64(json, "lastFreezeNs", snapshots->last_freeze_ns);
         ptd_json_end_object(json);
 }
 
-void ptd_write_status(const ptd_manager *manager, ptd_json *json) {
+void ptd_write_status(const ptd_service *service, ptd_json *json) {
         ptd_host host;
 
-        ptd_capture_host(manager->capture, &host);
+        ptd_capture_host(service->registry->context.capture, &host);
 
         ptd_json_string(json, "version", PACKAGE_VERSION);
         ptd_json_i64(json, "pid", getpid());
-        ptd_json_string(json, "stateDirectory", manager->store.path);
-        ptd_json_bool(json, "yielded", manager->yielded);
+        ptd_json_string(json, "stateDirectory", service->housekeeping->store.path);
+        ptd_json_bool(json, "yielded", service->yield.yielded);
 
         ptd_json_begin_object(json, "cpu");
         ptd_json_string(json, "vendor", host.vendor);
@@ -171,11 +172,11 @@ void ptd_write_status(const ptd_manager *manager, ptd_json *json) {
                 ptd_json_end_object(json);
         }
 
-        ptd_write_state(manager, json);
+        ptd_write_state(service, json);
 }
 
-static ptd_check check_store(const ptd_manager *manager) {
-        const ptd_store *store = &manager->store;
+static ptd_check check_store(const ptd_service *service) {
+        const ptd_store *store = &service->housekeeping->store;
         ptd_quantity free_space = ptd_format_size(ptd_store_free_bytes(store));
         ptd_check check = { .name = "store" };
 
@@ -185,7 +186,7 @@ static ptd_check check_store(const ptd_manager *manager) {
                 check.required = true;
                 ptd_error_format(&check.text, -errno, "ptd cannot write to %s: %m; make it writable",
                                  store->path);
-        } else if (!ptd_store_has_room(store, &manager->retention, 0)) {
+        } else if (!ptd_store_has_room(store, &service->housekeeping->retention, 0)) {
                 ptd_error_format(
                         &check.text, -ENOSPC,
                         "%s has only %s free, so triggers save nothing; make room, or lower keep-free",
@@ -197,11 +198,11 @@ static ptd_check check_store(const ptd_manager *manager) {
         return check;
 }
 
-void ptd_write_checks(const ptd_manager *manager, ptd_json *json) {
+void ptd_write_checks(const ptd_service *service, ptd_json *json) {
         ptd_check checks[PTD_N_CHECKS + 1];
 
-        ptd_capture_probe(manager->capture, checks);
-        checks[PTD_N_CHECKS] = check_store(manager);
+        ptd_capture_probe(service->registry->context.capture, checks);
+        checks[PTD_N_CHECKS] = check_store(service);
 
         ptd_json_begin_array(json, "checks");
         PTD_FOREACH(check, checks, PTD_ELEMENTS(checks)) {

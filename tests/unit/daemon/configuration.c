@@ -100,6 +100,7 @@ TEST(a_mistake_names_its_line) {
                 { "socket = '\"# x\"'", "ptd.conf:1: socket cannot be ''" },
                 { "socket = /run/a\x01", "ptd.conf:1: socket has a control character" },
                 { "state-dir = /srv/caf\xE9", "is not UTF-8, in '/srv/caf\\xe9'" },
+                { "\nlog-level = loud", "ptd.conf:2: log-level cannot be 'loud'; give error," },
                 { "budget = 0", "ptd.conf:1: budget cannot be '0'" },
                 { "budget = 1M\r\nbudget = 2M", "ptd.conf:2: budget is set twice" },
                 { "[daemon]\nbudgte = 1M", "ptd.conf:2: 'budgte' is no setting" },

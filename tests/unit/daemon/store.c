@@ -2,7 +2,7 @@
 #include <time.h>
 
 #include "daemon/base/errors.h"
-#include "daemon/store/entry.h"
+#include "daemon/store/store.h"
 #include "lib/base/text.h"
 #include "tests/unit/unit.h"
 
@@ -93,9 +93,9 @@ TEST(a_module_is_stored_once_and_goes_with_its_last_bundle) {
                     listing.entries[0].size_bytes + listing.entries[1].size_bytes - MODULE_BYTES);
 
         ptd_store_discard(&store, "a");
-        CHECK_EQUAL(ptd_store_measure(&store, PTD_STORE_POOL, NULL), MODULE_BYTES);
+        CHECK_EQUAL(ptd_store_measure(store.fd, PTD_STORE_POOL, NULL), MODULE_BYTES);
         ptd_store_discard(&store, "b");
-        CHECK_EQUAL(ptd_store_measure(&store, PTD_STORE_POOL, NULL), 0);
+        CHECK_EQUAL(ptd_store_measure(store.fd, PTD_STORE_POOL, NULL), 0);
 }
 
 TEST(pruning_by_size_takes_the_oldest_and_counts_shared_modules_once) {
