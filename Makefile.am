@@ -31,6 +31,7 @@ include daemon/Makemodule.am
 include ctl/Makemodule.am
 include systemd/Makemodule.am
 include etc/Makemodule.am
+include man/Makemodule.am
 include examples/Makemodule.am
 include tests/Makemodule.am
 

@@ -27,6 +27,9 @@ AC_DEFUN([PTD_LIB], [
         AC_CHECK_HEADER([$4], [], [PTD_MISSING([$4])])
         AC_CHECK_LIB([$2], [$3], [AC_SUBST([$1_LIBS], [-l$2])], [PTD_MISSING([lib$2])])])
 
+AC_CHECK_PROG([LOWDOWN], [lowdown], [lowdown])
+AS_IF([test -z "$LOWDOWN"], [PTD_MISSING([lowdown])])
+
 PTD_PKG([CAP], [libcap])
 PTD_PKG([CGROUP], [libcgroup])
 PTD_PKG([DW], [libdw])

@@ -63,7 +63,7 @@ END
 }
 
 @test "the manual pages render without a warning, and ptctl's has every verb" {
-        for page in "$PTD_BUILD/man/ptctl.1" "$PTD_SOURCE"/man/*.[58]; do
+        for page in "$PTD_BUILD"/man/{ptctl.1,ptd.conf.5,ptd.8}; do
                 run -0 --separate-stderr env MANWIDTH=100 man --warnings --local-file "$page"
                 # shellcheck disable=SC2154 # run sets it.
                 assert_equal "$stderr" ''
