@@ -61,9 +61,7 @@ typedef struct ptd_host {
 
 void ptd_capture_host(ptd_capture *capture, ptd_host *ret);
 
-/* For a cgroup as the user typed it: its directory, whether or not that exists, and the processes of its
- * subtree. The caller frees *ret. */
-int ptd_capture_cgroup_directory(ptd_capture *capture, const char *typed, char **ret, ptd_error *err);
+/* The processes in the subtree of a cgroup, as the user typed it. The caller frees *ret. */
 int ptd_capture_cgroup_processes(ptd_capture *capture, const char *typed, pid_t **ret, size_t *ret_count,
                                  ptd_error *err);
 

@@ -64,16 +64,6 @@ static int normalize(ptd_capture *capture, const char *typed, char **ret, ptd_er
         return r < 0 ? r : ptd_cgroup_normalize(capture->cgroup_mount, typed, ret, err);
 }
 
-int ptd_capture_cgroup_directory(ptd_capture *capture, const char *typed, char **ret, ptd_error *err) {
-        PTD_AUTO(ptd_freep) char *path = NULL;
-        int r = normalize(capture, typed, &path, err);
-
-        if (r < 0)
-                return r;
-        *ret = ptd_format("%s%s", capture->cgroup_mount, ptd_streq(path, "/") ? "" : path);
-        return *ret ? 0 : ptd_error_oom(err);
-}
-
 int ptd_capture_watch_cgroup(ptd_capture *capture, const char *typed, ptd_cgroup_watch *watch,
                              ptd_error *err) {
         PTD_AUTO(ptd_freep) char *path = NULL;

@@ -1,6 +1,5 @@
 #include "daemon/recording/attach.h"
 
-#include <sys/inotify.h>
 #include <time.h>
 
 #include "daemon/base/log.h"
@@ -24,65 +23,8 @@ static void try_opening(ptd_recording *recording) {
         handle_outcome(recording, recording->recorder ? 0 : open_or_watch(recording, &err), &err);
 }
 
-static int on_directory_changed(PTD_UNUSED sd_event_source *source,
-                                PTD_UNUSED const struct inotify_event *event, void *userdata) {
+static void on_cgroup_changed(void *userdata) {
         try_opening(userdata);
-        return 0;
-}
-
-/* The old watch goes only once the new one stands, so that nothing falls between them. */
-static int watch_directory(ptd_recording *recording, const char *path, uint32_t mask,
-                           sd_event_source **watch) {
-        sd_event_source *fresh;
-        int r = sd_event_add_inotify(recording->context->event, &fresh, path, mask | IN_ONLYDIR,
-                                     on_directory_changed, recording);
-
-        if (r >= 0)
-                sd_event_source_disable_unref(PTD_EXCHANGE(*watch, fresh));
-        return r;
-}
-
-/* Not every kernel has a cgroup's directory report its own removal, so its parent is watched too. */
-static int watch_with_parent(ptd_recording *recording, char *path) {
-        char *slash = strrchr(path, '/');
-        int r = 0;
-
-        if (slash && slash != path) {
-                *slash = '\0';
-                r = watch_directory(recording, path, IN_DELETE, &recording->removal_watch);
-                *slash = '/';
-        }
-        return r < 0 ? r : watch_directory(recording, path, IN_CREATE, &recording->creation_watch);
-}
-
-static void unwatch_directories(ptd_recording *recording) {
-        recording->creation_watch = sd_event_source_disable_unref(recording->creation_watch);
-        recording->removal_watch = sd_event_source_disable_unref(recording->removal_watch);
-}
-
-/* Watches the deepest directory that exists on the way to the cgroup. Returns 1 if the next one on the way
- * has been made meanwhile. */
-static int watch_for_cgroup(ptd_recording *recording, const char *cgroup, ptd_error *err) {
-        PTD_AUTO(ptd_freep) char *path = NULL;
-        char *slash;
-        int r;
-
-        r = ptd_capture_cgroup_directory(recording->context->capture, cgroup, &path, err);
-        if (r < 0)
-                return r;
-
-        do {
-                slash = strrchr(path, '/');
-                if (!slash)
-                        return ptd_error_set(err, -EOPNOTSUPP, "Cannot wait for %s; mount cgroup2", cgroup);
-                *slash = '\0';
-                r = watch_with_parent(recording, path);
-        } while (r == -ENOENT);
-        if (r < 0)
-                return ptd_error_set(err, -EIO, "Cannot watch %s: %s", path, strerror(-r));
-
-        *slash = '/';
-        return access(path, F_OK) == 0;
 }
 
 static const char *cgroup_of(const ptd_recording *recording) {
@@ -96,11 +38,13 @@ static int open_or_watch(ptd_recording *recording, ptd_error *err) {
 
         r = ptd_recording_open(recording, cgroup, err);
         if (r != -ENOENT || !cgroup) {
-                unwatch_directories(recording);
+                ptd_cgroup_watch_close(&recording->cgroup_watch);
                 return r;
         }
 
-        r = watch_for_cgroup(recording, cgroup, err);
+        recording->cgroup_watch.on_change = on_cgroup_changed;
+        recording->cgroup_watch.userdata = recording;
+        r = ptd_capture_watch_cgroup(recording->context->capture, cgroup, &recording->cgroup_watch, err);
         if (r < 0)
                 return r;
         return ptd_error_set(err, r > 0 ? -EAGAIN : -ENOENT, "Waiting for %s", recording->spec.description);
@@ -276,7 +220,7 @@ int ptd_attach_begin(ptd_recording *recording, ptd_start_mode mode, const ptd_un
 
 void ptd_attach_end(ptd_recording *recording) {
         end_lookup(recording);
-        unwatch_directories(recording);
+        ptd_cgroup_watch_close(&recording->cgroup_watch);
         ptd_unit_watch_free(PTD_STEAL(recording->unit_watch));
         recording->retry = sd_event_source_disable_unref(recording->retry);
         free(PTD_STEAL(recording->unit_cgroup));

@@ -53,7 +53,8 @@ struct ptd_recording {
         bool unit_changed; /* since the lookup began */
         bool first_lookup; /* it counts as pending */
         ptd_unit_watch *unit_watch;
-        sd_event_source *creation_watch, *removal_watch, *retry;
+        ptd_cgroup_watch cgroup_watch; /* while its cgroup is awaited */
+        sd_event_source *retry;
         uint64_t retry_usec;
         ptd_ratelimit retries;
 
