@@ -30,6 +30,7 @@ AC_DEFUN([PTD_LIB], [
 AC_CHECK_PROG([LOWDOWN], [lowdown], [lowdown])
 AS_IF([test -z "$LOWDOWN"], [PTD_MISSING([lowdown])])
 
+PTD_PKG([BPF], [libbpf >= 1.0])
 PTD_PKG([CAP], [libcap])
 PTD_PKG([CGROUP], [libcgroup])
 PTD_PKG([DW], [libdw])
@@ -42,6 +43,10 @@ PTD_PKG([ZLIB], [zlib])
 PTD_LIB([IBERTY], [iberty], [cplus_demangle], [libiberty/demangle.h])
 PTD_LIB([IPT], [ipt], [pt_insn_next], [intel-pt.h])
 PTD_LIB([ZYDIS], [Zydis], [ZydisDecoderInit], [Zydis/Zydis.h])
+# It compiles the programs that run in the kernel, whatever compiles the rest.
+AC_ARG_VAR([CLANG], [clang with the BPF target])
+AC_CHECK_PROG([CLANG], [clang], [clang])
+AS_IF([test -z "$CLANG"], [PTD_MISSING([clang])])
 # Loaded on demand, so only their headers are needed here.
 AC_CHECK_HEADER([archive.h], [], [PTD_MISSING([libarchive])])
 AC_CHECK_HEADER([elfutils/debuginfod.h], [], [PTD_MISSING([libdebuginfod])])

@@ -39,13 +39,13 @@ int ptd_capture_take_back(ptd_capture *capture, ptd_error *err);
 
 typedef struct ptd_check {
         const char *name; /* "perf-events", "cgroup", "intel-pt", "pt-free", "tsc", "mapped-files",
-                           * "locked-memory", "crash-trigger", "function-trigger" or "cpu-hotplug" */
+                           * "locked-memory", "bpf", "crash-trigger", "function-trigger" or "cpu-hotplug" */
         bool ok;
         bool required;  /* without it nothing can be recorded */
         ptd_error text; /* what was found; unless ok, with the remedy */
 } ptd_check;
 
-#define PTD_N_CHECKS 10
+#define PTD_N_CHECKS 11
 
 /* Tries each prerequisite with the daemon's own rights. */
 void ptd_capture_probe(ptd_capture *capture, ptd_check ret[PTD_N_CHECKS]);

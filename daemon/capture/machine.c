@@ -16,6 +16,25 @@ static void on_hotplug(int cpu, bool online, void *userdata) {
                 ptd_recorder_reopen_cpu(recorder, cpu);
 }
 
+static void on_mapping(uint64_t start, uint64_t end, void *userdata) {
+        ptd_stack_programs_add_code(userdata, start, end);
+}
+
+static void list_code(uint8_t *filter, void *userdata) {
+        const ptd_capture *capture = userdata;
+        const ptd_recorder *recorder;
+
+        LIST_FOREACH(recorder, &capture->recorders, siblings)
+                PTD_MAP_FOREACH(ptd_known_process, process, &recorder->tracker.table.by_pid)
+                        PTD_FOREACH(region, process->space.live,
+                                    process->exit_ns ? 0 : process->space.n_live)
+                                ptd_code_filter_add(filter, region->start, region->end);
+}
+
+void ptd_capture_refresh_code_filter(ptd_capture *capture) {
+        ptd_stack_programs_refresh_filter(&capture->stacks, list_code, capture);
+}
+
 int ptd_capture_new(sd_event *event, ptd_budget *budget, ptd_capture **ret, ptd_error *err) {
         PTD_AUTO(ptd_capture_freep) ptd_capture *capture = malloc(sizeof(*capture));
         int r;
@@ -26,6 +45,7 @@ int ptd_capture_new(sd_event *event, ptd_budget *budget, ptd_capture **ret, ptd_
                 .event = event,
                 .budget = budget,
                 .pt.budget = budget,
+                .code = { .on_mapping = on_mapping, .userdata = &capture->stacks },
                 .hotplug = { .on_change = on_hotplug, .userdata = capture },
         };
 
@@ -36,6 +56,7 @@ int ptd_capture_new(sd_event *event, ptd_budget *budget, ptd_capture **ret, ptd_
         r = ptd_cpus_read(&capture->cpus);
         if (r < 0)
                 return ptd_error_set(err, r, "Cannot read the list of CPUs in /sys/devices/system/cpu: %m");
+        capture->stacks.n_cpus = capture->cpus.n_possible;
         r = ptd_pmu_read(PTD_PMU_PATH, &capture->pt.pmu);
         if (r < 0)
                 return ptd_error_set(err, r, "Cannot read " PTD_PMU_PATH ": %m");
@@ -49,6 +70,7 @@ void ptd_capture_free(ptd_capture *capture) {
                 return;
         sd_event_source_disable_unref(capture->hotplug.source);
         ptd_map_clear(&capture->code.by_path);
+        ptd_stack_programs_clear(&capture->stacks);
         free(capture->cpus.online);
         free(capture->cgroup_mount);
         free(capture);

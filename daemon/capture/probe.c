@@ -117,6 +117,16 @@ static int check_locked_memory(ptd_capture *capture, ptd_error *text) {
                     ptd_format_size(capture->budget->limit_bytes).text);
 }
 
+static int check_bpf(ptd_capture *capture, ptd_error *text) {
+        ptd_error refusal;
+        int r = ptd_stack_programs_load(&capture->stacks, &refusal);
+
+        if (r < 0)
+                return ptd_error_set(text, r, "Samples need frame pointers, and waits have no cause. %s",
+                                     refusal.message);
+        return PASS(text, "The kernel runs ptd's BPF programs");
+}
+
 static int check_crash_trigger(ptd_capture *capture, ptd_error *text) {
         if (!capture->tracepoints.signal_deliver.id)
                 return ptd_error_set(text, -EOPNOTSUPP, PTD_NO_TRACEPOINT);
@@ -154,6 +164,7 @@ void ptd_capture_probe(ptd_capture *capture, ptd_check ret[PTD_N_CHECKS]) {
                 { "tsc", check_tsc, false },
                 { "mapped-files", check_mapped_files, false },
                 { "locked-memory", check_locked_memory, false },
+                { "bpf", check_bpf, false },
                 { "crash-trigger", check_crash_trigger, false },
                 { "function-trigger", check_function_trigger, false },
                 { "cpu-hotplug", check_hotplug, false },

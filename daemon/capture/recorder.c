@@ -38,6 +38,8 @@ static void on_processes_changed(void *userdata) {
         ptd_recorder *recorder = userdata;
         ptd_error err;
 
+        if (recorder->started)
+                ptd_capture_refresh_code_filter(recorder->capture);
         if (recorder->started && ptd_function_trigger_place(&recorder->triggers.functions, &err) < 0)
                 notice_once(recorder, &recorder->noticed_breakpoints, &err);
 }

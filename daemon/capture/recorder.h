@@ -15,6 +15,7 @@ struct ptd_capture {
         ptd_hotplug hotplug;
         char *cgroup_mount; /* once it was needed */
         ptd_code_cache code;
+        ptd_stack_programs stacks;
 
         LIST_HEAD(, ptd_recorder) recorders;
 };
@@ -44,6 +45,10 @@ struct ptd_recorder {
 };
 
 int ptd_capture_find_cgroups(ptd_capture *capture, ptd_error *err);
+
+/* Rebuilds the filter that tells the kernel where recorded processes have code, if too much of that has
+ * gone. */
+void ptd_capture_refresh_code_filter(ptd_capture *capture);
 
 /* Opens the events for processes and triggers on one CPU or all, in place of earlier ones. */
 int ptd_recorder_attach(ptd_recorder *recorder, int cpu, ptd_error *err);

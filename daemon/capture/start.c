@@ -24,6 +24,7 @@ static int configure_source(ptd_recorder *recorder, const ptd_recorder_options *
                 .tracker = &recorder->tracker,
                 .cpus = &capture->cpus,
                 .unit = &capture->pt,
+                .stacks = &capture->stacks,
                 .event = capture->event,
                 .budget = &recorder->budget,
                 .clock = &recorder->clock,
@@ -46,6 +47,9 @@ static int start_tracking(ptd_recorder *recorder, const ptd_recorder_options *op
         recorder->triggers.context.rings = rings;
         recorder->tracker.rings = rings;
         recorder->tracker.rings.size = ptd_sideband_ring_bytes(buffer_bytes);
+        /* Before any mapping is read. A host that refuses them still records, and the probe says what it
+         * misses. */
+        ptd_stack_programs_load(&capture->stacks, NULL);
         r = ptd_trigger_set_init(&recorder->triggers, options, &capture->tracepoints, err);
         if (r >= 0)
                 r = ptd_recorder_attach(recorder, PTD_ANY_CPU, err);

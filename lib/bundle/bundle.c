@@ -54,6 +54,7 @@ void ptd_bundle_free(ptd_bundle *bundle) {
                 ptd_stream_clear(&cpu->stream);
                 ptd_blob_clear(&cpu->samples);
                 ptd_blob_clear(&cpu->switches);
+                ptd_blob_clear(&cpu->waits);
         }
         PTD_FOREACH(pause, bundle->pauses, bundle->n_pauses)
                 free(pause->cause);
@@ -90,6 +91,7 @@ int ptd_bundle_each_trace(ptd_bundle *bundle, ptd_blob_visitor fn, void *userdat
                 r = r ?: visit(&cpu->stream.packets, fn, userdata);
                 r = r ?: visit(&cpu->samples, fn, userdata);
                 r = r ?: visit(&cpu->switches, fn, userdata);
+                r = r ?: visit(&cpu->waits, fn, userdata);
         }
         PTD_FOREACH(process, bundle->processes, bundle->n_processes)
                 PTD_FOREACH(task, process->tasks, process->n_tasks)

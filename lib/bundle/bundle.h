@@ -72,6 +72,7 @@ typedef struct ptd_cpu {
         uint64_t id;
         ptd_stream stream;
         ptd_blob samples;      /* in a sampled bundle: see records.h */
+        ptd_blob waits;        /* of the threads that were woken or throttled here: see records.h */
         ptd_blob switches;     /* see records.h */
         bool switches_wrapped; /* older switch records were overwritten */
         /* Who was on the CPU at the end. A pinned thread may have no switch record. */

@@ -178,6 +178,7 @@ static const field own_process[] = {
 static const field own_cpu[] = {
         VALUE(ptd_cpu, id, "id", NUMBER, "Which CPU this adds to", REQUIRED),
         VALUE(ptd_cpu, samples.path, "samples", STRING, "File of its PERF_RECORD_SAMPLE records"),
+        VALUE(ptd_cpu, waits.path, "waits", STRING, "File of the long waits that ended on it"),
         STREAM(ptd_cpu),
         VALUE(ptd_cpu, switches_wrapped, "switchesWrapped", BOOL, "Older switch records were overwritten"),
         VALUE(ptd_cpu, running_pid, "runningPid", ID, "The process on it at the end"),

@@ -71,6 +71,8 @@ static int write_blob(const bundle_writer *w, ptd_blob *blob, char *path) {
 static int write_cpu(const bundle_writer *w, ptd_cpu *cpu) {
         int r = write_blob(w, &cpu->switches, ptd_format("cpus/%" PRIu64 ".switches", cpu->id));
 
+        if (r >= 0 && cpu->waits.size > 0)
+                r = write_blob(w, &cpu->waits, ptd_format("cpus/%" PRIu64 ".waits", cpu->id));
         if (r < 0)
                 return r;
         if (w->bundle->type == PTD_BUNDLE_SAMPLE)

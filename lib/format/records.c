@@ -121,6 +121,16 @@ bool ptd_samples_next(const ptd_blob *blob, size_t *offset, ptd_sample *ret) {
                 .time_ns = record->time_ns,
                 .frames = record->frames + markers,
                 .n_frames = count - markers,
+                .stack = ptd_sample_read_stack(header),
         };
         return true;
+}
+
+bool ptd_waits_next(const ptd_blob *blob, size_t *offset, ptd_wait_record *ret) {
+        const struct perf_event_header *header;
+
+        while ((header = next_record(blob, offset, PERF_RECORD_SAMPLE, 0)))
+                if (ptd_wait_read(header, ret))
+                        return true;
+        return false;
 }

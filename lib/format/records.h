@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/blob.h"
-#include "lib/format/perf-record.h"
+#include "lib/format/stack-records.h"
 
 /* Stored as PERF_RECORD_SWITCH_CPU_WIDE with a sample_id of TID and TIME, which is what LLDB reads. */
 typedef struct ptd_switch {
@@ -25,14 +25,17 @@ int ptd_switches_parse(const ptd_blob *blob, ptd_switch **ret, size_t *ret_count
 /* Repairs tid -1 in the same way, and moves equal times a few nanoseconds apart, as LLDB needs. */
 int ptd_switches_encode(const ptd_switch *switches, size_t count, ptd_blob *ret);
 
-/* Stored as PERF_RECORD_SAMPLE with IP, TID, TIME and CALLCHAIN. */
+/* Stored as PERF_RECORD_SAMPLE with IP, TID, TIME and CALLCHAIN, and perhaps RAW. */
 typedef struct ptd_sample {
         uint64_t address;
         int32_t pid, tid;
         uint64_t time_ns;
         const uint64_t *frames; /* in the blob; innermost first, without perf's leading context marker */
         size_t n_frames;
+        ptd_packed_stack stack;
 } ptd_sample;
 
 /* Reads the sample at or after *offset, which starts at 0, and moves past it. False at the end. */
 bool ptd_samples_next(const ptd_blob *blob, size_t *offset, ptd_sample *ret);
+/* The same for a file of waits. */
+bool ptd_waits_next(const ptd_blob *blob, size_t *offset, ptd_wait_record *ret);

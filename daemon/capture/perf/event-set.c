@@ -21,6 +21,7 @@ static int open_event(ptd_event_set *set, const ptd_scope *scope, pid_t tid, int
                 return fd;
         if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, set->rings->by_cpu[cpu].fd) < 0 ||
             (set->filter && ioctl(fd, PERF_EVENT_IOC_SET_FILTER, set->filter) < 0) ||
+            (set->program && ioctl(fd, PERF_EVENT_IOC_SET_BPF, set->program) < 0) ||
             (set->enabled && ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) < 0))
                 return ptd_error_set(err, ptd_errno(), "Cannot set up a perf event: %m");
 

@@ -13,6 +13,7 @@ typedef struct ptd_event_set {
         struct perf_event_attr attr;
         ptd_rings *rings;   /* NULL for a set that is not in use */
         const char *filter; /* for a tracepoint */
+        int program;        /* the descriptor of a BPF program that decides on each sample, or 0 */
         bool enabled;
         /* Attach to threads that start meanwhile too. Some of them have inherited the event already, and
          * then report everything twice. */

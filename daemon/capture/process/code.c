@@ -168,6 +168,8 @@ ptd_code *ptd_code_get(ptd_code_cache *cache, const ptd_code_query *query) {
         ptd_code_query named = *query;
         char path[PATH_MAX];
 
+        if (cache->on_mapping)
+                cache->on_mapping(query->start, query->end, cache->userdata);
         if (ptd_streq(query->path, VDSO))
                 return get_vdso(cache, query);
         if (length == 0 || ptd_streq(query->path, "//anon"))

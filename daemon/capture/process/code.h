@@ -10,6 +10,9 @@
 typedef struct ptd_code_cache {
         ptd_map by_path; /* a path's hash to a list of files */
         ptd_blob vdso;
+        /* Hears where each mapping lies that ptd_code_get() is asked about. May be NULL. */
+        void (*on_mapping)(uint64_t start, uint64_t end, void *userdata);
+        void *userdata;
 } ptd_code_cache;
 
 typedef struct ptd_code {

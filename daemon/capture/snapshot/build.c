@@ -2,6 +2,7 @@
 #include "daemon/capture/perf/ring.h"
 #include "daemon/capture/process/maps.h"
 #include "daemon/capture/snapshot/frozen.h"
+#include "daemon/capture/snapshot/stack-records.h"
 #include "daemon/capture/snapshot/switches.h"
 #include "lib/base/map.h"
 #include "lib/base/text.h"
@@ -76,8 +77,9 @@ static int build_samples(builder *b, ptd_cpu *cpu) {
                 return -ENOMEM;
         PTD_FOREACH(record, records, count) {
                 const ptd_perf_sample *sample = ptd_perf_body(*record, sizeof(*sample));
+                ptd_wait_record wait;
 
-                if ((*record)->type != PERF_RECORD_SAMPLE || !sample ||
+                if ((*record)->type != PERF_RECORD_SAMPLE || !sample || ptd_wait_read(*record, &wait) ||
                     sample->time_ns > b->bundle->recording.end_ns || is_left_out(b, sample->tid))
                         continue;
                 if (note_ran(b, sample->pid, sample->tid) < 0)
@@ -217,7 +219,7 @@ static int build(builder *b) {
                 if (!ptd_map_ensure(&b->known, process->pid))
                         return -ENOMEM;
         PTD_FOREACH(cpu, bundle->cpus, bundle->n_cpus)
-                if (build_switches(b, cpu) < 0 ||
+                if (ptd_collect_waits(bundle, cpu) < 0 || build_switches(b, cpu) < 0 ||
                     (bundle->type == PTD_BUNDLE_SAMPLE && build_samples(b, cpu) < 0))
                         return -ENOMEM;
         drop_unneeded(b);
@@ -227,7 +229,7 @@ static int build(builder *b) {
                         return -ENOMEM;
                 ptd_process_sort_mappings(process);
         }
-        return 0;
+        return ptd_sanitize_stacks(bundle);
 }
 
 int ptd_frozen_build(ptd_frozen *frozen, ptd_bundle **ret, ptd_error *err) {

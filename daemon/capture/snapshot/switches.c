@@ -1,6 +1,7 @@
 #include "daemon/capture/snapshot/switches.h"
 
 #include "daemon/capture/perf/ring.h"
+#include "lib/format/stack-records.h"
 
 typedef struct switch_reader {
         ptd_switch_list list;
@@ -82,10 +83,12 @@ int ptd_switches_from_ring(ptd_cpu *cpu, const ptd_pauses *pauses, uint64_t star
         for (size_t i = 0; result >= 0 && i < count; i++) {
                 uint32_t type = records[i]->type;
                 ptd_perf_sample_id id;
+                ptd_wait_record wait;
 
                 if ((type != PERF_RECORD_SWITCH && type != PERF_RECORD_SWITCH_CPU_WIDE &&
                      type != PERF_RECORD_SAMPLE) ||
-                    !ptd_perf_read_sample_id(records[i], &id) || id.time_ns > end_ns)
+                    ptd_wait_read(records[i], &wait) || !ptd_perf_read_sample_id(records[i], &id) ||
+                    id.time_ns > end_ns)
                         continue;
                 if (id.time_ns < start_ns) {
                         /* From before this recording joined shared rings, so none of its own are

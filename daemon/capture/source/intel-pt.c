@@ -63,6 +63,7 @@ static int start(ptd_source *source, uint64_t buffer_bytes, ptd_error *err) {
                 *made = (ptd_tracer){
                         .pt = source->pt,
                         .pmu = &unit->pmu,
+                        .stacks = source->stacks,
                         .cpus = source->cpus,
                         .event = source->event,
                         .budget = unit->budget,

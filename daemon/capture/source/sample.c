@@ -36,7 +36,7 @@ static int configure(ptd_source *source, const ptd_recorder_options *options, pt
 
         source->sample_period_ns = options->sample_period_ns ?: DEFAULT_PERIOD_NS;
         plan->switch_ring_divisor = SWITCH_RING_DIVISOR;
-        plan->max_default_bytes = PTD_MIB;
+        plan->max_default_bytes = 4 * PTD_MIB;
         return 0;
 }
 
@@ -74,9 +74,9 @@ static int open_events(ptd_source *source, int cpu, ptd_error *err) {
         else
                 r = ptd_target_open_scope(target, &scope, &id, err);
         if (r >= 0)
-                r = ptd_switch_rings_attach(&s->switches, &scope, source->cpus, cpu, err);
-        if (r >= 0)
                 r = ptd_rings_open(&s->rings, source->cpus, err);
+        if (r >= 0)
+                r = ptd_switch_rings_attach(&s->switches, &scope, source->cpus, cpu, err);
         return r < 0 ? r : ptd_event_set_attach(&s->timers, &scope, source->cpus, cpu, err);
 }
 
@@ -95,7 +95,10 @@ static int start(ptd_source *source, uint64_t buffer_bytes, ptd_error *err) {
         settings.size = ptd_switch_ring_bytes(SWITCH_RING_DIVISOR, buffer_bytes);
         ptd_switch_rings_init(&s->switches, settings, false);
 
-        r = open_events(source, PTD_ANY_CPU, err);
+        /* Waits go with the samples, since a flood of switches would soon overwrite them. */
+        r = ptd_stack_events_init(&s->switches.stacks, source->stacks, &s->rings, &s->timers, err);
+        if (r >= 0)
+                r = open_events(source, PTD_ANY_CPU, err);
         if (r < 0)
                 return r;
         ptd_switch_rings_run(&s->switches);
@@ -168,6 +171,10 @@ static bool sees_others(const ptd_target *target) {
         return target->kind == PTD_TARGET_PROCESS && target->wide;
 }
 
+static size_t max_record_bytes(const sampler *s) {
+        return SAMPLE_MAX_BYTES + (s->timers.program ? PTD_SAMPLE_STACK_MAX_BYTES : 0);
+}
+
 static int copy(ptd_source *source, ptd_bundle *bundle) {
         const sampler *s = source->state;
 
@@ -185,9 +192,9 @@ static int copy(ptd_source *source, ptd_bundle *bundle) {
                 const ptd_ring *ring = &s->rings.by_cpu[cpu->id];
                 uint8_t *to = (uint8_t *) cpu->samples.data;
 
-                ptd_copy_trim(&cpu->samples,
-                              ring->header ? ptd_ring_copy(ring, SAMPLE_MAX_BYTES, to, &cpu->stream.wrapped)
-                                           : 0);
+                ptd_copy_trim(&cpu->samples, ring->header ? ptd_ring_copy(ring, max_record_bytes(s), to,
+                                                                          &cpu->stream.wrapped)
+                                                          : 0);
         }
 
         bundle->type = PTD_BUNDLE_SAMPLE;
@@ -196,7 +203,7 @@ static int copy(ptd_source *source, ptd_bundle *bundle) {
         return 0;
 }
 
-static int find_oldest_sample(const ptd_ring *ring, uint64_t *ret_ns) {
+static int find_oldest_sample(const sampler *s, const ptd_ring *ring, uint64_t *ret_ns) {
         PTD_AUTO(ptd_freep) const struct perf_event_header **records = NULL;
         PTD_AUTO(ptd_freep) uint8_t *data = malloc(ring->size);
         ptd_blob content = { .data = data };
@@ -205,7 +212,7 @@ static int find_oldest_sample(const ptd_ring *ring, uint64_t *ret_ns) {
 
         if (!data)
                 return -ENOMEM;
-        content.size = ptd_ring_copy(ring, SAMPLE_MAX_BYTES, data, &wrapped);
+        content.size = ptd_ring_copy(ring, max_record_bytes(s), data, &wrapped);
         if (ptd_records_index(&content, &records, &count) < 0)
                 return -ENOMEM;
         PTD_FOREACH(record, records, count) {
@@ -232,7 +239,7 @@ static int report(ptd_source *source, ptd_recorder_status *status) {
         PTD_FOREACH(buffer, status->buffers, status->n_buffers) {
                 uint64_t oldest_ns = source->start_ns;
 
-                if (buffer->wrapped && find_oldest_sample(&s->rings.by_cpu[buffer->cpu], &oldest_ns) < 0)
+                if (buffer->wrapped && find_oldest_sample(s, &s->rings.by_cpu[buffer->cpu], &oldest_ns) < 0)
                         return -ENOMEM;
                 buffer->history_ns = end_ns - PTD_MIN(end_ns, oldest_ns);
         }

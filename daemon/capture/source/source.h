@@ -4,6 +4,7 @@
 
 #include <sys/queue.h>
 
+#include "daemon/capture/bpf/stacks.h"
 #include "daemon/capture/process/tracker.h"
 #include "daemon/capture/source/sizing.h"
 #include "daemon/capture/source/stop-count.h"
@@ -54,6 +55,7 @@ struct ptd_source {
         ptd_tracker *tracker; /* with the target */
         const ptd_cpus *cpus;
         ptd_pt_unit *unit;
+        ptd_stack_programs *stacks;
         sd_event *event;
         ptd_budget *budget;
         ptd_clock *clock;

@@ -32,12 +32,15 @@ int ptd_switch_rings_attach(ptd_switch_rings *rings, const ptd_scope *scope, con
 
         if (r >= 0)
                 r = ptd_event_set_attach(&rings->switches, scope, cpus, cpu, err);
+        if (r >= 0)
+                r = ptd_stack_events_attach(&rings->stacks, scope, cpus, cpu, err);
         return r < 0 ? r : ptd_event_set_attach(&rings->occupants, scope, cpus, cpu, err);
 }
 
 void ptd_switch_rings_close(ptd_switch_rings *rings) {
         ptd_event_set_close(&rings->switches);
         ptd_event_set_close(&rings->occupants);
+        ptd_stack_events_close(&rings->stacks);
         ptd_rings_close(&rings->rings);
 }
 
@@ -47,13 +50,16 @@ void ptd_switch_rings_stop(ptd_switch_rings *rings, ptd_stop reason) {
         ptd_rings_pause(&rings->rings, true);
         ptd_event_set_disarm(&rings->occupants);
         /* Paused rings only drop what comes. A pause may be long, so it should cost the target nothing. */
-        if (reason == PTD_STOP_PAUSE)
+        if (reason == PTD_STOP_PAUSE) {
                 ptd_event_set_enable(&rings->switches, false);
+                ptd_stack_events_enable(&rings->stacks, false);
+        }
 }
 
 void ptd_switch_rings_run(ptd_switch_rings *rings) {
         ptd_rings_pause(&rings->rings, false);
         ptd_event_set_enable(&rings->switches, true);
+        ptd_stack_events_enable(&rings->stacks, true);
         ptd_event_set_arm(&rings->occupants);
 }
 
@@ -78,8 +84,10 @@ int ptd_switch_rings_prepare_copy(const ptd_switch_rings *rings, ptd_bundle *bun
 }
 
 void ptd_switch_rings_copy(const ptd_switch_rings *rings, ptd_bundle *bundle) {
+        size_t max_bytes = SWITCH_MAX_BYTES + (rings->stacks.programs ? PTD_WAIT_MAX_BYTES : 0);
+
         PTD_FOREACH(cpu, bundle->cpus, bundle->n_cpus)
                 ptd_copy_trim(&cpu->switches,
-                              ptd_ring_copy(&rings->rings.by_cpu[cpu->id], SWITCH_MAX_BYTES,
+                              ptd_ring_copy(&rings->rings.by_cpu[cpu->id], max_bytes,
                                             (uint8_t *) cpu->switches.data, &cpu->switches_wrapped));
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/capture/perf/event-set.h"
+#include "daemon/capture/source/stack-events.h"
 #include "daemon/capture/source/stop-count.h"
 
 typedef struct ptd_switch_rings {
@@ -9,6 +10,9 @@ typedef struct ptd_switch_rings {
         ptd_event_set switches;
         /* Takes a sample on each CPU after a restart, which names a thread that never switches. */
         ptd_event_set occupants;
+        /* The owner may initialize it, for these rings or others. Waits are recorded whenever switches are.
+         */
+        ptd_stack_events stacks;
 } ptd_switch_rings;
 
 /* settings has the rings' size, budget, clock and event. */

@@ -142,7 +142,10 @@ static int open_first(ptd_tracer *tracer, ptd_error *err) {
 
         if (plan(tracer, &tracer->setup) < 0 || describe_events(tracer) < 0)
                 return ptd_error_oom(err);
-        r = open_events(tracer, PTD_ANY_CPU, err);
+        r = ptd_stack_events_init(&tracer->switches.stacks, tracer->stacks, &tracer->switches.rings, NULL,
+                                  err);
+        if (r >= 0)
+                r = open_events(tracer, PTD_ANY_CPU, err);
         if (r < 0)
                 return r;
         ptd_switch_rings_run(&tracer->switches);

@@ -29,6 +29,7 @@ typedef struct ptd_tracer {
         /* Set by the creator. */
         ptd_pt_options pt; /* resolved */
         const ptd_pmu *pmu;
+        ptd_stack_programs *stacks;
         const ptd_cpus *cpus;
         sd_event *event;
         ptd_budget *budget;
