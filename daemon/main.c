@@ -28,7 +28,7 @@ static const char help[] =
         "      --config FILE       Read FILE and FILE.d/*.conf (default " PTD_DEFAULT_CONFIG ")\n"
         "      --socket PATH       Listen at PATH (default " PTD_DEFAULT_SOCKET ")\n"
         "      --state-dir DIR     Keep bundles in DIR (default " PTD_DEFAULT_STATE_DIR ")\n"
-        "      --budget SIZE       Use at most SIZE for all rings (default 256M)\n"
+        "      --budget SIZE       Use at most SIZE for all rings (default 256M or more)\n"
         "      --check-config      Print the settings that would be in force, and exit\n"
         "      --exit-with-parent  Stop when the process that started ptd ends\n"
         "      --log-level LEVEL   Log up to " PTD_LOG_LEVELS " (default info)\n"

@@ -19,7 +19,7 @@ static const ctl_option options[] = {
         { "all", CTL_FLAG, &all, NULL, "Record every process" },
         { "name", CTL_STRING, &name, "NAME", "What to call the recording; by default, after its target" },
         { "wait", CTL_FLAG, &wait_for_target, NULL, "Let the recording wait for a target that is not up" },
-        { "per-cpu", CTL_FLAG, &per_cpu, NULL, "With --pid: trace the process's cgroup, per CPU" },
+        { "per-cpu", CTL_FLAG, &per_cpu, NULL, "With --pid: a ring for each CPU, not each thread" },
         { "no-cgroup-filter", CTL_FLAG, &no_cgroup_filter, NULL, "With --per-cpu: trace whatever runs" },
         { "on", CTL_STRINGS, &triggers, "TRIGGER", "Snapshot on \"crash\" or \"function:NAME[@FILE]\"" },
         { "trigger-burst", CTL_NUMBER, &trigger_burst, "N",

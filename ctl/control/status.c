@@ -69,7 +69,7 @@ static void print_remarks(yajl_val recording) {
         if (ptd_json_get_bool(recording, "standing"))
                 printf("%s: comes from the configuration\n", name);
         if (ptd_json_get_bool(recording, "shared"))
-                printf("%s: its rings are shared, and also hold the trace of other processes in cgroup %s\n",
+                printf("%s: its rings are shared, so other processes in cgroup %s can overwrite its history\n",
                        name, PTD_ESCAPED(ptd_json_get_string(recording, "tracedCgroup") ?: "/"));
         if (untraced > 0)
                 printf("%s: %s threads have no ring; use a smaller --buffer-size, or --per-cpu\n", name,

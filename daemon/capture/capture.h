@@ -82,7 +82,7 @@ int ptd_recorder_retarget(ptd_recorder *recorder, const char *cgroup, ptd_error 
 /* Drops one thread of a --tid or --pid recording, with its trace. Returns how many are left. */
 int ptd_recorder_stop_thread(ptd_recorder *recorder, pid_t tid, ptd_error *err);
 
-/* Both are idempotent. Rings that other recordings share cannot be paused. */
+/* Both are idempotent. */
 int ptd_recorder_pause(ptd_recorder *recorder, ptd_error *err);
 int ptd_recorder_resume(ptd_recorder *recorder, ptd_error *err);
 

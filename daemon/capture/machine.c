@@ -44,13 +44,14 @@ int ptd_capture_new(sd_event *event, ptd_budget *budget, ptd_capture **ret, ptd_
         *capture = (ptd_capture){
                 .event = event,
                 .budget = budget,
-                .pt.budget = budget,
+                .pt.tracers = TAILQ_HEAD_INITIALIZER(capture->pt.tracers),
                 .code = { .on_mapping = on_mapping, .userdata = &capture->stacks },
                 .hotplug = { .on_change = on_hotplug, .userdata = capture },
         };
 
         /* A host that lacks these can still record, and the probe says what it misses. */
         ptd_hotplug_watch(&capture->hotplug, event);
+        ptd_priority_manage(&capture->priority, event);
         ptd_tracepoints_find(&capture->tracepoints);
 
         r = ptd_cpus_read(&capture->cpus);
@@ -69,6 +70,7 @@ void ptd_capture_free(ptd_capture *capture) {
         if (!capture)
                 return;
         sd_event_source_disable_unref(capture->hotplug.source);
+        ptd_priority_close(&capture->priority);
         ptd_map_clear(&capture->code.by_path);
         ptd_stack_programs_clear(&capture->stacks);
         free(capture->cpus.online);

@@ -18,7 +18,7 @@ static void notice_once(ptd_recorder *recorder, bool *noticed, const ptd_error *
                 notice(recorder, what);
 }
 
-static void on_thread(const ptd_known_thread *thread, void *userdata) {
+static void on_thread(ptd_known_thread *thread, void *userdata) {
         ptd_recorder *recorder = userdata;
         ptd_source *source = &recorder->source;
         ptd_error err, untraced;
@@ -52,6 +52,16 @@ static void on_loss(void *userdata) {
                          "Read all processes again, as records about them were lost (%" PRIu64 " so far)",
                          recorder->tracker.lost_records);
         notice(recorder, &what);
+}
+
+static void on_leavers(const ptd_pids *pids, void *userdata) {
+        ptd_recorder *recorder = userdata;
+        ptd_source *source = &recorder->source;
+        ptd_error err;
+
+        if (recorder->started && source->driver->follow_leavers &&
+            source->driver->follow_leavers(source, pids, &err) < 0)
+                notice(recorder, &err);
 }
 
 static void on_fire(const ptd_trigger_record *trigger, int cpu, void *userdata) {
@@ -107,6 +117,29 @@ static int follow_cgroup(ptd_recorder *recorder, ptd_error *err) {
         return r;
 }
 
+void ptd_recorder_mark_cpus(const ptd_recorder *recorder, bool *marks) {
+        const ptd_target *target = &recorder->target;
+
+        ptd_cgroup_mark_cpus(target->mount, target->kind == PTD_TARGET_CGROUP ? target->cgroup : "/", marks,
+                             recorder->capture->cpus.n_possible);
+}
+
+/* A CPU that leaves the cpuset keeps its rings, with their history. */
+static void follow_cpuset(ptd_recorder *recorder) {
+        const ptd_cpus *cpus = &recorder->capture->cpus;
+        PTD_AUTO(ptd_freep) bool *allowed = calloc(cpus->n_possible, sizeof(*allowed));
+
+        if (!allowed || ptd_cgroup_id(recorder->target.mount, recorder->target.cgroup) == 0)
+                return;
+        ptd_recorder_mark_cpus(recorder, allowed);
+        for (size_t cpu = 0; cpu < cpus->n_possible; cpu++) {
+                if (!allowed[cpu] || PTD_EXCHANGE(recorder->allowed_cpus[cpu], true))
+                        continue;
+                if (cpus->online[cpu])
+                        ptd_recorder_reopen_cpu(recorder, (int) cpu);
+        }
+}
+
 static void on_cgroup_changed(void *userdata) {
         ptd_recorder *recorder = userdata;
         ptd_error err;
@@ -117,6 +150,7 @@ static void on_cgroup_changed(void *userdata) {
         if (r < 0 && r != -ENOENT)
                 notice(recorder, &err);
         ptd_tracker_sync(&recorder->tracker);
+        follow_cpuset(recorder);
 }
 
 void ptd_recorder_connect(ptd_recorder *recorder) {
@@ -124,6 +158,7 @@ void ptd_recorder_connect(ptd_recorder *recorder) {
                 .target = &recorder->target,
                 .on_change = on_processes_changed,
                 .on_loss = on_loss,
+                .on_leavers = on_leavers,
                 .userdata = recorder,
         };
         ptd_processes_init(&recorder->tracker.table, &recorder->capture->code);
@@ -166,6 +201,8 @@ void ptd_recorder_reopen_cpu(ptd_recorder *recorder, int cpu) {
         ptd_error err, what;
         int r = ptd_recorder_attach(recorder, cpu, &err);
 
+        /* A cpuset names only CPUs that are online. */
+        recorder->allowed_cpus[cpu] = true;
         if (source->driver->reopen_cpu)
                 r = source->driver->reopen_cpu(source, cpu, r < 0 ? NULL : &err) ?: r;
         /* The CPU was running before ptd heard of it. */
@@ -202,12 +239,7 @@ void ptd_recorder_release(ptd_recorder *recorder) {
         recorder->source.driver->restart(&recorder->source, PTD_STOP_HOLD);
 }
 
-int ptd_recorder_pause(ptd_recorder *recorder, ptd_error *err) {
-        const ptd_source_driver *driver = recorder->source.driver;
-        int r = driver->check_pause ? driver->check_pause(&recorder->source, err) : 0;
-
-        if (r < 0)
-                return r;
+int ptd_recorder_pause(ptd_recorder *recorder, PTD_UNUSED ptd_error *err) {
         if (!PTD_EXCHANGE(recorder->source.paused, true))
                 recorder->source.driver->stop(&recorder->source, PTD_STOP_PAUSE);
         return 0;

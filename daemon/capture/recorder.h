@@ -3,6 +3,7 @@
 
 #include "daemon/capture/capture.h"
 #include "daemon/capture/host/hotplug.h"
+#include "daemon/capture/host/priority.h"
 #include "daemon/capture/source/pt-unit.h"
 #include "daemon/capture/trigger/trigger-set.h"
 
@@ -13,6 +14,7 @@ struct ptd_capture {
         ptd_pt_unit pt;
         ptd_tracepoints tracepoints;
         ptd_hotplug hotplug;
+        ptd_priority priority;
         char *cgroup_mount; /* once it was needed */
         ptd_code_cache code;
         ptd_stack_programs stacks;
@@ -31,6 +33,7 @@ struct ptd_recorder {
 
         ptd_target target;
         uint64_t cgroup_id;
+        bool *allowed_cpus; /* by id: those that have been in its cpuset */
         ptd_cgroup_watch cgroup_watch;
         ptd_pids dropped_tids;
 
@@ -52,6 +55,8 @@ void ptd_capture_refresh_code_filter(ptd_capture *capture);
 
 /* Opens the events for processes and triggers on one CPU or all, in place of earlier ones. */
 int ptd_recorder_attach(ptd_recorder *recorder, int cpu, ptd_error *err);
+/* Marks the CPUs that the target may run on now. */
+void ptd_recorder_mark_cpus(const ptd_recorder *recorder, bool *marks);
 void ptd_recorder_reopen_cpu(ptd_recorder *recorder, int cpu);
 /* The conversion shifts when the machine is suspended, and goes if the kernel finds the TSC unstable. */
 void ptd_recorder_refresh_clock(ptd_recorder *recorder);

@@ -18,11 +18,19 @@ static int configure_source(ptd_recorder *recorder, const ptd_recorder_options *
                                .triggers = ptd_trigger_set_wanted(options) };
         int r;
 
+        recorder->allowed_cpus = calloc(capture->cpus.n_possible, sizeof(*recorder->allowed_cpus));
+        if (!recorder->allowed_cpus)
+                return ptd_error_oom(err);
+        ptd_recorder_mark_cpus(recorder, recorder->allowed_cpus);
+        for (size_t cpu = 0; cpu < capture->cpus.n_possible; cpu++)
+                plan.n_spare_cpus += capture->cpus.online[cpu] && !recorder->allowed_cpus[cpu];
+
         recorder->source = (ptd_source){
                 .driver = choose_driver(recorder, options->source),
                 .name = recorder->name,
                 .tracker = &recorder->tracker,
                 .cpus = &capture->cpus,
+                .allowed_cpus = recorder->allowed_cpus,
                 .unit = &capture->pt,
                 .stacks = &capture->stacks,
                 .event = capture->event,
@@ -123,6 +131,7 @@ void ptd_recorder_free(ptd_recorder *recorder) {
 
         ptd_target_clear(&recorder->target);
         ptd_pids_clear(&recorder->dropped_tids);
+        free(recorder->allowed_cpus);
         free(recorder->name);
         free(recorder->description);
         free(recorder);

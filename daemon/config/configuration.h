@@ -1,6 +1,7 @@
 /* ptd.conf and ptd.conf.d. Parsing touches nothing but the ptd_config. */
 #pragma once
 
+#include "daemon/capture/perf/budget.h"
 #include "daemon/config/spec.h"
 #include "daemon/store/store.h"
 
@@ -22,7 +23,7 @@ typedef struct ptd_config {
 } ptd_config;
 
 #define PTD_CONFIG_INIT                                                          \
-        ((ptd_config){ .budget_bytes = 256 * PTD_MIB,                            \
+        ((ptd_config){ .budget_bytes = ptd_host_budget_bytes(),                  \
                        .retention = { .max_size_bytes = 2 * PTD_GIB,             \
                                       .max_age_ns = PTD_NS_PER_SEC * 86400 * 14, \
                                       .keep_free_bytes = PTD_UNSET } })

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Shared PT rings, what makes the daemon reopen them, and hosts that are set up in unusual ways.
+# Recordings side by side, what makes the daemon reopen them, and hosts that are set up in unusual ways.
 
 load common
 
@@ -24,6 +24,10 @@ record_child() {
         record --name "$1" --cgroup "$CGROUP/$1" "${@:2}"
 }
 
+is_real_time() {
+        [[ $(chrt --pid "$1") == *SCHED_RR* ]]
+}
+
 named_pids() {
         jq --raw-output '[.processes[].pid] | join(" ")' "$1/trace.json"
 }
@@ -31,6 +35,7 @@ named_pids() {
 @test "recordings that share a CPU are each exact, and name only their own processes" {
         local walk sort
 
+        pt_parameter psb_on_enable 1
         on_cpu1 a bare-walk
         walk=$pid
         on_cpu1 b bare-sort
@@ -52,7 +57,98 @@ named_pids() {
         assert_equal "$(named_pids alone)" "$walk"
 }
 
-@test "history that is kept for a wider ring is charged, and is not the newcomer's" {
+@test "neither a busy recording nor a busy stranger overwrites another's history, and each pauses by itself" {
+        local walk busy
+
+        on_cpu1 b bare-spin
+        busy=$pid
+        on_cpu1 stranger bare-spin
+        record_child a --buffer-size 256K
+        record_child b --buffer-size 16K --psb-period 0
+        kill -CONT "$busy" "$pid"
+        on_cpu1 a bare-walk
+        walk=$pid
+        ptctl pause --name b
+        run_to_end "$walk"
+        ptctl resume --name b
+        let_run "$busy" 20
+        ptctl snapshot a --name a
+        ptctl snapshot b --name b
+
+        assert_exact a "$walk" "$(truth bare-walk)"
+        assert_equal "$(threads a)" "$walk $walk $(wc --lines <"$(truth bare-walk)") 0"
+        assert_contains "$(<b/trace.json)" '"wrapped": true'
+        assert_contains "$(<b/trace.json)" paused
+        refute_contains "$(<a/trace.json)" paused
+}
+
+@test "beside another recording, children are traced from their start, and one that leaves is let go" {
+        local parent leaver size
+
+        record_child a
+        record_child b
+        on_cpu1 a bare-fork
+        parent=$pid
+        ptctl status
+        run_to_end "$parent"
+        on_cpu1 a bare-spin
+        leaver=$pid
+        ptctl snapshot before --name a
+        echo "$leaver" >"$CGROUP_MOUNT$CGROUP/b/cgroup.procs"
+        kill -CONT "$leaver"
+        let_run "$leaver" 20
+        ptctl snapshot a --name a
+        ptctl snapshot b --name b
+
+        assert_exact a "$parent" "$(truth bare-fork)"
+        assert_equal "$(threads a)" "$(threads before)"
+        assert_equal "$(threads a | grep --count ' 0$')" 2
+        assert_equal "$(threads b | cut -d' ' -f1)" "$leaver"
+        size=$(stat --format=%s before/cpus/1.pt)
+        (($(stat --format=%s a/cpus/1.pt) < size + 4096))
+}
+
+@test "a recording within another has none of the other's packets, and keeps its own through a pause" {
+        local walk
+
+        on_cpu1 a bare-walk
+        walk=$pid
+        on_cpu1 stranger bare-sort
+        record --name outer --cgroup "$CGROUP"
+        record_child a
+        taskset --cpu-list 1 chrt --fifo 1 kill -CONT "$walk" "$pid"
+        wait_until test ! -e "/proc/$walk" -a ! -e "/proc/$pid"
+        ptctl snapshot inner --name a
+        ptctl snapshot outer --name outer
+        ptctl pause --name a
+        ptctl stop --name outer
+        ptctl snapshot paused
+
+        assert_exact inner "$walk" "$(truth bare-walk)"
+        assert_exact paused "$walk" "$(truth bare-walk)"
+        assert_exact outer "$pid" "$(truth bare-sort)"
+        assert_equal "$(named_pids inner)" "$walk"
+        assert_equal "$(ptctl info --json inner | jq '[.. | .unattributed?.bytes? // empty] | add')" 0
+}
+
+@test "whole rings are where the cpuset allows, and follow it; the daemon waits at real-time priority" {
+        local sizes='[.recordings[0].buffers[] | select(.kind == "trace").sizeBytes]'
+
+        echo +cpuset | tee "$CGROUP_MOUNT"{,"$CGROUP"}/cgroup.subtree_control
+        mkdir "$CGROUP_MOUNT$CGROUP/a"
+        echo 0 >"$CGROUP_MOUNT$CGROUP/a/cpuset.cpus"
+        record_child a
+        assert_equal "$(ptctl status --json | jq --compact-output "$sizes")" '[1048576,65536]'
+        echo 0-1 >"$CGROUP_MOUNT$CGROUP/a/cpuset.cpus"
+        on_cpu1 a bare-walk
+        assert_equal "$(ptctl status --json | jq --compact-output "$sizes")" '[1048576,1048576]'
+        run_to_end "$pid"
+        ptctl snapshot bundle
+        assert_exact bundle "$pid" "$(truth bare-walk)"
+        wait_until is_real_time "$(systemctl show --value --property=MainPID ptd)"
+}
+
+@test "history that is kept when rings reopen is charged, and is not the newcomer's" {
         local status
 
         on_cpu1 a bare-walk
@@ -75,13 +171,9 @@ named_pids() {
 @test "what cannot be shared is refused, with the holder's name" {
         stopped_in_cgroup bare-walk
         record_child holder
-        refused '"holder"' 'other options' -- record_child other --cyc
+        refused '"holder"' 'other options' -- record --name other --cgroup "$CGROUP" --cyc
         refused '"holder"' 'per CPU' -- record --tid "$pid"
-        ptctl pause
-        refused '"holder"' paused -- record_child other
-        ptctl resume
-        record_child other
-        refused '"holder"' shares -- ptctl pause --name other
+        record_child other --cyc
 
         ptctl stop --name other
         ptctl stop

@@ -132,7 +132,7 @@ assert_walked() {
         CGROUP=$CGROUP/b stopped_in_cgroup bare-sort
         record --cgroup "$CGROUP/b"
         run_to_end "$pid"
-        assert_equal "$(ptctl status --json | grep -oP '"shared": ?\K\w+' | xargs)" 'true true'
+        assert_equal "$(ptctl status --json | grep -oP '"shared": ?\K\w+' | xargs)" 'false false'
         refused 'Recording "a" holds' -- ptctl start --cgroup "$CGROUP" --cyc
 
         ptctl snapshot --name b --compact b

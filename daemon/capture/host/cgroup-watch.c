@@ -5,13 +5,28 @@
 
 #include "lib/base/text.h"
 
+/* A directory reports writes to any of its files. The event of a file's own watch has no name. */
+static bool matters(const struct inotify_event *event) {
+        return !(event->mask & IN_MODIFY) || event->len == 0 ||
+               ptd_skip_prefix(event->name, "cpuset.cpus") ||
+               ptd_streq(event->name, "cgroup.subtree_control");
+}
+
 static int on_events(PTD_UNUSED sd_event_source *source, int fd, PTD_UNUSED uint32_t events,
                      void *userdata) {
-        char buffer[16 * (sizeof(struct inotify_event) + NAME_MAX + 1)];
+        _Alignas(struct inotify_event) char buffer[16 * (sizeof(struct inotify_event) + NAME_MAX + 1)];
+        ssize_t size = read(fd, buffer, sizeof(buffer));
         ptd_cgroup_watch *watch = userdata;
 
-        if (read(fd, buffer, sizeof(buffer)) > 0)
-                watch->on_change(watch->userdata);
+        for (const char *at = buffer; at < buffer + size;) {
+                const struct inotify_event *event = (const void *) at;
+
+                if (matters(event)) {
+                        watch->on_change(watch->userdata);
+                        break;
+                }
+                at += sizeof(*event) + event->len;
+        }
         return 0;
 }
 
@@ -56,9 +71,9 @@ static int watch_path(ptd_cgroup_watch *watch, sd_event *event, const char *moun
 
         /* From the top down, so that whatever is made meanwhile is either seen or reported. */
         last = strrchr(path, '/');
-        for (char *slash = path + strlen(mount); r >= 0 && slash != last; slash = strchr(slash + 1, '/')) {
+        for (char *slash = path + strlen(mount); r >= 0 && slash; slash = strchr(slash + 1, '/')) {
                 *slash = '\0';
-                r = watch_level(watch, level++, path, IN_CREATE);
+                r = watch_level(watch, level++, path, slash == last ? IN_MODIFY : IN_CREATE | IN_MODIFY);
                 *slash = '/';
         }
         return r < 0 ? r : watch_level(watch, level, path, IN_MODIFY);

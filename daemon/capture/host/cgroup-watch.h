@@ -1,5 +1,5 @@
-/* Tells when a cgroup may have been made, or a process moved into it. Events on a removed cgroup just
- * fall silent, and the kernel has no record for either. */
+/* Tells when a cgroup may have been made, a process moved into it, or its cpuset changed. Events on a
+ * removed cgroup just fall silent, and the kernel has no record for any of this. */
 #pragma once
 
 #include <systemd/sd-event.h>

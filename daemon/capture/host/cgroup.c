@@ -110,6 +110,21 @@ uint64_t ptd_cgroup_id(const char *mount, const char *path) {
         return stat(full, &st) < 0 ? 0 : st.st_ino;
 }
 
+void ptd_cgroup_mark_cpus(const char *mount, const char *path, bool *marks, size_t n_marks) {
+        /* The root's leaves out the CPUs of partitions, and those that are offline for now. */
+        for (const char *end = path + strlen(path); end > path + 1; end = memrchr(path, '/', end - path)) {
+                PTD_AUTO(ptd_freep) char *list = NULL;
+                char file[PATH_MAX];
+
+                snprintf(file, sizeof(file), "%s%.*s/cpuset.cpus.effective", mount, (int) (end - path),
+                         path);
+                if (ptd_read_line(AT_FDCWD, file, &list) >= 0 &&
+                    ptd_cpu_list_parse(list, marks, n_marks) > 0)
+                        return;
+        }
+        memset(marks, true, n_marks);
+}
+
 static int list_one(const char *path, ptd_pids *pids) {
         PTD_AUTO(ptd_freep) pid_t *members = NULL;
         int count = 0;

@@ -20,5 +20,8 @@ bool ptd_cgroup_contains(const char *ancestor, const char *path);
 /* Shortens path to the nearest cgroup that also contains other. */
 void ptd_cgroup_widen(char *path, const char *other);
 
+/* Marks the CPUs that its cpuset, or the nearest above it, lets it run on; all if there is none. */
+void ptd_cgroup_mark_cpus(const char *mount, const char *path, bool *marks, size_t n_marks);
+
 /* Appends the processes of a whole subtree. A cgroup that is gone has none. */
 int ptd_cgroup_list_processes(const char *mount, const char *path, ptd_pids *pids);

@@ -19,8 +19,7 @@ int ptd_read_line(int dir_fd, const char *path, char **ret) {
         return 0;
 }
 
-/* Returns one more than the highest id, and marks the ids below n_marks. */
-static int parse_cpu_list(const char *list, bool *marks, size_t n_marks) {
+int ptd_cpu_list_parse(const char *list, bool *marks, size_t n_marks) {
         unsigned long last = 0;
 
         for (;;) {
@@ -41,7 +40,7 @@ static int parse_cpu_list(const char *list, bool *marks, size_t n_marks) {
 
 int ptd_cpus_parse(const char *possible, const char *online, ptd_cpus *ret) {
         PTD_AUTO(ptd_freep) bool *marks = NULL;
-        int count = parse_cpu_list(possible, NULL, 0);
+        int count = ptd_cpu_list_parse(possible, NULL, 0);
         size_t n_online = 0;
 
         if (count <= 0)
@@ -49,7 +48,7 @@ int ptd_cpus_parse(const char *possible, const char *online, ptd_cpus *ret) {
         marks = calloc(count, sizeof(*marks));
         if (!marks)
                 return -ENOMEM;
-        if (parse_cpu_list(online, marks, count) < 0)
+        if (ptd_cpu_list_parse(online, marks, count) < 0)
                 return -EINVAL;
         for (int id = 0; id < count; id++)
                 n_online += marks[id];

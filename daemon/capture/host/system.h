@@ -22,6 +22,8 @@ typedef struct ptd_cpus {
 
 /* Takes the kernel's lists, such as "0-3,8". The caller frees ret->online. */
 int ptd_cpus_parse(const char *possible, const char *online, ptd_cpus *ret);
+/* Marks the ids in such a list that are below n_marks. Returns one more than the highest. */
+int ptd_cpu_list_parse(const char *list, bool *marks, size_t n_marks);
 /* Replaces *cpus on success. n_possible is the same on every call. */
 int ptd_cpus_read(ptd_cpus *cpus);
 

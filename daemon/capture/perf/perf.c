@@ -92,7 +92,8 @@ int ptd_event_open(const struct perf_event_attr *attr, const ptd_scope *scope, p
                 target = scope->cgroup_fd;
                 flags |= PERF_FLAG_PID_CGROUP;
         }
-        copy.inherit = copy.inherit_thread = scope->kind == PTD_SCOPE_PROCESSES;
+        copy.inherit_thread = scope->kind == PTD_SCOPE_PROCESSES;
+        copy.inherit = copy.inherit_thread || scope->kind == PTD_SCOPE_DESCENDANTS;
 
         fd = (int) syscall(SYS_perf_event_open, &copy, target, cpu, -1, flags);
         fd = ptd_descriptor_admit(fd < 0 ? ptd_errno() : fd, PTD_FD_EVENT);

@@ -29,7 +29,8 @@ typedef struct ptd_scope {
         enum {
                 PTD_SCOPE_ALL,
                 PTD_SCOPE_CGROUP,
-                PTD_SCOPE_PROCESSES, /* with the threads that they start later */
+                PTD_SCOPE_PROCESSES,   /* with the threads that they start later */
+                PTD_SCOPE_DESCENDANTS, /* with the processes too */
                 PTD_SCOPE_THREADS,
         } kind;
         int cgroup_fd;

@@ -14,9 +14,14 @@ static void ring_close(ptd_rings *rings, ptd_ring *ring) {
         *ring = (ptd_ring){ 0 };
 }
 
+static size_t size_on(const ptd_rings *rings, size_t cpu) {
+        return !rings->allowed || rings->allowed[cpu] ? rings->size
+                                                      : PTD_MIN(rings->size, PTD_SPARE_RING_BYTES);
+}
+
 static int ring_open(ptd_rings *rings, int cpu, ptd_error *err) {
         struct perf_event_attr attr = ptd_dummy_attr(rings->clock);
-        size_t total = PTD_PAGE_BYTES + rings->size;
+        size_t size = size_on(rings, cpu), total = PTD_PAGE_BYTES + size;
         ptd_ring *ring = &rings->by_cpu[cpu];
         PTD_AUTO(ptd_closep) int fd = -1;
         void *memory;
@@ -24,7 +29,7 @@ static int ring_open(ptd_rings *rings, int cpu, ptd_error *err) {
 
         attr.write_backward = !rings->handler;
         attr.watermark = true;
-        attr.wakeup_watermark = rings->handler ? 1 : rings->size;
+        attr.wakeup_watermark = rings->handler ? 1 : size;
         fd = ptd_event_open(&attr, &(ptd_scope){ .kind = PTD_SCOPE_THREADS }, 0, cpu, err);
         if (fd < 0)
                 return fd;
@@ -42,7 +47,7 @@ static int ring_open(ptd_rings *rings, int cpu, ptd_error *err) {
                 .fd = PTD_STEAL_FD(fd),
                 .header = memory,
                 .data = (uint8_t *) memory + PTD_PAGE_BYTES,
-                .size = rings->size,
+                .size = size,
         };
         if (!rings->handler)
                 return 0;
@@ -57,6 +62,15 @@ static int ring_open(ptd_rings *rings, int cpu, ptd_error *err) {
         return 0;
 }
 
+uint64_t ptd_rings_cost(const ptd_rings *rings, const ptd_cpus *cpus) {
+        uint64_t bytes = 0;
+
+        for (size_t cpu = 0; cpu < cpus->n_possible; cpu++)
+                if (cpus->online[cpu] && !(rings->by_cpu && rings->by_cpu[cpu].header))
+                        bytes += PTD_PAGE_BYTES + size_on(rings, cpu);
+        return bytes;
+}
+
 int ptd_rings_open(ptd_rings *rings, const ptd_cpus *cpus, ptd_error *err) {
         if (!rings->by_cpu) {
                 rings->by_cpu = calloc(cpus->n_possible, sizeof(*rings->by_cpu));
@@ -65,8 +79,13 @@ int ptd_rings_open(ptd_rings *rings, const ptd_cpus *cpus, ptd_error *err) {
                 rings->count = cpus->n_possible;
         }
         for (size_t cpu = 0; cpu < rings->count; cpu++) {
-                int r = cpus->online[cpu] && !rings->by_cpu[cpu].header ? ring_open(rings, cpu, err) : 0;
+                ptd_ring *ring = &rings->by_cpu[cpu];
+                int r;
 
+                if (cpus->online[cpu] && ring->size < size_on(rings, cpu) &&
+                    size_on(rings, cpu) <= ptd_budget_available(rings->budget))
+                        ring_close(rings, ring);
+                r = cpus->online[cpu] && !ring->header ? ring_open(rings, cpu, err) : 0;
                 if (r < 0)
                         return r;
         }

@@ -18,9 +18,12 @@ typedef struct ptd_ring {
         sd_event_source *source;
 } ptd_ring;
 
+#define PTD_SPARE_RING_BYTES (32 * PTD_KIB)
+
 typedef struct ptd_rings {
         const char *kind; /* for the status */
         size_t size;
+        const bool *allowed; /* by CPU, or NULL for all; the others have only a spare ring */
         ptd_budget *budget;
         const ptd_clock *clock;
         /* With a handler the rings are drained, and it is called for each record that arrives. Without one
@@ -34,7 +37,10 @@ typedef struct ptd_rings {
         size_t count;
 } ptd_rings;
 
-/* Given the settings above, opens a ring on each online CPU that has none. */
+/* What opening the rings that are missing would charge. */
+uint64_t ptd_rings_cost(const ptd_rings *rings, const ptd_cpus *cpus);
+/* Given the settings above, opens a ring on each online CPU that has none. A spare ring whose CPU is allowed
+ * by now is replaced if the budget has room, so attach that CPU's events again. */
 int ptd_rings_open(ptd_rings *rings, const ptd_cpus *cpus, ptd_error *err);
 void ptd_rings_close(ptd_rings *rings);
 /* Records are dropped while the output is paused. */

@@ -2,6 +2,9 @@
 
 #include "lib/base/text.h"
 
+/* Events are inherited early in a fork, and its record is written at the end. */
+#define FORK_NS PTD_NS_PER_SEC
+
 void ptd_processes_init(ptd_processes *table, ptd_code_cache *cache) {
         *table = (ptd_processes){ .cache = cache };
         TAILQ_INIT(&table->exited_processes);
@@ -50,7 +53,7 @@ static void mark_exited(ptd_processes *table, ptd_known_thread *thread, uint64_t
         table->n_exited_threads++;
 }
 
-static void report(ptd_processes *table, const ptd_known_thread *thread) {
+static void report(ptd_processes *table, ptd_known_thread *thread) {
         if (table->on_thread)
                 table->on_thread(thread, table->userdata);
 }
@@ -131,7 +134,8 @@ ptd_known_process *ptd_processes_begin(ptd_processes *table, pid_t pid, uint64_t
         return entry->pointer = process;
 }
 
-int ptd_processes_set_thread(ptd_processes *table, ptd_known_process *process, pid_t tid, const char *name) {
+static int set_thread(ptd_processes *table, ptd_known_process *process, pid_t tid, const char *name,
+                      ptd_inheritance inheritance) {
         ptd_known_thread *thread = ptd_map_get(&table->by_tid, tid);
         bool fresh = !thread || thread->exit_ns || thread->process != process;
         char text[sizeof(thread->name)];
@@ -151,6 +155,8 @@ int ptd_processes_set_thread(ptd_processes *table, ptd_known_process *process, p
                 }
                 entry->pointer = thread;
                 thread->tid = tid;
+                thread->inheritance = inheritance;
+                thread->traced_ns = inheritance == PTD_INHERITED;
                 thread->process = process;
                 TAILQ_INSERT_TAIL(&process->threads, thread, siblings);
                 process->n_live_threads++;
@@ -161,6 +167,19 @@ int ptd_processes_set_thread(ptd_processes *table, ptd_known_process *process, p
         if (fresh)
                 report(table, thread);
         return 0;
+}
+
+int ptd_processes_set_thread(ptd_processes *table, ptd_known_process *process, pid_t tid, const char *name) {
+        return set_thread(table, process, tid, name, PTD_NOT_INHERITED);
+}
+
+int ptd_processes_start_thread(ptd_processes *table, ptd_known_process *process, pid_t tid, const char *name,
+                               const ptd_known_thread *creator, uint64_t time_ns) {
+        ptd_inheritance inheritance = PTD_NOT_INHERITED;
+
+        if (creator && creator->traced_ns != 0 && creator->traced_ns < time_ns)
+                inheritance = creator->traced_ns + FORK_NS < time_ns ? PTD_INHERITED : PTD_LIKELY_INHERITED;
+        return set_thread(table, process, tid, creator ? creator->name : name, inheritance);
 }
 
 static bool is_due(size_t count, size_t limit, uint64_t exit_ns, uint64_t now_ns) {
@@ -225,6 +244,7 @@ static int export_threads(const ptd_known_process *known, ptd_process *process) 
                         return -ENOMEM;
                 task->tid = thread->tid;
                 task->exit_ns = thread->exit_ns;
+                task->attached_ns = thread->attached_ns;
         }
         return 0;
 }

@@ -16,10 +16,21 @@
 
 typedef struct ptd_known_process ptd_known_process;
 
+typedef enum ptd_inheritance {
+        PTD_NOT_INHERITED,
+        PTD_LIKELY_INHERITED, /* its creator got the events only just before the fork was over */
+        PTD_INHERITED,
+} ptd_inheritance;
+
 typedef struct ptd_known_thread {
         pid_t tid;
         char name[16];
         uint64_t exit_ns;
+        /* For a source whose events are inherited. It sets the times, from which the rest follows for new
+         * threads. */
+        uint64_t traced_ns;   /* since when it has had the events; or 0 */
+        uint64_t attached_ns; /* it had none until then; or 0 */
+        ptd_inheritance inheritance;
         ptd_known_process *process;
         TAILQ_ENTRY(ptd_known_thread) siblings, exited;
 } ptd_known_thread;
@@ -43,7 +54,7 @@ struct ptd_known_process {
 typedef struct ptd_processes {
         ptd_code_cache *cache;
         /* Called when a thread appears, and with exit_ns set when it has exited. May be NULL. */
-        void (*on_thread)(const ptd_known_thread *thread, void *userdata);
+        void (*on_thread)(ptd_known_thread *thread, void *userdata);
         void *userdata;
 
         ptd_map by_pid, by_tid;
@@ -65,6 +76,9 @@ int ptd_processes_exec(ptd_processes *table, ptd_known_process *process, uint64_
 
 /* Adds a thread or renames it. name may be NULL. */
 int ptd_processes_set_thread(ptd_processes *table, ptd_known_process *process, pid_t tid, const char *name);
+/* Adds a thread that another has started. creator may be NULL. */
+int ptd_processes_start_thread(ptd_processes *table, ptd_known_process *process, pid_t tid, const char *name,
+                               const ptd_known_thread *creator, uint64_t time_ns);
 /* The process ends with its last thread. */
 void ptd_processes_end_thread(ptd_processes *table, pid_t tid, uint64_t time_ns);
 

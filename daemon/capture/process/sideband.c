@@ -262,7 +262,7 @@ static int apply_fork(ptd_processes *table, const ptd_clock *clock, const ptd_pe
                 return r;
         creator = ptd_map_get(&table->by_tid, record->parent_tid);
         if (record->pid != record->tid)
-                return ptd_processes_set_thread(table, parent, record->tid, creator ? creator->name : NULL);
+                return ptd_processes_start_thread(table, parent, record->tid, NULL, creator, time_ns);
 
         /* A scan may have found the child before this record was read. */
         child = ptd_processes_find_live(table, record->pid);
@@ -280,8 +280,7 @@ static int apply_fork(ptd_processes *table, const ptd_clock *clock, const ptd_pe
         r = ptd_address_space_inherit(&child->space, &parent->space, reused ? time_ns : 0);
         creator = ptd_map_get(&table->by_tid, record->parent_tid);
         return r < 0 ? r
-                     : ptd_processes_set_thread(table, child, record->tid,
-                                                creator ? creator->name : parent->name);
+                     : ptd_processes_start_thread(table, child, record->tid, parent->name, creator, time_ns);
 }
 
 static int apply_exit(ptd_processes *table, const ptd_clock *clock, const ptd_perf_task *record,

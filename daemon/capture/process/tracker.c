@@ -1,6 +1,9 @@
 #include "daemon/capture/process/tracker.h"
 
+#include <time.h>
+
 #include "daemon/capture/process/sideband.h"
+#include "lib/base/units.h"
 
 /* A storm goes on losing records, so a rescan for each loss would keep the loop from all else. */
 #define REPAIR_DELAY_USEC 250000
@@ -32,9 +35,23 @@ static int compare_entries(const void *left, const void *right) {
         return PTD_COMPARE(a->time_ns, b->time_ns) ?: PTD_COMPARE(a->order, b->order);
 }
 
-static int on_repair_due(PTD_UNUSED sd_event_source *source, PTD_UNUSED uint64_t usec, void *userdata) {
-        ptd_tracker_sync(userdata);
+static int on_sync_due(PTD_UNUSED sd_event_source *source, PTD_UNUSED uint64_t usec, void *userdata) {
+        ptd_tracker *tracker = userdata;
+
+        tracker->sync_timer = sd_event_source_disable_unref(tracker->sync_timer);
+        ptd_tracker_sync(tracker);
         return 0;
+}
+
+/* Without the timer, the next snapshot still does it. */
+void ptd_tracker_sync_later(ptd_tracker *tracker, uint64_t usec) {
+        uint64_t due = ptd_now_ns(CLOCK_MONOTONIC) / PTD_NS_PER_USEC + usec, earlier;
+
+        if (!tracker->sync_timer)
+                sd_event_add_time(tracker->rings.event, &tracker->sync_timer, CLOCK_MONOTONIC, due, 1,
+                                  on_sync_due, tracker);
+        else if (sd_event_source_get_time(tracker->sync_timer, &earlier) >= 0 && due < earlier)
+                sd_event_source_set_time(tracker->sync_timer, due);
 }
 
 static void mark_loss(ptd_tracker *tracker, uint64_t from_ns) {
@@ -44,10 +61,7 @@ static void mark_loss(ptd_tracker *tracker, uint64_t from_ns) {
                 return;
         }
         tracker->lost_ns = from_ns;
-        /* Without the timer, the next snapshot still repairs it. */
-        tracker->repair_timer = sd_event_source_disable_unref(tracker->repair_timer);
-        sd_event_add_time_relative(tracker->rings.event, &tracker->repair_timer, CLOCK_MONOTONIC,
-                                   REPAIR_DELAY_USEC, 0, on_repair_due, tracker);
+        ptd_tracker_sync_later(tracker, REPAIR_DELAY_USEC);
 }
 
 static int batch_add(batch *b, const struct perf_event_header *record, uint64_t time_ns) {
@@ -160,6 +174,7 @@ static int add_newcomers(ptd_tracker *tracker, const ptd_pids *members) {
 static int end_leavers(ptd_tracker *tracker, const ptd_pids *members) {
         PTD_AUTO(ptd_map_clear) ptd_map listed = { 0 };
         PTD_AUTO(ptd_pids_clear) ptd_pids leavers = { 0 };
+        size_t n_left = 0;
 
         PTD_FOREACH(pid, members->items, members->count)
                 if (!ptd_map_ensure(&listed, *pid))
@@ -176,9 +191,14 @@ static int end_leavers(ptd_tracker *tracker, const ptd_pids *members) {
         PTD_FOREACH(pid, leavers.items, leavers.count) {
                 ptd_known_process *process = ptd_processes_find_live(&tracker->table, *pid);
 
-                if (process)
-                        ptd_processes_end(&tracker->table, process, ptd_clock_now(tracker->rings.clock));
+                if (!process)
+                        continue;
+                ptd_processes_end(&tracker->table, process, ptd_clock_now(tracker->rings.clock));
+                leavers.items[n_left++] = *pid;
         }
+        leavers.count = n_left;
+        if (n_left > 0)
+                tracker->on_leavers(&leavers, tracker->userdata);
         return 0;
 }
 
@@ -238,7 +258,7 @@ int ptd_tracker_attach(ptd_tracker *tracker, const ptd_scope *scope, const ptd_c
 }
 
 void ptd_tracker_close(ptd_tracker *tracker) {
-        sd_event_source_disable_unref(tracker->repair_timer);
+        sd_event_source_disable_unref(tracker->sync_timer);
         ptd_event_set_close(&tracker->events);
         ptd_rings_close(&tracker->rings);
         ptd_processes_clear(&tracker->table);

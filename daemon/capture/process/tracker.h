@@ -12,6 +12,7 @@ typedef struct ptd_tracker {
         const ptd_target *target;
         void (*on_change)(void *userdata);
         void (*on_loss)(void *userdata);
+        void (*on_leavers)(const ptd_pids *pids, void *userdata); /* which are ended by then */
         void *userdata;
 
         ptd_rings rings;
@@ -22,7 +23,7 @@ typedef struct ptd_tracker {
         uint64_t lost_ns;    /* from when on records are missing; 0 once that is repaired */
         uint64_t drained_ns; /* when the rings were last emptied */
         ptd_pauses losses;
-        sd_event_source *repair_timer;
+        sd_event_source *sync_timer;
 } ptd_tracker;
 
 /* Opens the rings and the events of one CPU or all, in place of earlier events. Follow it with a sync. */
@@ -35,5 +36,7 @@ void ptd_tracker_drain(ptd_tracker *tracker);
 /* Also repairs any loss, and compares the table with the target, since the kernel does not report a process
  * that moves between cgroups. */
 int ptd_tracker_sync(ptd_tracker *tracker);
+/* Sees to it that a sync comes within that time. */
+void ptd_tracker_sync_later(ptd_tracker *tracker, uint64_t usec);
 /* Also reads each known process again, for when events were missing on some CPU. */
 int ptd_tracker_rescan(ptd_tracker *tracker);

@@ -1,6 +1,7 @@
 /* The slow half of a snapshot: it puts the records in order, and leaves out what the trace does not need. */
 #include "daemon/capture/perf/ring.h"
 #include "daemon/capture/process/maps.h"
+#include "daemon/capture/snapshot/foreign.h"
 #include "daemon/capture/snapshot/frozen.h"
 #include "daemon/capture/snapshot/stack-records.h"
 #include "daemon/capture/snapshot/switches.h"
@@ -12,7 +13,7 @@ typedef struct builder {
         ptd_bundle *bundle;
         ptd_map known;    /* the pids of the bundle's processes */
         ptd_map ran_pids; /* who appears in the rings */
-        ptd_map ran_tids;
+        ptd_map ran_tids; /* to the time at which they first do */
 } builder;
 
 static void builder_clear(builder *b) {
@@ -29,24 +30,31 @@ static bool is_left_out(const builder *b, pid_t tid) {
                 !ptd_pids_contain(&frozen->only_tids, tid));
 }
 
-static int note_ran(builder *b, pid_t pid, pid_t tid) {
+static int add_runner(builder *b, pid_t pid, pid_t tid, uint64_t time_ns) {
+        ptd_map_entry *first;
+
         if (pid <= 0 || tid <= 0)
                 return 0;
-        if (!ptd_map_ensure(&b->ran_pids, pid) || !ptd_map_ensure(&b->ran_tids, tid))
-                return -ENOMEM;
+        if (!ptd_map_find(&b->known, pid)) {
+                ptd_process *process;
 
-        /* It passed through the cgroup without a record. In shared rings it may be another's. */
-        if (!b->bundle->recording.shared && !ptd_map_find(&b->known, pid)) {
-                ptd_process *process = PTD_APPEND(b->bundle->processes, b->bundle->n_processes);
-
+                if (b->frozen->target == PTD_TARGET_PROCESS || ptd_foreign_at(&b->frozen->foreign, time_ns))
+                        return 0;
+                /* It passed through the cgroup without a record. */
+                process = PTD_APPEND(b->bundle->processes, b->bundle->n_processes);
                 if (!process || !ptd_map_ensure(&b->known, pid))
                         return -ENOMEM;
                 process->pid = pid;
         }
+
+        first = ptd_map_ensure(&b->ran_pids, pid) ? ptd_map_ensure(&b->ran_tids, tid) : NULL;
+        if (!first)
+                return -ENOMEM;
+        first->number = PTD_MIN(first->number ?: time_ns, time_ns);
         return 0;
 }
 
-/* Other processes' switches stay, as they tell the decoder which packets are not the recording's. */
+/* Other processes' switches stay for now, as they tell which packets are not the recording's. */
 static int build_switches(builder *b, ptd_cpu *cpu) {
         PTD_AUTO(ptd_switch_list_clear) ptd_switch_list list = { 0 };
         size_t kept = 0;
@@ -57,7 +65,7 @@ static int build_switches(builder *b, ptd_cpu *cpu) {
         PTD_FOREACH(item, list.items, list.count) {
                 if (is_left_out(b, item->tid))
                         continue;
-                if (note_ran(b, item->pid, item->tid) < 0)
+                if (add_runner(b, item->pid, item->tid, item->time_ns) < 0)
                         return -ENOMEM;
                 list.items[kept++] = *item;
         }
@@ -66,6 +74,33 @@ static int build_switches(builder *b, ptd_cpu *cpu) {
 
         list.count = kept;
         return ptd_switch_list_store(&list, cpu);
+}
+
+static int remove_foreign_switches(const builder *b, ptd_cpu *cpu) {
+        PTD_AUTO(ptd_switch_list_clear) ptd_switch_list list = { 0 };
+        size_t kept = 0;
+
+        if (b->frozen->target != PTD_TARGET_PROCESS && b->frozen->foreign.times.count == 0)
+                return 0;
+        if (ptd_switches_parse(&cpu->switches, &list.items, &list.count) < 0)
+                return -ENOMEM;
+        PTD_FOREACH(item, list.items, list.count)
+                if (ptd_map_find(&b->known, item->pid))
+                        list.items[kept++] = *item;
+        list.count = kept;
+        if (!ptd_map_find(&b->known, cpu->running_pid))
+                cpu->running_pid = cpu->running_tid = 0;
+        return ptd_switch_list_store(&list, cpu);
+}
+
+/* A thread that was joined before it first ran has missed nothing. */
+static void forget_harmless_attachments(const builder *b, ptd_process *process) {
+        PTD_FOREACH(task, process->tasks, b->bundle->n_cpus > 0 ? process->n_tasks : 0) {
+                const ptd_map_entry *first = ptd_map_find(&b->ran_tids, task->tid);
+
+                if (!first || first->number > task->attached_ns)
+                        task->attached_ns = 0;
+        }
 }
 
 static int build_samples(builder *b, ptd_cpu *cpu) {
@@ -82,7 +117,7 @@ static int build_samples(builder *b, ptd_cpu *cpu) {
                 if ((*record)->type != PERF_RECORD_SAMPLE || !sample || ptd_wait_read(*record, &wait) ||
                     sample->time_ns > b->bundle->recording.end_ns || is_left_out(b, sample->tid))
                         continue;
-                if (note_ran(b, sample->pid, sample->tid) < 0)
+                if (add_runner(b, sample->pid, sample->tid, sample->time_ns) < 0)
                         return -ENOMEM;
                 if (!ptd_map_find(&b->known, sample->pid))
                         continue;
@@ -222,9 +257,15 @@ static int build(builder *b) {
                 if (ptd_collect_waits(bundle, cpu) < 0 || build_switches(b, cpu) < 0 ||
                     (bundle->type == PTD_BUNDLE_SAMPLE && build_samples(b, cpu) < 0))
                         return -ENOMEM;
+        if (ptd_foreign_remove_packets(&b->frozen->foreign, bundle) < 0)
+                return -ENOMEM;
+        PTD_FOREACH(cpu, bundle->cpus, bundle->n_cpus)
+                if (remove_foreign_switches(b, cpu) < 0)
+                        return -ENOMEM;
         drop_unneeded(b);
 
         PTD_FOREACH(process, bundle->processes, bundle->n_processes) {
+                forget_harmless_attachments(b, process);
                 if (cover_patches(b, process) < 0)
                         return -ENOMEM;
                 ptd_process_sort_mappings(process);

@@ -12,6 +12,7 @@ void ptd_frozen_free(ptd_frozen *frozen) {
                 return;
         ptd_bundle_freep(&frozen->bundle);
         free(frozen->pauses.entries);
+        ptd_foreign_clear(&frozen->foreign);
         ptd_pids_clear(&frozen->only_tids);
         ptd_pids_clear(&frozen->dropped_tids);
         free(frozen);
@@ -98,7 +99,9 @@ static int freeze(ptd_recorder *recorder, const ptd_trigger_record *trigger, ptd
                 return r;
         frozen->target = recorder->target.kind;
         if (describe(recorder, bundle) < 0 || describe_trigger(trigger, bundle) < 0 ||
-            copy_pauses(recorder, frozen) < 0 || copy_pids(&recorder->target.tids, &frozen->only_tids) < 0)
+            copy_pauses(recorder, frozen) < 0 ||
+            ptd_foreign_copy(&recorder->source.foreign, &frozen->foreign) < 0 ||
+            copy_pids(&recorder->target.tids, &frozen->only_tids) < 0)
                 return -ENOMEM;
         return copy_pids(&recorder->dropped_tids, &frozen->dropped_tids);
 }

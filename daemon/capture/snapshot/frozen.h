@@ -3,13 +3,14 @@
 
 #include "daemon/capture/capture.h"
 #include "daemon/capture/host/system.h"
-#include "daemon/capture/perf/pauses.h"
+#include "daemon/capture/source/source.h"
 
 struct ptd_frozen {
         /* Until it is built, its CPUs' switches and samples are copies of the rings, newest first, and it
          * has every process that the recorder knew. */
         ptd_bundle *bundle;
         ptd_pauses pauses; /* of the per-CPU rings */
+        ptd_foreign foreign;
         ptd_target_kind target;
         ptd_pids only_tids, dropped_tids;
 };

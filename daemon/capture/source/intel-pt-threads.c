@@ -1,5 +1,6 @@
 #include "daemon/capture/source/intel-pt-threads.h"
 
+#include "daemon/capture/source/pt-ring.h"
 #include "daemon/capture/source/pt-unit.h"
 #include "lib/base/text.h"
 
@@ -10,7 +11,7 @@ typedef struct traced_thread {
         uint64_t attached_ns; /* 0 while it has had no ring */
         uint64_t exit_ns;
         ptd_pt_ring ring;
-        ptd_pt_copy copy; /* during a snapshot */
+        ptd_stream copy; /* during a snapshot */
         TAILQ_ENTRY(traced_thread) exited;
 } traced_thread;
 
@@ -107,7 +108,7 @@ static void end_thread(ptd_source *source, const ptd_known_thread *known) {
                 drop_oldest_exited(source);
 }
 
-static int follow_thread(ptd_source *source, const ptd_known_thread *thread, ptd_error *err) {
+static int follow_thread(ptd_source *source, ptd_known_thread *thread, ptd_error *err) {
         const ptd_known_thread *other;
 
         if (thread->exit_ns) {
@@ -279,36 +280,25 @@ static int add_task(const ptd_source *source, traced_thread *thread, ptd_bundle 
         task->tid = thread->tid;
         task->exit_ns = thread->exit_ns;
         task->attached_ns = thread->attached_ns ?: thread->exit_ns ?: bundle->recording.end_ns;
-        task->stream = ptd_pt_copy_finish(&thread->copy);
+        task->stream = PTD_EXCHANGE(thread->copy, (ptd_stream){ 0 });
         return ptd_set_string(&task->name, known ? known->name : NULL);
 }
 
-static int copy_rings(ptd_source *source, ptd_bundle *bundle) {
+static int copy(ptd_source *source, ptd_bundle *bundle) {
         const ptd_map *threads = &threads_of(source)->by_tid;
-
-        PTD_MAP_FOREACH(traced_thread, thread, threads)
-                if (ptd_pt_copy_prepare(&thread->ring, 0, &thread->copy) < 0)
-                        return -ENOMEM;
+        int r = 0;
 
         ptd_source_begin_copy(source, bundle);
-        PTD_MAP_FOREACH(traced_thread, thread, threads)
-                ptd_pt_copy_take(&thread->ring, &thread->copy);
-        ptd_source_end_copy(source);
-
-        PTD_MAP_FOREACH(traced_thread, thread, threads)
-                if (add_task(source, thread, bundle) < 0)
-                        return -ENOMEM;
-        return 0;
-}
-
-static int copy(ptd_source *source, ptd_bundle *bundle) {
-        int r;
-
         /* For the threads that have just started. */
         ptd_tracker_drain(source->tracker);
-        r = copy_rings(source, bundle);
-        PTD_MAP_FOREACH(traced_thread, thread, &threads_of(source)->by_tid)
-                ptd_stream_clear(&thread->copy.stream);
+        PTD_MAP_FOREACH(traced_thread, thread, threads)
+                r = r ?: ptd_pt_ring_copy(&thread->ring, &thread->copy);
+        ptd_source_end_copy(source);
+
+        PTD_MAP_FOREACH(traced_thread, thread, threads) {
+                r = r ?: add_task(source, thread, bundle);
+                ptd_stream_clear(&thread->copy);
+        }
         ptd_pt_describe(source, bundle);
         return r;
 }

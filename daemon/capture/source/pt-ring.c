@@ -124,107 +124,79 @@ static size_t used_bytes(const ptd_pt_ring *ring) {
         return has_wrapped(ring, head) ? ring->size : head;
 }
 
-uint64_t ptd_pt_ring_reopen_bytes(const ptd_pt_ring *ring, size_t size) {
-        uint64_t kept;
-
-        if (!ring->header)
-                return 0;
-        kept = ptd_round_to_pages(PTD_MIN(ring->kept.packets.size + used_bytes(ring), ring->size));
-        return kept + size > kept_charge(ring) + ring->size ? kept + size - kept_charge(ring) - ring->size
-                                                            : 0;
+static const ptd_pt_ring *live_ring(const ptd_pt_ring *ring) {
+        return ring->borrowed ?: ring;
 }
 
-/* Older kernels map a ring's pages only when they are first read. */
-static void fault_in(const ptd_pt_ring *ring) {
-        for (size_t offset = 0; ring->header && offset < ring->size; offset += PTD_PAGE_BYTES)
-                (void) *(const volatile uint8_t *) (ring->data + offset);
-}
+int ptd_pt_ring_copy(const ptd_pt_ring *ring, ptd_stream *ret) {
+        const ptd_pt_ring *live = live_ring(ring);
+        size_t count = live->header ? used_bytes(live) : 0;
+        bool wrapped = live->header && count == live->size;
+        const ptd_stream *kept = wrapped ? &(ptd_stream){ .wrapped = true } : &ring->kept;
+        PTD_AUTO(ptd_stream_clear) ptd_stream stream = { .wrapped = kept->wrapped };
+        size_t size = kept->packets.size + count;
+        uint8_t *data;
 
-/* Copies the kept history, and leaves room for that much of the ring. */
-static int begin_copy(const ptd_pt_ring *ring, uint64_t since_ns, size_t room, ptd_pt_copy *copy) {
-        const ptd_stream *kept = &ring->kept;
-        ptd_stream *stream = &copy->stream;
-        bool wanted = ring->kept_until_ns > since_ns;
-
-        *copy = (ptd_pt_copy){ .used = wanted ? kept->packets.size : 0,
-                               .stream.wrapped = wanted && kept->wrapped };
-        if (ptd_copy_reserve(&stream->packets, copy->used + room) < 0)
+        if (ptd_copy_reserve(&stream.packets, size) < 0)
                 return -ENOMEM;
-        if (copy->used == 0)
-                return 0;
+        data = (uint8_t *) stream.packets.data;
+        if (kept->packets.size > 0)
+                memcpy(data, kept->packets.data, kept->packets.size);
+        if (count > 0)
+                ptd_copy_from_ring(data + kept->packets.size, live->data, live->size,
+                                   load_head(live) - count, count);
+        ptd_copy_trim(&stream.packets, size);
 
-        memcpy((uint8_t *) stream->packets.data, kept->packets.data, copy->used);
         PTD_FOREACH(at, kept->breaks, kept->n_breaks)
-                if (ptd_stream_add_break(stream, at->offset, at->cause) < 0) {
-                        ptd_stream_clear(stream);
+                if (at->offset < size && ptd_stream_add_break(&stream, at->offset, at->cause) < 0)
                         return -ENOMEM;
-                }
+        *ret = PTD_EXCHANGE(stream, (ptd_stream){ 0 });
         return 0;
 }
 
-int ptd_pt_copy_prepare(const ptd_pt_ring *ring, uint64_t since_ns, ptd_pt_copy *copy) {
-        fault_in(ring);
-        return begin_copy(ring, since_ns, ring->header ? ring->size : 0, copy);
-}
+static void keep_newest(ptd_stream *stream, size_t limit) {
+        uint8_t *data = (uint8_t *) stream->packets.data;
+        size_t excess = stream->packets.size - limit;
 
-void ptd_pt_copy_take(const ptd_pt_ring *ring, ptd_pt_copy *copy) {
-        size_t head, count;
-
-        if (!ring->header)
-                return;
-        head = load_head(ring);
-        count = used_bytes(ring);
-        if (count == ring->size) {
-                keep_breaks(&copy->stream, 0, 0);
-                copy->stream.wrapped = true;
-                copy->used = 0;
-        }
-        ptd_copy_from_ring((uint8_t *) copy->stream.packets.data + copy->used, ring->data, ring->size,
-                           head - count, count);
-        copy->used += count;
-}
-
-ptd_stream ptd_pt_copy_finish(ptd_pt_copy *copy) {
-        keep_breaks(&copy->stream, 0, copy->used);
-        ptd_copy_trim(&copy->stream.packets, copy->used);
-        return PTD_EXCHANGE(copy->stream, (ptd_stream){ 0 });
-}
-
-static void keep_newest(ptd_pt_copy *copy, size_t limit) {
-        uint8_t *data = (uint8_t *) copy->stream.packets.data;
-        size_t excess = copy->used - limit;
-
-        if (copy->used <= limit)
+        if (stream->packets.size <= limit)
                 return;
         memmove(data, data + excess, limit);
-        keep_breaks(&copy->stream, excess, copy->used);
-        copy->stream.wrapped = true;
-        copy->used = limit;
+        keep_breaks(stream, excess, UINT64_MAX);
+        ptd_copy_trim(&stream->packets, limit);
+        stream->wrapped = true;
+}
+
+bool ptd_pt_ring_halve_history(ptd_pt_ring *ring) {
+        uint64_t charge = kept_charge(ring);
+
+        keep_newest(&ring->kept, charge / 2 & ~(PTD_PAGE_BYTES - 1));
+        ptd_budget_refund(ring->budget, charge - kept_charge(ring));
+        return charge > 0;
 }
 
 void ptd_pt_ring_retire(ptd_pt_ring *ring, const char *cause, uint64_t now_ns) {
-        ptd_pt_copy copy;
+        size_t limit = live_ring(ring)->size;
+        bool is_open = live_ring(ring)->header;
         ptd_stream kept;
         bool copied;
 
-        if (!ring->header)
-                return;
         ptd_pt_ring_enable(ring, false);
-        copied = begin_copy(ring, 0, used_bytes(ring), &copy) >= 0;
-        if (copied)
-                ptd_pt_copy_take(ring, &copy);
+        copied = is_open && ptd_pt_ring_copy(ring, &kept) >= 0;
+        ring->borrowed = NULL;
+        if (!is_open)
+                return;
         ptd_pt_ring_clear(ring);
         ring->kept_until_ns = now_ns;
         if (!copied)
                 return;
 
-        keep_newest(&copy, ring->size);
-        kept = ptd_pt_copy_finish(&copy);
-        if (ptd_stream_add_break(&kept, kept.packets.size, cause) < 0 ||
-            ptd_budget_charge(ring->budget, ptd_round_to_pages(kept.packets.size)) < 0)
+        keep_newest(&kept, PTD_MIN(limit, ptd_budget_available(ring->budget) & ~(PTD_PAGE_BYTES - 1)));
+        if (kept.packets.size > 0 && ptd_stream_add_break(&kept, kept.packets.size, cause) < 0) {
                 ptd_stream_clear(&kept);
-        else
-                ring->kept = kept;
+                return;
+        }
+        ptd_budget_charge(ring->budget, ptd_round_to_pages(kept.packets.size));
+        ring->kept = kept;
 }
 
 /* The time stamp of the first PSB+ in these bytes, which the hardware may be writing. */
@@ -257,17 +229,18 @@ static uint64_t history_ns(const uint8_t *data, size_t size, const ptd_clock *cl
 int ptd_pt_ring_report(ptd_pt_ring *ring, int cpu, pid_t tid, const ptd_clock *clock, uint64_t end_ns,
                        ptd_recorder_status *status) {
         ptd_buffer_status buffer = { .cpu = cpu, .tid = tid }, *slot;
+        const ptd_pt_ring *live = live_ring(ring);
 
-        if (ring->header) {
+        if (live->header) {
                 /* While the ring runs its head is stale, so packets at its end have to do as the sign. */
-                buffer.wrapped = has_wrapped(ring, ring->size - MAX_PADDING_BYTES);
+                buffer.wrapped = has_wrapped(live, live->size - MAX_PADDING_BYTES);
                 if (buffer.wrapped)
                         drop_kept(ring);
                 buffer.kind = "trace";
-                buffer.size_bytes = ring->size;
-                buffer.charged_bytes = PTD_PAGE_BYTES + ring->size;
-                buffer.history_ns = buffer.wrapped ? history_ns(ring->data, ring->size, clock, end_ns)
-                                                   : end_ns - PTD_MIN(end_ns, ring->opened_ns);
+                buffer.size_bytes = live->size;
+                buffer.charged_bytes = PTD_PAGE_BYTES + live->size;
+                buffer.history_ns = buffer.wrapped ? history_ns(live->data, live->size, clock, end_ns)
+                                                   : end_ns - PTD_MIN(end_ns, live->opened_ns);
                 slot = PTD_APPEND(status->buffers, status->n_buffers);
                 if (!slot)
                         return -ENOMEM;

@@ -14,6 +14,8 @@ typedef struct ptd_pt_ring {
         uint8_t *data;
         size_t size;
         uint64_t opened_ns;
+        /* A ring of another recording, which is read in place of one of its own; or NULL. */
+        const struct ptd_pt_ring *borrowed;
 
         /* At most one ring's worth, charged to the budget. It ends in a break, and goes when the open ring
          * wraps. */
@@ -24,25 +26,18 @@ typedef struct ptd_pt_ring {
 /* Opens the event disabled. The kept history makes way if the budget has no room for both. */
 int ptd_pt_ring_open(ptd_pt_ring *ring, const struct perf_event_attr *attr, const ptd_scope *scope,
                      pid_t tid, int cpu, size_t size, uint64_t now_ns, ptd_error *err);
-/* Closes the event, if open, and keeps its packets. cause describes the break after them. */
+/* Closes the event, or lets go of the borrowed ring, and keeps as many packets as the budget has room for.
+ * cause describes the break after them. */
 void ptd_pt_ring_retire(ptd_pt_ring *ring, const char *cause, uint64_t now_ns);
-/* What retiring the stopped ring and opening one of this size would add to its charge. */
-uint64_t ptd_pt_ring_reopen_bytes(const ptd_pt_ring *ring, size_t size);
+/* Drops the older half of the kept history. False if there was none. */
+bool ptd_pt_ring_halve_history(ptd_pt_ring *ring);
 void ptd_pt_ring_clear(ptd_pt_ring *ring);
 
 /* Disabling returns once the packets are in memory. */
 void ptd_pt_ring_enable(ptd_pt_ring *ring, bool enable);
 
-/* A copy takes three steps, so that only memcpy() happens while the ring stands still. History that ended
- * before since_ns is left out. */
-typedef struct ptd_pt_copy {
-        ptd_stream stream;
-        size_t used;
-} ptd_pt_copy;
-
-int ptd_pt_copy_prepare(const ptd_pt_ring *ring, uint64_t since_ns, ptd_pt_copy *copy);
-void ptd_pt_copy_take(const ptd_pt_ring *ring, ptd_pt_copy *copy);
-ptd_stream ptd_pt_copy_finish(ptd_pt_copy *copy);
+/* The kept history and the packets of the stopped ring. Calls for different rings may run side by side. */
+int ptd_pt_ring_copy(const ptd_pt_ring *ring, ptd_stream *ret);
 
 /* Adds the ring and its history to a status. end_ns is the time of the newest packets, at the latest. */
 int ptd_pt_ring_report(ptd_pt_ring *ring, int cpu, pid_t tid, const ptd_clock *clock, uint64_t end_ns,

@@ -75,7 +75,7 @@ int ptd_pt_configure(ptd_source *source, const ptd_recorder_options *options, pt
 void ptd_pt_describe(const ptd_source *source, ptd_bundle *bundle) {
         const ptd_pmu *pmu = &source->unit->pmu;
 
-        /* Not for shared rings alone: the history from before they were shared has compressed returns. */
+        /* Not where company alone turned it off: the history from before that has compressed returns. */
         bundle->recording.no_return_compression = source->pt.no_return_compression;
         bundle->conversion = source->clock->conversion;
         bundle->timing.nominal_ratio = pmu->nominal_ratio;

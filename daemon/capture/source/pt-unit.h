@@ -1,14 +1,14 @@
 /* The machine's Intel PT unit: who uses it, and what both of its drivers do alike. */
 #pragma once
 
+#include "daemon/capture/host/pmu.h"
 #include "daemon/capture/source/source.h"
-#include "daemon/capture/source/tracer.h"
 
 struct ptd_pt_unit {
         ptd_pmu pmu;
-        ptd_budget *budget;            /* for rings that may outlive the recording that opens them */
-        LIST_HEAD(, ptd_source) users; /* newest first */
-        ptd_tracer *tracer;            /* while it has members */
+        LIST_HEAD(, ptd_source) users;    /* newest first */
+        TAILQ_HEAD(, ptd_tracer) tracers; /* of those with rings for each CPU; oldest first */
+        bool finding_leavers;
         bool yielded;
 };
 

@@ -37,6 +37,7 @@ static int configure(ptd_source *source, const ptd_recorder_options *options, pt
         source->sample_period_ns = options->sample_period_ns ?: DEFAULT_PERIOD_NS;
         plan->switch_ring_divisor = SWITCH_RING_DIVISOR;
         plan->max_default_bytes = 4 * PTD_MIB;
+        plan->samples = true;
         return 0;
 }
 
@@ -81,7 +82,10 @@ static int open_events(ptd_source *source, int cpu, ptd_error *err) {
 }
 
 static int start(ptd_source *source, uint64_t buffer_bytes, ptd_error *err) {
-        ptd_rings settings = { .budget = source->budget, .clock = source->clock, .event = source->event };
+        ptd_rings settings = { .allowed = source->allowed_cpus,
+                               .budget = source->budget,
+                               .clock = source->clock,
+                               .event = source->event };
         sampler *s = source->state = calloc(1, sizeof(*s));
         int r;
 
@@ -166,11 +170,6 @@ static int reopen_cpu(ptd_source *source, int cpu, ptd_error *err) {
         return r;
 }
 
-/* Events on a process's cgroup also see the others in it. */
-static bool sees_others(const ptd_target *target) {
-        return target->kind == PTD_TARGET_PROCESS && target->wide;
-}
-
 static size_t max_record_bytes(const sampler *s) {
         return SAMPLE_MAX_BYTES + (s->timers.program ? PTD_SAMPLE_STACK_MAX_BYTES : 0);
 }
@@ -178,15 +177,15 @@ static size_t max_record_bytes(const sampler *s) {
 static int copy(ptd_source *source, ptd_bundle *bundle) {
         const sampler *s = source->state;
 
-        if (ptd_switch_rings_prepare_copy(&s->switches, bundle) < 0)
-                return -ENOMEM;
-        PTD_FOREACH(cpu, bundle->cpus, bundle->n_cpus)
-                if (ptd_copy_reserve(&cpu->samples, s->rings.size) < 0)
-                        return -ENOMEM;
-
         /* The rings can be read while they run, and what came after the end is left out later. */
         ptd_source_begin_copy(source, bundle);
         ptd_source_end_copy(source);
+        if (ptd_switch_rings_prepare_copy(&s->switches, bundle) < 0)
+                return -ENOMEM;
+        PTD_FOREACH(cpu, bundle->cpus, bundle->n_cpus)
+                if (ptd_copy_reserve(&cpu->samples, s->rings.by_cpu[cpu->id].size) < 0)
+                        return -ENOMEM;
+
         ptd_switch_rings_copy(&s->switches, bundle);
         PTD_FOREACH(cpu, bundle->cpus, bundle->n_cpus) {
                 const ptd_ring *ring = &s->rings.by_cpu[cpu->id];
@@ -199,7 +198,6 @@ static int copy(ptd_source *source, ptd_bundle *bundle) {
 
         bundle->type = PTD_BUNDLE_SAMPLE;
         bundle->recording.sample_period_ns = source->sample_period_ns;
-        bundle->recording.shared = sees_others(ptd_source_target(source));
         return 0;
 }
 
@@ -231,7 +229,8 @@ static int report(ptd_source *source, ptd_recorder_status *status) {
         const sampler *s = source->state;
         uint64_t end_ns = ptd_stop_count_end_ns(&s->stops, source->clock);
 
-        status->shared = sees_others(target);
+        /* Events on a process's cgroup also see the others in it. */
+        status->shared = target->kind == PTD_TARGET_PROCESS && target->wide;
         status->traced_cgroup = target->cgroup;
         status->buffer_bytes = s->rings.size;
         if (ptd_rings_report(&s->rings, status) < 0)

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "daemon/capture/host/system.h"
+#include "daemon/capture/perf/ring.h"
 #include "lib/base/units.h"
 
 #define MAX_BUFFER_BYTES PTD_GIB
@@ -21,17 +21,28 @@ uint64_t ptd_sideband_ring_bytes(uint64_t buffer_bytes) {
         return PTD_MIN(PTD_MAX(buffer_bytes / 4, MIN_SIDE_RING_BYTES), MAX_SIDEBAND_RING_BYTES);
 }
 
+/* Of the trace or sample ring and the switch ring of one CPU. */
+static uint64_t history_cost(const ptd_ring_plan *plan, uint64_t buffer_bytes, bool spare) {
+        uint64_t switches = ptd_switch_ring_bytes(plan->switch_ring_divisor, buffer_bytes);
+        uint64_t trace =
+                plan->joined_bytes ? buffer_bytes - PTD_MIN(buffer_bytes, plan->joined_bytes) : buffer_bytes;
+
+        if (spare) {
+                switches = PTD_MIN(switches, PTD_SPARE_RING_BYTES);
+                trace = PTD_MIN(trace, plan->samples ? PTD_SPARE_RING_BYTES : PTD_SPARE_TRACE_BYTES);
+        }
+        return (plan->joined_bytes ? 1 : 2) * PTD_PAGE_BYTES + trace + switches;
+}
+
 uint64_t ptd_ring_plan_cost(const ptd_ring_plan *plan, uint64_t buffer_bytes) {
-        uint64_t per_cpu = PTD_PAGE_BYTES + ptd_sideband_ring_bytes(buffer_bytes);
+        uint64_t bytes = plan->n_cpus * (PTD_PAGE_BYTES + ptd_sideband_ring_bytes(buffer_bytes));
 
         if (plan->triggers)
-                per_cpu += PTD_PAGE_BYTES + PTD_TRIGGER_RING_BYTES;
-        if (plan->joined_bytes)
-                per_cpu += PTD_MAX(buffer_bytes, plan->joined_bytes) - plan->joined_bytes;
-        else if (plan->n_threads == 0)
-                per_cpu += 2 * PTD_PAGE_BYTES + buffer_bytes +
-                           ptd_switch_ring_bytes(plan->switch_ring_divisor, buffer_bytes);
-        return plan->n_cpus * per_cpu + plan->n_threads * (PTD_PAGE_BYTES + buffer_bytes);
+                bytes += plan->n_cpus * (PTD_PAGE_BYTES + PTD_TRIGGER_RING_BYTES);
+        if (plan->n_threads)
+                return bytes + plan->n_threads * (PTD_PAGE_BYTES + buffer_bytes);
+        return bytes + (plan->n_cpus - plan->n_spare_cpus) * history_cost(plan, buffer_bytes, false) +
+               plan->n_spare_cpus * history_cost(plan, buffer_bytes, true);
 }
 
 /* 0 if none does. */
@@ -76,7 +87,7 @@ static int check_size(uint64_t bytes, ptd_error *err) {
 
 static int refuse(const ptd_ring_plan *plan, uint64_t size, uint64_t room, bool own_limit, ptd_error *err) {
         uint64_t fitting = largest_that_fits(plan, MAX_BUFFER_BYTES, room);
-        size_t count = plan->n_threads ?: plan->n_cpus;
+        size_t count = plan->n_threads ?: plan->n_cpus - plan->n_spare_cpus;
         char remedy[128];
 
         if (fitting)

@@ -5,14 +5,18 @@
 #include "lib/base/error.h"
 
 #define PTD_TRIGGER_RING_BYTES (16 * PTD_KIB)
+/* For a CPU outside the target's cpuset, until ptd hears that this has changed. */
+#define PTD_SPARE_TRACE_BYTES (64 * PTD_KIB)
 
 /* The rings that a start would open. */
 typedef struct ptd_ring_plan {
         size_t n_cpus;
-        size_t n_threads; /* with a PT ring each; 0 if the rings are per CPU */
+        size_t n_spare_cpus; /* of those, outside the cpuset */
+        size_t n_threads;    /* with a PT ring each; 0 if the rings are per CPU */
         bool triggers;
         unsigned switch_ring_divisor;
         uint64_t max_default_bytes;
+        bool samples;          /* are records, so their spare rings are as small as those of switches */
         bool contiguous;       /* the PT unit needs each ring in one piece of physical memory */
         uint64_t joined_bytes; /* the size of the per-CPU PT rings that it would share, or 0 */
 } ptd_ring_plan;

@@ -12,6 +12,15 @@
 typedef struct ptd_source ptd_source;
 typedef struct ptd_pt_unit ptd_pt_unit;
 
+/* When a source's rings also took the trace of others than its target. */
+typedef struct ptd_foreign {
+        ptd_pauses times; /* the last may end at PTD_NEVER */
+        ptd_pids leavers; /* which took their PT events with them when they left the cgroup */
+} ptd_foreign;
+
+int ptd_foreign_copy(const ptd_foreign *foreign, ptd_foreign *ret);
+void ptd_foreign_clear(ptd_foreign *foreign);
+
 typedef struct ptd_source_driver {
         ptd_source_kind kind;
         bool per_cpu; /* or else each thread has a ring */
@@ -34,13 +43,14 @@ typedef struct ptd_source_driver {
 
         /* Stops only the ring that a thread on a CPU writes to. stop must follow. */
         void (*stop_ring)(ptd_source *source, int cpu, pid_t tid);
-        int (*check_pause)(const ptd_source *source, ptd_error *err);
         /* The target's path leads to another cgroup than before. */
         int (*follow_cgroup)(ptd_source *source, ptd_error *err);
-        /* The CPU has come online. */
+        /* The CPU has come online, or the target may now run on it. */
         int (*reopen_cpu)(ptd_source *source, int cpu, ptd_error *err);
         /* A thread has appeared or, if it has exit_ns, exited. */
-        int (*follow_thread)(ptd_source *source, const ptd_known_thread *thread, ptd_error *err);
+        int (*follow_thread)(ptd_source *source, ptd_known_thread *thread, ptd_error *err);
+        /* Processes have been moved out of the target. */
+        int (*follow_leavers)(ptd_source *source, const ptd_pids *pids, ptd_error *err);
         bool (*has_thread)(const ptd_source *source, pid_t tid);
         void (*drop_thread)(ptd_source *source, pid_t tid);
         /* Give up the PT unit, and open it again. */
@@ -54,6 +64,7 @@ struct ptd_source {
         const char *name;
         ptd_tracker *tracker; /* with the target */
         const ptd_cpus *cpus;
+        const bool *allowed_cpus; /* by id: where the target may run, so that it needs whole rings */
         ptd_pt_unit *unit;
         ptd_stack_programs *stacks;
         sd_event *event;
@@ -69,6 +80,7 @@ struct ptd_source {
         uint64_t sample_period_ns;
         const ptd_stop_count *stops; /* once it has started */
         uint64_t standstill_ns;      /* how long the rings last stood still for a copy */
+        ptd_foreign foreign;
         void *state;
         LIST_ENTRY(ptd_source) pt_users;
 };
@@ -77,6 +89,7 @@ static inline const ptd_target *ptd_source_target(const ptd_source *source) {
         return source->tracker->target;
 }
 
-/* A driver's copy does no more than it must between these two. The first sets the recording's end. */
+/* A driver's copy begins with the first, which sets the recording's end, as even reserving memory takes
+ * longer than a busy ring lasts. */
 void ptd_source_begin_copy(ptd_source *source, ptd_bundle *bundle);
 void ptd_source_end_copy(ptd_source *source);

@@ -3,6 +3,7 @@
 const char *ptd_stop_cause(ptd_stop reason) {
         static const char *const causes[PTD_N_STOPS] = {
                 [PTD_STOP_COPY] = "a snapshot was taken",
+                [PTD_STOP_OTHER] = "another recording stopped the rings that this one shares",
                 [PTD_STOP_HOLD] = "a trigger fired",
                 [PTD_STOP_PAUSE] = "the recording was paused",
                 [PTD_STOP_YIELD] = "the PT unit was lent to another program",
@@ -20,7 +21,8 @@ ptd_pause_entry ptd_offline_pause(int cpu, uint64_t now_ns) {
 
 bool ptd_stop_count_add(ptd_stop_count *count, ptd_stop reason, uint64_t now_ns) {
         count->by_reason[reason]++;
-        if (count->total++ > 0) {
+        count->total++;
+        if (PTD_EXCHANGE(count->pausing, true)) {
                 if (reason != PTD_STOP_REOPEN)
                         count->main_reason = PTD_MAX(count->main_reason, reason);
                 return false;
@@ -38,6 +40,9 @@ bool ptd_stop_count_remove(ptd_stop_count *count, ptd_stop reason) {
 }
 
 void ptd_stop_count_log_pause(ptd_stop_count *count, uint64_t no_switches_until_ns, uint64_t now_ns) {
+        count->pausing = false;
+        if (count->from_ns == 0)
+                return;
         ptd_pauses_add(&count->pauses, (ptd_pause_entry){
                                                .from_ns = count->from_ns,
                                                .until_ns = now_ns,

@@ -8,6 +8,7 @@
  * the trace needs, so for any other reason they stop too. */
 typedef enum ptd_stop {
         PTD_STOP_COPY,
+        PTD_STOP_OTHER, /* for another recording that reads the same rings */
         PTD_STOP_HOLD,
         PTD_STOP_PAUSE,
         PTD_STOP_YIELD,
@@ -20,8 +21,9 @@ typedef struct ptd_stop_count {
         unsigned by_reason[PTD_N_STOPS];
         unsigned total;
         ptd_stop main_reason; /* that the pause is put down to */
-        uint64_t from_ns;
-        uint64_t stopped_ns; /* when every ring was still */
+        bool pausing;         /* until the pause is logged */
+        uint64_t from_ns;     /* 0 if they have yet to start, which is no pause */
+        uint64_t stopped_ns;  /* when every ring was still */
         ptd_pauses pauses;
 } ptd_stop_count;
 

@@ -76,7 +76,7 @@ int ptd_switch_rings_prepare_copy(const ptd_switch_rings *rings, ptd_bundle *bun
                 if (!rings->rings.by_cpu[id].header)
                         continue;
                 cpu = PTD_APPEND(bundle->cpus, bundle->n_cpus);
-                if (!cpu || ptd_copy_reserve(&cpu->switches, rings->rings.size) < 0)
+                if (!cpu || ptd_copy_reserve(&cpu->switches, rings->rings.by_cpu[id].size) < 0)
                         return -ENOMEM;
                 cpu->id = id;
         }

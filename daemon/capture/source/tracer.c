@@ -1,290 +1,331 @@
 #include "daemon/capture/source/tracer.h"
 
-#include "daemon/capture/host/cgroup.h"
-#include "daemon/capture/source/sizing.h"
-#include "lib/base/text.h"
-#include "lib/base/units.h"
+#include "daemon/capture/host/fan-out.h"
 
 static size_t n_rings(const ptd_tracer *tracer) {
-        return tracer->rings ? tracer->cpus->n_possible : 0;
+        return tracer->source->cpus->n_possible;
 }
 
 static uint64_t now(const ptd_tracer *tracer) {
-        return ptd_clock_now(&tracer->clock);
+        return ptd_clock_now(tracer->source->clock);
 }
 
-static void setup_clear(ptd_tracer_setup *setup) {
-        free(setup->cgroup);
+ptd_tracer *ptd_tracer_new(ptd_source *source, uint64_t buffer_bytes) {
+        PTD_AUTO(ptd_freep) ptd_tracer *tracer = calloc(1, sizeof(*tracer));
+        ptd_pt_ring *rings = tracer ? calloc(source->cpus->n_possible, sizeof(*rings)) : NULL;
+        ptd_rings settings = {
+                .size = ptd_switch_ring_bytes(PTD_PT_SWITCH_RING_DIVISOR, buffer_bytes),
+                .allowed = source->allowed_cpus,
+                .budget = source->budget,
+                .clock = source->clock,
+                .event = source->event,
+        };
+
+        if (!rings)
+                return NULL;
+        *tracer = (ptd_tracer){
+                .source = source,
+                .buffer_bytes = buffer_bytes,
+                .setup.lender = tracer,
+                .reopening = true,
+                .switches_stop = PTD_STOP_PAUSE,
+                .rings = rings,
+        };
+        PTD_FOREACH(ring, rings, n_rings(tracer))
+                ring->budget = source->budget;
+        ptd_switch_rings_init(&tracer->switches, settings, true);
+        ptd_stop_count_add(&tracer->stops, PTD_STOP_REOPEN, 0);
+        ptd_fan_out_prepare(source->cpus->n_online);
+        TAILQ_INSERT_TAIL(&source->unit->tracers, tracer, siblings);
+        return PTD_STEAL(tracer);
 }
 
 void ptd_tracer_free(ptd_tracer *tracer) {
+        TAILQ_REMOVE(&tracer->source->unit->tracers, tracer, siblings);
+        ptd_task_events_close(&tracer->tasks);
         PTD_FOREACH(ring, tracer->rings, n_rings(tracer))
                 ptd_pt_ring_clear(ring);
         ptd_switch_rings_close(&tracer->switches);
-        setup_clear(&tracer->setup);
+        free(tracer->setup.cgroup);
         free(tracer->stops.pauses.entries);
         free(tracer->rings);
-        free(tracer->members);
         free(tracer);
 }
 
-static ptd_pt_options options_in_force(const ptd_tracer *tracer) {
-        ptd_pt_options options = tracer->pt;
+/* Stopping and restarting */
 
-        /* The return stack spans tasks, so another process's code, which a bundle lacks, would spoil it. */
-        options.no_return_compression |= tracer->setup.shared;
-        return options;
+static void enable_cpu(ptd_tracer *tracer, size_t cpu, bool enable) {
+        if (tracer->tasks.by_cpu)
+                ptd_task_events_enable(&tracer->tasks, cpu, enable);
+        else
+                ptd_pt_ring_enable(&tracer->rings[cpu], enable);
 }
 
-static void run_rings(ptd_tracer *tracer, bool run) {
-        PTD_FOREACH(ring, tracer->rings, n_rings(tracer))
-                ptd_pt_ring_enable(ring, run);
+static void stop_cpu(size_t cpu, void *userdata) {
+        enable_cpu(userdata, cpu, false);
+}
+
+static void run_cpu(size_t cpu, void *userdata) {
+        enable_cpu(userdata, cpu, true);
+}
+
+void ptd_tracer_stop_ring(ptd_tracer *tracer, int cpu) {
+        enable_cpu(tracer->setup.lender, cpu, false);
+}
+
+static bool is_held_by_others(const ptd_tracer *tracer) {
+        const ptd_tracer *other;
+
+        TAILQ_FOREACH(other, &tracer->source->unit->tracers, siblings)
+                if (other != tracer && other->setup.lender == tracer->setup.lender &&
+                    other->stops.total > other->held_by_others)
+                        return true;
+        return false;
+}
+
+static void count_others(ptd_tracer *tracer) {
+        bool held = is_held_by_others(tracer);
+
+        if (held && !tracer->held_by_others)
+                ptd_stop_count_add(&tracer->stops, PTD_STOP_OTHER, now(tracer));
+        if (!held && tracer->held_by_others)
+                ptd_stop_count_remove(&tracer->stops, PTD_STOP_OTHER);
+        tracer->held_by_others = held;
+}
+
+static bool must_stop(const ptd_tracer *tracer) {
+        return tracer->running && tracer->stops.total > 0;
+}
+
+static bool must_run(const ptd_tracer *tracer) {
+        return !tracer->running && tracer->stops.total == 0;
+}
+
+static void stop_switches(ptd_tracer *tracer) {
+        const ptd_stop_count *stops = &tracer->stops;
+        ptd_stop reason = stops->by_reason[PTD_STOP_PAUSE] ? PTD_STOP_PAUSE : PTD_STOP_HOLD;
+
+        if (stops->total > stops->by_reason[PTD_STOP_COPY] && reason > tracer->switches_stop) {
+                ptd_switch_rings_stop(&tracer->switches, reason);
+                tracer->switches_stop = reason;
+        }
+}
+
+/* Switches stop last and run first for all who read a ring, so that no packet is without its thread. */
+void ptd_tracers_apply_stops(ptd_pt_unit *unit) {
+        uint64_t switches_run_ns = 0;
+        ptd_tracer *tracer;
+
+        TAILQ_FOREACH(tracer, &unit->tracers, siblings)
+                count_others(tracer);
+        TAILQ_FOREACH(tracer, &unit->tracers, siblings)
+                if (must_stop(tracer) && tracer->setup.lender == tracer)
+                        ptd_fan_out(n_rings(tracer), stop_cpu, tracer);
+        TAILQ_FOREACH(tracer, &unit->tracers, siblings) {
+                if (must_stop(tracer)) {
+                        tracer->stops.stopped_ns = now(tracer);
+                        tracer->running = false;
+                }
+                stop_switches(tracer);
+                if (must_run(tracer) && tracer->switches_stop != PTD_STOP_COPY) {
+                        switches_run_ns = switches_run_ns ?: now(tracer);
+                        ptd_switch_rings_run(&tracer->switches);
+                }
+        }
+        TAILQ_FOREACH(tracer, &unit->tracers, siblings)
+                if (must_run(tracer) && tracer->setup.lender == tracer)
+                        ptd_fan_out(n_rings(tracer), run_cpu, tracer);
+        TAILQ_FOREACH(tracer, &unit->tracers, siblings) {
+                bool had_switches = tracer->switches_stop == PTD_STOP_COPY;
+
+                if (!must_run(tracer))
+                        continue;
+                ptd_stop_count_log_pause(&tracer->stops, had_switches ? 0 : switches_run_ns, now(tracer));
+                tracer->switches_stop = PTD_STOP_COPY;
+                tracer->running = true;
+        }
 }
 
 void ptd_tracer_stop(ptd_tracer *tracer, ptd_stop reason) {
-        if (ptd_stop_count_add(&tracer->stops, reason, now(tracer))) {
-                run_rings(tracer, false);
-                tracer->stops.stopped_ns = now(tracer);
-        }
-        ptd_switch_rings_stop(&tracer->switches, reason);
+        ptd_stop_count_add(&tracer->stops, reason, now(tracer));
+        ptd_tracers_apply_stops(tracer->source->unit);
 }
 
 void ptd_tracer_restart(ptd_tracer *tracer, ptd_stop reason) {
-        uint64_t no_switches_until_ns = 0;
-
-        if (!ptd_stop_count_remove(&tracer->stops, reason))
-                return;
-        if (tracer->stops.main_reason != PTD_STOP_COPY) {
-                no_switches_until_ns = now(tracer);
-                ptd_switch_rings_run(&tracer->switches);
-        }
-        run_rings(tracer, true);
-        ptd_stop_count_log_pause(&tracer->stops, no_switches_until_ns, now(tracer));
+        ptd_stop_count_remove(&tracer->stops, reason);
+        ptd_tracers_apply_stops(tracer->source->unit);
 }
 
-static bool covers_exactly(const ptd_target *target, const char *cgroup) {
-        if (target->kind == PTD_TARGET_CGROUP)
-                return cgroup && ptd_streq(cgroup, target->cgroup);
-        return target->kind == PTD_TARGET_ALL;
+/* Closing and opening */
+
+void ptd_tracer_mark_foreign(ptd_tracer *tracer) {
+        ptd_pauses *times = &tracer->source->foreign.times;
+
+        if (times->count == 0 || times->entries[times->count - 1].until_ns != PTD_NEVER)
+                ptd_pauses_add(times,
+                               (ptd_pause_entry){ .from_ns = tracer->opened_ns, .until_ns = PTD_NEVER });
 }
 
-static int plan(const ptd_tracer *tracer, ptd_tracer_setup *ret) {
-        PTD_AUTO(setup_clear) ptd_tracer_setup setup = { 0 };
-        const ptd_target *first = tracer->members[0].target;
+void ptd_tracer_retire(ptd_tracer *tracer, ptd_stop reason) {
+        ptd_pauses *times = &tracer->source->foreign.times;
 
-        if (ptd_set_string(&setup.cgroup, first->cgroup) < 0)
-                return -ENOMEM;
-        PTD_FOREACH(member, tracer->members, tracer->n_members) {
-                setup.buffer_bytes = PTD_MAX(setup.buffer_bytes, member->buffer_bytes);
-                if (!member->target->cgroup)
-                        free(PTD_STEAL(setup.cgroup));
-                else if (setup.cgroup)
-                        ptd_cgroup_widen(setup.cgroup, member->target->cgroup);
-        }
-        PTD_FOREACH(member, tracer->members, tracer->n_members)
-                setup.shared |= !covers_exactly(member->target, setup.cgroup);
-        setup.cgroup_id = setup.cgroup ? ptd_cgroup_id(first->mount, setup.cgroup) : 0;
-        *ret = PTD_EXCHANGE(setup, (ptd_tracer_setup){ 0 });
-        return 0;
+        ptd_task_events_close(&tracer->tasks);
+        PTD_FOREACH(ring, tracer->rings, n_rings(tracer))
+                ptd_pt_ring_retire(ring, ptd_stop_cause(reason), tracer->stops.stopped_ns);
+        if (times->count > 0 && times->entries[times->count - 1].until_ns == PTD_NEVER)
+                times->entries[times->count - 1].until_ns = now(tracer);
 }
 
-static int open_pt(ptd_tracer *tracer, const ptd_scope *scope, ptd_error *err) {
-        ptd_pt_options options = options_in_force(tracer);
-        struct perf_event_attr attr =
-                ptd_event_attr(&tracer->clock, tracer->pmu->type, ptd_pmu_config(tracer->pmu, &options));
+static bool has_own_rings(const ptd_tracer *tracer) {
+        return tracer->setup.tracing == PTD_TRACING_CPUS || tracer->setup.tracing == PTD_TRACING_TASKS;
+}
 
-        for (size_t cpu = 0; cpu < n_rings(tracer) && !tracer->stops.by_reason[PTD_STOP_YIELD]; cpu++) {
+static uint64_t ring_bytes(const ptd_tracer *tracer, size_t cpu) {
+        const ptd_tracer *other;
+
+        TAILQ_FOREACH(other, &tracer->source->unit->tracers, siblings)
+                if (other->setup.lender == tracer && other->source->allowed_cpus[cpu])
+                        return tracer->setup.buffer_bytes;
+        return PTD_MIN(tracer->setup.buffer_bytes, PTD_SPARE_TRACE_BYTES);
+}
+
+static bool lacks_ring(const ptd_tracer *tracer, size_t cpu) {
+        return has_own_rings(tracer) && tracer->source->cpus->online[cpu] && !tracer->rings[cpu].header;
+}
+
+uint64_t ptd_tracer_cost(const ptd_tracer *tracer) {
+        uint64_t bytes = ptd_rings_cost(&tracer->switches.rings, tracer->source->cpus);
+
+        for (size_t cpu = 0; cpu < n_rings(tracer); cpu++)
+                if (lacks_ring(tracer, cpu))
+                        bytes += PTD_PAGE_BYTES + ring_bytes(tracer, cpu);
+        return bytes;
+}
+
+static struct perf_event_attr pt_attr(const ptd_tracer *tracer) {
+        const ptd_pmu *pmu = &tracer->source->unit->pmu;
+        ptd_pt_options options = tracer->source->pt;
+
+        options.no_return_compression = tracer->setup.no_return_compression;
+        return ptd_event_attr(tracer->source->clock, pmu->type, ptd_pmu_config(pmu, &options));
+}
+
+static int open_scope(ptd_tracer *tracer, ptd_scope *ret, ptd_error *err) {
+        return ptd_scope_open(ptd_source_target(tracer->source)->mount, tracer->setup.cgroup, ret,
+                              &tracer->setup.cgroup_id, err);
+}
+
+int ptd_tracer_open_switches(ptd_tracer *tracer, int cpu, ptd_error *err) {
+        PTD_AUTO(ptd_scope_close) ptd_scope scope = { 0 };
+        int r = open_scope(tracer, &scope, err);
+
+        return r < 0 ? r
+                     : ptd_switch_rings_attach(&tracer->switches, &scope, tracer->source->cpus, cpu, err);
+}
+
+/* Without a scope they are for the events of tasks. */
+static int open_rings(ptd_tracer *tracer, const ptd_scope *scope, ptd_error *err) {
+        struct perf_event_attr attr = pt_attr(tracer);
+
+        for (size_t cpu = 0; cpu < n_rings(tracer); cpu++) {
                 ptd_pt_ring *ring = &tracer->rings[cpu];
-                int r = 0;
+                uint64_t size = ring_bytes(tracer, cpu);
+                int r;
 
-                if (tracer->cpus->online[cpu] && !ring->header)
-                        r = ptd_pt_ring_open(ring, &attr, scope, 0, cpu, tracer->setup.buffer_bytes,
-                                             now(tracer), err);
+                if (!lacks_ring(tracer, cpu))
+                        continue;
+                r = scope ? ptd_pt_ring_open(ring, &attr, scope, 0, (int) cpu, size, now(tracer), err)
+                          : ptd_task_events_open_ring(&tracer->tasks, ring, (int) cpu, size, now(tracer),
+                                                      err);
                 if (r < 0 && r != -ENODEV)
                         return r;
         }
         return 0;
 }
 
-/* For one CPU or all. PT events are left disabled. */
-static int open_events(ptd_tracer *tracer, int cpu, ptd_error *err) {
+static int open_on_cpus(ptd_tracer *tracer, ptd_error *err) {
         PTD_AUTO(ptd_scope_close) ptd_scope scope = { 0 };
-        int r = ptd_scope_open(tracer->members[0].target->mount, tracer->setup.cgroup, &scope,
-                               &tracer->setup.cgroup_id, err);
+        int r = open_scope(tracer, &scope, err);
 
-        if (r >= 0)
-                r = open_pt(tracer, &scope, err);
-        return r < 0 ? r : ptd_switch_rings_attach(&tracer->switches, &scope, tracer->cpus, cpu, err);
+        return r < 0 ? r : open_rings(tracer, &scope, err);
 }
 
-static void retire_pt(ptd_tracer *tracer, ptd_stop reason) {
-        PTD_FOREACH(ring, tracer->rings, n_rings(tracer))
-                ptd_pt_ring_retire(ring, ptd_stop_cause(reason), tracer->stops.stopped_ns);
+static bool has_moved_from_another(const ptd_tracer *tracer, pid_t tid) {
+        const ptd_tracer *other;
+
+        TAILQ_FOREACH(other, &tracer->source->unit->tracers, siblings)
+                if (other != tracer && other->tasks.by_cpu &&
+                    ptd_map_find(&other->source->tracker->table.by_tid, tid))
+                        return true;
+        return false;
 }
 
-static int describe_events(ptd_tracer *tracer) {
-        ptd_rings settings = {
-                .size = ptd_switch_ring_bytes(PTD_PT_SWITCH_RING_DIVISOR, tracer->setup.buffer_bytes),
-                .budget = tracer->budget,
-                .clock = &tracer->clock,
-                .event = tracer->event,
-        };
-
-        ptd_switch_rings_init(&tracer->switches, settings, true);
-        tracer->rings = calloc(tracer->cpus->n_possible, sizeof(*tracer->rings));
-        PTD_FOREACH(ring, tracer->rings, n_rings(tracer))
-                ring->budget = tracer->budget;
-        return tracer->rings ? 0 : -ENOMEM;
-}
-
-static int open_first(ptd_tracer *tracer, ptd_error *err) {
+static int open_on_tasks(ptd_tracer *tracer, ptd_error *err) {
+        struct perf_event_attr attr = pt_attr(tracer);
+        bool follow_forks = ptd_source_target(tracer->source)->kind == PTD_TARGET_CGROUP;
         int r;
 
-        if (plan(tracer, &tracer->setup) < 0 || describe_events(tracer) < 0)
+        if (ptd_task_events_init(&tracer->tasks, &attr, follow_forks, tracer->rings, n_rings(tracer)) < 0)
                 return ptd_error_oom(err);
-        r = ptd_stack_events_init(&tracer->switches.stacks, tracer->stacks, &tracer->switches.rings, NULL,
-                                  err);
-        if (r >= 0)
-                r = open_events(tracer, PTD_ANY_CPU, err);
-        if (r < 0)
-                return r;
-        ptd_switch_rings_run(&tracer->switches);
-        run_rings(tracer, true);
-        return 0;
+        r = open_rings(tracer, NULL, err);
+        PTD_MAP_FOREACH(ptd_known_thread, thread, &tracer->source->tracker->table.by_tid) {
+                thread->traced_ns = 0;
+                if (r < 0 || thread->exit_ns)
+                        continue;
+                r = ptd_task_events_attach(&tracer->tasks, thread->tid, false, err);
+                if (r >= 0)
+                        thread->traced_ns = now(tracer);
+                if (r == -ESRCH || (r == -EBUSY && has_moved_from_another(tracer, thread->tid)))
+                        r = 0;
+        }
+        return r;
 }
 
-static int check_room_for_history(const ptd_tracer *tracer, uint64_t buffer_bytes, ptd_error *err) {
-        uint64_t needed = 0, available = ptd_budget_available(tracer->budget);
-
-        PTD_FOREACH(ring, tracer->rings, n_rings(tracer))
-                needed += ptd_pt_ring_reopen_bytes(ring, buffer_bytes);
-        if (needed <= available)
-                return 0;
-        return ptd_error_set(
-                err, -EDQUOT,
-                "Sharing the PT rings of recording \"%s\" needs %s to keep its history, but the budget "
-                "has room for %s; raise the budget, or stop that recording first",
-                tracer->members[0].name, ptd_format_size(needed).text, ptd_format_size(available).text);
-}
-
-static bool needs_reopening(const ptd_tracer *tracer, const ptd_tracer_setup *setup) {
-        const ptd_tracer_setup *old = &tracer->setup;
-
-        /* Events on a cgroup that is gone are as good as any until it is back. */
-        if (setup->cgroup && setup->cgroup_id == 0)
-                return false;
-        return setup->cgroup_id != old->cgroup_id || setup->buffer_bytes != old->buffer_bytes ||
-               (setup->shared != old->shared && !tracer->pt.no_return_compression);
-}
-
-/* Unless it must happen, it is refused where the history would be lost. */
-static int reopen(ptd_tracer *tracer, bool must, ptd_error *err) {
-        PTD_AUTO(setup_clear) ptd_tracer_setup setup = { 0 };
+int ptd_tracer_open(ptd_tracer *tracer, int cpu, ptd_error *err) {
         int r = 0;
 
-        if (plan(tracer, &setup) < 0)
-                return ptd_error_oom(err);
-        if (!needs_reopening(tracer, &setup)) {
-                tracer->setup.shared |= setup.shared;
+        if (tracer->setup.tracing == PTD_TRACING_NONE)
                 return 0;
-        }
+        if (cpu == PTD_ANY_CPU)
+                tracer->opened_ns = now(tracer);
+        if (tracer->setup.foreign)
+                ptd_tracer_mark_foreign(tracer);
 
-        tracer->was_shared |= tracer->setup.shared;
-        ptd_tracer_stop(tracer, PTD_STOP_REOPEN);
-        if (!must)
-                r = check_room_for_history(tracer, setup.buffer_bytes, err);
-        if (r >= 0) {
-                retire_pt(tracer, PTD_STOP_REOPEN);
-                tracer->setup = PTD_EXCHANGE(setup, tracer->setup);
-                r = open_events(tracer, PTD_ANY_CPU, err);
-                if (r < 0) {
-                        retire_pt(tracer, PTD_STOP_REOPEN);
-                        tracer->setup = PTD_EXCHANGE(setup, tracer->setup);
-                        open_events(tracer, PTD_ANY_CPU, NULL);
-                }
-        }
-        ptd_tracer_restart(tracer, PTD_STOP_REOPEN);
-        return r;
-}
-
-int ptd_tracer_join(ptd_tracer *tracer, ptd_tracer_member member, ptd_error *err) {
-        ptd_tracer_member *slot = PTD_APPEND(tracer->members, tracer->n_members);
-        int r;
-
-        if (!slot)
-                return ptd_error_oom(err);
-        *slot = member;
-        r = tracer->n_members == 1 ? open_first(tracer, err) : reopen(tracer, false, err);
-        if (r < 0)
-                tracer->n_members--;
-        else if (tracer->n_members > 1 && tracer->stops.total == 0)
-                ptd_event_set_arm(&tracer->switches.occupants);
-        return r;
-}
-
-void ptd_tracer_leave(ptd_tracer *tracer, const ptd_target *target) {
-        size_t kept = 0;
-
-        PTD_FOREACH(member, tracer->members, tracer->n_members)
-                if (member->target != target)
-                        tracer->members[kept++] = *member;
-        tracer->n_members = kept;
-        if (kept > 0)
-                reopen(tracer, false, NULL);
-}
-
-int ptd_tracer_update(ptd_tracer *tracer, ptd_error *err) {
-        return reopen(tracer, true, err);
+        if (tracer->setup.tracing == PTD_TRACING_CPUS)
+                r = open_on_cpus(tracer, err);
+        if (tracer->setup.tracing == PTD_TRACING_TASKS)
+                r = open_on_tasks(tracer, err);
+        for (size_t i = 0; tracer->setup.tracing == PTD_TRACING_BORROWED && i < n_rings(tracer); i++)
+                tracer->rings[i].borrowed = &tracer->setup.lender->rings[i];
+        return r < 0 ? r : ptd_tracer_open_switches(tracer, cpu, err);
 }
 
 int ptd_tracer_reopen_cpu(ptd_tracer *tracer, int cpu, ptd_error *err) {
         ptd_pause_entry pause = ptd_offline_pause(cpu, now(tracer));
-        bool stopped = tracer->stops.total > 0;
         int r;
 
         ptd_pt_ring_retire(&tracer->rings[cpu], pause.cause, pause.from_ns);
         pause.no_switches_until_ns = now(tracer);
-        r = open_events(tracer, cpu, err);
+        r = ptd_tracer_open(tracer, cpu, err);
 
-        ptd_switch_rings_align(&tracer->switches, stopped);
-        run_rings(tracer, !stopped);
+        ptd_switch_rings_align(&tracer->switches, !tracer->running);
+        enable_cpu(tracer, cpu, tracer->running);
         pause.until_ns = now(tracer);
         ptd_pauses_add(&tracer->stops.pauses, pause);
         return r;
 }
 
-void ptd_tracer_yield(ptd_tracer *tracer) {
-        ptd_tracer_stop(tracer, PTD_STOP_YIELD);
-        retire_pt(tracer, PTD_STOP_YIELD);
-}
+int ptd_tracer_attach(ptd_tracer *tracer, ptd_known_thread *thread, ptd_error *err) {
+        int r = tracer->tasks.by_cpu
+                        ? ptd_task_events_attach(&tracer->tasks, thread->tid, tracer->running, err)
+                        : -EBUSY;
 
-int ptd_tracer_take_back(ptd_tracer *tracer, ptd_error *err) {
-        int r;
-
-        if (!tracer->stops.by_reason[PTD_STOP_YIELD])
+        /* It has had them from its birth. */
+        if (r == -EBUSY || (r == -ESRCH && thread->inheritance == PTD_LIKELY_INHERITED)) {
+                thread->traced_ns = 1;
                 return 0;
-        ptd_tracer_stop(tracer, PTD_STOP_REOPEN);
-        ptd_tracer_restart(tracer, PTD_STOP_YIELD);
-        r = open_events(tracer, PTD_ANY_CPU, err);
-        if (r == -ENOENT) {
-                /* The cgroup is gone. Its return reopens the events. */
-                r = 0;
-        } else if (r < 0) {
-                ptd_tracer_yield(tracer);
         }
-        ptd_tracer_restart(tracer, PTD_STOP_REOPEN);
+        thread->attached_ns = now(tracer);
+        thread->traced_ns = r >= 0 ? thread->attached_ns : 0;
         return r;
-}
-
-int ptd_tracer_report(ptd_tracer *tracer, ptd_recorder_status *status) {
-        uint64_t end_ns = ptd_stop_count_end_ns(&tracer->stops, &tracer->clock);
-
-        status->shared = tracer->setup.shared;
-        status->traced_cgroup = tracer->setup.cgroup;
-        status->pt = options_in_force(tracer);
-        status->buffer_bytes = tracer->setup.buffer_bytes;
-        for (size_t cpu = 0; cpu < n_rings(tracer); cpu++)
-                if (ptd_pt_ring_report(&tracer->rings[cpu], cpu, 0, &tracer->clock, end_ns, status) < 0)
-                        return -ENOMEM;
-        return ptd_rings_report(&tracer->switches.rings, status);
 }

@@ -161,20 +161,19 @@ static void write_pt(size_t written) {
         made.header.aux_head = written % SIZE;
 }
 
-static ptd_stream take_pt(ptd_pt_ring *ring, uint64_t since_ns) {
-        ptd_pt_copy copy;
+static ptd_stream take_pt(ptd_pt_ring *ring) {
+        ptd_stream copy;
 
         ring->header = &made.header;
         ring->data = made.data;
         ring->size = SIZE;
-        REQUIRE(ptd_pt_copy_prepare(ring, since_ns, &copy) == 0);
-        ptd_pt_copy_take(ring, &copy);
-        return ptd_pt_copy_finish(&copy);
+        REQUIRE(ptd_pt_ring_copy(ring, &copy) == 0);
+        return copy;
 }
 
-static ptd_stream copy_pt(ptd_pt_ring *ring, size_t written, uint64_t since_ns) {
+static ptd_stream copy_pt(ptd_pt_ring *ring, size_t written) {
         write_pt(written);
-        return take_pt(ring, since_ns);
+        return take_pt(ring);
 }
 
 TEST(a_pt_ring_is_unrolled_whatever_its_head) {
@@ -183,7 +182,7 @@ TEST(a_pt_ring_is_unrolled_whatever_its_head) {
         };
 
         PTD_FOREACH(written, cases, PTD_ELEMENTS(cases)) {
-                PTD_AUTO(ptd_stream_clear) ptd_stream stream = copy_pt(&(ptd_pt_ring){ 0 }, *written, 0);
+                PTD_AUTO(ptd_stream_clear) ptd_stream stream = copy_pt(&(ptd_pt_ring){ 0 }, *written);
                 size_t size = PTD_MIN(*written, SIZE), wrong = 0;
 
                 REQUIRE(ptd_blob_present(&stream.packets) && stream.packets.size == size);
@@ -200,7 +199,7 @@ TEST(a_wrap_is_seen_where_only_padding_follows_the_head) {
 
                 write_pt(laps * SIZE + SIZE - 7);
                 memset(made.data + SIZE - 7, 0, 7);
-                stream = take_pt(&(ptd_pt_ring){ 0 }, 0);
+                stream = take_pt(&(ptd_pt_ring){ 0 });
                 CHECK_EQUAL(stream.wrapped, laps > 0);
                 ptd_stream_clear(&stream);
         }
@@ -214,17 +213,18 @@ TEST(kept_history_comes_first_until_the_new_ring_wraps) {
                           .n_breaks = 1 },
                 .kept_until_ns = 50,
         };
-        ptd_stream stream = copy_pt(&ring, 2, 0);
+        ptd_stream stream = copy_pt(&ring, 2);
 
         REQUIRE(stream.packets.size == 5 && stream.n_breaks == 1);
         CHECK(memcmp(stream.packets.data, "old\2\x82", 5) == 0 && stream.breaks[0].offset == 3);
         ptd_stream_clear(&stream);
 
-        stream = copy_pt(&ring, 2, 50);
+        /* The history is the lender's own. */
+        REQUIRE(ptd_pt_ring_copy(&(ptd_pt_ring){ .borrowed = &ring }, &stream) == 0);
         CHECK(stream.packets.size == 2 && stream.n_breaks == 0);
         ptd_stream_clear(&stream);
 
-        stream = copy_pt(&ring, SIZE + 2, 0);
+        stream = copy_pt(&ring, SIZE + 2);
         CHECK(stream.packets.size == SIZE && stream.n_breaks == 0 && stream.wrapped);
         ptd_stream_clear(&stream);
 }

@@ -1,4 +1,5 @@
 #include "daemon/capture/source/sizing.h"
+#include "daemon/capture/host/fan-out.h"
 #include "daemon/capture/host/system.h"
 #include "tests/unit/unit.h"
 
@@ -62,10 +63,10 @@ TEST(a_fair_share_leaves_half_of_the_budget) {
 
 TEST(sharing_costs_only_what_is_added) {
         ptd_ring_plan plan = { LIKE_PT, .n_cpus = 2, .joined_bytes = 4 * PTD_MIB };
-        uint64_t sideband = 2 * (256 * PTD_KIB + PTD_PAGE_BYTES);
+        uint64_t others = 2 * (256 * PTD_KIB + PTD_MIB + 2 * PTD_PAGE_BYTES);
 
-        CHECK_EQUAL(choose(&plan, 0, sideband, 0, NULL), 4 * PTD_MIB);
-        CHECK_EQUAL(ptd_ring_plan_cost(&plan, 8 * PTD_MIB), sideband + 8 * PTD_MIB);
+        CHECK_EQUAL(choose(&plan, 0, others, 0, NULL), 4 * PTD_MIB);
+        CHECK_EQUAL(ptd_ring_plan_cost(&plan, 8 * PTD_MIB), others + 2 * PTD_MIB + 8 * PTD_MIB);
 }
 
 TEST(a_ring_in_one_piece_is_no_larger_than_the_kernel_can_give) {
@@ -74,4 +75,33 @@ TEST(a_ring_in_one_piece_is_no_larger_than_the_kernel_can_give) {
         CHECK_EQUAL(choose(&plan, 0, PTD_GIB, 0, NULL), 16 * PTD_MIB);
         plan.contiguous = true;
         CHECK_EQUAL(choose(&plan, 0, PTD_GIB, 0, NULL), 4 * PTD_MIB);
+}
+
+static uint64_t default_ring(size_t n_cpus, size_t n_allowed, uint64_t memory_bytes) {
+        ptd_ring_plan plan = { LIKE_PT, .n_cpus = n_cpus, .n_spare_cpus = n_cpus - n_allowed,
+                               .triggers = true };
+
+        return choose(&plan, 0, ptd_default_budget_bytes(n_cpus, memory_bytes), 0, NULL);
+}
+
+TEST(from_4_to_512_cpus_a_default_ring_outlasts_the_stop) {
+        /* Estimates: a busy CPU's rate, and the longest that stopping one CPU's event takes. */
+        const uint64_t bytes_per_msec = 166000, stop_usec = 290;
+
+        for (size_t n_cpus = 4; n_cpus <= 512; n_cpus += 4) {
+                uint64_t memory = 2 * PTD_GIB * n_cpus, budget = ptd_default_budget_bytes(n_cpus, memory);
+                uint64_t ring = default_ring(n_cpus, n_cpus, memory);
+                size_t turns = (n_cpus + ptd_fan_out_threads(n_cpus) - 1) / ptd_fan_out_threads(n_cpus);
+
+                CHECK(budget >= 256 * PTD_MIB && budget <= PTD_MAX(memory / 64, 256 * PTD_MIB));
+                CHECK(ring >= 4 * PTD_MIB);
+                CHECK(10 * turns * stop_usec < 1000 * ring / bytes_per_msec);
+        }
+}
+
+TEST(a_cpuset_gets_the_memory_of_the_cpus_outside_it) {
+        CHECK_EQUAL(default_ring(256, 256, 512 * PTD_GIB), 4 * PTD_MIB);
+        CHECK_EQUAL(default_ring(256, 8, 512 * PTD_GIB), 16 * PTD_MIB);
+        CHECK_EQUAL(ptd_default_budget_bytes(256, 64 * PTD_GIB), PTD_GIB);
+        CHECK_EQUAL(ptd_default_budget_bytes(2, PTD_GIB), 256 * PTD_MIB);
 }

@@ -169,5 +169,5 @@ TEST(only_a_named_file_must_exist) {
 
         CHECK_EQUAL(ptd_config_load(unit_path("absent"), true, &config, NULL), -EINVAL);
         CHECK_EQUAL(ptd_config_load(unit_path("absent"), false, &config, NULL), 0);
-        CHECK_EQUAL(config.budget_bytes, 256 * PTD_MIB);
+        CHECK_EQUAL(config.budget_bytes, ptd_host_budget_bytes());
 }
