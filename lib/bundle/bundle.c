@@ -20,6 +20,10 @@ int ptd_file_set_missing(ptd_file *file, const char *cause) {
         return ptd_set_string(&file->missing, cause);
 }
 
+bool ptd_file_is_jit(const ptd_file *file) {
+        return file->missing && strstr(file->missing, "a JIT wrote it");
+}
+
 void ptd_listed_module_clear(ptd_listed_module *module) {
         free(module->system_path);
         free(module->file);
@@ -31,6 +35,7 @@ void ptd_process_clear(ptd_process *process) {
         PTD_FOREACH(task, process->tasks, process->n_tasks) {
                 ptd_stream_clear(&task->stream);
                 free(task->name);
+                free(task->state.waits_on);
         }
         PTD_FOREACH(module, process->modules, process->n_modules)
                 ptd_listed_module_clear(module);
@@ -62,6 +67,8 @@ void ptd_bundle_free(ptd_bundle *bundle) {
                 free(checksum->path);
         ptd_listed_module_clear(&bundle->kernel_image);
         ptd_blob_clear(&bundle->description);
+        ptd_blob_clear(&bundle->stacks);
+        ptd_trigger_record_clear(&bundle->trigger);
 
         free(bundle->files);
         free(bundle->processes);
@@ -73,9 +80,6 @@ void ptd_bundle_free(ptd_bundle *bundle) {
         free(bundle->recording.target);
         free(bundle->host.name);
         free(bundle->host.kernel);
-        free(bundle->trigger.unknown_kind);
-        free(bundle->trigger.reason);
-        free(bundle->trigger.core_dump);
         free(bundle->directory);
         free(bundle);
 }
@@ -85,7 +89,7 @@ static int visit(ptd_blob *blob, ptd_blob_visitor fn, void *userdata) {
 }
 
 int ptd_bundle_each_trace(ptd_bundle *bundle, ptd_blob_visitor fn, void *userdata) {
-        int r = 0;
+        int r = visit(&bundle->stacks, fn, userdata);
 
         PTD_FOREACH(cpu, bundle->cpus, bundle->n_cpus) {
                 r = r ?: visit(&cpu->stream.packets, fn, userdata);

@@ -7,7 +7,8 @@
 
 #include "lib/base/array.h"
 #include "lib/base/stage.h"
-#include "lib/bundle/trigger-kind.h"
+#include "lib/bundle/state.h"
+#include "lib/bundle/trigger-record.h"
 #include "lib/format/stream.h"
 #include "lib/format/tsc.h"
 
@@ -51,6 +52,7 @@ typedef struct ptd_task {
         uint64_t attached_ns; /* when a per-thread recording joined a thread that was already running */
         uint64_t exit_ns;
         ptd_stream stream; /* in a per-thread bundle */
+        ptd_task_state state;
 } ptd_task;
 
 typedef struct ptd_process {
@@ -74,6 +76,7 @@ typedef struct ptd_cpu {
         ptd_blob samples;      /* in a sampled bundle: see records.h */
         ptd_blob waits;        /* of the threads that were woken or throttled here: see records.h */
         ptd_blob switches;     /* see records.h */
+        bool samples_wrapped;  /* older samples were overwritten */
         bool switches_wrapped; /* older switch records were overwritten */
         /* Who was on the CPU at the end. A pinned thread may have no switch record. */
         int64_t running_pid, running_tid;
@@ -87,22 +90,6 @@ typedef struct ptd_pause {
         uint64_t cpu;
         bool switches_stopped; /* so it is unknown who ran meanwhile */
 } ptd_pause;
-
-typedef struct ptd_trigger_record {
-        ptd_trigger_kind kind;
-        char *unknown_kind; /* as the description has it, with PTD_TRIGGER_UNKNOWN */
-        char *reason;
-        int64_t pid, tid;
-        uint64_t signal;
-        uint64_t address; /* where the thread stopped */
-        uint64_t time_ns;
-        char *core_dump; /* how to find it */
-} ptd_trigger_record;
-
-/* NULL if the bundle does not say. */
-static inline const char *ptd_trigger_record_kind_name(const ptd_trigger_record *trigger) {
-        return trigger->unknown_kind ?: ptd_trigger_kind_name(trigger->kind);
-}
 
 typedef struct ptd_checksum {
         char *path;
@@ -136,6 +123,7 @@ typedef struct ptd_bundle {
                 char *name, *kernel;
         } host;
         ptd_trigger_record trigger;
+        ptd_blob stacks; /* of all threads: see state.h */
 
         ptd_file *files;
         size_t n_files;
@@ -165,10 +153,13 @@ PTD_DEFINE_CLEANUP(ptd_bundle, ptd_bundle_free)
 void ptd_file_clear(ptd_file *file);
 /* Drops the content, and says why. */
 int ptd_file_set_missing(ptd_file *file, const char *cause);
+/* Whether it is memory into which the program wrote code. */
+bool ptd_file_is_jit(const ptd_file *file);
 void ptd_listed_module_clear(ptd_listed_module *module);
 void ptd_process_clear(ptd_process *process);
 
-/* Calls fn for each blob of packets, samples or switches that is present or has a path, until it fails. */
+/* Calls fn for each blob of packets, samples, switches or stacks that is present or has a path, until it
+ * fails. */
 typedef int (*ptd_blob_visitor)(ptd_blob *blob, void *userdata);
 int ptd_bundle_each_trace(ptd_bundle *bundle, ptd_blob_visitor fn, void *userdata);
 /* The same, and then for each module. */

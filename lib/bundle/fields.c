@@ -111,15 +111,46 @@ static const field host[] = {
         { 0 },
 };
 
+static const field sender[] = {
+        VALUE(ptd_bundle, trigger.sender.pid, "pid", ID, "The process"),
+        VALUE(ptd_bundle, trigger.sender.tid, "tid", ID, "Its thread"),
+        VALUE(ptd_bundle, trigger.sender.name, "name", STRING, "That thread's name"),
+        { 0 },
+};
+
+static const field death[] = {
+        VALUE(ptd_bundle, trigger.death.time_ns, "timeNs", CLOCK, "When"),
+        VALUE(ptd_bundle, trigger.death.signal, "signal", NUMBER, "The signal that it died of", .max = UINT8_MAX),
+        VALUE(ptd_bundle, trigger.death.exited, "exited", BOOL, "It called exit()"),
+        VALUE(ptd_bundle, trigger.death.status, "status", NUMBER, "With this status", .max = UINT8_MAX),
+        { 0 },
+};
+
+static const field core[] = {
+        VALUE(ptd_bundle, trigger.core.path, "path", STRING, "The file that core_pattern names"),
+        VALUE(ptd_bundle, trigger.core.handler, "handler", STRING, "The program that core_pattern pipes to"),
+        VALUE(ptd_bundle, trigger.core.executable, "executable", STRING, "The program that crashed"),
+        VALUE(ptd_bundle, trigger.core.boot_id, "bootId", STRING, "With the pid, this finds it in the journal"),
+        { 0 },
+};
+
 static const field trigger[] = {
         VALUE(ptd_bundle, trigger, "kind", TRIGGER_KIND, "manual, exit, crash, oom, function or program"),
         VALUE(ptd_bundle, trigger.reason, "reason", STRING, "The function's name, or what the program said"),
         VALUE(ptd_bundle, trigger.pid, "pid", ID, "The process that fired"),
         VALUE(ptd_bundle, trigger.tid, "tid", ID, "The thread that fired"),
-        VALUE(ptd_bundle, trigger.signal, "signal", NUMBER, "The fatal signal", .max = UINT8_MAX),
-        VALUE(ptd_bundle, trigger.address, "address", ADDRESS, "Where the thread stopped"),
-        VALUE(ptd_bundle, trigger.time_ns, "timeNs", CLOCK, "When it fired"),
-        VALUE(ptd_bundle, trigger.core_dump, "coreDump", STRING, "How to find the core dump"),
+        VALUE(ptd_bundle, trigger.signal, "signal", NUMBER, "The signal that the thread got then", .max = UINT8_MAX),
+        VALUE(ptd_bundle, trigger.signal_code, "signalCode", NUMBER, "Its si_code, if the kernel raised it"),
+        VALUE(ptd_bundle, trigger.signal_sent, "signalSent", BOOL, "A process sent it"),
+        GROUP("sender", sender, "Who sent it"),
+        VALUE(ptd_bundle, trigger.has_fault_address, "hasFaultAddress", BOOL, "The fault address is known, though it may be 0"),
+        VALUE(ptd_bundle, trigger.fault_address, "faultAddress", ADDRESS, "The memory that could not be accessed"),
+        VALUE(ptd_bundle, trigger.panic, "panic", STRING, "go or rust, if that runtime ended the program"),
+        VALUE(ptd_bundle, trigger.address, "address", ADDRESS, "Where the thread stood then"),
+        VALUE(ptd_bundle, trigger.time_ns, "timeNs", CLOCK, "When the event happened"),
+        GROUP("death", death, "How the process ended"),
+        VALUE(ptd_bundle, trigger.core_dump, "coreDump", STRING, "How a person can find the core dump"),
+        GROUP("core", core, "How a program can find it"),
         { 0 },
 };
 
@@ -152,12 +183,27 @@ static const field stream_break[] = {
         LIST(owner, stream.breaks, stream.n_breaks, "breaks", ARRAY, stream_break, \
              "Places where the packets do not continue the ones before")
 
+static const field thread_state[] = {
+        VALUE(ptd_task, state.time_ns, "timeNs", CLOCK, "When it was taken, which may be after the event"),
+        VALUE(ptd_task, state.first_word, "firstWord", NUMBER, "Where its registers and stack begin in ptd.stacks"),
+        VALUE(ptd_task, state.n_words, "words", NUMBER, "How many entries it has there"),
+        VALUE(ptd_task, state.stack_end, "stackEnd", ADDRESS, "First address past what was copied of the stack"),
+        VALUE(ptd_task, state.blocked, "blocked", BOOL, "It was asleep in the kernel"),
+        VALUE(ptd_task, state.in_syscall, "inSyscall", BOOL, "It was in a system call"),
+        VALUE(ptd_task, state.syscall, "syscall", NUMBER, "That call's number"),
+        VALUE(ptd_task, state.futex, "futex", ADDRESS, "The address that it waited on"),
+        VALUE(ptd_task, state.waits_on, "waitsOn", STRING, "The file that it waited on, as /proc/PID/fd names it"),
+        VALUE(ptd_task, state.lock_owner, "lockOwner", ID, "The thread that held the mutex that it waited for"),
+        { 0 },
+};
+
 static const field own_thread[] = {
         VALUE(ptd_task, tid, "tid", ID, "Which thread this adds to", REQUIRED),
         VALUE(ptd_task, name, "name", STRING, "Its name"),
         VALUE(ptd_task, attached_ns, "attachedNs", CLOCK, "When recording joined it, if it was already running"),
         VALUE(ptd_task, exit_ns, "exitNs", CLOCK, "When it exited"),
         STREAM(ptd_task),
+        GROUP("state", thread_state, "Where it stood at the event"),
         { 0 },
 };
 
@@ -180,6 +226,7 @@ static const field own_cpu[] = {
         VALUE(ptd_cpu, samples.path, "samples", STRING, "File of its PERF_RECORD_SAMPLE records"),
         VALUE(ptd_cpu, waits.path, "waits", STRING, "File of the long waits that ended on it"),
         STREAM(ptd_cpu),
+        VALUE(ptd_cpu, samples_wrapped, "samplesWrapped", BOOL, "Older samples were overwritten"),
         VALUE(ptd_cpu, switches_wrapped, "switchesWrapped", BOOL, "Older switch records were overwritten"),
         VALUE(ptd_cpu, running_pid, "runningPid", ID, "The process on it at the end"),
         VALUE(ptd_cpu, running_tid, "runningTid", ID, "The thread on it at the end"),
@@ -207,7 +254,8 @@ const field ptd_own_fields[] = {
         GROUP("timing", timing, "What turns MTC and CYC packets into time"),
         GROUP("recording", recording, "How and when it was recorded; times are on perf's clock"),
         GROUP("host", host, "Where it was recorded"),
-        GROUP("trigger", trigger, "What caused the snapshot"),
+        GROUP("trigger", trigger, "The event that caused the snapshot"),
+        VALUE(ptd_bundle, stacks.path, "stacks", STRING, "File of the threads' registers and stacks, without their data"),
         LIST(ptd_bundle, files, n_files, "files", ARRAY, file, "All that was mapped as code"),
         LIST(ptd_bundle, processes, n_processes, "processes", SUPPLEMENT, own_process, "More about the processes"),
         LIST(ptd_bundle, cpus, n_cpus, "cpus", SUPPLEMENT, own_cpu, "More about the CPUs"),

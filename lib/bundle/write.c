@@ -260,6 +260,8 @@ static int write_contents(const bundle_writer *w) {
         while (bundle->n_checksums > 0)
                 free(bundle->checksums[--bundle->n_checksums].path);
 
+        if (ptd_blob_present(&w->bundle->stacks))
+                r = r ?: write_blob(w, &w->bundle->stacks, strdup("stacks"));
         PTD_FOREACH(cpu, bundle->cpus, bundle->n_cpus)
                 r = r ?: write_cpu(w, cpu);
         PTD_FOREACH(process, bundle->processes, bundle->n_processes)
