@@ -22,11 +22,12 @@ typedef enum ptd_bundle_type {
 
 /* Something that was mapped as code: a binary, the vdso, or a place that a JIT wrote to. */
 typedef struct ptd_file {
-        char *system_path; /* on the traced host; or a name such as [vdso] or //anon */
-        char *build_id;    /* in lower-case hex */
-        ptd_blob content;  /* absent if the code is not to be had */
-        char *missing;     /* why not, as a clause: "a JIT wrote it" */
-        bool damaged;      /* the description names a copy, but that is gone or is another file */
+        char *system_path;             /* on the traced host; or a name such as [vdso] or //anon */
+        char *build_id;                /* in lower-case hex */
+        ptd_blob content;              /* absent if the code is not to be had */
+        char *missing;                 /* why not, as a clause: "a JIT wrote it" */
+        uint64_t modified_realtime_ns; /* the file's mtime on the traced host */
+        bool damaged; /* the description names a copy, but that is gone or is another file */
 } ptd_file;
 
 /* Executable memory from from_ns until just before until_ns. Where two overlap in both place and time,

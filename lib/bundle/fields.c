@@ -158,6 +158,7 @@ static const field file[] = {
         VALUE(ptd_file, system_path, "systemPath", STRING, "Path on the traced host, or a name such as [vdso]", REQUIRED),
         VALUE(ptd_file, content.path, "file", STRING, "The copy in the bundle"),
         VALUE(ptd_file, build_id, "buildId", STRING, "Build id, in hexadecimal"),
+        VALUE(ptd_file, modified_realtime_ns, "modifiedRealtimeNs", CLOCK, "Its mtime on the traced host, since 1970"),
         VALUE(ptd_file, missing, "missing", STRING, "Why there is no copy"),
         { 0 },
 };

@@ -33,6 +33,7 @@ void ptd_module_load(ptd_module *module, const ptd_file *file, const char *direc
 
 void ptd_module_clear(ptd_module *module) {
         free(module->catchers);
+        ptd_cfi_clear(&module->cfi);
         ptd_lines_free(module->lines);
         ptd_symbol_table_clear(&module->table);
         ptd_elf_clear(&module->layout);

@@ -3,6 +3,7 @@
 
 #include "lib/bundle/bundle.h"
 #include "lib/format/elf.h"
+#include "lib/symbols/cfi.h"
 #include "lib/symbols/eh-frame.h"
 #include "lib/symbols/lines.h"
 #include "lib/symbols/symbol-table.h"
@@ -16,6 +17,7 @@ typedef struct ptd_module {
 
         ptd_binary debug;
         ptd_lines *lines;
+        ptd_cfi cfi;
         ptd_unwind_entry *catchers; /* the entries that have an exception table, sorted */
         size_t n_catchers;
         bool debug_sought, lines_sought, catchers_sought;

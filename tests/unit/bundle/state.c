@@ -32,8 +32,8 @@ TEST(the_event_and_the_threads_state_survive_writing) {
         add_thread(bundle, 1, 0);
         add_thread(bundle, 2, 2);
         REQUIRE(ptd_trigger_record_copy(&bundle->trigger, &event) == 0);
-        REQUIRE(ptd_bundle_write(bundle, AT_FDCWD, "state", NULL, NULL) == 0);
-        REQUIRE(ptd_bundle_open("state", &opened, NULL) == 0);
+        REQUIRE(ptd_bundle_write(bundle, AT_FDCWD, unit_path("state"), NULL, NULL) == 0);
+        REQUIRE(ptd_bundle_open(unit_path("state"), &opened, NULL) == 0);
 
         CHECK(opened->trigger.has_fault_address && opened->trigger.death.status == 2);
         CHECK_STRING(opened->trigger.sender.name, "sh");

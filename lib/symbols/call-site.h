@@ -1,0 +1,17 @@
+/* What the code says about a stack: which call a return address follows, and how large a frame is. */
+#pragma once
+
+#include "lib/symbols/symbols.h"
+
+typedef struct ptd_call_site {
+        uint64_t address;
+        uint64_t target; /* 0 if the call is indirect */
+} ptd_call_site;
+
+/* The call that ends at a return address. False if there is none, or the code is missing. */
+bool ptd_call_site_find(ptd_symbols *symbols, const ptd_process *process, uint64_t return_address,
+                        uint64_t time_ns, ptd_call_site *ret);
+
+/* How far the prologue of a location's function moves the stack pointer below the frame pointer. 0 if it
+ * cannot be told. */
+uint64_t ptd_location_frame_size(const ptd_location *location);
