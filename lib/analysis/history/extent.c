@@ -15,6 +15,16 @@ int ptd_thread_id_at(ptd_thread *thread, uint64_t time_ns, uint64_t *ret, ptd_er
         return PTD_MIN(r, 0);
 }
 
+int ptd_cursor_go_to_time(ptd_cursor *cursor, ptd_thread *thread, uint64_t until_ns) {
+        uint64_t id = PTD_NO_ITEM;
+        int r = until_ns != 0 ? ptd_thread_id_at(thread, until_ns + 1, &id, NULL) : 0;
+
+        if (r < 0 || id == PTD_NO_ITEM)
+                return r ?: ptd_cursor_seek(cursor, 0, PTD_SEEK_END);
+        r = ptd_cursor_go_to_id(cursor, id);
+        return r > 0 ? ptd_cursor_next(cursor, PTD_BACKWARD) : r;
+}
+
 int ptd_thread_edge(ptd_thread *thread, ptd_direction direction, uint64_t *ret_time_ns, ptd_error *err) {
         PTD_AUTO(ptd_cursor_freep) ptd_cursor *cursor = NULL;
         int r = ptd_cursor_new_with_samples(thread, &cursor, err);

@@ -15,6 +15,10 @@ static inline bool ptd_trace_is_sampled(const ptd_trace *trace) {
 /* The id of the first item from a time on, or PTD_NO_ITEM. */
 int ptd_thread_id_at(ptd_thread *thread, uint64_t time_ns, uint64_t *ret, ptd_error *err);
 
+/* Moves a thread's cursor to the last item up to a time, or with 0 to the last of all. Returns as
+ * ptd_cursor_seek() does. */
+int ptd_cursor_go_to_time(ptd_cursor *cursor, ptd_thread *thread, uint64_t until_ns);
+
 /* The time of a thread's first instruction or sample, or going backward its last. Returns 1 if it has one.
  */
 int ptd_thread_edge(ptd_thread *thread, ptd_direction direction, uint64_t *ret_time_ns, ptd_error *err);

@@ -1,7 +1,5 @@
 #include "lib/analysis/stack/backtrace.h"
 
-#include "lib/base/text.h"
-
 #define MAX_FRAMES 256
 
 void ptd_backtrace_clear(ptd_backtrace *backtrace) {
@@ -10,34 +8,46 @@ void ptd_backtrace_clear(ptd_backtrace *backtrace) {
         *backtrace = (ptd_backtrace){ 0 };
 }
 
-static int add_frame(ptd_frame_list *list, const ptd_frame *frame, uint64_t address) {
-        ptd_backtrace_frame *last = list->n_frames > 0 ? &list->frames[list->n_frames - 1] : NULL;
-        bool jumped = frame->call.start == PTD_START_TAIL_CALL && frame->origin &&
-                      frame->origin->role == PTD_ROLE_PLAIN;
+void ptd_frame_list_clear(ptd_frame_list *list) {
+        free(list->frames);
+        *list = (ptd_frame_list){ 0 };
+}
 
-        if (last && last->function == frame->call.function && last->address == address) {
-                last->count++;
+int ptd_frame_list_add(ptd_frame_list *list, ptd_backtrace_frame frame) {
+        ptd_backtrace_frame *last = list->n_frames > 0 ? &list->frames[list->n_frames - 1] : NULL;
+
+        list->depth += frame.count;
+        if (list->n_frames == MAX_FRAMES)
+                return 0;
+        if (last && last->function == frame.function && last->address == frame.address) {
+                last->count += frame.count;
                 return 0;
         }
         last = PTD_APPEND(list->frames, list->n_frames);
         if (!last)
                 return -ENOMEM;
-        *last = (ptd_backtrace_frame){
-                .function = frame->call.function,
-                .origin = jumped ? frame->origin : NULL,
-                .address = address,
-                .start_ns = frame->call.start_ns,
-                .start = frame->call.start,
-                .count = 1,
-        };
+        *last = frame;
         return 0;
+}
+
+static int add_frame(ptd_frame_list *list, const ptd_frame *frame, uint64_t address) {
+        bool jumped = frame->call.start == PTD_START_TAIL_CALL && frame->origin &&
+                      frame->origin->role == PTD_ROLE_PLAIN;
+
+        return ptd_frame_list_add(list, (ptd_backtrace_frame){
+                                                .function = frame->call.function,
+                                                .origin = jumped ? frame->origin : NULL,
+                                                .address = address,
+                                                .start_ns = frame->call.start_ns,
+                                                .start = frame->call.start,
+                                                .count = 1,
+                                        });
 }
 
 static int copy_stack(ptd_frame_list *list, const ptd_stack *stack) {
         uint64_t address = 0;
 
         list->n_frames = 0;
-        list->depth = stack->n_frames;
         for (size_t i = stack->n_frames; i > 0 && list->n_frames < MAX_FRAMES; i--) {
                 const ptd_frame *frame = &stack->frames[i - 1];
 
@@ -45,6 +55,7 @@ static int copy_stack(ptd_frame_list *list, const ptd_stack *stack) {
                         return -ENOMEM;
                 address = frame->handler ? frame->return_address : frame->call.call_site;
         }
+        list->depth = stack->n_frames;
         return 0;
 }
 
@@ -77,22 +88,4 @@ int ptd_backtrace_read(ptd_backtrace *backtrace, ptd_analysis *analysis, ptd_thr
         options.userdata = backtrace;
 
         return ptd_walk(analysis, thread, &options, err);
-}
-
-bool ptd_function_is_runtime(const ptd_function *function) {
-        static const char *const modules[] = {
-                "libc.so",    "libc-2.",  "ld-linux",  "ld-2.",  "ld-musl",   "libm.so",
-                "libpthread", "libgcc_s", "libstdc++", "libc++", "libunwind", "[vdso]",
-        };
-        /* These are compiled into the program. */
-        static const char *const namespaces[] = { "std::", "core::", "alloc::", "__rust" };
-
-        for (size_t i = 0; i < PTD_ELEMENTS(modules); i++)
-                if (ptd_skip_prefix(function->module, modules[i]))
-                        return true;
-        for (size_t i = 0; i < PTD_ELEMENTS(namespaces); i++)
-                if (ptd_skip_prefix(function->name, namespaces[i]))
-                        return true;
-        return function->role != PTD_ROLE_PLAIN || function->module[0] == '\0' ||
-               ptd_streq(function->name, "_start");
 }

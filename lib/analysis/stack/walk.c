@@ -3,11 +3,13 @@
 #include <stddef.h>
 
 #include "lib/analysis/stack/sampled.h"
+#include "lib/base/bisect.h"
 
 /* Both work on the same stack. A thread has items for only one of them. */
 typedef struct followers {
         ptd_follower instructions;
         ptd_sample_follower samples;
+        uint64_t first_id, last_id;
 } followers;
 
 static void followers_clear(followers *f) {
@@ -16,10 +18,13 @@ static void followers_clear(followers *f) {
 
 static int feed(const ptd_item *items, size_t count, void *userdata) {
         followers *f = userdata;
+        size_t first = PTD_BISECT(i, 0, count, items[i].id < f->first_id);
+        size_t end = PTD_BISECT(i, first, count, items[i].id <= f->last_id);
+        int r = count > 0 && items->kind == PTD_ITEM_SAMPLE
+                        ? ptd_sample_follower_feed(&f->samples, items + first, end - first)
+                        : ptd_follower_feed(items + first, end - first, &f->instructions);
 
-        if (count > 0 && items->kind == PTD_ITEM_SAMPLE)
-                return ptd_sample_follower_feed(&f->samples, items, count);
-        return ptd_follower_feed(items, count, &f->instructions);
+        return r ?: end < count;
 }
 
 const ptd_follower *ptd_walk_follower(const ptd_stack *stack) {
@@ -45,8 +50,8 @@ static int follow_items(followers *f, ptd_thread *thread, const ptd_walk_options
 
         if (r < 0)
                 return r;
-        for (r = ptd_cursor_go_to_id(cursor, options->first_id);
-             r > 0 && ptd_cursor_id(cursor) <= options->last_id; r = ptd_cursor_next(cursor, PTD_FORWARD))
+        for (r = ptd_cursor_go_to_id(cursor, options->first_id); r > 0;
+             r = ptd_cursor_next(cursor, PTD_FORWARD))
                 if (feed(ptd_cursor_item(cursor), 1, f) != 0)
                         break;
         return r < 0 ? ptd_cursor_failure(err, r) : 0;
@@ -57,6 +62,8 @@ int ptd_walk(ptd_analysis *analysis, ptd_thread *thread, const ptd_walk_options 
         followers f = {
                 .instructions = { .places = &analysis->places, .keep_stubs = options->keep_stubs },
                 .samples = { .analysis = analysis, .stack = &f.instructions.stack },
+                .first_id = options->first_id,
+                .last_id = options->last_id ?: PTD_NO_ITEM,
         };
         ptd_stack *stack = &f.instructions.stack;
         int r;
@@ -66,8 +73,9 @@ int ptd_walk(ptd_analysis *analysis, ptd_thread *thread, const ptd_walk_options 
                 return ptd_error_oom(err);
 
         stack->n_off_cpu = ptd_analysis_off_cpu(analysis, thread, &stack->off_cpu);
-        r = options->last_id != 0 ? follow_items(&f, thread, options, err)
-                                  : follow_thread(&f, thread, options->from_ns, err);
+        r = options->first_id != 0 && options->from_ns == 0
+                    ? follow_items(&f, thread, options, err)
+                    : follow_thread(&f, thread, options->from_ns, err);
         if (r < 0 && stack->result == 0)
                 return r;
         ptd_sample_follower_finish(&f.samples);

@@ -8,7 +8,8 @@ typedef struct ptd_walk_options {
         ptd_window window;
         bool keep_stubs;
         uint64_t from_ns; /* where to begin reading; unlike with the window, nothing earlier is known */
-        /* If last_id is not 0, the walk covers just these items, and knows nothing of those before. */
+        /* If not 0, the walk covers just these items, and knows nothing of those before. With first_id but
+         * without from_ns it goes item by item, which suits a short walk. */
         uint64_t first_id, last_id;
         ptd_step_fn fn;
         void *userdata;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/analysis/stack/backtrace.h"
+#include "lib/analysis/why/runtime.h"
 #include "lib/analysis/why/symbol-context.h"
 #include "lib/analysis/why/tail.h"
 

@@ -5,17 +5,6 @@ void ptd_tail_clear(ptd_tail *tail) {
         *tail = (ptd_tail){ 0 };
 }
 
-/* Returns 1 on the last item up to that time. */
-static int go_to_end(ptd_cursor *cursor, ptd_thread *thread, uint64_t until_ns) {
-        uint64_t id = PTD_NO_ITEM;
-        int r = until_ns != 0 ? ptd_thread_id_at(thread, until_ns + 1, &id, NULL) : 0;
-
-        if (r < 0 || id == PTD_NO_ITEM)
-                return r ?: ptd_cursor_seek(cursor, 0, PTD_SEEK_END);
-        r = ptd_cursor_go_to_id(cursor, id);
-        return r > 0 ? ptd_cursor_next(cursor, PTD_BACKWARD) : r;
-}
-
 static void take_ending(ptd_tail *tail, const ptd_item *item) {
         /* An endless loop hides nothing but its own turns. */
         if (ptd_item_is_gap(item) && item->fault != PTD_FAULT_ENDLESS_LOOP) {
@@ -29,7 +18,7 @@ static void take_ending(ptd_tail *tail, const ptd_item *item) {
 
 static int read_items(ptd_tail *tail, ptd_cursor *cursor, ptd_thread *thread, ptd_window window,
                       size_t limit) {
-        int r = go_to_end(cursor, thread, window.until_ns);
+        int r = ptd_cursor_go_to_time(cursor, thread, window.until_ns);
 
         for (; r > 0 && tail->count < limit; r = ptd_cursor_next(cursor, PTD_BACKWARD)) {
                 const ptd_item *item = ptd_cursor_item(cursor);

@@ -1,0 +1,24 @@
+/* Where the event lies in the history. Every verb counts time from it. */
+#pragma once
+
+#include "lib/analysis/history/extent.h"
+#include "lib/base/units.h"
+
+/* On the bundle's clock. 0 if the bundle has no event, as when it was imported. */
+uint64_t ptd_time_zero_ns(ptd_trace *trace);
+/* The thread in which it happened, or NULL. */
+ptd_thread *ptd_time_zero_thread(ptd_trace *trace);
+
+/* "-1.25 ms", "0 ns" or "+870 ns". */
+ptd_quantity ptd_format_offset(uint64_t time_ns, uint64_t zero_ns);
+/* The same in seconds: "-0.001250000". */
+ptd_quantity ptd_format_clock_offset(uint64_t time_ns, uint64_t zero_ns);
+
+/* Finds the item with which a thread entered the kernel, due to go on at an address, and was still there at
+ * a time. Times of instructions are only good to a clock tick, so the address decides. Returns 1 if the
+ * history has that item, and 0 if it does not reach there, as samples never do. */
+int ptd_thread_find_stop(ptd_thread *thread, uint64_t time_ns, uint64_t address, uint64_t *ret_id,
+                         ptd_error *err);
+
+/* The same for the event, in its thread. */
+int ptd_time_zero_id(ptd_thread *thread, uint64_t *ret_id, ptd_error *err);
