@@ -9,6 +9,9 @@
 /* Packs an opened bundle into the new file path. Its files go in unchanged, unless some lie outside its
  * directory: then a self-contained bundle is written first. Only binaries may come in that way. */
 int ptd_bundle_pack(ptd_bundle *bundle, const char *path, ptd_error *err);
+/* The same for a bundle that is known to hold all its files, with one more file, named by its path. Either
+ * may be NULL. */
+int ptd_bundle_pack_with(ptd_bundle *bundle, const ptd_blob *extra, const char *path, ptd_error *err);
 
 bool ptd_bundle_is_packed(int fd);
 
