@@ -98,6 +98,11 @@ static int write_file(ptd_export *export, const char *title, ptd_error *err) {
 static int report(const ptd_export *export, ptd_error *err) {
         PTD_AUTO(ptd_json_freep) ptd_json *json = NULL;
 
+        if (export->deep_calls > 0)
+                ctl_warn(
+                        "%s call%s below level %d show as [deeper calls]; \"ptctl calls\" and --format html have them",
+                        ptd_format_count(export->deep_calls).text, export->deep_calls == 1 ? "" : "s",
+                        PTD_EXPORT_MAX_DEPTH);
         if (ptd_streq(output, "-"))
                 return 0;
         if (!ctl_common.json) {
@@ -112,6 +117,7 @@ static int report(const ptd_export *export, ptd_error *err) {
         ptd_json_begin_object(json, NULL);
         ptd_json_string(json, "path", output);
         ptd_json_u64(json, "gaps", export->gaps);
+        ptd_json_u64(json, "deepCalls", export->deep_calls);
         ptd_json_end_object(json);
         return ctl_json_finish(json, err);
 }

@@ -5,13 +5,19 @@
 
 #include "lib/base/text.h"
 
+static const char *directory(void) {
+        return secure_getenv("TMPDIR") ?: P_tmpdir;
+}
+
 static int explain(int code, ptd_error *err) {
-        return ptd_error_set(err, code,
-                             "Cannot write a temporary file: %m; set TMPDIR to a directory with room");
+        return ptd_error_set(
+                err, code,
+                "Cannot write a temporary file in %s: %m; set $TMPDIR to a writable directory with room",
+                directory());
 }
 
 int ptd_spool_open(FILE **ret, ptd_error *err) {
-        PTD_AUTO(ptd_freep) char *path = ptd_format("%s/ptd-XXXXXX", secure_getenv("TMPDIR") ?: P_tmpdir);
+        PTD_AUTO(ptd_freep) char *path = ptd_format("%s/ptd-XXXXXX", directory());
         int fd = path ? mkostemp(path, O_CLOEXEC) : -1;
         FILE *spool = fd >= 0 && unlink(path) == 0 ? fdopen(fd, "w") : NULL;
 
@@ -21,6 +27,10 @@ int ptd_spool_open(FILE **ret, ptd_error *err) {
         }
         *ret = spool;
         return 0;
+}
+
+int ptd_spool_write(FILE *spool, const void *data, size_t size, ptd_error *err) {
+        return fwrite(data, 1, size, spool) == size ? 0 : explain(ptd_errno(), err);
 }
 
 int ptd_spool_map(FILE *spool, ptd_blob *blob, ptd_error *err) {

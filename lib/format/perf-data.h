@@ -23,6 +23,7 @@ enum {
         PTD_PERF_FEATURE_HOSTNAME = 3,
         PTD_PERF_FEATURE_OS_RELEASE = 4,
         PTD_PERF_FEATURE_CPUID = 9,
+        PTD_PERF_FEATURE_COMMAND_LINE = 11,
 };
 
 /* Records that perf makes itself. They have no sample_id. */
@@ -40,6 +41,17 @@ enum {
 enum {
         PTD_PERF_AUXTRACE_INTEL_PT = 1,
 };
+
+/* Bits of an Intel PT event's config, as the PMU's format directory has them. */
+#define PTD_PT_CONFIG_PT (1 << 0)
+#define PTD_PT_CONFIG_CYC (1 << 1)
+#define PTD_PT_CONFIG_MTC (1 << 9)
+#define PTD_PT_CONFIG_TSC (1 << 10)
+#define PTD_PT_CONFIG_NO_RETURN_COMPRESSION (1 << 11)
+#define PTD_PT_CONFIG_BRANCH (1 << 13)
+#define PTD_PT_CONFIG_MTC_PERIOD (0xf << 14)
+#define PTD_PT_CONFIG_EVENT (UINT64_C(1) << 31)
+#define PTD_PT_CONFIG_NO_TNT (UINT64_C(1) << 55)
 
 /* How the recording learnt which thread ran when. */
 enum {

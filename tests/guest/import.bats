@@ -88,3 +88,37 @@ tid_of() {
         assert_ends_with "$(addresses bundle "$tid")" "$(truth bare-walk)"
         refute_contains "$(ptctl decode bundle --tid "$tid" --only-events)" '(gap)'
 }
+
+@test "a compressed file decodes exactly" {
+        perf_record --compression-level --event=intel_pt//u bare-walk
+        import
+        ptctl decode bundle --raw >decoded
+        assert_same_lines decoded "$(truth bare-walk)"
+}
+
+# record_with_pause OPTION...: of bare-spin, which goes on while perf's events are disabled.
+record_with_pause() {
+        local perf request
+
+        rm -rf control reply bundle
+        mkfifo control reply
+        start_in_cgroup bare-spin
+        perf_record --event=intel_pt/mtc_period=9/u --pid="$pid" --mmap-pages=,8192 --control=fifo:control,reply "$@" 3>&- &
+        perf=$!
+        for request in ping disable enable stop; do
+                echo "$request" >control
+                read -r <reply
+                let_run "$pid" 2
+        done
+        wait "$perf"
+        kill "$pid"
+        import
+}
+
+@test "a time in which perf's events were disabled is a pause" {
+        for layout in '' --per-thread; do
+                record_with_pause $layout
+                ptctl info --json bundle | grep -E '"pause": ?[1-9]'
+                grep 'events were disabled' bundle/trace.json
+        done
+}

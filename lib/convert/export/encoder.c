@@ -142,6 +142,9 @@ static void disable(ptd_encoder *encoder) {
                 put_ip(encoder, ppt_fup, next);
         }
         put(encoder, (struct pt_packet){ .type = ppt_tip_pgd, .payload.ip.ipc = pt_ipc_suppressed });
+        /* Otherwise these instructions might have run as late as the next ones, and from code mapped by
+         * then. */
+        put_time(encoder, last);
         encoder->enabled = false;
 }
 

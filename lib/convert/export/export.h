@@ -6,11 +6,16 @@
 
 #include "lib/analysis/stack/calls.h"
 
+/* The most levels of calls that the formats for other viewers get. Perfetto shows 512, and the size of
+ * folded stacks grows with the square of the depth. */
+#define PTD_EXPORT_MAX_DEPTH 500
+
 typedef struct ptd_export {
         ptd_analysis *analysis;
         ptd_thread *thread; /* NULL for all */
         ptd_window window;
-        uint64_t gaps; /* counts those that were written */
+        uint64_t gaps;       /* counts those that were written */
+        uint64_t deep_calls; /* counts those that were left out for their depth */
 } ptd_export;
 
 /* Calls fn for each thread to export, and stops at its first failure. */

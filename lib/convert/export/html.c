@@ -254,8 +254,11 @@ int ptd_export_html(ptd_export *export, const char *title, uint64_t max_calls, F
                               .file = file,
                               .summary = ptd_json_new(NULL, false) };
         const char *page = ptd_html_page;
-        int r = ptd_slicer_measure(&state.slicer,
-                                   &(ptd_slice_sink){ .begin = count_slice, .userdata = &state }, err);
+        int r;
+
+        state.slicer.max_depth = UINT32_MAX - 1;
+        r = ptd_slicer_measure(&state.slicer, &(ptd_slice_sink){ .begin = count_slice, .userdata = &state },
+                               err);
 
         if (r < 0)
                 return r;

@@ -171,10 +171,7 @@ static int write_packets(const uint8_t *packets, size_t size, PTD_UNUSED uint64_
         splitter *state = userdata;
         int r = state->spool ? 0 : ptd_spool_open(&state->spool, state->err);
 
-        if (r < 0)
-                return r;
-        fwrite(packets, 1, size, state->spool);
-        return ptd_export_file_status(state->spool);
+        return r < 0 ? r : ptd_spool_write(state->spool, packets, size, state->err);
 }
 
 static int add_thread(ptd_thread *thread, void *userdata, ptd_error *err) {

@@ -1,6 +1,8 @@
 /* Each thread has a ring of its own on each CPU, so perf needs no switch records and cannot mix threads up.
  */
 #include <limits.h>
+#include <sys/mman.h>
+#include <sys/utsname.h>
 
 #include "lib/base/map.h"
 #include "lib/base/text.h"
@@ -12,14 +14,6 @@
 #define EVENT_ID 1
 /* Any number will do that is none of the kernel's fixed types. */
 #define PT_PMU_TYPE 8
-/* Bits of the event's config, as intel_pt's format directory has them. */
-#define CONFIG_PT (1 << 0)
-#define CONFIG_CYC (1 << 1)
-#define CONFIG_MTC (1 << 9)
-#define CONFIG_TSC (1 << 10)
-#define CONFIG_NO_RETURN_COMPRESSION (1 << 11)
-#define CONFIG_BRANCH (1 << 13)
-#define CONFIG_MTC_PERIOD (0xf << 14)
 /* A record's size is 16 bits. */
 #define MAX_FRAMES 8000
 
@@ -71,8 +65,9 @@ static void put_padded(FILE *file, const void *data, size_t size) {
 
 /* more is the number of bytes that the caller adds to the record. */
 static void put_record(FILE *file, uint32_t type, const void *body, size_t size, size_t more) {
-        const struct perf_event_header header = { type, PERF_RECORD_MISC_USER,
-                                                  sizeof(header) + size + more };
+        uint16_t misc =
+                PERF_RECORD_MISC_USER | (type == PERF_RECORD_MMAP2 ? PERF_RECORD_MISC_MMAP_BUILD_ID : 0);
+        const struct perf_event_header header = { type, misc, sizeof(header) + size + more };
 
         fwrite(&header, sizeof(header), 1, file);
         fwrite(body, size, 1, file);
@@ -86,23 +81,39 @@ static void put_named_record(FILE *file, uint32_t type, const void *body, size_t
         fwrite(&trailer, sizeof(trailer), 1, file);
 }
 
+/* False if the file has none that fits. */
+static bool set_build_id(ptd_perf_mmap *body, const ptd_file *file) {
+        size_t size = file->build_id && ptd_blob_present(&file->content) ? strlen(file->build_id) / 2 : 0;
+
+        if (size == 0 || size > sizeof(body->build_id.bytes))
+                return false;
+        body->build_id.size = size;
+        for (size_t i = 0; i < size; i++)
+                sscanf(file->build_id + 2 * i, "%2hhx", body->build_id.bytes + i);
+        return true;
+}
+
 static int put_mapping(perf_writer *state, const ptd_mapping *mapping, uint64_t time_ns) {
-        PTD_AUTO(ptd_freep)
-        char *path = ptd_perf_binaries_path(&state->binaries, state->bundle->files + mapping->file);
+        const ptd_file *file = state->bundle->files + mapping->file;
+        PTD_AUTO(ptd_freep) char *path = ptd_perf_binaries_path(&state->binaries, file);
         const ptd_perf_ids ids = { state->process->pid, state->process->pid };
-        const ptd_perf_mmap body = {
+        ptd_perf_mmap body = {
                 .pid = ids.pid,
                 .tid = ids.tid,
                 .start = mapping->start,
                 .length = mapping->end - mapping->start,
                 .offset = mapping->offset,
+                .protection = PROT_READ | PROT_EXEC,
+                .flags = MAP_PRIVATE,
         };
+        bool has_id = set_build_id(&body, file);
 
         if (!path)
                 return -ENOMEM;
         if (strlen(path) >= PATH_MAX)
                 return -ENAMETOOLONG;
-        put_named_record(state->file, PERF_RECORD_MMAP, &body, PTD_PERF_MMAP_V1_BYTES, path,
+        put_named_record(state->file, has_id ? PERF_RECORD_MMAP2 : PERF_RECORD_MMAP, &body,
+                         has_id ? sizeof(body) : PTD_PERF_MMAP_V1_BYTES, path,
                          (sample_id){ .ids = ids, .time_ns = time_ns });
         return 0;
 }
@@ -185,12 +196,12 @@ static int put_trace(perf_writer *state, ptd_error *err) {
                 .time_mult = conversion->mult ?: 1,
                 .time_zero = conversion->zero,
                 .has_time_zero = state->timed,
-                .tsc_mask = CONFIG_TSC,
-                .no_return_compression_mask = CONFIG_NO_RETURN_COMPRESSION,
+                .tsc_mask = PTD_PT_CONFIG_TSC,
+                .no_return_compression_mask = PTD_PT_CONFIG_NO_RETURN_COMPRESSION,
                 .per_cpu = state->timed && state->bundle->n_cpus > 0,
-                .mtc_mask = CONFIG_MTC,
-                .mtc_period_mask = CONFIG_MTC_PERIOD,
-                .cyc_mask = CONFIG_CYC,
+                .mtc_mask = PTD_PT_CONFIG_MTC,
+                .mtc_period_mask = PTD_PT_CONFIG_MTC_PERIOD,
+                .cyc_mask = PTD_PT_CONFIG_CYC,
         };
 
         put_record(state->file, PTD_PERF_RECORD_AUXTRACE_INFO, &info, sizeof(info), 0);
@@ -235,8 +246,8 @@ static struct perf_event_attr describe_event(const perf_writer *state) {
         struct perf_event_attr event = {
                 .type = PT_PMU_TYPE,
                 .size = sizeof(event),
-                .config = CONFIG_PT | CONFIG_BRANCH | CONFIG_NO_RETURN_COMPRESSION |
-                          (state->timed ? CONFIG_TSC : 0),
+                .config = PTD_PT_CONFIG_PT | PTD_PT_CONFIG_BRANCH | PTD_PT_CONFIG_NO_RETURN_COMPRESSION |
+                          (state->timed ? PTD_PT_CONFIG_TSC : 0),
                 .sample_period = 1,
                 .sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
                                PERF_SAMPLE_CPU,
@@ -254,6 +265,18 @@ static struct perf_event_attr describe_event(const perf_writer *state) {
         return event;
 }
 
+/* The one feature, after the data. It says where the paths of binaries without a build id are good. */
+static void put_host_name(FILE *file) {
+        struct utsname host = { 0 };
+        const uint32_t length = sizeof(host.nodename);
+        const ptd_perf_section section = { ftello(file) + sizeof(section), sizeof(length) + length };
+
+        uname(&host);
+        fwrite(&section, sizeof(section), 1, file);
+        fwrite(&length, sizeof(length), 1, file);
+        fwrite(host.nodename, length, 1, file);
+}
+
 static int put_preamble(const perf_writer *state) {
         preamble start = {
                 .header = {
@@ -262,12 +285,14 @@ static int put_preamble(const perf_writer *state) {
                         .attr_size = sizeof(start.event) + sizeof(start.ids),
                         .attrs = { offsetof(preamble, event), sizeof(start.event) + sizeof(start.ids) },
                         .data = { sizeof(start), ftello(state->file) - sizeof(start) },
+                        .features = { 1 << PTD_PERF_FEATURE_HOSTNAME },
                 },
                 .id = EVENT_ID,
                 .event = describe_event(state),
                 .ids = { offsetof(preamble, id), sizeof(start.id) },
         };
 
+        put_host_name(state->file);
         if (fseeko(state->file, 0, SEEK_SET) < 0)
                 return ptd_errno();
         fwrite(&start, sizeof(start), 1, state->file);

@@ -18,7 +18,9 @@ ptd_slicer ptd_slicer_make(ptd_export *export) {
         bool clocked = ptd_export_bundle(export)->type == PTD_BUNDLE_SAMPLE ||
                        ptd_trace_clock_resolution_ns(ptd_analysis_trace(export->analysis)) > 0;
 
-        return (ptd_slicer){ .export = export, .clocked = clocked, .first = UINT64_MAX };
+        return (ptd_slicer){
+                .export = export, .clocked = clocked, .max_depth = PTD_EXPORT_MAX_DEPTH, .first = UINT64_MAX
+        };
 }
 
 void ptd_slicer_clear(ptd_slicer *slicer) {
@@ -93,7 +95,8 @@ static int hold_back(slicing *state, const ptd_call_event *event, ptd_slice slic
 
 static int add_event(const ptd_call_event *event, void *userdata) {
         slicing *state = userdata;
-        bool clocked = state->slicer->clocked;
+        ptd_slicer *slicer = state->slicer;
+        bool clocked = slicer->clocked;
         uint64_t now = clocked ? event->time_ns : event->position;
         ptd_slice slice = { .thread = state->thread,
                             .start = now,
@@ -105,14 +108,22 @@ static int add_event(const ptd_call_event *event, void *userdata) {
 
         if (r < 0)
                 return r;
-        if (event->kind == PTD_CALL_GAP || event->kind == PTD_CALL_OFF_CPU)
+        if (event->kind == PTD_CALL_GAP || event->kind == PTD_CALL_OFF_CPU) {
+                slice.depth = PTD_MIN(slice.depth, slicer->max_depth + 1);
                 return hold_back(state, event, slice);
+        }
 
+        slicer->export->deep_calls += event->kind == PTD_CALL_ENTER && slice.depth >= slicer->max_depth;
+        if (slice.depth > slicer->max_depth)
+                return 0;
         slice.call = call;
         if (event->kind == PTD_CALL_LEAVE)
                 return end(state, &slice);
         slice.end = clocked ? PTD_MAX(now, call->end_ns) : now + call->instructions;
-        r = intern(state->slicer, PTD_SLICE_CALL, call->function->name, call->function->module, &slice.name);
+        r = slice.depth == slicer->max_depth
+                    ? intern(slicer, PTD_SLICE_CALL, "[deeper calls]", "", &slice.name)
+                    : intern(slicer, PTD_SLICE_CALL, call->function->name, call->function->module,
+                             &slice.name);
         return r < 0 ? r : begin(state, &slice);
 }
 
@@ -156,7 +167,7 @@ int ptd_slicer_run_all(ptd_slicer *slicer, const ptd_slice_sink *sink, ptd_error
 int ptd_slicer_measure(ptd_slicer *slicer, const ptd_slice_sink *sink, ptd_error *err) {
         int r = ptd_slicer_run_all(slicer, sink, err);
 
-        slicer->export->gaps = 0;
+        slicer->export->gaps = slicer->export->deep_calls = 0;
         slicer->first = PTD_MIN(slicer->first, slicer->last);
         return r;
 }

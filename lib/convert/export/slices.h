@@ -29,6 +29,7 @@ typedef struct ptd_slice {
 typedef struct ptd_slicer {
         ptd_export *export;
         bool clocked;
+        uint32_t max_depth; /* one slice stands for a call at this depth and all below it */
         ptd_slice_name *names;
         size_t n_names;
         ptd_map name_by_source;

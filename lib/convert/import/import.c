@@ -1,6 +1,7 @@
 #include "lib/convert/import/import.h"
 
 #include <inttypes.h>
+#include <stddef.h>
 
 #include "lib/base/text.h"
 #include "lib/convert/import/crystal.h"
@@ -28,6 +29,50 @@ static int refuse_kind(uint32_t kind, ptd_error *err) {
                              kind < PTD_ELEMENTS(names) ? names[kind] : "a trace that is not Intel PT");
 }
 
+/* Linux 6.13 named the field after aux_sample_size aux_action, and older headers keep it reserved. */
+static bool pauses_itself(const struct perf_event_attr *event) {
+        uint32_t action;
+
+        memcpy(&action, (const char *) event + offsetof(struct perf_event_attr, aux_sample_size) + 4,
+               sizeof(action));
+        return action != 0;
+}
+
+/* NULL if the instructions can be told from what the event wrote. */
+static const char *why_undecodable(const struct perf_event_attr *event, bool is_pt) {
+        if (event->sample_type & PERF_SAMPLE_AUX)
+                return "The trace is in pieces inside samples; record again without --aux-sample";
+        if (event->aux_output)
+                return "The trace has PEBS records among its packets; record again without aux-output";
+        if (pauses_itself(event))
+                return "The trace does not show where events paused it; record again without aux-action";
+        if (!is_pt)
+                return NULL;
+        /* Without the pt bit, the kernel turns branch tracing on by itself. */
+        if ((event->config & PTD_PT_CONFIG_PT) && !(event->config & PTD_PT_CONFIG_BRANCH))
+                return "The trace has no branches; record again without branch=0";
+        if (event->config & PTD_PT_CONFIG_NO_TNT)
+                return "The trace does not say which way conditional branches went; record again without notnt";
+        if (event->config & PTD_PT_CONFIG_EVENT)
+                return "The trace has the packets of event tracing; record again without event=1";
+        return NULL;
+}
+
+/* A perf.data of "ptctl export" has a ring for each thread on each CPU. The kernel would have written AUX or
+ * switch records. */
+static bool has_ring_per_thread_and_cpu(const ptd_perf_file *file) {
+        PTD_FOREACH(event, file->events, file->n_events)
+                if (event->context_switch || event->inherit)
+                        return false;
+        PTD_FOREACH(record, file->records, file->n_records)
+                if (record->type == PERF_RECORD_AUX || record->type == PERF_RECORD_ITRACE_START)
+                        return false;
+        PTD_FOREACH(chunk, file->chunks, file->n_chunks)
+                if (chunk->header.tid <= 0)
+                        return false;
+        return file->info.per_cpu;
+}
+
 static int find_event(ptd_importer *importer, ptd_error *err) {
         const ptd_perf_file *file = &importer->file;
 
@@ -40,10 +85,10 @@ static int find_event(ptd_importer *importer, ptd_error *err) {
                 return refuse_kind(file->info.kind, err);
 
         PTD_FOREACH(event, file->events, file->n_events) {
-                if (event->sample_type & PERF_SAMPLE_AUX)
-                        return ptd_error_set(err, -EPROTONOSUPPORT,
-                                             "The trace is in pieces inside samples; "
-                                             "record again without --aux-sample");
+                const char *refusal = why_undecodable(event, event->type == file->info.pmu_type);
+
+                if (refusal)
+                        return ptd_error_set(err, -EPROTONOSUPPORT, "%s", refusal);
                 if (event->type == file->info.pmu_type && !importer->event)
                         importer->event = event;
         }
@@ -93,10 +138,12 @@ static void read_clock(ptd_importer *importer) {
 }
 
 static int read_settings(ptd_importer *importer, ptd_error *err) {
-        const ptd_perf_file *file = &importer->file;
+        ptd_perf_file *file = &importer->file;
         ptd_bundle *bundle = importer->bundle;
 
         read_clock(importer);
+        if (has_ring_per_thread_and_cpu(file))
+                file->info.per_cpu = false;
         if (file->info.per_cpu && !importer->timed)
                 return ptd_error_set(err, -EPROTONOSUPPORT,
                                      "The trace is per CPU but has no clock to tell threads apart by; "
@@ -150,6 +197,8 @@ static void report_losses(ptd_importer *importer) {
                                 *lost);
         if (partial)
                 ptd_import_warn(importer->options, "Nothing was traced while a CPU hosted virtual machines");
+        if (file->info.filter_length > 0)
+                ptd_import_warn(importer->options, "What perf's address filter left out shows as gaps");
         if (!importer->event->exclude_kernel)
                 ptd_import_warn(importer->options,
                                 "Kernel code is not imported and shows as gaps; record with -e intel_pt//u");
@@ -182,8 +231,8 @@ static void drop_idle_processes(ptd_importer *importer) {
 int ptd_import_perf(const void *data, size_t size, const ptd_import_options *options, ptd_bundle **ret,
                     ptd_error *err) {
         static int (*const stages[])(ptd_importer *, ptd_error *) = {
-                find_event,         read_settings,        ptd_import_processes,
-                ptd_import_streams, ptd_import_snapshots, ptd_import_switches,
+                find_event,           read_settings,     ptd_import_processes, ptd_import_streams,
+                ptd_import_snapshots, ptd_import_pauses, ptd_import_switches,
         };
         PTD_AUTO(importer_clear) ptd_importer importer = { .options = options, .bundle = ptd_bundle_new() };
         int r;

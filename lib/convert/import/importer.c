@@ -3,6 +3,10 @@
 #include <stdarg.h>
 
 #include "lib/base/text.h"
+#include "lib/format/packet.h"
+
+/* Hardware that starts again writes the time first, alone or in a PSB's header. */
+#define MAX_PACKETS_BEFORE_TSC 16
 
 void ptd_import_warn(const ptd_import_options *options, const char *format, ...) {
         char message[1024];
@@ -24,4 +28,17 @@ int ptd_import_add_pause(ptd_bundle *bundle, ptd_pause pause, const char *cause)
         *added = pause;
         added->one_cpu = true;
         return ptd_set_string(&added->cause, cause);
+}
+
+uint64_t ptd_import_restart_ns(const ptd_bundle *bundle, ptd_bytes packets, uint64_t offset,
+                               uint64_t near_tsc) {
+        for (unsigned i = 0; i < MAX_PACKETS_BEFORE_TSC && offset < packets.size; i++) {
+                ptd_packet packet = ptd_packet_read(packets.data + offset, packets.data + packets.size);
+
+                if (packet.type == PTD_PACKET_TSC)
+                        return ptd_tsc_to_ns(&bundle->conversion,
+                                             ptd_tsc_from_packet(packet.payload, near_tsc));
+                offset += packet.size;
+        }
+        return 0;
 }

@@ -31,10 +31,16 @@ void ptd_import_warn(const ptd_import_options *options, const char *format, ...)
 /* Adds a pause of one CPU. */
 int ptd_import_add_pause(ptd_bundle *bundle, ptd_pause pause, const char *cause);
 
+/* The time of the TSC packet with which hardware begins when it starts again, at offset in packets. near_tsc
+ * is a whole TSC within months of it. 0 if there is no such packet. */
+uint64_t ptd_import_restart_ns(const ptd_bundle *bundle, ptd_bytes packets, uint64_t offset,
+                               uint64_t near_tsc);
+
 /* The stages, in order. */
 int ptd_import_processes(ptd_importer *importer, ptd_error *err);
 int ptd_import_streams(ptd_importer *importer, ptd_error *err);
 int ptd_import_snapshots(ptd_importer *importer, ptd_error *err);
+int ptd_import_pauses(ptd_importer *importer, ptd_error *err);
 int ptd_import_switches(ptd_importer *importer, ptd_error *err);
 
 /* Finds the thread or adds it, under pid or, if that is -1, under the process that it is known to have. NULL

@@ -4,6 +4,7 @@
 #include <stddef.h>
 
 #include "lib/base/array.h"
+#include "lib/convert/import/decompress.h"
 
 /* With these, hostile sections that overlap cannot multiply the work. */
 #define MAX_EVENTS 4096
@@ -119,6 +120,9 @@ static int add_feature(ptd_perf_file *file, uint64_t feature, ptd_bytes content)
         case PTD_PERF_FEATURE_CPUID:
                 file->cpuid = feature_string(content);
                 break;
+        case PTD_PERF_FEATURE_COMMAND_LINE:
+                file->controlled = memmem(content.data, content.size, "--control", strlen("--control"));
+                break;
         }
         return r;
 }
@@ -189,10 +193,27 @@ static int add_kernel_record(ptd_perf_file *file, const struct perf_event_header
         if (!slot)
                 return -ENOMEM;
         *slot = record;
+        slot->number = file->n_records;
 
         /* A loss is written ahead of the next record that fits, but may be stamped after it. */
         if (slot > file->records && slot[-1].type == PERF_RECORD_LOST && slot[-1].cpu == slot->cpu)
                 slot[-1].time_ns = PTD_MIN(slot[-1].time_ns, slot->time_ns);
+        return 0;
+}
+
+/* The second kind is padded, and so states its size. */
+static int add_compressed(ptd_perf_file *file, uint32_t type, ptd_bytes body) {
+        uint64_t size = body.size;
+        ptd_bytes content, *slot;
+
+        if (ptd_blob_present(&file->decompressed) ||
+            (type == PTD_PERF_RECORD_COMPRESSED2 && !ptd_bytes_take(&body, &size, sizeof(size))) ||
+            !split(&body, size, &content))
+                return -EBADMSG;
+        slot = PTD_APPEND(file->compressed, file->n_compressed);
+        if (!slot)
+                return -ENOMEM;
+        *slot = content;
         return 0;
 }
 
@@ -233,7 +254,7 @@ static int add_record(ptd_perf_file *file, ptd_bytes *rest) {
                                                                         : -EBADMSG;
         case PTD_PERF_RECORD_COMPRESSED:
         case PTD_PERF_RECORD_COMPRESSED2:
-                return -EPROTONOSUPPORT;
+                return add_compressed(file, header.type, body);
         default:
                 return 0;
         }
@@ -278,7 +299,7 @@ static int read_events(ptd_perf_file *file, ptd_bytes whole, const ptd_perf_head
 }
 
 static int read_features(ptd_perf_file *file, ptd_bytes whole, uint64_t present, ptd_bytes table) {
-        for (unsigned feature = 0; feature <= PTD_PERF_FEATURE_CPUID; feature++) {
+        for (unsigned feature = 0; feature <= PTD_PERF_FEATURE_COMMAND_LINE; feature++) {
                 ptd_perf_section section;
                 ptd_bytes content;
                 int r = -EBADMSG;
@@ -321,10 +342,30 @@ static int read_sections(ptd_perf_file *file, ptd_bytes whole) {
         return r < 0 ? r : read_records(file, whole, records);
 }
 
+/* Only the kernel's records are compressed, and they have times or else come after those that perf made. */
+static int read_compressed(ptd_perf_file *file, ptd_bytes whole, ptd_error *err) {
+        const ptd_bytes *damaged;
+        ptd_bytes records;
+        int r = ptd_perf_decompress(file->compressed, file->n_compressed, &file->decompressed, &damaged,
+                                    err);
+
+        if (r < 0)
+                return r;
+        records = (ptd_bytes){ file->decompressed.data, file->decompressed.size };
+        while (r >= 0 && records.size > 0)
+                r = add_record(file, &records);
+        if (r == -ENOMEM)
+                return ptd_error_oom(err);
+        if (r < 0 || damaged)
+                file->damage_offset =
+                        (damaged ?: file->compressed + file->n_compressed - 1)->data - whole.data;
+        return 0;
+}
+
 static int compare_records(const void *left, const void *right) {
         const ptd_perf_record *a = left, *b = right;
 
-        return PTD_COMPARE(a->time_ns, b->time_ns) ?: PTD_COMPARE(a->body.data, b->body.data);
+        return PTD_COMPARE(a->time_ns, b->time_ns) ?: PTD_COMPARE(a->number, b->number);
 }
 
 int ptd_perf_file_parse(ptd_perf_file *file, ptd_bytes bytes, ptd_error *err) {
@@ -346,13 +387,13 @@ int ptd_perf_file_parse(ptd_perf_file *file, ptd_bytes bytes, ptd_error *err) {
         r = start.size == sizeof(start) ? read_records(file, bytes, rest) : read_sections(file, bytes);
         if (r == -ENOMEM)
                 return ptd_error_oom(err);
-        if (r == -EPROTONOSUPPORT)
-                return ptd_error_set(err, r, "The file has compressed records; record again without -z");
         if (r < 0)
                 return ptd_error_set(err, r, "The file's header is damaged or cut short; copy it again");
 
+        if (file->n_compressed > 0)
+                r = read_compressed(file, bytes, err);
         PTD_SORT(file->records, file->n_records, compare_records);
-        return 0;
+        return r;
 }
 
 void ptd_perf_file_clear(ptd_perf_file *file) {
@@ -361,5 +402,7 @@ void ptd_perf_file_clear(ptd_perf_file *file) {
         free(file->records);
         free(file->chunks);
         free(file->binaries);
+        free(file->compressed);
+        ptd_blob_clear(&file->decompressed);
         *file = (ptd_perf_file){ 0 };
 }

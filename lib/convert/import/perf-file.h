@@ -1,6 +1,8 @@
-/* A perf.data file taken apart. Its bytes are untrusted, and all that is here points into them. */
+/* A perf.data file taken apart. Its bytes are untrusted, and all that is here points into them, or into
+ * what they decompress to. */
 #pragma once
 
+#include "lib/base/blob.h"
 #include "lib/base/error.h"
 #include "lib/base/map.h"
 #include "lib/format/perf-data.h"
@@ -21,6 +23,7 @@ typedef struct ptd_perf_record {
         uint64_t time_ns;      /* 0 if unknown */
         int32_t pid, tid, cpu; /* -1 if unknown */
         uint16_t type, misc;
+        size_t number; /* in the order of reading */
 } ptd_perf_record;
 
 typedef struct ptd_perf_chunk {
@@ -46,7 +49,11 @@ typedef struct ptd_perf_file {
         ptd_perf_binary *binaries;
         size_t n_binaries;
         const char *host, *kernel, *cpuid; /* NULL if the file does not say */
-        size_t damage_offset;              /* where reading had to stop; 0 if the file is whole */
+        bool controlled;       /* perf ran with --control, and so could be told to disable its events */
+        ptd_bytes *compressed; /* the contents of the compressed records */
+        size_t n_compressed;
+        ptd_blob decompressed;
+        size_t damage_offset; /* where reading had to stop; 0 if the file is whole */
 } ptd_perf_file;
 
 /* file starts zeroed, and needs clearing after a failure too. */

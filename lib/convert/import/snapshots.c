@@ -2,10 +2,6 @@
  * say for how long, so that is worked out here. A break in the stream would mark the place too, but costs
  * all up to the next PSB. */
 #include "lib/convert/import/importer.h"
-#include "lib/format/packet.h"
-
-/* Hardware that starts again writes the time first, alone or in a PSB's header. */
-#define MAX_PACKETS_BEFORE_TSC 16
 
 /* What the records so far say of one CPU. */
 typedef struct cpu_state {
@@ -33,19 +29,14 @@ static void follow(cpu_state *cpu, const ptd_perf_record *record) {
 /* When tracing went on after a seam; 0 if it never did. Where the stream does not say, at once. */
 static uint64_t find_restart_ns(const ptd_bundle *bundle, const ptd_import_seam *seam) {
         const ptd_blob *packets = &bundle->cpus[seam->cpu].stream.packets;
-        ptd_packet packet = { 0 };
-        uint64_t at = seam->offset, ticks;
+        uint64_t read_ns = ptd_tsc_to_ns(&bundle->conversion, seam->read_tsc);
+        uint64_t restart_ns = ptd_import_restart_ns(bundle, (ptd_bytes){ packets->data, packets->size },
+                                                    seam->offset, seam->read_tsc);
 
-        for (unsigned i = 0; i < MAX_PACKETS_BEFORE_TSC && packet.type != PTD_PACKET_TSC; i++) {
-                if (at >= packets->size)
-                        return 0;
-                packet = ptd_packet_read(packets->data + at, packets->data + packets->size);
-                at += packet.size;
-        }
-        ticks = (packet.payload - seam->read_tsc) & PTD_TSC_PACKET_MASK;
-        if (packet.type != PTD_PACKET_TSC || ticks > PTD_TSC_PACKET_MASK / 2)
-                return ptd_tsc_to_ns(&bundle->conversion, seam->read_tsc) + 1;
-        return ptd_tsc_to_ns(&bundle->conversion, seam->read_tsc + ticks);
+        /* The last chunk is padded with zeros. */
+        if (restart_ns == 0 && packets->size - PTD_MIN(seam->offset, packets->size) < sizeof(uint64_t))
+                return 0;
+        return restart_ns >= read_ns ? restart_ns : read_ns + 1;
 }
 
 static int mark_seam(ptd_bundle *bundle, const ptd_import_seam *seam, cpu_state *cpu,

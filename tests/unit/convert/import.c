@@ -253,8 +253,6 @@ TEST(what_cannot_be_read_is_named) {
 
         perf_sample_start(&sample, (ptd_perf_pt_info){ .snapshot = true }, true);
         check_refused("SIGUSR2");
-        perf_sample_record(&sample, PTD_PERF_RECORD_COMPRESSED, 0, NULL, 0, NULL);
-        check_refused("without -z");
         memcpy(sample.bytes, "2ELIFREP", 8);
         check_refused("big-endian");
         sample.size = 0;

@@ -5,7 +5,7 @@
 #include "lib/format/perf-data.h"
 
 typedef struct perf_sample {
-        uint8_t bytes[16384];
+        _Alignas(8) uint8_t bytes[16384];
         size_t size;
         bool timed;
         uint64_t time_ns; /* of the last record; each takes 10 */
@@ -14,7 +14,7 @@ typedef struct perf_sample {
         ptd_error err;
 } perf_sample;
 
-/* Of info, it uses kind, per_cpu and snapshot. Times and the TSC are the same. */
+/* Of info, it uses kind, per_cpu, switches and snapshot. Times and the TSC are the same. */
 void perf_sample_start(perf_sample *sample, ptd_perf_pt_info info, bool timed);
 void perf_sample_record(perf_sample *sample, uint32_t type, uint16_t misc, const void *body, size_t size,
                         const char *name);
