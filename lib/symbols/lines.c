@@ -235,12 +235,32 @@ static answer *look_up(ptd_lines *lines, Dwarf_Die *unit, uint64_t address) {
         return result;
 }
 
+static unit_range *find_range(const ptd_lines *lines, uint64_t address) {
+        return lines->n_ranges > 0 ? bsearch(&address, lines->ranges, lines->n_ranges,
+                                             sizeof(*lines->ranges), compare_address)
+                                   : NULL;
+}
+
+Dwarf *ptd_lines_dwarf(const ptd_lines *lines) {
+        return lines->dwarf;
+}
+
+bool ptd_lines_function(ptd_lines *lines, uint64_t address, Dwarf_Die *ret_unit, Dwarf_Die *ret) {
+        unit_range *range = find_range(lines, address);
+        inline_chain found = { .count = 0 };
+
+        if (!range || !descend(&range->unit, address, 0, &found) || found.count == 0)
+                return false;
+        *ret_unit = range->unit;
+        *ret = found.functions[0];
+        return true;
+}
+
 size_t ptd_lines_find(ptd_lines *lines, uint64_t address, const ptd_source_line **ret) {
         const answer *result = ptd_map_get(&lines->answers, address);
 
-        if (!result && lines->n_ranges > 0) {
-                unit_range *range =
-                        bsearch(&address, lines->ranges, lines->n_ranges, sizeof(*range), compare_address);
+        if (!result) {
+                unit_range *range = find_range(lines, address);
                 ptd_map_entry *entry = range ? ptd_map_ensure(&lines->answers, address) : NULL;
 
                 if (entry)

@@ -58,7 +58,7 @@ const char *ptd_module_debug_file(ptd_module *module) {
         return ptd_binary_has_dwarf(&module->debug) ? module->debug.own.path : NULL;
 }
 
-size_t ptd_module_source(ptd_module *module, uint64_t link_address, const ptd_source_line **ret) {
+ptd_lines *ptd_module_lines(ptd_module *module) {
         if (!PTD_EXCHANGE(module->lines_sought, true)) {
                 const char *place = ptd_module_debug_file(module);
 
@@ -67,8 +67,12 @@ size_t ptd_module_source(ptd_module *module, uint64_t link_address, const ptd_so
                                                                                             : &module->debug,
                                                       place);
         }
+        return module->lines;
+}
+
+size_t ptd_module_source(ptd_module *module, uint64_t link_address, const ptd_source_line **ret) {
         *ret = NULL;
-        return module->lines ? ptd_lines_find(module->lines, link_address, ret) : 0;
+        return ptd_module_lines(module) ? ptd_lines_find(module->lines, link_address, ret) : 0;
 }
 
 static int add_catcher(const ptd_unwind_entry *entry, void *userdata) {

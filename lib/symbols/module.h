@@ -32,6 +32,11 @@ const char *ptd_module_name(const ptd_module *module);
 uint64_t ptd_module_link_address(const ptd_module *module, uint64_t offset);
 /* See ptd_symbols_debug_file(). */
 const char *ptd_module_debug_file(ptd_module *module);
+/* NULL without debug info. */
+ptd_lines *ptd_module_lines(ptd_module *module);
+/* Appends the link-time addresses at which the code comes to a line of a file whose path ends so. */
+int ptd_module_find_line(ptd_module *module, const char *file, uint64_t line, uint64_t **addresses,
+                         size_t *count);
 /* See ptd_location_source(). */
 size_t ptd_module_source(ptd_module *module, uint64_t link_address, const ptd_source_line **ret);
 

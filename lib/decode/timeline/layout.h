@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/decode/timeline/cache.h"
+#include "lib/decode/timeline/item.h"
 #include "lib/decode/timeline/timeline.h"
 
 typedef struct ptd_part {
@@ -10,6 +11,13 @@ typedef struct ptd_part {
         ptd_annotation annotation; /* with the time that is shown */
         uint32_t ordinal;          /* of its first item */
 } ptd_part;
+
+static inline bool ptd_part_is_gap(const ptd_part *part) {
+        unsigned kind = part->span ? part->span->kind : part->annotation.kind;
+        unsigned code = part->span ? part->span->code : part->annotation.code;
+
+        return ptd_item_is_gap(&(ptd_item){ .kind = kind, .event = kind == PTD_ITEM_EVENT ? code : 0 });
+}
 
 /* Zeroed at first, and then reused. */
 typedef struct ptd_chunk_layout {

@@ -180,13 +180,6 @@ static int emit_addresses(address_batch *batch, const ptd_block *blocks, const p
         return 0;
 }
 
-static bool is_gap(const ptd_part *part) {
-        unsigned kind = part->span ? part->span->kind : part->annotation.kind;
-        unsigned code = part->span ? part->span->code : part->annotation.code;
-
-        return ptd_item_is_gap(&(ptd_item){ .kind = kind, .event = kind == PTD_ITEM_EVENT ? code : 0 });
-}
-
 int ptd_thread_scan_addresses(ptd_thread *thread, ptd_address_fn fn, void *userdata, uint64_t *ret_gaps,
                               ptd_error *err) {
         PTD_AUTO(reader_clear) chunk_reader chunks = { .thread = thread };
@@ -196,7 +189,7 @@ int ptd_thread_scan_addresses(ptd_thread *thread, ptd_address_fn fn, void *userd
 
         while (r >= 0 && (r = reader_next(&chunks)) > 0)
                 PTD_FOREACH(part, chunks.layout.parts, chunks.layout.n_parts) {
-                        gaps += is_gap(part);
+                        gaps += ptd_part_is_gap(part);
                         if (!part->span || part->span->kind != PTD_ITEM_INSTRUCTION)
                                 continue;
                         r = emit_addresses(&batch, thread->trace->engines.graph.blocks,
