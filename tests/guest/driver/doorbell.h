@@ -33,6 +33,17 @@
 #define CONFIG_SHIFT_PSB_PERIOD 24
 #define CONFIG_FIELD(config, name) ((unsigned) ((config) >> CONFIG_SHIFT_##name) & 15U)
 
+/* The low bits of the parameter "habits": what the manual allows a CPU, and the unit otherwise does not do.
+ * All of its bits seed the choice of when. */
+#define HABIT_DEFERRED_TIP (1U << 0)
+#define HABIT_POPPED_RETURN (1U << 1)
+#define HABIT_LONG_TNT (1U << 2)
+#define HABIT_PAD (1U << 3)
+#define HABIT_TSC_SLIP (1U << 4)
+#define HABIT_DROPPED_MTC (1U << 5)
+#define HABIT_OVERFLOW (1U << 6)
+#define HABIT_TSC_OFFSET (1U << 7)
+
 enum doorbell_command {
         DOORBELL_ATTACH,
         DOORBELL_START,
@@ -52,6 +63,7 @@ struct doorbell {
         uint64_t begin_with_psb;
         uint64_t tsc_on_pge;
         uint64_t overflow_period;
+        uint64_t habits;
         uint64_t page_list; /* Physical address of the physical addresses of the ring's pages. */
         uint64_t size;      /* In bytes; a power of two. */
         uint64_t limit;     /* The position that output must not pass. */

@@ -27,6 +27,10 @@ static uint overflow_period;
 module_param(overflow_period, uint, 0644);
 MODULE_PARM_DESC(overflow_period, "Overflow once in this many blocks of code; 0 for never");
 
+static uint habits;
+module_param(habits, uint, 0644);
+MODULE_PARM_DESC(habits, "A seed, whose low bits switch on habits of real CPUs; see doorbell.h");
+
 static int set_unstable_tsc(const char *value, const struct kernel_param *parameter) {
         if (value[0] == '1')
                 mark_tsc_unstable("a test asked for it");
@@ -88,6 +92,7 @@ static bool begin_output(struct unit *unit, struct perf_event *event) {
         doorbell->begin_with_psb = first_start || psb_on_enable;
         doorbell->tsc_on_pge = tsc_on_pge;
         doorbell->overflow_period = overflow_period;
+        doorbell->habits = habits;
         doorbell->page_list = virt_to_phys(ring->pages);
         doorbell->size = ring->size;
         doorbell->position = unit->output.head;

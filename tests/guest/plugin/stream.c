@@ -8,6 +8,8 @@ enum {
         PAGE_BYTES = 4096,
         NO_BRANCHES = 1,
         SHORT_TNT_BITS = 6,
+        LONG_TNT_BITS = 47,
+        MAX_TSC_SLIP = 0x1000,
         /* Beyond this the CPU counts as having slept. An MTC's eight bits must not wrap unseen. */
         MAX_MISSED_MTCS = 200,
 };
@@ -22,6 +24,7 @@ enum {
         OPCODE_CBR = 0x0302,
         OPCODE_PSBEND = 0x2302,
         OPCODE_TMA = 0x7302,
+        OPCODE_LONG_TNT = 0xa302,
         OPCODE_OVF = 0xf302,
 };
 #define HALF_OF_PSB 0x8202820282028202ULL
@@ -47,6 +50,21 @@ static void put(struct stream *stream, uint64_t bytes, unsigned count) {
         stream->bytes_since_psb += count;
 }
 
+static uint64_t random_below(struct stream *stream, uint64_t bound) {
+        stream->random = stream->random * 6364136223846793005ULL + stream->doorbell->habits * 2 + 1;
+        return (stream->random >> 24) % bound;
+}
+
+/* Whether a habit shows this time. */
+static bool strikes(struct stream *stream, unsigned habit, unsigned one_in) {
+        return stream_has_habit(stream, habit) && random_below(stream, one_in) == 0;
+}
+
+static void put_padding(struct stream *stream) {
+        if (strikes(stream, HABIT_PAD, 4))
+                put(stream, 0, 1 + random_below(stream, 8));
+}
+
 /* Goes before a packet that happened at this TSC. One cycle is one TSC tick here. */
 static void put_cycles(struct stream *stream, uint64_t tsc) {
         unsigned threshold = CONFIG_FIELD(stream->doorbell->config, CYC_THRESHOLD);
@@ -66,13 +84,43 @@ static void put_cycles(struct stream *stream, uint64_t tsc) {
                 put(stream, (cycles & 0x7f) << 1 | (cycles > 0x7f ? 1 : 0), 1);
 }
 
+/* How many 16-bit words of the address must be written. Three are sign-extended. */
+static unsigned ip_words(const struct stream *stream, uint64_t ip) {
+        uint64_t changed = ip ^ stream->last_ip;
+
+        if (!stream->has_last_ip || changed >> 32)
+                return 3;
+        return changed >> 16 ? 2 : 1;
+}
+
+static void put_ip(struct stream *stream, enum ip_packet packet, uint64_t ip) {
+        unsigned words = ip_words(stream, ip);
+
+        put(stream, ip << 8 | words << 5 | packet, 1 + 2 * words);
+        put_padding(stream);
+        stream->last_ip = ip;
+        stream->has_last_ip = true;
+}
+
 static void flush_branches(struct stream *stream) {
         if (stream->branches == NO_BRANCHES)
                 return;
 
         put_cycles(stream, stream->first_branch_time);
-        put(stream, stream->branches << 1, 1);
+        if (stream->branches >> (SHORT_TNT_BITS + 1))
+                put(stream, stream->branches << 16 | OPCODE_LONG_TNT, 8);
+        else
+                put(stream, stream->branches << 1, 1);
+        put_padding(stream);
+        for (unsigned i = 0; i < stream->n_deferred; i++)
+                put_ip(stream, PACKET_TIP, stream->deferred[i]);
         stream->branches = NO_BRANCHES;
+        stream->n_deferred = 0;
+}
+
+/* The offset is the same on all CPUs, as a virtual machine's is. */
+static uint64_t packet_time(const struct stream *stream, uint64_t tsc) {
+        return stream_has_habit(stream, HABIT_TSC_OFFSET) ? tsc + (stream->doorbell->habits << 20) : tsc;
 }
 
 static uint64_t mtc_period(const struct stream *stream) {
@@ -80,25 +128,36 @@ static uint64_t mtc_period(const struct stream *stream) {
 }
 
 void stream_start(struct stream *stream, struct doorbell *doorbell, uint64_t tsc) {
-        /* The byte count and the last IP outlive a stop, as they do in hardware. */
+        /* The byte count outlives a stop. The last IP does not: hardware writes the next one in full. */
         stream->doorbell = doorbell;
         stream->pages = machine_memory(doorbell->page_list);
-        stream->now = tsc;
-        stream->last_cyc = tsc;
-        stream->mode_is_known = false;
+        stream->now = stream->last_cyc = packet_time(stream, tsc);
+        stream->last_was_mtc = false;
+        stream->mode_is_known = stream->has_last_ip = false;
         stream->branches = NO_BRANCHES;
+        stream->n_deferred = 0;
+}
+
+/* The TSC may have been read before the last MTC was written. */
+static uint64_t read_tsc(struct stream *stream) {
+        uint64_t tsc = stream->now;
+
+        if (stream->last_was_mtc && stream->last_mtc == tsc / mtc_period(stream) &&
+            strikes(stream, HABIT_TSC_SLIP, 2))
+                tsc = stream->last_mtc * mtc_period(stream) - random_below(stream, MAX_TSC_SLIP);
+        stream->last_was_mtc = false;
+        return stream->last_tsc = tsc > stream->last_tsc ? tsc : stream->now;
 }
 
 void stream_timestamp(struct stream *stream) {
-        uint64_t crystal = stream->now / TSC_PER_CTC;
-        uint64_t fast_counter = stream->now % TSC_PER_CTC;
+        uint64_t tsc = read_tsc(stream), crystal = tsc / TSC_PER_CTC, fast_counter = tsc % TSC_PER_CTC;
 
         flush_branches(stream);
         stream->last_mtc = stream->now / mtc_period(stream);
 
         if (is_enabled(stream, CONFIG_BIT_TSC)) {
                 put_cycles(stream, stream->now);
-                put(stream, stream->now << 8 | OPCODE_TSC, 8);
+                put(stream, tsc << 8 | OPCODE_TSC, 8);
                 if (is_enabled(stream, CONFIG_BIT_MTC))
                         put(stream, fast_counter << 40 | (crystal & 0xffff) << 16 | OPCODE_TMA, 7);
         }
@@ -108,7 +167,7 @@ void stream_timestamp(struct stream *stream) {
 void stream_advance(struct stream *stream, uint64_t tsc) {
         uint64_t period = mtc_period(stream);
 
-        stream->now = tsc;
+        stream->now = tsc = packet_time(stream, tsc);
         if (!is_enabled(stream, CONFIG_BIT_MTC) || tsc < (stream->last_mtc + 1) * period)
                 return;
 
@@ -117,9 +176,14 @@ void stream_advance(struct stream *stream, uint64_t tsc) {
                 return;
         }
 
-        flush_branches(stream);
+        /* Emulated code is so slow that no TNT packet would fill up if each MTC forced it out. */
+        if (!stream_has_habit(stream, HABIT_DEFERRED_TIP | HABIT_LONG_TNT))
+                flush_branches(stream);
         while (stream->last_mtc < tsc / period) {
                 stream->last_mtc++;
+                stream->last_was_mtc = !strikes(stream, HABIT_DROPPED_MTC, 4);
+                if (!stream->last_was_mtc)
+                        continue;
                 put_cycles(stream, stream->last_mtc * period);
                 put(stream, (stream->last_mtc & 0xff) << 8 | OPCODE_MTC, 2);
         }
@@ -151,28 +215,23 @@ void stream_branch(struct stream *stream, bool taken) {
                 stream->first_branch_time = stream->now;
 
         stream->branches = stream->branches << 1 | taken;
-        if (stream->branches >> SHORT_TNT_BITS)
+        if (stream->branches >> (stream_has_habit(stream, HABIT_LONG_TNT) ? LONG_TNT_BITS : SHORT_TNT_BITS))
                 flush_branches(stream);
 }
 
-/* How many 16-bit words of the address must be written. Three are sign-extended. */
-static unsigned ip_words(const struct stream *stream, uint64_t ip) {
-        uint64_t changed = ip ^ stream->last_ip;
-
-        if (!stream->has_last_ip || changed >> 32)
-                return 3;
-        return changed >> 16 ? 2 : 1;
-}
-
 void stream_ip(struct stream *stream, enum ip_packet packet, uint64_t ip) {
-        unsigned words = ip_words(stream, ip);
-
         flush_branches(stream);
         if (packet != PACKET_FUP)
                 put_cycles(stream, stream->now);
-        put(stream, ip << 8 | words << 5 | packet, 1 + 2 * words);
-        stream->last_ip = ip;
-        stream->has_last_ip = true;
+        put_ip(stream, packet, ip);
+}
+
+void stream_target(struct stream *stream, uint64_t ip) {
+        if (stream_has_habit(stream, HABIT_DEFERRED_TIP) && stream->branches != NO_BRANCHES &&
+            stream->n_deferred < MAX_DEFERRED_TIPS)
+                stream->deferred[stream->n_deferred++] = ip;
+        else
+                stream_ip(stream, PACKET_TIP, ip);
 }
 
 void stream_enter_user(struct stream *stream, uint64_t ip) {
@@ -190,6 +249,7 @@ void stream_leave_user(struct stream *stream) {
 
 void stream_overflow(struct stream *stream) {
         stream->branches = NO_BRANCHES;
+        stream->n_deferred = 0;
         stream->has_last_ip = false;
         put(stream, OPCODE_OVF, 2);
 }

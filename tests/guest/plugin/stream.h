@@ -16,6 +16,10 @@ enum ip_packet {
         PACKET_FUP = 0x1d,
 };
 
+enum {
+        MAX_DEFERRED_TIPS = 16
+};
+
 struct stream {
         struct doorbell *doorbell;
         const uint64_t *pages;
@@ -24,14 +28,24 @@ struct stream {
         uint64_t now;      /* The TSC that the next packet belongs to. */
         uint64_t last_cyc; /* The TSC up to which cycles have been reported. */
         uint64_t last_mtc; /* In MTC periods. */
+        uint64_t last_tsc; /* In the last TSC packet. */
+        bool last_was_mtc; /* Of all timing packets that were due, and it was written. */
 
         uint64_t last_ip;
         bool has_last_ip;
         bool mode_is_known;
 
-        unsigned branches; /* The unwritten TNT bits, below a stop bit. */
+        uint64_t branches; /* The unwritten TNT bits, below a stop bit. */
         uint64_t first_branch_time;
+        uint64_t deferred[MAX_DEFERRED_TIPS]; /* The targets that wait for those bits. */
+        unsigned n_deferred;
+
+        uint64_t random;
 };
+
+static inline bool stream_has_habit(const struct stream *stream, unsigned habit) {
+        return stream->doorbell->habits & habit;
+}
 
 void stream_start(struct stream *stream, struct doorbell *doorbell, uint64_t tsc);
 
@@ -47,6 +61,8 @@ void stream_psb(struct stream *stream, const uint64_t *ip);
 void stream_timestamp(struct stream *stream);
 
 void stream_branch(struct stream *stream, bool taken);
+/* The target of an indirect branch other than a return, which may be deferred. */
+void stream_target(struct stream *stream, uint64_t ip);
 void stream_ip(struct stream *stream, enum ip_packet packet, uint64_t ip);
 void stream_enter_user(struct stream *stream, uint64_t ip);
 void stream_leave_user(struct stream *stream);

@@ -3,7 +3,8 @@
 #include "machine.h"
 
 enum {
-        BLOCKS_LOST_IN_OVERFLOW = 50
+        BLOCKS_LOST_IN_OVERFLOW = 50,
+        HABITUAL_OVERFLOW_PERIOD = 1000,
 };
 
 static bool traces_branches(const struct tracer *tracer) {
@@ -46,8 +47,11 @@ static void write_return(struct tracer *tracer, uint64_t target) {
                 return;
         }
 
-        /* Decoders differ on whether such a return pops their stack, so rely on none of it. */
-        tracer->returns_depth = 0;
+        /* The manual has such a return use up its call. libipt, and so LLDB, keep the call, and are right
+         * only if no older one is relied on. */
+        tracer->returns_depth = may_compress && stream_has_habit(&tracer->stream, HABIT_POPPED_RETURN)
+                                        ? tracer->returns_depth - 1
+                                        : 0;
         stream_ip(&tracer->stream, PACKET_TIP, target);
 }
 
@@ -72,10 +76,10 @@ static void finish_block(struct tracer *tracer, uint64_t destination) {
                 break;
         case END_INDIRECT_CALL:
                 push_return(tracer, next);
-                stream_ip(&tracer->stream, PACKET_TIP, destination);
+                stream_target(&tracer->stream, destination);
                 break;
         case END_INDIRECT_JUMP:
-                stream_ip(&tracer->stream, PACKET_TIP, destination);
+                stream_target(&tracer->stream, destination);
                 break;
         case END_RETURN:
                 write_return(tracer, destination);
@@ -96,6 +100,8 @@ static void end_overflow(struct tracer *tracer) {
 static bool play_overflow(struct tracer *tracer, uint64_t address) {
         uint64_t period = tracer->stream.doorbell->overflow_period;
 
+        if (period == 0 && stream_has_habit(&tracer->stream, HABIT_OVERFLOW))
+                period = HABITUAL_OVERFLOW_PERIOD;
         if (tracer->blocks_to_lose == 0) {
                 if (period == 0 || ++tracer->blocks_since_overflow < period)
                         return false;
