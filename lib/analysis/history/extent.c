@@ -60,6 +60,15 @@ int ptd_trace_extent(ptd_trace *trace, uint64_t *ret_first_ns, uint64_t *ret_las
         return 0;
 }
 
+ptd_thread *ptd_time_zero_thread(ptd_trace *trace) {
+        const ptd_trigger_record *trigger = &ptd_trace_bundle(trace)->trigger;
+
+        if (trigger->tid <= 0)
+                return NULL;
+        return ptd_trace_lookup_thread(trace, trigger->pid, trigger->tid)
+                       ?: ptd_trace_find_thread(trace, trigger->tid);
+}
+
 static int only_thread_that_ran(ptd_trace *trace, ptd_thread **ret, ptd_error *err) {
         size_t found = 0;
         ptd_thread *only = NULL;
@@ -78,8 +87,7 @@ static int only_thread_that_ran(ptd_trace *trace, ptd_thread **ret, ptd_error *e
 }
 
 int ptd_trace_obvious_thread(ptd_trace *trace, ptd_thread **ret, ptd_error *err) {
-        int64_t tid = ptd_trace_bundle(trace)->trigger.tid;
-        ptd_thread *fired = tid > 0 ? ptd_trace_find_thread(trace, tid) : NULL;
+        ptd_thread *fired = ptd_time_zero_thread(trace);
 
         if (!fired && ptd_trace_thread_count(trace) != 1)
                 return only_thread_that_ran(trace, ret, err);

@@ -27,5 +27,7 @@ int ptd_thread_edge(ptd_thread *thread, ptd_direction direction, uint64_t *ret_t
  * has no times. */
 int ptd_trace_extent(ptd_trace *trace, uint64_t *ret_first_ns, uint64_t *ret_last_ns, ptd_error *err);
 
-/* The thread that fired the trigger, or else the only one that ran. NULL if there is no such thread. */
+/* The thread in which the event happened, or NULL. */
+ptd_thread *ptd_time_zero_thread(ptd_trace *trace);
+/* That thread, or else the only one that ran. NULL if there is no such thread. */
 int ptd_trace_obvious_thread(ptd_trace *trace, ptd_thread **ret, ptd_error *err);

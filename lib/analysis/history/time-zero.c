@@ -19,15 +19,6 @@ uint64_t ptd_time_zero_ns(ptd_trace *trace) {
         return last_ns ?: trigger->time_ns;
 }
 
-ptd_thread *ptd_time_zero_thread(ptd_trace *trace) {
-        const ptd_trigger_record *trigger = &ptd_trace_bundle(trace)->trigger;
-
-        if (trigger->tid <= 0)
-                return NULL;
-        return ptd_trace_lookup_thread(trace, trigger->pid, trigger->tid)
-                       ?: ptd_trace_find_thread(trace, trigger->tid);
-}
-
 static ptd_quantity format_signed(ptd_quantity (*format)(uint64_t ns), uint64_t time_ns, uint64_t zero_ns) {
         const char *sign = time_ns < zero_ns ? "-" : time_ns > zero_ns ? "+" : "";
         ptd_quantity result;

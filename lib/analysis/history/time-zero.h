@@ -6,8 +6,6 @@
 
 /* On the bundle's clock. 0 if the bundle has no event, as when it was imported. */
 uint64_t ptd_time_zero_ns(ptd_trace *trace);
-/* The thread in which it happened, or NULL. */
-ptd_thread *ptd_time_zero_thread(ptd_trace *trace);
 
 /* "-1.25 ms", "0 ns" or "+870 ns". */
 ptd_quantity ptd_format_offset(uint64_t time_ns, uint64_t zero_ns);

@@ -1,5 +1,6 @@
 #include "lib/analysis/why/activity.h"
 
+#include "lib/analysis/history/time-zero.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
@@ -8,7 +9,8 @@ const char *ptd_state_name(ptd_state state) {
                 [PTD_STATE_SPINNING] = "spinning", [PTD_STATE_LOOPING] = "looping",
                 [PTD_STATE_RUNNING] = "running",   [PTD_STATE_PREEMPTED] = "preempted",
                 [PTD_STATE_BLOCKED] = "blocked",   [PTD_STATE_SYSTEM_CALL] = "system-call",
-                [PTD_STATE_EXITED] = "exited",     [PTD_STATE_UNSEEN] = "unseen",
+                [PTD_STATE_CRASHED] = "crashed",   [PTD_STATE_EXITED] = "exited",
+                [PTD_STATE_UNSEEN] = "unseen",
         };
 
         return names[state];
@@ -44,6 +46,7 @@ ptd_activity ptd_activity_of(ptd_analysis *analysis, ptd_thread *thread, const p
         uint64_t exit_ns = ptd_thread_task(thread)->exit_ns, since_ns = 0;
         ptd_activity activity = {
                 .thread = thread,
+                .moment_ns = end_ns,
                 .last_ns = tail->count > 0 ? tail->items->time_ns : 0,
                 .loop = ptd_tail_loop(tail, analysis, thread),
                 .gap = tail->gap,
@@ -51,6 +54,14 @@ ptd_activity ptd_activity_of(ptd_analysis *analysis, ptd_thread *thread, const p
 
         activity.state =
                 exit_ns != 0 && exit_ns <= end_ns ? PTD_STATE_EXITED : state_of(&activity, tail, interval);
+        /* It fell asleep before the oldest switch record. */
+        if (activity.state == PTD_STATE_UNSEEN && ptd_thread_task(thread)->state.blocked &&
+            ptd_thread_slept_until_state(analysis, thread, end_ns)) {
+                activity.state = PTD_STATE_BLOCKED;
+                activity.longer = true;
+                activity.gap = NULL;
+        }
+
         if (activity.state == PTD_STATE_EXITED)
                 since_ns = exit_ns;
         else if (activity.state == PTD_STATE_SYSTEM_CALL)
@@ -65,40 +76,77 @@ ptd_activity ptd_activity_of(ptd_analysis *analysis, ptd_thread *thread, const p
         return activity;
 }
 
-bool ptd_activity_place(ptd_activity *activity, ptd_analysis *analysis, const ptd_tail *tail,
-                        const ptd_frame_list *stack) {
-        const ptd_process *process = ptd_thread_process(activity->thread);
-        uint64_t address = ptd_tail_address(tail);
-        ptd_location location;
-        bool own;
-
-        ptd_symbols_locate(analysis->symbols, process, address, activity->last_ns, &location);
-        own = !ptd_function_is_runtime(location.function);
-        activity->callee = NULL;
-
-        for (size_t i = 1; !own && i < stack->n_frames; i++) {
-                const ptd_backtrace_frame *frame = &stack->frames[i];
-
-                own = !ptd_function_is_runtime(frame->function);
-                if (own) {
-                        activity->callee = frame[-1].origin && ptd_function_is_runtime(frame[-1].origin)
-                                                   ? frame[-1].origin
-                                                   : frame[-1].function;
-                        address = frame->address;
-                }
-        }
-        /* The runtime's lines would say little, and its debug info is slow to read. */
-        activity->context =
-                own ? ptd_symbol_context_at(analysis->symbols, process, address, activity->last_ns)
-                    : (ptd_symbol_context){ address, location, NULL, 0 };
-        return own;
+void ptd_activity_set_state(ptd_activity *activity, ptd_state state) {
+        activity->state = state;
+        activity->duration_ns = 0;
+        activity->longer = false;
+        activity->loop = (ptd_loop){ 0 };
 }
 
-static void print_place(const ptd_activity *activity, FILE *file) {
-        if (activity->callee)
-                fprintf(file, "%s, called by ", activity->callee->name);
-        fprintf(file, "%s at %s", activity->context.location.function->name,
-                ptd_context_phrase(&activity->context).text);
+static ptd_symbol_context context_of(const ptd_activity *activity, ptd_analysis *analysis,
+                                     const ptd_frame_list *stack, uint64_t address) {
+        return ptd_symbol_context_at(analysis->symbols, ptd_thread_process(activity->thread), address,
+                                     stack->time_ns ?: activity->moment_ns);
+}
+
+size_t ptd_activity_own_frame(const ptd_activity *activity, ptd_analysis *analysis,
+                              const ptd_frame_list *stack, size_t first) {
+        for (size_t i = first; i < stack->n_frames; i++) {
+                const ptd_function *function = stack->frames[i].function;
+                ptd_symbol_context context;
+
+                if (!ptd_function_is_runtime(function))
+                        return i;
+                if (function->role != PTD_ROLE_PLAIN || ptd_module_is_runtime(function->module))
+                        continue;
+                /* A closure is often inlined into the library's function that calls it. */
+                context = context_of(activity, analysis, stack, stack->frames[i].address);
+                if (context.n_sources > 1 && ptd_context_own_source(&context))
+                        return i;
+        }
+        return stack->n_frames;
+}
+
+/* The program called strlen, which may be nameless or __strlen_evex where it runs. */
+static ptd_phrase name_callee(const ptd_activity *activity, ptd_analysis *analysis,
+                              const ptd_frame_list *stack, const ptd_backtrace_frame *frame) {
+        const ptd_function *callee =
+                frame->origin && ptd_function_is_runtime(frame->origin) ? frame->origin : frame->function;
+        ptd_location target;
+
+        ptd_symbols_locate(analysis->symbols, ptd_thread_process(activity->thread),
+                           ptd_context_call_target(&activity->context),
+                           stack->time_ns ?: activity->moment_ns, &target);
+        if (target.function->role == PTD_ROLE_STUB && (!callee->symbol || callee->symbol[0] == '_'))
+                return ptd_short_name(ptd_phrase_format("%.*s", (int) strcspn(target.function->name, "@"),
+                                                        target.function->name)
+                                              .text);
+        return ptd_short_name(callee->name);
+}
+
+bool ptd_activity_place(ptd_activity *activity, ptd_analysis *analysis, const ptd_frame_list *stack) {
+        size_t own = ptd_activity_own_frame(activity, analysis, stack, 0);
+
+        activity->callee.text[0] = '\0';
+        activity->placed_ns = stack->time_ns;
+        if (own < stack->n_frames) {
+                activity->context = context_of(activity, analysis, stack, stack->frames[own].address);
+                if (own > 0 && stack->frames[own - 1].function->module[0] != '\0')
+                        activity->callee = name_callee(activity, analysis, stack, &stack->frames[own - 1]);
+        } else if (stack->n_frames > 0) {
+                /* The runtime's lines would say little, and its debug info is slow to read. */
+                activity->context = (ptd_symbol_context){ .address = stack->frames->address };
+                ptd_symbols_locate(analysis->symbols, ptd_thread_process(activity->thread),
+                                   stack->frames->address, stack->time_ns ?: activity->moment_ns,
+                                   &activity->context.location);
+        }
+        return own < stack->n_frames;
+}
+
+ptd_phrase ptd_activity_place_phrase(const ptd_activity *activity) {
+        return ptd_phrase_format("%s%s%s", activity->callee.text,
+                                 activity->callee.text[0] ? ", called by " : "",
+                                 ptd_context_who(&activity->context).text);
 }
 
 static void print_loop(const ptd_loop *loop, bool sampled, FILE *file) {
@@ -115,18 +163,27 @@ static void print_loop(const ptd_loop *loop, bool sampled, FILE *file) {
                 fprintf(file, " in %s", ptd_format_duration(loop->duration_ns).text);
 }
 
+static bool is_placed_earlier(const ptd_activity *activity) {
+        return activity->placed_ns != 0 &&
+               (activity->moment_ns == 0 || activity->placed_ns <= activity->moment_ns);
+}
+
 static void print_state(const ptd_activity *activity, bool sampled, FILE *file) {
         ptd_quantity duration = ptd_format_duration(activity->duration_ns);
         bool looping = activity->state <= PTD_STATE_LOOPING, exited = activity->state == PTD_STATE_EXITED;
 
-        if (activity->state == PTD_STATE_UNSEEN) {
+        if (activity->state == PTD_STATE_UNSEEN && activity->gap)
+                fputs("has no history", file);
+        else if (activity->state == PTD_STATE_UNSEEN)
                 fputs(sampled ? "has no samples" : "did not run in the recorded history", file);
-                return;
-        }
-        fputs(activity->state == PTD_STATE_SYSTEM_CALL ? "in the kernel" : ptd_state_name(activity->state),
-              file);
-        if (activity->duration_ns != 0 && !looping)
-                fprintf(file, exited ? " %s before the end" : " for %s", duration.text);
+        else
+                fputs(activity->state == PTD_STATE_SYSTEM_CALL ? "in the kernel"
+                                                               : ptd_state_name(activity->state),
+                      file);
+        if (activity->longer)
+                fputs(" throughout", file);
+        else if (activity->duration_ns != 0 && !looping)
+                fprintf(file, exited ? " %s earlier" : " for %s", duration.text);
         /* A thread that exits by itself does so in the runtime. One that was killed may have been anywhere.
          */
         if (!activity->context.location.function ||
@@ -134,11 +191,16 @@ static void print_state(const ptd_activity *activity, bool sampled, FILE *file) 
                 return;
 
         /* A sample says where a thread ran, not where it went on to wait. */
-        if (sampled && !looping)
+        if (activity->placed_ns > activity->moment_ns && activity->moment_ns != 0)
+                fprintf(file, "; at %s in ",
+                        ptd_format_offset(activity->placed_ns, activity->moment_ns).text);
+        else if (sampled && !looping && is_placed_earlier(activity))
                 fputs("; last sampled in ", file);
+        else if (exited || (!sampled && is_placed_earlier(activity)))
+                fputs("; last seen in ", file);
         else
-                fputs(activity->gap || exited ? "; last seen in " : " in ", file);
-        print_place(activity, file);
+                fputs(activity->state == PTD_STATE_UNSEEN ? "; it was in " : " in ", file);
+        fputs(ptd_activity_place_phrase(activity).text, file);
         if (looping)
                 print_loop(&activity->loop, sampled, file);
 }
@@ -151,7 +213,9 @@ char *ptd_activity_describe(const ptd_activity *activity, bool sampled) {
         if (!file)
                 return NULL;
         print_state(activity, sampled, file);
-        if (activity->gap)
+        if (activity->gap && activity->last_ns == 0 && !is_placed_earlier(activity))
+                fprintf(file, " (a gap: %s)", activity->gap);
+        else if (activity->gap && is_placed_earlier(activity))
                 fprintf(file, " (then a gap: %s)", activity->gap);
         fclose(file);
         return text;

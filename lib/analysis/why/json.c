@@ -6,9 +6,31 @@ static void add_time(const ptd_why *why, ptd_json *json, uint64_t time_ns) {
                 return;
         ptd_json_decimal(json, "timeNs", time_ns);
         ptd_json_u64(json, "beforeEndNs", why->activity.last_ns - PTD_MIN(time_ns, why->activity.last_ns));
+        if (why->zero_ns != 0)
+                ptd_json_i64(json, "offsetNs", (int64_t) (time_ns - why->zero_ns));
 }
 
-static void add_trigger(const ptd_trigger_record *trigger, ptd_json *json) {
+static void add_ending(const ptd_trigger_record *trigger, ptd_json *json) {
+        if (trigger->signal_sent) {
+                ptd_json_begin_object(json, "sender");
+                if (trigger->sender.pid > 0)
+                        ptd_json_i64(json, "pid", trigger->sender.pid);
+                ptd_json_string(json, "name", trigger->sender.name);
+                ptd_json_end_object(json);
+        }
+        if (trigger->has_fault_address)
+                ptd_json_address(json, "faultAddress", trigger->fault_address);
+        ptd_json_string(json, "panic", trigger->panic);
+        if (trigger->death.exited)
+                ptd_json_u64(json, "exitStatus", trigger->death.status);
+        if (trigger->death.signal != 0)
+                ptd_json_string(json, "fatalSignalName", ptd_signal_phrase(trigger->death.signal).text);
+        ptd_json_string(json, "coreDump", trigger->core_dump);
+}
+
+static void add_trigger(const ptd_why *why, ptd_json *json) {
+        const ptd_trigger_record *trigger = why->trigger;
+
         ptd_json_begin_object(json, "trigger");
         ptd_json_string(json, "kind", ptd_trigger_record_kind_name(trigger) ?: "manual");
         ptd_json_string(json, "reason", trigger->reason);
@@ -19,7 +41,9 @@ static void add_trigger(const ptd_trigger_record *trigger, ptd_json *json) {
                 ptd_json_string(json, "signalName", ptd_signal_phrase(trigger->signal).text);
                 ptd_json_address(json, "address", trigger->address);
         }
-        ptd_json_string(json, "coreDump", trigger->core_dump);
+        if (why->zero_ns != 0)
+                ptd_json_decimal(json, "timeNs", why->zero_ns);
+        add_ending(trigger, json);
         ptd_json_end_object(json);
 }
 
@@ -37,7 +61,7 @@ static void add_activity(const ptd_why *why, const ptd_activity *activity, ptd_j
         if (activity->context.location.function) {
                 ptd_json_begin_object(json, "at");
                 ptd_context_json(&activity->context, json);
-                ptd_json_string(json, "callee", activity->callee ? activity->callee->name : NULL);
+                ptd_json_string(json, "callee", activity->callee.text[0] ? activity->callee.text : NULL);
                 ptd_json_end_object(json);
         }
         if (activity->state <= PTD_STATE_LOOPING) {
@@ -49,18 +73,37 @@ static void add_activity(const ptd_why *why, const ptd_activity *activity, ptd_j
         }
 }
 
-static void add_stack(const ptd_why *why, ptd_json *json) {
-        ptd_json_u64(json, "stackDepth", why->stack->depth);
+static void add_stack(const ptd_why *why, const ptd_thread *thread, const ptd_frame_list *stack,
+                      ptd_json *json) {
+        ptd_json_u64(json, "stackDepth", stack->depth);
+        ptd_json_bool(json, "stackWhole", stack->whole);
+        if (stack->time_ns > 1)
+                ptd_json_decimal(json, "stackTimeNs", stack->time_ns);
         ptd_json_begin_array(json, "stack");
-        for (size_t i = 0; why->frame_contexts && i < why->stack->n_frames; i++) {
-                const ptd_backtrace_frame *frame = &why->stack->frames[i];
+        PTD_FOREACH(frame, stack->frames, stack->n_frames) {
+                ptd_symbol_context context =
+                        ptd_symbol_context_at(why->analysis->symbols, ptd_thread_process(thread),
+                                              frame->address, stack->time_ns ?: why->end_ns);
 
                 ptd_json_begin_object(json, NULL);
-                ptd_context_json(&why->frame_contexts[i], json);
+                ptd_context_json(&context, json);
+                ptd_json_string(json, "evidence", frame->from_state ? "state" : "history");
                 ptd_json_string(json, "start", ptd_call_start_name(frame->start));
                 ptd_json_string(json, "tailCallFrom", frame->origin ? frame->origin->name : NULL);
                 ptd_json_u64(json, "count", frame->count);
-                add_time(why, json, frame->start_ns);
+                if (thread == why->activity.thread)
+                        add_time(why, json, frame->start_ns);
+                ptd_json_end_object(json);
+        }
+        ptd_json_end_array(json);
+}
+
+static void add_nameless(const ptd_why *why, ptd_json *json) {
+        ptd_json_begin_array(json, "missingNames");
+        PTD_FOREACH(file, why->nameless, why->n_nameless) {
+                ptd_json_begin_object(json, NULL);
+                ptd_json_string(json, "path", (*file)->system_path);
+                ptd_json_string(json, "buildId", (*file)->build_id);
                 ptd_json_end_object(json);
         }
         ptd_json_end_array(json);
@@ -106,7 +149,7 @@ void ptd_why_json(const ptd_why *why, ptd_json *json, const char *key) {
         ptd_json_string(json, "headline", why->headline);
         ptd_json_string(json, "finding", why->finding);
         ptd_json_string(json, "explanation", why->explanation);
-        add_trigger(why->trigger, json);
+        add_trigger(why, json);
         ptd_json_bool(json, "sampled", why->sampled);
         if (why->resolution_ns != 0)
                 ptd_json_u64(json, "clockResolutionNs", why->resolution_ns);
@@ -117,17 +160,21 @@ void ptd_why_json(const ptd_why *why, ptd_json *json, const char *key) {
                 ptd_json_bool(json, "shortened", why->shortened);
                 ptd_json_u64(json, "gaps", why->backtrace.gaps);
                 ptd_json_string(json, "lastGap", why->backtrace.last_gap);
-                add_stack(why, json);
+                ptd_json_bool(json, "reached", why->reached);
+                add_stack(why, why->activity.thread, why->stack, json);
                 add_calls(why, json);
                 add_lines(why, json);
                 ptd_json_end_object(json);
         }
+
+        add_nameless(why, json);
 
         ptd_json_begin_array(json, "otherThreads");
         PTD_FOREACH(other, why->others, why->n_others) {
                 ptd_json_begin_object(json, NULL);
                 add_activity(why, &other->activity, json);
                 ptd_json_string(json, "description", other->description);
+                add_stack(why, other->activity.thread, &other->stack, json);
                 ptd_json_end_object(json);
         }
         ptd_json_end_array(json);

@@ -1,11 +1,13 @@
-/* The inside of a ptd_why. why.c gathers it, recent.c and finding.c add their parts, and text.c and json.c
- * show it. */
+/* The inside of a ptd_why. why.c and others.c gather it, recent.c and finding.c add their parts, and text.c
+ * and json.c show it. */
 #pragma once
 
 #include "lib/analysis/why/activity.h"
+#include "lib/base/text.h"
 
 #define PTD_WHY_CALLS 6
 #define PTD_WHY_LINES 5
+#define PTD_WHY_NAMELESS 4
 
 /* So many like calls in a row, of which this is the last. */
 typedef struct ptd_recent_call {
@@ -22,26 +24,30 @@ typedef struct ptd_recent_line {
 
 typedef struct ptd_other_thread {
         ptd_activity activity;
+        ptd_frame_list stack;
         char *description;
 } ptd_other_thread;
 
 typedef struct ptd_why {
         ptd_analysis *analysis;
         const ptd_trigger_record *trigger;
-        ptd_window window;
+        ptd_window window; /* as it was asked for */
         bool sampled;
         uint64_t resolution_ns;
-        uint64_t end_ns; /* the moment that is explained; 0 if unknown */
+        uint64_t zero_ns;  /* the event; 0 if there is none */
+        uint64_t end_ns;   /* the moment that is explained: the event, unless the window says otherwise */
+        uint64_t until_ns; /* the same, or 0 if that is simply where the history ends */
         char *headline;
 
         /* The thread that is explained in full. activity.thread is NULL if the bundle has none. */
         ptd_activity activity;
-        bool fired; /* the trigger names it, and the window reaches the trigger */
+        bool fired;   /* the event was this thread's, and is the moment that is explained */
+        bool reached; /* the tail has the thread's instructions right up to that moment */
         ptd_tail tail;
         ptd_backtrace backtrace;
         bool shortened;                     /* the history goes further back than was read */
         ptd_frame_list *stack;              /* one of the backtrace's two */
-        ptd_symbol_context *frame_contexts; /* one for each of its frames */
+        ptd_symbol_context *frame_contexts; /* one for each of its frames; NULL if there are none */
         const char *finding;                /* a stable name */
         char *explanation;
         /* Both oldest first. */
@@ -49,8 +55,11 @@ typedef struct ptd_why {
         size_t n_calls;
         ptd_recent_line lines[PTD_WHY_LINES];
         size_t n_lines;
+        /* Binaries in which a frame of the stack has no name. */
+        const ptd_file *nameless[PTD_WHY_NAMELESS];
+        size_t n_nameless;
 
-        ptd_other_thread *others; /* the busiest first */
+        ptd_other_thread *others; /* those of the event's process first, and then the busiest */
         size_t n_others;
 } ptd_why;
 
@@ -60,15 +69,48 @@ static inline ptd_symbol_context ptd_why_context(const ptd_why *why, uint64_t ad
 }
 
 static inline bool ptd_why_crashed(const ptd_why *why) {
-        return why->fired && why->trigger->signal != 0;
+        return why->fired && (why->trigger->signal != 0 || why->trigger->panic);
 }
 
-/* These need a tail that is not empty. */
+/* What times are shown from: the event or, without one, the end of the thread's history. */
+static inline uint64_t ptd_why_origin_ns(const ptd_why *why) {
+        return why->zero_ns ?: why->activity.last_ns;
+}
+
+int ptd_why_add_others(ptd_why *why, const ptd_thread *except, ptd_error *err);
+/* Takes a spinning thread, or else the last one to run, out of the others. NULL if there are none. */
+ptd_thread *ptd_why_take_likeliest(ptd_why *why);
+void ptd_other_thread_clear(ptd_other_thread *other);
+
+/* Needs a tail that is not empty. */
 int ptd_why_add_recent(ptd_why *why, ptd_error *err);
-/* Whether the backtrace's stray return is what brought the thread down. */
-bool ptd_why_stray_was_fatal(const ptd_why *why);
 
 int ptd_why_add_finding(ptd_why *why, ptd_error *err);
 
-/* "SIGSEGV" */
-ptd_phrase ptd_signal_phrase(uint64_t signal);
+/* A finder either concludes, which yields true, or returns false and leaves the matter to the next one. */
+#define PTD_CONCLUDE(why, name, ...) \
+        ((why)->finding = (name), (why)->explanation = ptd_format(__VA_ARGS__), true)
+
+/* For finders. Frames are counted from the innermost, and n_frames stands for none. */
+size_t ptd_why_own_frame(const ptd_why *why, size_t first);
+/* The outermost frame of that function, by any name that ptd_function_matches() takes. */
+size_t ptd_why_find_frame(const ptd_why *why, const char *name);
+/* "dispatch at server.c:41", for the program's own frame at or above this one. */
+ptd_phrase ptd_why_blame(const ptd_why *why, size_t first);
+/* " (address 0x8, a null pointer)", or nothing if the bundle does not say what went wrong. */
+ptd_phrase ptd_why_fault_detail(const ptd_why *why);
+
+/* In fault.c. */
+bool ptd_find_smashed_return(ptd_why *why);
+bool ptd_find_bad_call(ptd_why *why);
+bool ptd_find_stack_overflow(ptd_why *why);
+bool ptd_find_fault(ptd_why *why);
+bool ptd_conclude_stack_overflow(ptd_why *why);
+/* Whether the backtrace's stray return is what brought the thread down. */
+bool ptd_why_stray_was_fatal(const ptd_why *why);
+
+/* In abort.c. */
+bool ptd_find_sender(ptd_why *why);
+bool ptd_find_panic(ptd_why *why);
+bool ptd_find_abort(ptd_why *why);
+bool ptd_find_raise(ptd_why *why);

@@ -161,9 +161,9 @@ static void add_lines(ptd_why *why, bool with_runtime) {
         const ptd_tail *tail = &why->tail;
 
         /* The instruction that faulted never ran, but its line is the one to end on. */
-        if (ptd_why_crashed(why) && tail->interrupted &&
+        if (ptd_why_crashed(why) && why->reached && tail->interrupted && !why->trigger->signal_sent &&
             !ptd_function_is_runtime(ptd_places_find(places, tail->due_address)->function))
-                add_line(why, tail->due_address, tail->items->time_ns);
+                add_line(why, tail->due_address, PTD_MAX(why->end_ns, tail->items->time_ns));
 
         for (size_t i = 0; i < tail->count && why->n_lines < PTD_WHY_LINES; i++) {
                 const ptd_item *item = &tail->items[i];
@@ -182,5 +182,5 @@ int ptd_why_add_recent(ptd_why *why, ptd_error *err) {
         add_lines(why, false);
         if (why->n_lines == 0)
                 add_lines(why, true);
-        return add_calls(why, err);
+        return why->reached ? add_calls(why, err) : 0;
 }

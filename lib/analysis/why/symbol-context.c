@@ -2,6 +2,9 @@
 
 #include <inttypes.h>
 
+#include "lib/analysis/stack/runtime.h"
+#include "lib/symbols/disassemble.h"
+
 ptd_symbol_context ptd_symbol_context_at(ptd_symbols *symbols, const ptd_process *process, uint64_t address,
                                          uint64_t time_ns) {
         ptd_symbol_context context = { .address = address };
@@ -12,30 +15,56 @@ ptd_symbol_context ptd_symbol_context_at(ptd_symbols *symbols, const ptd_process
 }
 
 ptd_phrase ptd_source_phrase(const ptd_source_line *source) {
-        ptd_phrase phrase;
-
-        snprintf(phrase.text, sizeof(phrase.text), "%s:%u", source->path ? basename(source->path) : "?",
-                 source->line);
-        return phrase;
+        return ptd_phrase_format("%s:%u", source->path ? basename(source->path) : "?", source->line);
 }
 
 ptd_phrase ptd_context_phrase(const ptd_symbol_context *context) {
-        ptd_phrase phrase;
+        const ptd_location *at = &context->location;
 
         if (context->n_sources > 0)
                 return ptd_source_phrase(context->sources);
-        if (context->location.file)
-                snprintf(phrase.text, sizeof(phrase.text), "%s+0x%" PRIx64,
-                         context->location.function->module, context->location.link_address);
-        else
-                snprintf(phrase.text, sizeof(phrase.text), "0x%" PRIx64, context->address);
-        return phrase;
+        if (!at->file || ptd_file_is_jit(at->file))
+                return ptd_phrase_format("0x%" PRIx64, context->address);
+        return ptd_phrase_format("%s+0x%" PRIx64, at->function->module, at->link_address);
+}
+
+const ptd_source_line *ptd_context_own_source(const ptd_symbol_context *context) {
+        PTD_FOREACH(source, context->sources, context->n_sources)
+                if (!ptd_source_is_runtime(source))
+                        return source;
+        return NULL;
+}
+
+ptd_phrase ptd_context_who(const ptd_symbol_context *context) {
+        const ptd_source_line *source = ptd_context_own_source(context) ?: context->sources;
+        const ptd_function *function = context->location.function;
+        bool inlined = context->n_sources > 0 && source < context->sources + context->n_sources - 1;
+
+        if (context->location.file && ptd_file_is_jit(context->location.file) && !function->symbol)
+                return ptd_phrase_format("JIT-compiled code at %s", ptd_context_phrase(context).text);
+        if (context->n_sources == 0 && !function->symbol)
+                return ptd_context_phrase(context);
+        return ptd_phrase_format(
+                "%s at %s",
+                ptd_short_name(inlined && source->function ? source->function : function->name).text,
+                context->n_sources > 0 ? ptd_source_phrase(source).text : ptd_context_phrase(context).text);
+}
+
+uint64_t ptd_context_call_target(const ptd_symbol_context *context) {
+        ptd_decoded d;
+
+        if (!ptd_location_decode(&context->location, &d) || d.instruction.mnemonic != ZYDIS_MNEMONIC_CALL ||
+            d.operands[0].type != ZYDIS_OPERAND_TYPE_IMMEDIATE)
+                return 0;
+        return context->address + d.instruction.length + d.operands[0].imm.value.u;
 }
 
 void ptd_context_json(const ptd_symbol_context *context, ptd_json *json) {
         ptd_json_address(json, "address", context->address);
         ptd_json_string(json, "function", context->location.function->name);
         ptd_json_string(json, "module", context->location.file ? context->location.function->module : NULL);
+        if (context->location.file && ptd_file_is_jit(context->location.file))
+                ptd_json_bool(json, "jit", true);
         if (context->n_sources == 0)
                 return;
 

@@ -1,6 +1,7 @@
 /* An address with its function, module and source lines, and the ways in which summaries show one. */
 #pragma once
 
+#include "lib/analysis/stack/phrase.h"
 #include "lib/base/json.h"
 #include "lib/symbols/symbols.h"
 
@@ -14,15 +15,17 @@ typedef struct ptd_symbol_context {
 ptd_symbol_context ptd_symbol_context_at(ptd_symbols *symbols, const ptd_process *process, uint64_t address,
                                          uint64_t time_ns);
 
-/* Raw bytes, cut to fit. Returned by value, so that it can be an argument of printf(). */
-typedef struct ptd_phrase {
-        char text[256];
-} ptd_phrase;
-
 /* "server.c:41" */
 ptd_phrase ptd_source_phrase(const ptd_source_line *source);
 /* The innermost line or, without debug info, "server+0x11a4". */
 ptd_phrase ptd_context_phrase(const ptd_symbol_context *context);
+/* "dispatch at server.c:41": the innermost function there that is the program's own. */
+ptd_phrase ptd_context_who(const ptd_symbol_context *context);
+
+/* The innermost of its sources that is the program's own, or NULL. */
+const ptd_source_line *ptd_context_own_source(const ptd_symbol_context *context);
+/* Where the direct call at this address leads, or 0. */
+uint64_t ptd_context_call_target(const ptd_symbol_context *context);
 
 /* Adds members to the open object. */
 void ptd_context_json(const ptd_symbol_context *context, ptd_json *json);

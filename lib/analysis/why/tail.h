@@ -1,20 +1,24 @@
 /* The end of a thread's history, and whether it is a loop. */
 #pragma once
 
-#include "lib/analysis/stack/analysis.h"
+#include "lib/analysis/stack/saved.h"
 
 /* A zeroed one is empty. */
 typedef struct ptd_tail {
-        ptd_item *items; /* instructions or samples, the newest first, and none from before a gap */
+        ptd_item *
+                items; /* instructions or samples, the newest first, and none from before a gap or an exec */
         size_t count;
         /* What came after the last instruction. */
         bool interrupted; /* an interrupt or a fault kept the one at due_address from running */
         uint64_t due_address;
         const char *gap;
+        uint64_t end_id; /* of the last item of any kind */
 } ptd_tail;
 
-/* The last instruction or sample is read even if it is older than the window. */
-int ptd_tail_read(ptd_tail *tail, ptd_thread *thread, ptd_window window, size_t limit, ptd_error *err);
+/* Ends with the item end_id or, if that is PTD_NO_ITEM, with the window. The last instruction or sample is
+ * read even if it is older than the window. */
+int ptd_tail_read(ptd_tail *tail, ptd_thread *thread, ptd_window window, uint64_t end_id, size_t limit,
+                  ptd_error *err);
 void ptd_tail_clear(ptd_tail *tail);
 
 /* The time so many items before the end of a tail that is not empty; 0 if the history is shorter. */
@@ -25,6 +29,13 @@ int ptd_tail_time_before(const ptd_tail *tail, ptd_thread *thread, int64_t items
 static inline uint64_t ptd_tail_address(const ptd_tail *tail) {
         return tail->interrupted ? tail->due_address : tail->items->address;
 }
+
+/* Gives the stack at the tail's end its innermost address and, if the thread may have run on unseen, its
+ * time. */
+void ptd_tail_finish_stack(const ptd_tail *tail, ptd_analysis *analysis, const ptd_thread *thread,
+                           ptd_frame_list *stack);
+/* For the time up to which the tail was read. */
+ptd_thread_moment ptd_tail_moment(const ptd_tail *tail, ptd_thread *thread, uint64_t time_ns);
 
 typedef struct ptd_loop {
         size_t size;    /* different instructions, or addresses that were sampled; 0 if there is no loop */

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <time.h>
 
+#include "lib/analysis/history/time-zero.h"
 #include "lib/analysis/why/private.h"
 #include "lib/analysis/why/why.h"
 #include "lib/base/text.h"
@@ -8,9 +9,11 @@
 
 #define INNER_FRAMES 12
 #define OUTER_FRAMES 4
+#define RUNTIME_FRAMES 4
 #define MAX_OTHER_LINES 8
 #define MAX_INLINED 3
-#define MAX_NAME_WIDTH 56
+#define MAX_OTHER_FRAMES 8
+#define OTHER_STACK_WIDTH 100
 #define TIME_WIDTH 10
 
 /* The sections share their columns, so everything is laid out twice: first only to measure it. */
@@ -27,13 +30,10 @@ static void print_heading(const page *p, const char *heading, const char *note) 
                         p->style.faint, note, p->style.plain);
 }
 
-static ptd_quantity before_end(const ptd_why *why, uint64_t time_ns) {
-        ptd_quantity text = { "" };
-
-        if (time_ns != 0 && time_ns <= why->activity.last_ns)
-                snprintf(text.text, sizeof(text.text), "%s%.20s", time_ns < why->activity.last_ns ? "-" : "",
-                         ptd_format_duration(why->activity.last_ns - time_ns).text);
-        return text;
+static ptd_quantity offset_of(const ptd_why *why, uint64_t time_ns) {
+        return time_ns > 1 && ptd_why_origin_ns(why) != 0
+                       ? ptd_format_offset(time_ns, ptd_why_origin_ns(why))
+                       : (ptd_quantity){ "" };
 }
 
 typedef struct row {
@@ -44,14 +44,10 @@ typedef struct row {
 static void print_row(page *p, row r) {
         const char *place = PTD_ESCAPED(r.place);
         bool noted = r.note && *r.note;
-        char name[MAX_NAME_WIDTH + sizeof("...")];
-
-        /* The name of a template's instance can fill the screen. */
-        if (strlen(ptd_escape_into(name, MAX_NAME_WIDTH + 1, r.name)) < strlen(PTD_ESCAPED(r.name)))
-                memcpy(name + strlen(name), "...", sizeof("..."));
+        const char *name = PTD_ESCAPED(ptd_short_name(r.name).text);
 
         if (!p->file) {
-                p->name_width = PTD_MAX(p->name_width, (int) strlen(name));
+                p->name_width = PTD_MAX(p->name_width, (int) PTD_MIN(strlen(name), PTD_SHORT_NAME_WIDTH));
                 p->place_width = PTD_MAX(p->place_width, (int) strlen(place));
                 return;
         }
@@ -69,16 +65,19 @@ static ptd_phrase frame_note(const ptd_backtrace_frame *frame, const ptd_symbol_
         else if (frame->start == PTD_START_SIGNAL)
                 strcpy(note.text, "signal handler");
         else if (frame->origin)
-                snprintf(note.text, sizeof(note.text), "tail call from %s", frame->origin->name);
+                snprintf(note.text, sizeof(note.text), "tail call from %.200s",
+                         ptd_short_name(frame->origin->name).text);
         else if (!context->location.file)
                 strcpy(note.text, "no code here");
+        else if (ptd_file_is_jit(context->location.file))
+                strcpy(note.text, "JIT-compiled code");
         return note;
 }
 
 static void print_frame(page *p, size_t index) {
         const ptd_backtrace_frame *frame = &p->why->stack->frames[index];
         const ptd_symbol_context *context = &p->why->frame_contexts[index];
-        bool runtime = context->location.file && ptd_function_is_runtime(frame->function);
+        bool runtime = context->location.file && ptd_why_own_frame(p->why, index) != index;
         bool timed = frame->start != PTD_START_EARLIER && !p->why->sampled;
 
         /* The outermost ones are the program's own. */
@@ -89,7 +88,7 @@ static void print_frame(page *p, size_t index) {
         print_row(
                 p,
                 (row){
-                        .time = before_end(p->why, timed ? frame->start_ns : 0).text,
+                        .time = offset_of(p->why, timed ? frame->start_ns : 0).text,
                         .name = frame->function->name,
                         .place = context->n_sources > 0
                                          ? ptd_source_phrase(&context->sources[context->n_sources - 1]).text
@@ -107,29 +106,47 @@ static void print_omitted(const page *p, uint64_t count) {
 /* What led to main() is the same in every program. */
 static size_t count_from_main(const ptd_frame_list *stack) {
         for (size_t i = 0; i < stack->n_frames; i++) {
-                const char *name = stack->frames[i].function->name, *scope_end = strrchr(name, ':');
+                const char *name = stack->frames[i].function->name,
+                           *scope_end = strrchr(name, ':') ?: strrchr(name, '.');
 
-                /* Rust's is crate::main. */
+                /* Rust's is crate::main, and Go's main.main. */
                 if (ptd_streq(scope_end ? scope_end + 1 : name, "main"))
                         return i + 1;
         }
         return stack->n_frames;
 }
 
+/* Which evidence the stack rests on. */
+static ptd_phrase stack_note(const ptd_why *why) {
+        const ptd_frame_list *stack = why->stack;
+        const char *source = ", rebuilt from the trace";
+
+        if (stack->frames->from_state)
+                source = stack->n_frames > 1 || stack->whole ? ", unwound from the saved state"
+                                                             : ", of which one frame is known";
+        else if (why->sampled)
+                return ptd_phrase_format(" of its last sample, innermost first");
+        else if (stack->frames[count_from_main(stack) - 1].from_state)
+                source = ", from the trace and the saved state";
+        if (stack->time_ns > 1)
+                return ptd_phrase_format(" at %s%s, innermost first", offset_of(why, stack->time_ns).text,
+                                         source);
+        return ptd_phrase_format("%s, innermost first", source);
+}
+
 static void print_stack(page *p) {
         const ptd_frame_list *stack = p->why->stack;
+        size_t count = count_from_main(stack), own = ptd_why_own_frame(p->why, 0);
+        /* A runtime's way of giving up can be long, and must not push the program's frames off the screen.
+         */
+        size_t first = own < count && own > RUNTIME_FRAMES + 1 ? own - RUNTIME_FRAMES + 1 : 0;
         uint64_t omitted = 0, unlisted = stack->depth;
-        size_t count = count_from_main(stack);
 
-        if (p->why->sampled)
-                print_heading(p, "Call stack", " of its last sample, innermost first");
-        else
-                print_heading(p, "Call stack", ", rebuilt from the trace, innermost first");
-
+        print_heading(p, "Call stack", stack_note(p->why).text);
         PTD_FOREACH(frame, stack->frames, stack->n_frames)
                 unlisted -= frame->count;
         for (size_t i = 0; i < count; i++) {
-                if (i >= INNER_FRAMES && i + OUTER_FRAMES < count) {
+                if ((i > 0 && i < first) || (i >= first + INNER_FRAMES && i + OUTER_FRAMES < count)) {
                         omitted += stack->frames[i].count;
                         continue;
                 }
@@ -137,6 +154,9 @@ static void print_stack(page *p) {
                 print_frame(p, i);
         }
         print_omitted(p, unlisted);
+        if (p->file && stack->cut && count == stack->n_frames)
+                fprintf(p->file, "%*s  ... and callers beyond the part of the stack that was saved\n",
+                        TIME_WIDTH, "");
 }
 
 static ptd_phrase call_note(const ptd_recent_call *recent) {
@@ -169,30 +189,53 @@ static void print_calls(page *p) {
                 snprintf(name.text, sizeof(name.text), "%.*s",
                          own_name ? INT32_MAX : (int) strcspn(call->stub->name, "@"),
                          own_name ? call->function->name : call->stub->name);
-                print_row(p, (row){ before_end(p->why, call->start_ns).text, name.text,
+                print_row(p, (row){ offset_of(p->why, call->start_ns).text, name.text,
                                     call->call_site != 0 ? ptd_context_phrase(&recent->site).text : "",
                                     call_note(recent).text, false });
         }
 }
 
 static void print_lines(page *p) {
-        print_heading(p, p->why->sampled ? "Last sampled lines" : "Last lines", "");
+        if (p->why->n_lines > 0)
+                print_heading(p, p->why->sampled ? "Last sampled lines" : "Last lines",
+                              p->why->sampled || p->why->reached ? "" : " before the history breaks off");
         PTD_FOREACH(line, p->why->lines, p->why->n_lines) {
                 const ptd_symbol_context *context = &line->context;
                 const char *inlined = context->n_sources > 1 ? context->sources->function : NULL;
 
-                print_row(p, (row){ before_end(p->why, line->time_ns).text,
+                print_row(p, (row){ offset_of(p->why, line->time_ns).text,
                                     inlined ?: context->location.function->name,
                                     ptd_context_phrase(context).text, line->text, false });
         }
 }
 
 static void print_sections(page *p) {
-        if (!p->why->frame_contexts)
-                return;
-        print_stack(p);
+        if (p->why->frame_contexts)
+                print_stack(p);
         print_calls(p);
         print_lines(p);
+}
+
+/* The callers of the frame that the description names, on one line. */
+static void print_callers(const page *p, const ptd_other_thread *other, int indent) {
+        const ptd_frame_list *stack = &other->stack;
+        size_t first = ptd_activity_own_frame(&other->activity, p->why->analysis, stack, 0) + 1;
+        size_t end = count_from_main(stack), i;
+        int width = 0;
+
+        if (first > stack->n_frames)
+                first = 1;
+        else
+                while (end > first && ptd_function_is_runtime(stack->frames[end - 1].function))
+                        end--;
+        if (first >= end || other->activity.state == PTD_STATE_EXITED)
+                return;
+
+        fprintf(p->file, "%*s%s", indent, "", p->style.faint);
+        for (i = first; i < end && i < first + MAX_OTHER_FRAMES && width < OTHER_STACK_WIDTH; i++)
+                width += fprintf(p->file, "%s< %s", i > first ? " " : "",
+                                 PTD_ESCAPED(ptd_short_name(stack->frames[i].function->name).text));
+        fprintf(p->file, "%s%s\n", i < end ? " < ..." : "", p->style.plain);
 }
 
 static void print_other(const page *p, const ptd_other_thread *other, int name_width) {
@@ -202,6 +245,7 @@ static void print_other(const page *p, const ptd_other_thread *other, int name_w
         fprintf(p->file, "%*" PRId64 "  %-*s  %s%s%s\n", TIME_WIDTH, ptd_thread_tid(thread), name_width,
                 PTD_ESCAPED(ptd_thread_name(thread) ?: ""), spinning ? p->style.alert : "",
                 PTD_ESCAPED(other->description), spinning ? p->style.plain : "");
+        print_callers(p, other, TIME_WIDTH + name_width + 6);
 }
 
 static void print_others(const page *p) {
@@ -262,21 +306,56 @@ static void print_top(const page *p) {
 
 static void print_clock(const page *p) {
         const ptd_why *why = p->why;
-        uint64_t last_ns = why->activity.last_ns;
+        uint64_t origin_ns = ptd_why_origin_ns(why), last_ns = why->activity.last_ns;
         ptd_quantity span = ptd_format_duration(last_ns - PTD_MIN(why->backtrace.first_ns, last_ns));
 
+        if (why->tail.count == 0) {
+                fprintf(p->file, "The history has %s of this thread from before then%s%s.",
+                        why->sampled ? "no sample" : "no instruction", why->tail.gap ? ": " : "",
+                        PTD_ESCAPED(why->tail.gap ?: ""));
+                return;
+        }
         if (last_ns == 0) {
                 fputs("The trace has no clock.", p->file);
                 return;
         }
-        fprintf(p->file, "Times count back from the thread's last %s, and are good to %s.",
-                why->sampled ? "sample" : "instruction", ptd_format_duration(why->resolution_ns).text);
+        fprintf(p->file, "Times count from %s, and are good to %s.",
+                origin_ns == why->zero_ns ? "the event"
+                : why->sampled            ? "the thread's last sample"
+                                          : "the thread's last instruction",
+                ptd_format_duration(why->resolution_ns).text);
         if (why->shortened)
-                fprintf(p->file,
-                        "\nOnly its last %s were read; --since 0 reads all, and may find more outer frames.",
-                        span.text);
+                fprintf(p->file, "\nOnly its last %s were read; --since 0 reads all%s.", span.text,
+                        why->stack->whole ? "" : ", and may find more outer frames");
         else
                 fprintf(p->file, " History: %s.", span.text);
+}
+
+/* What a crash handler made of the event. */
+static void print_aftermath(const page *p) {
+        const ptd_trigger_record *trigger = p->why->trigger;
+        ptd_phrase when = { "" };
+
+        if (trigger->death.time_ns > p->why->zero_ns && p->why->zero_ns != 0)
+                when = ptd_phrase_format(" at %s", offset_of(p->why, trigger->death.time_ns).text);
+        if (trigger->kind != PTD_TRIGGER_CRASH)
+                return;
+        if (trigger->death.exited)
+                fprintf(p->file, "The process exited with status %" PRIu64 "%s.\n", trigger->death.status,
+                        when.text);
+        else if (trigger->death.signal != 0 && when.text[0])
+                fprintf(p->file, "The process died of %s%s.\n",
+                        ptd_signal_phrase(trigger->death.signal).text, when.text);
+}
+
+static void print_nameless(const page *p) {
+        PTD_FOREACH(file, p->why->nameless, p->why->n_nameless)
+                fprintf(p->file, "Names are missing for %s%s%s.\n", PTD_ESCAPED((*file)->system_path),
+                        (*file)->build_id ? ", build id " : "", PTD_ESCAPED((*file)->build_id ?: ""));
+        if (p->why->n_nameless > 0)
+                fputs("Install the debug package (PACKAGE-dbgsym on Debian), or set PTD_DEBUG_PATH or DEBUGINFOD_URLS, "
+                      "and run this again.\n",
+                      p->file);
 }
 
 static void print_history(const page *p) {
@@ -296,7 +375,7 @@ static void print_history(const page *p) {
                 fprintf(p->file, "The history has %s gaps, the last",
                         ptd_format_count(backtrace->gaps).text);
         if (backtrace->last_gap_ns != 0)
-                fprintf(p->file, " at %s", before_end(why, PTD_MIN(backtrace->last_gap_ns, last_ns)).text);
+                fprintf(p->file, " at %s", offset_of(why, PTD_MIN(backtrace->last_gap_ns, last_ns)).text);
         fprintf(p->file, ": %s.\n", PTD_ESCAPED(backtrace->last_gap));
 }
 
@@ -310,6 +389,8 @@ void ptd_why_print(const ptd_why *why, const ptd_why_style *style, FILE *file) {
         print_others(&p);
         if (why->frame_contexts)
                 print_history(&p);
+        print_aftermath(&p);
+        print_nameless(&p);
         if (why->trigger->core_dump)
                 fprintf(file, "Core dump: %s\n", PTD_ESCAPED(why->trigger->core_dump));
 }

@@ -1,0 +1,72 @@
+#include "lib/analysis/stack/runtime.h"
+
+#include "lib/analysis/stack/phrase.h"
+#include "lib/base/text.h"
+
+static bool starts_with_any(const char *text, const char *const prefixes[]) {
+        for (; *prefixes; prefixes++)
+                if (ptd_skip_prefix(text, *prefixes))
+                        return true;
+        return false;
+}
+
+bool ptd_module_is_runtime(const char *module) {
+        static const char *const modules[] = {
+                "libc.so",  "libc-2.",   "ld-linux", "ld-2.",     "ld-musl", "libm.so", "libpthread",
+                "libgcc_s", "libstdc++", "libc++",   "libunwind", "libstd-", "[vdso]",  NULL,
+        };
+
+        return starts_with_any(module, modules);
+}
+
+/* These are compiled into the program. */
+static bool is_runtime_name(const char *name) {
+        static const char *const prefixes[] = {
+                "std::",
+                "__gnu_cxx::",
+                "__cxxabiv1::", /* C++ */
+                "core::",
+                "alloc::",
+                "__rust",
+                "rust_panic",
+                "rust_begin_unwind",
+                "panic_abort::", /* Rust */
+                "runtime.",
+                "runtime/",
+                "internal/",
+                "syscall.",
+                "sync.",
+                "reflect.",
+                "log.",
+                "os.",
+                "time.", /* Go */
+                NULL,
+        };
+        const char *trait;
+
+        if (*name != '<')
+                return starts_with_any(ptd_name_without_return_type(name), prefixes);
+
+        /* Rust's "<Type as Trait>::method" belongs to the type's crate or, for a built-in type, to the
+         * trait's. */
+        name += strspn(name, "<&*[");
+        name = ptd_skip_prefix(name, "mut ") ?: ptd_skip_prefix(name, "dyn ") ?: name;
+        if (name[strcspn(name, ": <>]")] == ':')
+                return starts_with_any(name, prefixes);
+        trait = strstr(name, " as ");
+        return !trait || starts_with_any(trait + strlen(" as "), prefixes);
+}
+
+bool ptd_function_is_runtime(const ptd_function *function) {
+        return function->role != PTD_ROLE_PLAIN || function->module[0] == '\0' ||
+               ptd_module_is_runtime(function->module) || ptd_streq(function->name, "_start") ||
+               (function->symbol && is_runtime_name(function->name));
+}
+
+bool ptd_source_is_runtime(const ptd_source_line *source) {
+        static const char *const headers[] = { "/usr/include/c++/", "/usr/include/x86_64-linux-gnu/",
+                                               "/usr/lib/gcc/", "/rustc/", NULL };
+
+        return (source->function && is_runtime_name(source->function)) ||
+               (source->path && starts_with_any(source->path, headers));
+}

@@ -1,0 +1,180 @@
+/* Findings in which no instruction faulted: the program gave up, or another one ended it. */
+#include <inttypes.h>
+#include <signal.h>
+
+#include "lib/analysis/why/private.h"
+
+/* What a function in the stack tells. */
+typedef struct sign {
+        const char *function, *finding, *words;
+} sign;
+
+/* The first of the signs that the stack has, or NULL. */
+static const sign *find_sign(const ptd_why *why, const sign *signs, size_t *ret_frame) {
+        for (; signs->function; signs++) {
+                size_t frame = ptd_why_find_frame(why, signs->function);
+
+                if (frame < why->stack->n_frames) {
+                        *ret_frame = frame;
+                        return signs;
+                }
+        }
+        return NULL;
+}
+
+static bool has_frame(const ptd_why *why, const char *name) {
+        return ptd_why_find_frame(why, name) < why->stack->n_frames;
+}
+
+static bool sent_it_itself(const ptd_why *why) {
+        if (why->trigger->sender.tid > 0)
+                return why->trigger->sender.tid == ptd_thread_tid(why->activity.thread);
+        if (why->trigger->sender.pid > 0)
+                return why->trigger->sender.pid == ptd_thread_pid(why->activity.thread);
+        return has_frame(why, "abort") || has_frame(why, "raise") || has_frame(why, "pthread_kill") ||
+               has_frame(why, "kill") || has_frame(why, "runtime.raise.abi0");
+}
+
+static ptd_phrase name_sender(const ptd_why *why) {
+        const char *name = why->trigger->sender.name;
+        ptd_phrase aside = ptd_phrase_format("%s%s%s", name ? " (" : "", name ?: "", name ? ")" : "");
+
+        if (why->trigger->sender.pid <= 0)
+                return ptd_phrase_format("Another process");
+        if (why->trigger->sender.pid == ptd_thread_pid(why->activity.thread))
+                return ptd_phrase_format("Thread %" PRId64 "%s of the same process",
+                                         why->trigger->sender.tid, aside.text);
+        return ptd_phrase_format("Process %" PRId64 "%s", why->trigger->sender.pid, aside.text);
+}
+
+bool ptd_find_sender(ptd_why *why) {
+        ptd_phrase where = { "" };
+
+        if (!why->fired || !why->trigger->signal_sent || sent_it_itself(why))
+                return false;
+        if (why->frame_contexts)
+                where = ptd_phrase_format(" The thread was in %s.",
+                                          ptd_activity_place_phrase(&why->activity).text);
+        return PTD_CONCLUDE(why, "signalled", "%s sent %s, so no instruction is to blame.%s",
+                            name_sender(why).text, ptd_signal_phrase(why->trigger->signal).text, where.text);
+}
+
+/* The message is the program's data, but the function through which a runtime panics says nearly as much. */
+static const char *panic_cause(const ptd_why *why) {
+        static const sign causes[] = {
+                { "runtime.panicmem", .words = "a nil pointer" },
+                { "runtime.panicmemAddr", .words = "a bad pointer" },
+                { "runtime.panicdivide", .words = "a division by zero" },
+                { "runtime.goPanicIndex", .words = "an index out of range" },
+                { "runtime.goPanicIndexU", .words = "an index out of range" },
+                { "runtime.panicdottypeE", .words = "a failed type assertion" },
+                { "runtime.panicdottypeI", .words = "a failed type assertion" },
+                { "core::option::unwrap_failed", .words = "unwrap() of None" },
+                { "core::option::expect_failed", .words = "expect() of None" },
+                { "core::result::unwrap_failed", .words = "unwrap() or expect() of an Err" },
+                { "core::panicking::panic_bounds_check", .words = "an index out of range" },
+                { "core::panicking::assert_failed_inner", .words = "a failed assertion" },
+                { 0 },
+        };
+        size_t frame;
+        const sign *found = find_sign(why, causes, &frame);
+
+        return found ? found->words : NULL;
+}
+
+bool ptd_find_panic(ptd_why *why) {
+        /* Hooks and deferred calls run inside these, and may panic again. The first panic is the outermost.
+         */
+        static const sign beginnings[] = {
+                { .function = "runtime.gopanic" },
+                { .function = "runtime.throw" },
+                { .function = "runtime.fatal" },
+                { .function = "std::panicking::panic_with_hook" },
+                { .function = "std::panicking::rust_panic_with_hook" },
+                { .function = "core::panicking::panic_fmt" },
+                { 0 },
+        };
+        const char *cause = panic_cause(why), *callee;
+        size_t frame = 0, own;
+        ptd_phrase through;
+
+        if (!why->fired || (!find_sign(why, beginnings, &frame) && !why->trigger->panic) ||
+            (!why->trigger->panic && why->trigger->signal != SIGABRT && !why->trigger->death.exited))
+                return false;
+        /* Rust reports this as it does a panic. */
+        if (ptd_find_stack_overflow(why) ||
+            (has_frame(why, "runtime.newstack") && ptd_conclude_stack_overflow(why)))
+                return true;
+
+        own = ptd_why_own_frame(why, frame);
+        if (own == why->stack->n_frames && frame + 1 < own)
+                return PTD_CONCLUDE(why, "panic", "The runtime gave up in %s.",
+                                    ptd_context_who(&why->frame_contexts[frame + 1]).text);
+        if (cause)
+                return PTD_CONCLUDE(why, "panic", "%s panicked on %s.", ptd_why_blame(why, frame).text,
+                                    cause);
+
+        /* Such as runtime.mapassign_faststr. */
+        through = own > 0 && own < why->stack->n_frames
+                          ? ptd_short_name(why->stack->frames[own - 1].function->name)
+                          : (ptd_phrase){ "" };
+        callee = strstr(through.text, "panic") || !why->stack->frames[own - (own > 0)].function->symbol
+                         ? ""
+                         : through.text;
+        return PTD_CONCLUDE(why, "panic", "%s panicked%s%s%s.", ptd_why_blame(why, frame).text,
+                            *callee ? " in " : "", callee, ptd_why_fault_detail(why).text);
+}
+
+/* The frame that the outermost signal handler interrupted, or n_frames. */
+static size_t find_interrupted(const ptd_why *why) {
+        for (size_t i = why->stack->n_frames; i > 1; i--)
+                if (why->stack->frames[i - 2].start == PTD_START_SIGNAL)
+                        return i - 1;
+        return why->stack->n_frames;
+}
+
+static bool conclude_giving_up(ptd_why *why, const char *finding, size_t frame, const char *words) {
+        size_t interrupted = find_interrupted(why);
+
+        if (interrupted == why->stack->n_frames || interrupted <= frame)
+                return PTD_CONCLUDE(why, finding, "%s %s.", ptd_why_blame(why, frame).text, words);
+        return PTD_CONCLUDE(why, finding, "%s was interrupted by a signal, whose handler %s %s.",
+                            ptd_why_blame(why, interrupted).text,
+                            ptd_short_name(why->stack->frames[interrupted - 1].function->name).text, words);
+}
+
+bool ptd_find_abort(ptd_why *why) {
+        static const sign signs[] = {
+                { "__stack_chk_fail", "smashed-stack",
+                  "overran a buffer on its stack; the stack protector saw it" },
+                { "__chk_fail", "overflow-caught", "overran a buffer; a fortified function saw it" },
+                { "__assert_fail", "assertion", "failed an assertion" },
+                { "__cxa_throw", "uncaught-exception", "threw an exception that nothing caught" },
+                { "free", "heap-corruption", "called free(), which found a double free or a corrupt heap" },
+                { "realloc", "heap-corruption", "called realloc(), which found a corrupt heap" },
+                { "malloc", "heap-corruption", "called malloc(), which found a corrupt heap" },
+                { "abort", "abort", "called abort()" },
+                { 0 },
+        };
+        size_t frame = 0, interrupted = find_interrupted(why);
+        const sign *found = has_frame(why, "abort") ? find_sign(why, signs, &frame) : NULL;
+
+        if (!found || why->stack->time_ns != 0)
+                return false;
+        /* What a handler interrupted is not what called abort(). */
+        if (frame >= interrupted && ptd_why_find_frame(why, "abort") < interrupted) {
+                found = &signs[PTD_ELEMENTS(signs) - 2];
+                frame = ptd_why_find_frame(why, "abort");
+        }
+        if (frame + 1 == why->stack->n_frames)
+                return PTD_CONCLUDE(why, "abort", "abort() was called, from before the recorded history.");
+        return conclude_giving_up(why, found->finding, frame + 1, found->words);
+}
+
+bool ptd_find_raise(ptd_why *why) {
+        if (!why->fired || why->trigger->signal == 0 || !why->frame_contexts || !sent_it_itself(why))
+                return false;
+        return conclude_giving_up(
+                why, "raised", 0,
+                ptd_phrase_format("raised %s", ptd_signal_phrase(why->trigger->signal).text).text);
+}

@@ -1,0 +1,36 @@
+/* Which frame of the explained thread's stack a finding names. */
+#include "lib/analysis/why/private.h"
+
+size_t ptd_why_own_frame(const ptd_why *why, size_t first) {
+        return ptd_activity_own_frame(&why->activity, why->analysis, why->stack, first);
+}
+
+size_t ptd_why_find_frame(const ptd_why *why, const char *name) {
+        for (size_t i = why->stack->n_frames; i > 0; i--) {
+                const ptd_backtrace_frame *frame = &why->stack->frames[i - 1];
+
+                if (ptd_function_matches(frame->function, name) ||
+                    (frame->origin && ptd_function_matches(frame->origin, name)))
+                        return i - 1;
+        }
+        return why->stack->n_frames;
+}
+
+ptd_phrase ptd_why_blame(const ptd_why *why, size_t first) {
+        size_t count = why->stack->n_frames, own = ptd_why_own_frame(why, first), named;
+        ptd_phrase who;
+
+        if (count == 0)
+                return ptd_phrase_format("The thread");
+        if (own == count)
+                own = PTD_MIN(first, count - 1);
+        who = ptd_context_who(&why->frame_contexts[own]);
+
+        /* An offset alone tells the reader nothing. */
+        for (named = own; named < count && !why->stack->frames[named].function->symbol;)
+                named = ptd_why_own_frame(why, named + 1);
+        if (named == own || named == count)
+                return who;
+        return ptd_phrase_format("%s, %s %s,", who.text, named == own + 1 ? "called by" : "under",
+                                 ptd_short_name(why->stack->frames[named].function->name).text);
+}
