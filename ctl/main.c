@@ -3,6 +3,7 @@
 #include "ctl/help.h"
 #include "ctl/options.h"
 #include "ctl/output.h"
+#include "ctl/sandbox/sandbox.h"
 #include "lib/base/cleanup-paths.h"
 #include "lib/control/paths.h"
 
@@ -10,6 +11,7 @@
 
 static void end_tidily(int signal_number) {
         ptd_cleanup_paths_remove();
+        ctl_sandbox_leave(false);
         raise(signal_number);
 }
 
@@ -58,6 +60,7 @@ int main(int argc, char **argv) {
 
         r = dispatch(argc, argv, &err);
         output_r = ctl_output_finish(r >= 0, &output_err);
+        ctl_sandbox_leave(true);
         if (r >= 0 && output_r >= 0)
                 return r;
 

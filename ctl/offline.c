@@ -4,6 +4,7 @@
 
 #include "ctl/control/store.h"
 #include "ctl/output.h"
+#include "ctl/sandbox/sandbox.h"
 
 #define MAX_JOBS 1024
 #define THREADS_IN_MESSAGE 8
@@ -30,6 +31,12 @@ int ctl_open_bundle(const char *operand, ptd_bundle **ret, ptd_error *err) {
         return ctl_resolve_bundle(operand, &path, err) ?: ptd_bundle_open(path, ret, err);
 }
 
+int ctl_open_bundle_confined(const char *operand, ptd_bundle **ret, ptd_error *err) {
+        PTD_AUTO(ptd_freep) char *path = NULL;
+
+        return ctl_resolve_bundle(operand, &path, err) ?: ctl_sandbox_enter(err) ?: ptd_bundle_open(path, ret, err);
+}
+
 int ctl_trace_of(ptd_bundle *bundle, ptd_trace **ret, ptd_error *err) {
         ptd_trace_options options = {
                 .size = sizeof(options),
@@ -40,8 +47,13 @@ int ctl_trace_of(ptd_bundle *bundle, ptd_trace **ret, ptd_error *err) {
                 .progress = ctl_progress,
         };
         const char *warning;
-        int r = ptd_trace_new(bundle, &options, ret, err);
+        int r = ctl_sandbox_narrow(err);
 
+        if (r < 0) {
+                ptd_bundle_free(bundle);
+                return r;
+        }
+        r = ptd_trace_new(bundle, &options, ret, err);
         for (size_t i = 0; r >= 0 && (warning = ptd_trace_warning(*ret, i)); i++)
                 ctl_warn("warning: %s", warning);
         return r;
@@ -50,7 +62,7 @@ int ctl_trace_of(ptd_bundle *bundle, ptd_trace **ret, ptd_error *err) {
 int ctl_open_trace(const char *operand, ptd_trace **ret, ptd_error *err) {
         ptd_bundle *bundle = NULL;
 
-        return ctl_open_bundle(operand, &bundle, err) ?: ctl_trace_of(bundle, ret, err);
+        return ctl_open_bundle_confined(operand, &bundle, err) ?: ctl_trace_of(bundle, ret, err);
 }
 
 typedef struct thread_list {

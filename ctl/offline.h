@@ -11,7 +11,9 @@ extern const ctl_option ctl_window_options[]; /* --since, --until */
 
 /* Opens a BUNDLE operand, which may also name one in the daemon's store. */
 int ctl_open_bundle(const char *operand, ptd_bundle **ret, ptd_error *err);
-/* The same for decoding. Prints the trace's warnings. */
+/* The same, inside the sandbox. Only a verb that has yet to start a program opens one outside. */
+int ctl_open_bundle_confined(const char *operand, ptd_bundle **ret, ptd_error *err);
+/* The same for decoding, inside the narrowed sandbox. Prints the trace's warnings. */
 int ctl_open_trace(const char *operand, ptd_trace **ret, ptd_error *err);
 /* The same for a bundle that is open already. Takes it over, on failure too. */
 int ctl_trace_of(ptd_bundle *bundle, ptd_trace **ret, ptd_error *err);

@@ -6,6 +6,7 @@
 #include <stdio_ext.h>
 #include <time.h>
 
+#include "ctl/sandbox/sandbox.h"
 #include "ctl/verb.h"
 #include "lib/base/stage.h"
 #include "lib/base/text.h"
@@ -14,7 +15,7 @@
 #define PROGRESS_DELAY_NS (500 * PTD_NS_PER_MSEC)
 #define PROGRESS_INTERVAL_NS (100 * PTD_NS_PER_MSEC)
 
-static FILE *pager;
+static bool pager;
 static ptd_stage *staged_file;
 static bool progress_shown;
 
@@ -36,19 +37,15 @@ const char *ctl_paint(ctl_colour colour) {
 }
 
 void ctl_page(void) {
-        const char *command = getenv("PAGER") ?: "command -v less >/dev/null && exec less || exec cat";
+        PTD_AUTO(ptd_closep) int fd = -1;
 
-        if (pager || ctl_common.json || ctl_common.no_pager || !*command || !isatty(STDOUT_FILENO) ||
-            !can_draw())
+        if (pager || ctl_common.json || ctl_common.no_pager || !*ctl_pager_command() ||
+            !isatty(STDOUT_FILENO) || !can_draw())
                 return;
 
-        /* Quit if one screen is enough, pass colour on, do not fold lines, quit on Ctrl-C, leave the text.
-         */
-        setenv("LESS", "FRSKX", false);
         fflush(stdout);
-        pager = popen(command, "we");
-        if (pager)
-                dup2(fileno(pager), STDOUT_FILENO);
+        fd = ctl_sandbox_page();
+        pager = fd >= 0 && dup2(fd, STDOUT_FILENO) >= 0;
 }
 
 int ctl_redirect(const char *path, ptd_error *err) {
@@ -60,9 +57,11 @@ int ctl_redirect(const char *path, ptd_error *err) {
                 return 0;
 
         /* /dev/null, a pipe or a link is written through, never replaced. */
-        if (lstat(path, &st) == 0 && !S_ISREG(st.st_mode))
-                fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-        else {
+        if (lstat(path, &st) == 0 && !S_ISREG(st.st_mode)) {
+                fd = ctl_sandbox_open_output(path);
+                if (fd < 0)
+                        return ptd_stage_explain(path, fd, err);
+        } else {
                 r = ptd_stage_new(AT_FDCWD, path, 0600, true, &staged_file, err);
                 if (r < 0)
                         return r;
@@ -87,10 +86,8 @@ int ctl_output_finish(bool succeeded, ptd_error *err) {
         if (fflush(stdout) != 0 || ferror(stdout))
                 r = ptd_error_set(err, ptd_errno(), "Cannot write the output: %m");
 
-        if (pager) {
+        if (PTD_EXCHANGE(pager, false))
                 close(STDOUT_FILENO);
-                pclose(PTD_STEAL(pager));
-        }
         return r == 0 && succeeded && stage ? ptd_stage_commit(stage, err) : r;
 }
 

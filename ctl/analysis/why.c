@@ -2,14 +2,19 @@
 
 #include "ctl/analysis/subject.h"
 #include "ctl/output.h"
+#include "ctl/sandbox/sandbox.h"
 
 static int run(char **operands, ptd_error *err) {
         PTD_AUTO(ctl_subject_clear) ctl_subject subject = { 0 };
         PTD_AUTO(ptd_why_freep) ptd_why *why = NULL;
-        int r = ctl_subject_open(&subject, operands[0], err);
+        int r;
 
-        if (r >= 0)
-                r = ptd_why_new(subject.analysis, subject.thread, subject.window, &why, err);
+        ctl_sandbox_allow_sources();
+        r = ctl_subject_open(&subject, operands[0], err);
+        if (r < 0)
+                return r;
+        ptd_symbols_quote_sources(ptd_analysis_symbols(subject.analysis));
+        r = ptd_why_new(subject.analysis, subject.thread, subject.window, &why, err);
         if (r < 0)
                 return r;
 

@@ -4,6 +4,7 @@
 #include "ctl/control/store.h"
 #include "ctl/offline.h"
 #include "ctl/output.h"
+#include "ctl/sandbox/sandbox.h"
 
 static struct {
         ctl_number last, count, skip, from_id;
@@ -145,7 +146,8 @@ static int check_arguments(const char *operand, ptd_error *err) {
 
 static int open_trace(const char *operand, ptd_trace **ret, ptd_error *err) {
         ptd_bundle *bundle = NULL;
-        int r = operand ? ctl_open_bundle(operand, &bundle, err) : ctl_live_bundle(args.name, &bundle, err);
+        int r = operand ? ctl_open_bundle_confined(operand, &bundle, err)
+                        : ctl_live_bundle(args.name, &bundle, err);
 
         r = r ?: ctl_trace_of(bundle, ret, err);
         if (r == 0 && ptd_trace_is_sampled(*ret))
@@ -164,6 +166,7 @@ static int run(char **operands, ptd_error *err) {
         ptd_thread *only = NULL;
         int r;
 
+        ctl_sandbox_allow_output(args.output);
         r = check_arguments(operands[0], err) ?: open_trace(operands[0], &trace, err);
         r = r ?: (needs_one ? ctl_pick_thread : ctl_obvious_thread)(trace, &only, err);
         r = r ?: ctl_window(trace, &window.since_ns, &window.until_ns, err);

@@ -2,6 +2,7 @@
 
 #include "ctl/offline.h"
 #include "ctl/output.h"
+#include "ctl/sandbox/sandbox.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
@@ -16,7 +17,8 @@ static int run(char **operands, ptd_error *err) {
         if (!output)
                 return ctl_usage_error(err, "Name the file to write with -o FILE.tar.zst");
 
-        r = ctl_open_bundle(operands[0], &bundle, err) ?: ptd_bundle_pack(bundle, output, err);
+        ctl_sandbox_allow_output(output);
+        r = ctl_open_bundle_confined(operands[0], &bundle, err) ?: ptd_bundle_pack(bundle, output, err);
         if (r < 0)
                 return r;
         if (stat(output, &st) < 0)

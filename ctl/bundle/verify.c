@@ -98,7 +98,7 @@ static int run(char **operands, ptd_error *err) {
         ptd_thread *only = NULL;
         int r;
 
-        r = ctl_open_bundle(operands[0], &bundle, err);
+        r = ctl_open_bundle_confined(operands[0], &bundle, err);
         if (r < 0)
                 return r;
         if (ptd_bundle_check(bundle, &found.integrity) < 0) {

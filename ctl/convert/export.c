@@ -1,6 +1,7 @@
 #include "lib/convert/export/export.h"
 #include "ctl/offline.h"
 #include "ctl/output.h"
+#include "ctl/sandbox/sandbox.h"
 #include "lib/base/stage.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
@@ -32,6 +33,8 @@ static const char *const next_steps[] = {
 };
 
 static const char *output;
+static char *modules; /* the directory beside a perf file */
+static bool with_source;
 static ctl_number format, weight, max_calls = { .value = DEFAULT_MAX_CALLS };
 
 static const ctl_option options[] = {
@@ -42,6 +45,8 @@ static const ctl_option options[] = {
           "For folded: instructions or samples (default), or nanoseconds" },
         { "max-calls", CTL_NUMBER, &max_calls, "N",
           "For html: keep at most the N longest calls (default: 3000000)" },
+        { "with-source", CTL_FLAG, &with_source, NULL,
+          "For html: quote the last lines from this machine's source files" },
         CTL_OPTIONS_FROM(ctl_thread_options),
         CTL_OPTIONS_FROM(ctl_window_options),
         CTL_OPTIONS_FROM(ctl_trace_options),
@@ -57,6 +62,8 @@ static int check_options(ptd_error *err) {
                 return ctl_usage_error(err, "--weight is only for --format folded");
         if (max_calls.given && format.value != FORMAT_HTML)
                 return ctl_usage_error(err, "--max-calls is only for --format html");
+        if (with_source && format.value != FORMAT_HTML)
+                return ctl_usage_error(err, "--with-source is only for --format html");
         if (ptd_streq(output, "-") && (format.value == FORMAT_PERF || format.value == FORMAT_LLDB))
                 return ctl_usage_error(err, "This format cannot go to stdout; name a path with -o");
         if (ptd_streq(output, "-") && format.value == FORMAT_PERFETTO && isatty(STDOUT_FILENO))
@@ -64,10 +71,15 @@ static int check_options(ptd_error *err) {
         return 0;
 }
 
-static int write_perf(ptd_export *export, ptd_error *err) {
-        PTD_AUTO(ptd_freep) char *modules = ptd_format("%s.modules", output);
-
-        return modules ? ptd_export_perf(export, modules, stdout, err) : ptd_error_oom(err);
+static int claim_rights(ptd_error *err) {
+        ctl_sandbox_allow_output(output);
+        if (with_source)
+                ctl_sandbox_allow_sources();
+        if (format.value != FORMAT_PERF)
+                return 0;
+        modules = ptd_format("%s.modules", output);
+        ctl_sandbox_allow_output(modules);
+        return modules ? 0 : ptd_error_oom(err);
 }
 
 static int write_format(ptd_export *export, const char *title, ptd_error *err) {
@@ -81,7 +93,7 @@ static int write_format(ptd_export *export, const char *title, ptd_error *err) {
         case FORMAT_FOLDED:
                 return ptd_export_folded(export, weight.value == WEIGHT_TIME, stdout, err);
         default:
-                return write_perf(export, err);
+                return ptd_export_perf(export, modules, stdout, err);
         }
 }
 
@@ -126,7 +138,7 @@ static int run(char **operands, ptd_error *err) {
         PTD_AUTO(ptd_trace_freep) ptd_trace *trace = NULL;
         PTD_AUTO(ptd_analysis_freep) ptd_analysis *analysis = NULL;
         ptd_export export = { 0 };
-        int r = check_options(err);
+        int r = check_options(err) ?: claim_rights(err);
 
         if (r >= 0)
                 r = ctl_open_trace(operands[0], &trace, err);
@@ -139,6 +151,8 @@ static int run(char **operands, ptd_error *err) {
         if (r < 0)
                 return r;
 
+        if (with_source)
+                ptd_symbols_quote_sources(ptd_analysis_symbols(analysis));
         export.analysis = analysis;
         err->code = 0;
         r = format.value == FORMAT_LLDB ? ptd_export_lldb(&export, output, err)

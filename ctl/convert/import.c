@@ -1,5 +1,6 @@
 #include "lib/convert/import/import.h"
 #include "ctl/output.h"
+#include "ctl/sandbox/sandbox.h"
 #include "ctl/verb.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
@@ -104,7 +105,8 @@ static int run(char **operands, ptd_error *err) {
 
         if (!output)
                 return ctl_usage_error(err, "Name the bundle to make with -o DIR");
-        r = check_output(err);
+        ctl_sandbox_allow_output(output);
+        r = ctl_sandbox_enter(err) ?: check_output(err);
         if (r >= 0)
                 r = read_input(operands[0], &input, err);
         if (r >= 0)

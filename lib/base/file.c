@@ -2,6 +2,12 @@
 
 #include <sys/stat.h>
 
+static int (*open_proxy)(const char *path);
+
+void ptd_open_set_proxy(int (*open_for_reading)(const char *path)) {
+        open_proxy = open_for_reading;
+}
+
 static int check_regular(const struct stat *st) {
         if (S_ISREG(st->st_mode))
                 return 0;
@@ -21,6 +27,8 @@ int ptd_open_regular(int dir_fd, const char *path, uint64_t *ret_size) {
                 return r;
 
         fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+        if (fd < 0 && errno == EACCES && open_proxy && dir_fd == AT_FDCWD && (fd = open_proxy(path)) < 0)
+                return fd;
         if (fd < 0 || fstat(fd, &st) < 0)
                 return ptd_errno();
         r = check_regular(&st);

@@ -10,6 +10,9 @@
  * -EISDIR. ret_size may be NULL. */
 int ptd_open_regular(int dir_fd, const char *path, uint64_t *ret_size);
 
+/* For a confined process: what ptd_open_regular() is denied by path, it then asks this function for. */
+void ptd_open_set_proxy(int (*open_for_reading)(const char *path));
+
 /* Reads a regular file, in /proc and /sys too, and appends a NUL. -EFBIG if it has more than limit_bytes.
  * ret_size may be NULL. */
 int ptd_read_file(int dir_fd, const char *path, size_t limit_bytes, char **ret, size_t *ret_size);

@@ -21,5 +21,17 @@ int ptd_stage_commit(ptd_stage *stage, ptd_error *err);
 void ptd_stage_free(ptd_stage *stage);
 PTD_DEFINE_CLEANUP(ptd_stage, ptd_stage_free)
 
+/* For a confined process, which makes its files elsewhere and has another put them in place. */
+typedef struct ptd_stage_proxy {
+        bool (*covers)(const char *path);
+        int (*open_scratch)(const char *path); /* a directory on path's file system, or a negative errno */
+        int (*publish)(const char *hidden, const char *path, bool replace);
+} ptd_stage_proxy;
+
+/* Holds for later stages whose paths start from the working directory. */
+void ptd_stage_set_proxy(const ptd_stage_proxy *proxy);
+/* The other process's part: renames hidden, in the scratch directory, to path. */
+int ptd_stage_publish(int scratch_fd, const char *hidden, const char *path, bool replace);
+
 /* Says why path could not be written, with the remedy, and returns code. */
 int ptd_stage_explain(const char *path, int code, ptd_error *err);

@@ -85,23 +85,35 @@ static bool try_debug_path(const wanted *w, const char *place, ptd_binary *ret) 
 #define LOOK_UP(library, function) ((__typeof__(&function)) dlsym((library), #function))
 
 /* The library brings in libcurl, which alone takes longer to load than most verbs take to run. */
+char *ptd_debuginfod_find(const char *build_id) {
+        void *library = dlopen(DEBUGINFOD_SONAME, RTLD_NOW);
+        debuginfod_client *client = library ? LOOK_UP(library, debuginfod_begin)() : NULL;
+        PTD_AUTO(ptd_closep) int fd = -1;
+        char *path = NULL;
+
+        if (!client)
+                return NULL;
+        /* A length of 0 says that the id is in hex. */
+        fd = LOOK_UP(library, debuginfod_find_debuginfo)(client, (const unsigned char *) build_id, 0, &path);
+        LOOK_UP(library, debuginfod_end)(client);
+        return fd >= 0 ? path : NULL;
+}
+
+static char *(*download)(const char *build_id) = ptd_debuginfod_find;
+
+void ptd_debuginfod_set_proxy(char *(*find)(const char *build_id)) {
+        download = find;
+}
+
 static bool try_debuginfod(const wanted *w, ptd_binary *ret) {
         const char *urls = getenv(DEBUGINFOD_URLS_ENV_VAR);
-        PTD_AUTO(ptd_freep) char *path = NULL;
-        PTD_AUTO(ptd_closep) int fd = -1;
-        debuginfod_client *client;
-        void *library;
+        PTD_AUTO(ptd_freep) char *id = NULL, *path = NULL;
 
         if (!urls || !*urls || w->build_id_size <= 0)
                 return false;
-        library = dlopen(DEBUGINFOD_SONAME, RTLD_NOW);
-        client = library ? LOOK_UP(library, debuginfod_begin)() : NULL;
-        if (!client)
-                return false;
-
-        fd = LOOK_UP(library, debuginfod_find_debuginfo)(client, w->build_id, w->build_id_size, &path);
-        LOOK_UP(library, debuginfod_end)(client);
-        return fd >= 0 && try_path(w, ret, "%s", path);
+        id = ptd_build_id_format(w->build_id, w->build_id_size);
+        path = id ? download(id) : NULL;
+        return path && try_path(w, ret, "%s", path);
 }
 
 bool ptd_debug_file_find(const ptd_binary *binary, const char *const places[], ptd_binary *ret) {

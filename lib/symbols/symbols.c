@@ -6,6 +6,7 @@
 #include "lib/base/text.h"
 #include "lib/symbols/module.h"
 #include "lib/symbols/names.h"
+#include "lib/symbols/source-file.h"
 
 typedef struct known_function {
         ptd_function public;
@@ -29,6 +30,7 @@ struct ptd_symbols {
         slot *slots; /* by file index */
         known_function **functions;
         size_t n_functions;
+        bool quotes_sources;
 };
 
 #define UNKNOWN_FUNCTION_ID 0
@@ -240,6 +242,16 @@ bool ptd_function_matches(const ptd_function *function, const char *name) {
 size_t ptd_location_source(const ptd_location *location, const ptd_source_line **ret) {
         *ret = NULL;
         return location->module ? ptd_module_source(location->module, location->link_address, ret) : 0;
+}
+
+void ptd_symbols_quote_sources(ptd_symbols *symbols) {
+        symbols->quotes_sources = true;
+}
+
+char *ptd_symbols_source_text(const ptd_symbols *symbols, const ptd_source_line *source) {
+        return symbols->quotes_sources
+                       ? ptd_source_file_read_line(source, symbols->bundle->recording.end_realtime_ns)
+                       : NULL;
 }
 
 const char *ptd_symbols_debug_file(ptd_symbols *symbols, const ptd_file *file) {

@@ -48,6 +48,13 @@ bool ptd_function_matches(const ptd_function *function, const char *name);
  * the last are inlined functions. Returns how many there are, which is 0 without debug info. */
 size_t ptd_location_source(const ptd_location *location, const ptd_source_line **ret);
 
+/* Lets ptd_symbols_source_text() read this machine's files. A bundle chooses which, so only what stays with
+ * the reader should ask for that. */
+void ptd_symbols_quote_sources(ptd_symbols *symbols);
+/* The start of a line's text without its indentation, for the caller to free. NULL if quoting is off, or the
+ * file is missing or newer than the bundle. */
+char *ptd_symbols_source_text(const ptd_symbols *symbols, const ptd_source_line *source);
+
 typedef struct ptd_instruction {
         const uint8_t *bytes;
         size_t length;

@@ -212,7 +212,7 @@ END
         truncate -s 1G b/padding
         tar --zstd -cf big.tar.zst b
         ptctl info big.tar.zst 3>&- &
-        until compgen -G "$TMPDIR/*/b/padding"; do
+        until compgen -G "$TMPDIR/*/*/b/padding"; do
                 kill -0 $!
         done
         kill $!

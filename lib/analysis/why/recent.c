@@ -1,12 +1,6 @@
 /* The last calls and source lines of the thread that is explained. Those of the runtime are left out: the
  * last thousand lines before an abort are all the C library's. */
-#include <sys/stat.h>
-
 #include "lib/analysis/why/private.h"
-#include "lib/base/file.h"
-
-#define MAX_SOURCE_SIZE (16 * PTD_MIB)
-#define MAX_TEXT_LENGTH 200
 
 static ptd_recent_call *last_call(const ptd_why *why) {
         return why->n_calls > 0 ? &why->calls[why->n_calls - 1] : NULL;
@@ -83,46 +77,6 @@ static int add_calls(ptd_why *why, ptd_error *err) {
         return r;
 }
 
-/* A bundle chooses the path, and the summary may be passed on, so only what is named like source is read. */
-static bool is_source_name(const char *path) {
-        static const char *const extensions[] = { ".c",  ".h",  ".cc", ".cpp", ".cxx", ".hh", ".hpp",
-                                                  ".rs", ".go", ".s",  ".zig", ".d",   ".m" };
-        const char *extension = strrchr(path, '.');
-
-        for (size_t i = 0; extension && i < PTD_ELEMENTS(extensions); i++)
-                if (strcasecmp(extension, extensions[i]) == 0)
-                        return true;
-        return false;
-}
-
-static bool changed_since(const char *path, uint64_t realtime_ns) {
-        struct stat status;
-
-        return stat(path, &status) < 0 ||
-               (realtime_ns != 0 && (uint64_t) status.st_mtim.tv_sec > realtime_ns / PTD_NS_PER_SEC);
-}
-
-static char *read_source_line(const ptd_why *why, const ptd_source_line *source) {
-        /* A bundle's directory may hold a link with a source file's name. */
-        PTD_AUTO(ptd_freep) char *path = source->path ? realpath(source->path, NULL) : NULL;
-        PTD_AUTO(ptd_freep) char *content = NULL;
-        const char *line;
-
-        if (!path || !is_source_name(path) ||
-            changed_since(path, why->analysis->bundle->recording.end_realtime_ns) ||
-            ptd_read_file(AT_FDCWD, path, MAX_SOURCE_SIZE, &content, NULL) < 0)
-                return NULL;
-
-        line = content;
-        for (unsigned number = 1; number < source->line; number++) {
-                line = strchr(line, '\n');
-                if (!line++)
-                        return NULL;
-        }
-        line += strspn(line, " \t");
-        return strndup(line, PTD_MIN(strcspn(line, "\r\n"), MAX_TEXT_LENGTH));
-}
-
 static char *line_text(const ptd_why *why, const ptd_symbol_context *context) {
         ptd_instruction instruction;
         char *text;
@@ -131,7 +85,7 @@ static char *line_text(const ptd_why *why, const ptd_symbol_context *context) {
                 return ptd_location_instruction(&context->location, context->address, &instruction)
                                ? strdup(instruction.text)
                                : NULL;
-        text = read_source_line(why, context->sources);
+        text = ptd_symbols_source_text(why->analysis->symbols, context->sources);
         for (char *tab = text; tab && (tab = strchr(tab, '\t'));)
                 *tab = ' ';
         return text;

@@ -1,0 +1,11 @@
+/* The reader's own copy of a source file that debug info names. */
+#pragma once
+
+#include "lib/symbols/function.h"
+
+/* A bundle chooses the path, and what is shown of it may be passed on, so only what is named like source is
+ * read. The path must have its links resolved. */
+bool ptd_is_source_name(const char *path);
+
+/* See ptd_symbols_source_text(). NULL also if the file has changed since realtime_ns, unless that is 0. */
+char *ptd_source_file_read_line(const ptd_source_line *source, uint64_t realtime_ns);
