@@ -8,7 +8,8 @@ int ctl_session_open(ctl_session *session, ptd_error *err) {
         return r == -ECONNREFUSED ? ctl_private_daemon_start(&session->daemon, &session->client, err) : r;
 }
 
-static void write_start(ptd_json *json, const ctl_cgroup *cgroup, pid_t child) {
+static void write_start(ptd_json *json, const ctl_session *session, pid_t child) {
+        const ctl_cgroup *cgroup = &session->cgroup;
         char name[32];
 
         snprintf(name, sizeof(name), "record-%d", child);
@@ -24,6 +25,8 @@ static void write_start(ptd_json *json, const ctl_cgroup *cgroup, pid_t child) {
 
         ptd_json_begin_object(json, "options");
         ctl_write_recording_options(json);
+        if (session->buffer_size_bytes != 0)
+                ptd_json_u64(json, "bufferSizeBytes", session->buffer_size_bytes);
         ptd_json_end_object(json);
 }
 
@@ -34,7 +37,7 @@ int ctl_session_record(ctl_session *session, pid_t child, ptd_error *err) {
         if (r < 0 && r != -EACCES && r != -EROFS)
                 return r;
 
-        write_start(ptd_client_begin(session->client, "Start", false), &session->cgroup, child);
+        write_start(ptd_client_begin(session->client, "Start", false), session, child);
         r = ptd_client_call(session->client, &session->started, err);
         if (r < 0)
                 return r;
@@ -44,14 +47,19 @@ int ctl_session_record(ctl_session *session, pid_t child, ptd_error *err) {
         return 0;
 }
 
-void ctl_session_close(ctl_session *session) {
+void ctl_session_stop(ctl_session *session) {
         /* Hanging up would do, but this way the budget is back by the time that ptctl exits. */
         if (session->name) {
                 ptd_json_string(ptd_client_begin(session->client, "Stop", false), "name", session->name);
                 (void) ptd_client_call(session->client, NULL, NULL);
         }
+        session->name = NULL;
         yajl_tree_free(PTD_STEAL(session->started));
         ctl_cgroup_remove(&session->cgroup);
+}
+
+void ctl_session_close(ctl_session *session) {
+        ctl_session_stop(session);
         ptd_client_free(PTD_STEAL(session->client));
         ctl_private_daemon_stop(&session->daemon);
 }

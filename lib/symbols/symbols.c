@@ -254,6 +254,12 @@ char *ptd_symbols_source_text(const ptd_symbols *symbols, const ptd_source_line 
                        : NULL;
 }
 
+char *ptd_symbols_source_file(const ptd_symbols *symbols, const char *path) {
+        return symbols->quotes_sources
+                       ? ptd_source_file_read(path, symbols->bundle->recording.end_realtime_ns)
+                       : NULL;
+}
+
 const char *ptd_symbols_debug_file(ptd_symbols *symbols, const ptd_file *file) {
         return ptd_module_debug_file(&load_slot(symbols, file)->module);
 }

@@ -54,6 +54,8 @@ void ptd_symbols_quote_sources(ptd_symbols *symbols);
 /* The start of a line's text without its indentation, for the caller to free. NULL if quoting is off, or the
  * file is missing or newer than the bundle. */
 char *ptd_symbols_source_text(const ptd_symbols *symbols, const ptd_source_line *source);
+/* The same for a whole file, as it is. */
+char *ptd_symbols_source_file(const ptd_symbols *symbols, const char *path);
 
 typedef struct ptd_instruction {
         const uint8_t *bytes;
