@@ -20,8 +20,6 @@
 
 /* The host: its PT unit, CPUs and cgroups, and the files that recordings hold open. */
 typedef struct ptd_capture ptd_capture;
-/* A copy of a recorder's state at one moment. It shares nothing with the recorder. */
-typedef struct ptd_frozen ptd_frozen;
 
 /* Succeeds on a host that cannot record, too. The budget outlives the capture, which outlives its
  * recorders. Recorders reopen their events by themselves when a CPU comes online. */
@@ -71,6 +69,10 @@ int ptd_capture_watch_cgroup(ptd_capture *capture, const char *typed, ptd_cgroup
 
 /* Starting and stopping */
 
+/* Does ahead of time what is slow about the first start with on_crash or on_exit, so that a service which
+ * crashes as it starts is not missed. */
+void ptd_capture_expect_crashes(ptd_capture *capture);
+
 /* The cgroup must exist. If it is later removed and made again, the recorder follows by itself. */
 int ptd_recorder_start(ptd_capture *capture, const ptd_recorder_options *options, ptd_recorder **ret,
                        ptd_error *err);
@@ -105,7 +107,7 @@ void ptd_recorder_release(ptd_recorder *recorder);
 int ptd_recorder_freeze(ptd_recorder *recorder, const ptd_trigger_record *trigger, ptd_frozen **ret,
                         ptd_error *err);
 
-/* The slow half, for any thread or a child process; call it once. The bundle is ready for
+/* The slow half, for any thread; call it once. The bundle is ready for
  * ptd_bundle_write(), belongs to frozen and lasts as long. */
 int ptd_frozen_build(ptd_frozen *frozen, ptd_bundle **ret, ptd_error *err);
 void ptd_frozen_free(ptd_frozen *frozen);

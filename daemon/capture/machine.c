@@ -53,6 +53,8 @@ int ptd_capture_new(sd_event *event, ptd_budget *budget, ptd_capture **ret, ptd_
         ptd_hotplug_watch(&capture->hotplug, event);
         ptd_priority_manage(&capture->priority, event);
         ptd_tracepoints_find(&capture->tracepoints);
+        capture->crashes = (ptd_crash_feed){ .event = event,
+                                             .exit_comes_late = !capture->tracepoints.exit_comes_early };
 
         r = ptd_cpus_read(&capture->cpus);
         if (r < 0)
@@ -73,6 +75,7 @@ void ptd_capture_free(ptd_capture *capture) {
         ptd_priority_close(&capture->priority);
         ptd_map_clear(&capture->code.by_path);
         ptd_stack_programs_clear(&capture->stacks);
+        ptd_crash_feed_clear(&capture->crashes);
         free(capture->cpus.online);
         free(capture->cgroup_mount);
         free(capture);
@@ -117,6 +120,10 @@ int ptd_capture_cgroup_processes(ptd_capture *capture, const char *typed, pid_t 
         *ret = PTD_STEAL(pids.items);
         *ret_count = pids.count;
         return 0;
+}
+
+void ptd_capture_expect_crashes(ptd_capture *capture) {
+        ptd_crash_feed_load(&capture->crashes, NULL);
 }
 
 void ptd_capture_yield(ptd_capture *capture) {

@@ -7,6 +7,8 @@
 
 /* One recording's rings, processes and triggers. */
 typedef struct ptd_recorder ptd_recorder;
+/* A copy of a recorder's state at one moment. It shares nothing with the recorder. */
+typedef struct ptd_frozen ptd_frozen;
 
 typedef enum ptd_target_kind {
         PTD_TARGET_CGROUP, /* with its descendants; a unit is its cgroup */
@@ -44,9 +46,10 @@ typedef struct ptd_function_location {
         uint64_t offset;
 } ptd_function_location;
 
-/* A trigger has fired, and the rings are already held (see ptd_recorder_hold). Now or later, call
- * ptd_recorder_release(), after ptd_recorder_freeze() if a snapshot is wanted. trigger lasts for the call,
- * and has no core_dump. The handler must not free the recorder. */
+/* A trigger has fired, and the rings are already held (see ptd_recorder_hold). Call ptd_recorder_freeze() at
+ * once if a snapshot is wanted, since only then it has the history and the states from the event, and then
+ * ptd_recorder_release(). trigger lasts for the call, and has no core_dump. The handler must not free the
+ * recorder. */
 typedef void (*ptd_trigger_handler)(ptd_recorder *recorder, const ptd_trigger_record *trigger,
                                     void *userdata);
 /* Something for the journal, such as lost records or a CPU that could not be reopened. */
@@ -71,7 +74,7 @@ typedef struct ptd_recorder_options {
         ptd_pt_options pt;
         uint64_t sample_period_ns;
 
-        bool on_crash;
+        bool on_crash, on_exit;
         const ptd_function_location *functions;
         size_t n_functions;
         /* Breakpoints are off for this long after a hit, so that a hot function costs nothing. At least

@@ -40,6 +40,7 @@ static void on_processes_changed(void *userdata) {
 
         if (recorder->started)
                 ptd_capture_refresh_code_filter(recorder->capture);
+        ptd_crash_trigger_on_change(&recorder->triggers.crash);
         if (recorder->started && ptd_function_trigger_place(&recorder->triggers.functions, &err) < 0)
                 notice_once(recorder, &recorder->noticed_breakpoints, &err);
 }
@@ -64,18 +65,29 @@ static void on_leavers(const ptd_pids *pids, void *userdata) {
                 notice(recorder, &err);
 }
 
-static void on_fire(const ptd_trigger_record *trigger, int cpu, void *userdata) {
-        ptd_recorder *recorder = userdata;
-
-        if (!recorder->on_trigger)
-                return;
-        /* Stopping all rings takes an interrupt for each, and meanwhile the one that matters most would run
-         * on. */
+/* Stopping all rings takes an interrupt for each, and meanwhile the one that matters most would run on. */
+static void hold_for_thread(ptd_recorder *recorder, int cpu, pid_t tid) {
         if (recorder->source.driver->stop_ring)
-                recorder->source.driver->stop_ring(&recorder->source, cpu, trigger->tid);
+                recorder->source.driver->stop_ring(&recorder->source, cpu, tid);
         ptd_recorder_hold(recorder);
-        recorder->on_trigger(recorder, trigger, recorder->userdata);
 }
+
+static void fire(ptd_recorder *recorder, const ptd_trigger_record *trigger, ptd_evidence *evidence) {
+        recorder->evidence = evidence;
+        if (recorder->on_trigger)
+                recorder->on_trigger(recorder, trigger, recorder->userdata);
+        else
+                ptd_recorder_release(recorder);
+        recorder->evidence = NULL;
+}
+
+static const ptd_trigger_owner trigger_owner = {
+        .hold = hold_for_thread,
+        .release = ptd_recorder_release,
+        .fire = fire,
+        .freeze = ptd_recorder_freeze,
+        .discard = ptd_frozen_free,
+};
 
 static int watch_cgroup(ptd_recorder *recorder, ptd_error *err) {
         const ptd_target *target = &recorder->target;
@@ -167,8 +179,8 @@ void ptd_recorder_connect(ptd_recorder *recorder) {
         recorder->triggers.context = (ptd_trigger_context){
                 .tracker = &recorder->tracker,
                 .cpus = &recorder->capture->cpus,
-                .on_fire = on_fire,
-                .userdata = recorder,
+                .owner = &trigger_owner,
+                .recorder = recorder,
         };
         recorder->cgroup_watch = (ptd_cgroup_watch){ .on_change = on_cgroup_changed, .userdata = recorder };
 }

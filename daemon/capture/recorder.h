@@ -13,6 +13,7 @@ struct ptd_capture {
         ptd_cpus cpus;
         ptd_pt_unit pt;
         ptd_tracepoints tracepoints;
+        ptd_crash_feed crashes;
         ptd_hotplug hotplug;
         ptd_priority priority;
         char *cgroup_mount; /* once it was needed */
@@ -43,6 +44,7 @@ struct ptd_recorder {
         ptd_trigger_set triggers;
         ptd_source source;
 
+        ptd_evidence *evidence; /* while a trigger's handler runs */
         unsigned n_holds;
         bool noticed_untraced, noticed_breakpoints;
 };

@@ -58,7 +58,8 @@ static int start_tracking(ptd_recorder *recorder, const ptd_recorder_options *op
         /* Before any mapping is read. A host that refuses them still records, and the probe says what it
          * misses. */
         ptd_stack_programs_load(&capture->stacks, NULL);
-        r = ptd_trigger_set_init(&recorder->triggers, options, &capture->tracepoints, err);
+        r = ptd_trigger_set_init(&recorder->triggers, options, &capture->tracepoints, &capture->crashes,
+                                 err);
         if (r >= 0)
                 r = ptd_recorder_attach(recorder, PTD_ANY_CPU, err);
         if (r < 0)

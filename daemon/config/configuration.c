@@ -204,6 +204,8 @@ static int set_triggers(parser *p, char *list) {
 
                 if (kind == PTD_TRIGGER_CRASH)
                         spec->on_crash = true;
+                else if (kind == PTD_TRIGGER_EXIT)
+                        spec->on_exit = true;
                 else if (kind == PTD_TRIGGER_PROGRAM)
                         spec->on_program = true;
                 else if (strncasecmp(word, "function", strlen("function")) == 0)

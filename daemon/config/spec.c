@@ -129,11 +129,13 @@ static int read_trigger(ptd_spec *spec, yajl_val object, ptd_violation *violatio
         kind = ptd_trigger_kind_from_name(trigger.kind);
         if (kind == PTD_TRIGGER_CRASH)
                 spec->on_crash = true;
+        else if (kind == PTD_TRIGGER_EXIT)
+                spec->on_exit = true;
         else if (kind == PTD_TRIGGER_PROGRAM)
                 spec->on_program = true;
         else if (kind != PTD_TRIGGER_FUNCTION)
                 return ptd_violation_set(violation, "kind",
-                                         "A trigger's kind must be crash, function or program");
+                                         "A trigger's kind must be crash, exit, function or program");
         else if (!trigger.function || !trigger.locations || trigger.locations->u.array.len == 0)
                 return ptd_violation_set(violation, "locations",
                                          "A function trigger needs its name and locations");
@@ -317,6 +319,8 @@ void ptd_spec_print(const ptd_spec *spec, FILE *file) {
         ptd_fields_print(ptd_option_fields, &spec->options, file);
         if (spec->on_crash)
                 fputs("on = crash\n", file);
+        if (spec->on_exit)
+                fputs("on = exit\n", file);
         if (spec->on_program)
                 fputs("on = program\n", file);
 }
@@ -324,5 +328,5 @@ void ptd_spec_print(const ptd_spec *spec, FILE *file) {
 bool ptd_spec_equal(const ptd_spec *a, const ptd_spec *b) {
         return ptd_fields_equal(ptd_target_fields, &a->target, &b->target) &&
                ptd_fields_equal(ptd_option_fields, &a->options, &b->options) && a->on_crash == b->on_crash &&
-               a->on_program == b->on_program;
+               a->on_exit == b->on_exit && a->on_program == b->on_program;
 }

@@ -41,7 +41,7 @@ typedef struct ptd_spec {
         char *description; /* of the target, as in "unit nginx.service" */
         ptd_target_spec target;
         ptd_options options;
-        bool on_crash, on_program;
+        bool on_crash, on_exit, on_program;
         ptd_location_spec *locations; /* of function triggers */
         size_t n_locations;
 } ptd_spec;

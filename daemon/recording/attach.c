@@ -203,6 +203,8 @@ int ptd_attach_begin(ptd_recording *recording, ptd_start_mode mode, const ptd_un
         if (r < 0)
                 return ptd_error_set(err, r, "Cannot make a timer: %m");
 
+        if (recording->spec.on_crash || recording->spec.on_exit)
+                ptd_capture_expect_crashes(recording->context->capture);
         if (recording->spec.target.unit && !unit) {
                 begin_with_lookup(recording);
                 return 0;

@@ -1,49 +1,11 @@
 #include "daemon/recording/process.h"
 
-#include <dirent.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 
 #include "lib/base/file.h"
 #include "lib/base/text.h"
-
-#define PROC_FILE_LIMIT_BYTES (64 * PTD_KIB)
-
-/* The id in the thread's own namespace, which ends the NSpid line. 0 if there is no such thread. */
-static long own_tid_of(int tasks_fd, long tid) {
-        PTD_AUTO(ptd_freep) char *status = NULL;
-        char path[64], *line;
-
-        snprintf(path, sizeof(path), "%ld/status", tid);
-        if (ptd_read_file(tasks_fd, path, PROC_FILE_LIMIT_BYTES, &status, NULL) < 0)
-                return 0;
-
-        line = strstr(status, "\nNSpid:\t");
-        if (!line)
-                return tid;
-
-        *strchrnul(line + 1, '\n') = '\0';
-        return strtol(strrchr(line, '\t'), NULL, 10);
-}
-
-long ptd_process_find_thread(pid_t pid, long own_tid) {
-        PTD_AUTO(closedirp) DIR *tasks = NULL;
-        const struct dirent *task;
-        char path[64];
-
-        snprintf(path, sizeof(path), "/proc/%d/task", pid);
-        tasks = ptd_open_directory(AT_FDCWD, path);
-        if (!tasks || own_tid <= 0 || own_tid_of(dirfd(tasks), pid) == pid)
-                return own_tid;
-
-        while ((task = readdir(tasks))) {
-                long tid = strtol(task->d_name, NULL, 10);
-
-                if (tid > 0 && own_tid_of(dirfd(tasks), tid) == own_tid)
-                        return tid;
-        }
-        return own_tid;
-}
 
 /* core(5) lists the specifiers. Those whose value the daemon does not know become a shell's wildcard. */
 static void expand(char specifier, const ptd_trigger_record *trigger, const char *program, FILE *file) {

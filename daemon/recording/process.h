@@ -3,11 +3,8 @@
 
 #include <sys/types.h>
 
+#include "daemon/capture/state/pid-namespace.h"
 #include "lib/bundle/bundle.h"
-
-/* The thread of a process that calls itself own_tid, which differs in a PID namespace. If none does, as
- * when it has exited, own_tid itself. */
-long ptd_process_find_thread(pid_t pid, long own_tid);
 
 /* Where to look for the core dump, given the kernel's core_pattern and the crashed program's name, which
  * may be NULL. The caller frees it. NULL if memory is short. */

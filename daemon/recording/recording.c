@@ -71,6 +71,7 @@ static int start_recorder(ptd_recording *recording, const char *cgroup,
                 .pt = pt_options_of(options),
                 .sample_period_ns = options->sample_period_ns,
                 .on_crash = spec->on_crash,
+                .on_exit = spec->on_exit,
                 .functions = functions,
                 .n_functions = spec->n_locations,
                 .function_holdoff_ns =

@@ -5,7 +5,10 @@
 const ptd_trigger_class ptd_trigger_classes[PTD_TRIGGER_UNKNOWN + 1] = {
         [PTD_TRIGGER_NONE] = { .headline = "Snapshot on request" },
         [PTD_TRIGGER_MANUAL] = { .name = "manual", .headline = "Snapshot on request", .requestable = true },
-        [PTD_TRIGGER_EXIT] = { .name = "exit", .headline = "The command ended", .requestable = true },
+        [PTD_TRIGGER_EXIT] = { .name = "exit",
+                               .headline = "The command ended",
+                               .armed_by = PTD_TRIGGER_EXIT,
+                               .requestable = true },
         [PTD_TRIGGER_CRASH] = { .name = "crash", .armed_by = PTD_TRIGGER_CRASH },
         [PTD_TRIGGER_OOM] = { .name = "oom",
                               .headline = "Killed for lack of memory",

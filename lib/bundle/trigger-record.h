@@ -24,6 +24,9 @@ typedef struct ptd_trigger_record {
         uint64_t fault_address;
         char *panic; /* "go" or "rust", if that runtime ended the program */
 
+        /* The same for crashes that look like one bug. Only the daemon has it, and 0 for other events. */
+        uint64_t signature;
+
         /* How the process ended. */
         struct {
                 uint64_t time_ns;

@@ -20,6 +20,61 @@ struct cfs_rq {
 struct sched_entity {
         struct cfs_rq *cfs_rq;
 };
+struct ns_common {
+        unsigned inum;
+};
+struct pid_namespace {
+        struct ns_common ns;
+};
+struct upid {
+        int nr;
+        struct pid_namespace *ns;
+};
+struct pid {
+        unsigned level;
+        struct upid numbers[1];
+};
+struct kernfs_node {
+        __u64 id;
+};
+struct cgroup_subsys_state {
+        struct cgroup *cgroup;
+        struct cgroup_subsys_state *parent;
+};
+struct cgroup {
+        struct cgroup_subsys_state self;
+        struct kernfs_node *kn;
+};
+struct css_set {
+        struct cgroup *dfl_cgrp;
+};
+struct signal_struct {
+        int nr_threads, group_exit_code;
+};
+typedef struct {
+        unsigned long sig[1];
+} sigset_t;
+struct mm_struct {
+        unsigned long start_stack;
+};
+struct thread_struct {
+        unsigned long fsbase;
+};
+struct qstr {
+        const unsigned char *name;
+};
+struct dentry {
+        struct qstr d_name;
+};
+struct path {
+        struct dentry *dentry;
+};
+struct file {
+        struct path f_path;
+};
+struct vm_area_struct {
+        struct file *vm_file;
+};
 struct task_struct {
         unsigned __state;
         unsigned flags;
@@ -27,6 +82,16 @@ struct task_struct {
         unsigned long nvcsw, nivcsw;
         unsigned in_iowait : 1;
         struct sched_entity se;
+        int tgid, exit_code;
+        __u64 start_time, self_exec_id;
+        struct task_struct *group_leader;
+        struct pid *thread_pid;
+        struct css_set *cgroups;
+        struct signal_struct *signal;
+        sigset_t blocked;
+        unsigned long sas_ss_sp, sas_ss_size;
+        struct mm_struct *mm;
+        struct thread_struct thread;
 };
 struct perf_event_attr {
         __u64 sig_data;

@@ -20,6 +20,11 @@ static int explain(int r, ptd_error *err) {
 }
 
 int ptd_bpf_load(const ptd_bpf_image *image, uint32_t n_entries, ptd_bpf_object *ret, ptd_error *err) {
+        return ptd_bpf_load_without(image, (const char *[]){ NULL }, n_entries, ret, err);
+}
+
+int ptd_bpf_load_without(const ptd_bpf_image *image, const char *const *left_out, uint32_t n_entries,
+                         ptd_bpf_object *ret, ptd_error *err) {
         PTD_AUTO(ptd_bpf_unload) ptd_bpf_object bpf = { 0 };
         struct bpf_map *map, *globals;
         void *memory;
@@ -32,6 +37,8 @@ int ptd_bpf_load(const ptd_bpf_image *image, uint32_t n_entries, ptd_bpf_object 
         for (map = bpf_object__next_map(bpf.object, NULL); map; map = bpf_object__next_map(bpf.object, map))
                 if (bpf_map__max_entries(map) == 0)
                         bpf_map__set_max_entries(map, n_entries);
+        for (; *left_out; left_out++)
+                bpf_program__set_autoload(bpf_object__find_program_by_name(bpf.object, *left_out), false);
         r = bpf_object__load(bpf.object);
         if (r < 0)
                 return explain(r, err);

@@ -27,6 +27,9 @@ typedef struct ptd_bpf_object {
 /* Maps that the source gives no size get n_entries. -EOPNOTSUPP or -EACCES where the host does not allow it.
  */
 int ptd_bpf_load(const ptd_bpf_image *image, uint32_t n_entries, ptd_bpf_object *ret, ptd_error *err);
+/* Leaves out the programs in a list that ends with NULL. */
+int ptd_bpf_load_without(const ptd_bpf_image *image, const char *const *left_out, uint32_t n_entries,
+                         ptd_bpf_object *ret, ptd_error *err);
 void ptd_bpf_unload(ptd_bpf_object *bpf);
 
 /* Descriptors, which stay the object's. */

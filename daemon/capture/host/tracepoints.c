@@ -31,6 +31,9 @@ static bool read_formats(int tracefs_fd, ptd_tracepoints *ret) {
         if (tracefs_fd < 0)
                 return false;
         ret->signal_deliver = read_format(tracefs_fd, "events/signal/signal_deliver/format", "int sig;");
+        ret->signal_code = read_format(tracefs_fd, "events/signal/signal_deliver/format", "int code;");
+        ret->exit_comes_early =
+                read_format(tracefs_fd, "events/sched/sched_process_exit/format", "bool group_dead;").id;
         ret->oom_mark_victim = read_format(tracefs_fd, "events/oom/mark_victim/format", "int pid;");
         close(tracefs_fd);
         return ret->signal_deliver.id != 0;

@@ -12,7 +12,10 @@ typedef struct ptd_tracepoint {
 
 typedef struct ptd_tracepoints {
         ptd_tracepoint signal_deliver;  /* with the signal */
+        ptd_tracepoint signal_code;     /* the same, with si_code */
         ptd_tracepoint oom_mark_victim; /* with the victim */
+        /* Before Linux 6.16, that of an exit comes after the memory is gone. */
+        bool exit_comes_early;
 } ptd_tracepoints;
 
 /* Takes the text of a format file, and a field's declaration such as "int sig;". */

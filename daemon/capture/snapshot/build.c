@@ -148,7 +148,7 @@ static pid_t live_thread(const ptd_process *process) {
 /* An idle thread is listed, but not every idle process of the host. */
 static bool needs_task(const builder *b, const ptd_task *task) {
         if (b->bundle->n_cpus == 0 || ptd_map_find(&b->ran_tids, task->tid) ||
-            task->tid == b->bundle->trigger.tid)
+            task->tid == b->bundle->trigger.tid || task->state.time_ns)
                 return true;
         return !task->exit_ns && b->frozen->target != PTD_TARGET_ALL && !is_left_out(b, task->tid);
 }
@@ -273,10 +273,20 @@ static int build(builder *b) {
         return ptd_sanitize_stacks(bundle);
 }
 
+static int store_states(ptd_frozen *frozen) {
+        PTD_FOREACH(process, frozen->bundle->processes, frozen->bundle->n_processes)
+                ptd_process_sort_mappings(process);
+        if (ptd_collector_finish(frozen->collector, &frozen->states) < 0 ||
+            ptd_raw_states_store(&frozen->states, frozen->bundle) < 0)
+                return -ENOMEM;
+        ptd_raw_states_clear(&frozen->states);
+        return 0;
+}
+
 int ptd_frozen_build(ptd_frozen *frozen, ptd_bundle **ret, ptd_error *err) {
         PTD_AUTO(builder_clear) builder b = { .frozen = frozen, .bundle = frozen->bundle };
 
-        if (build(&b) < 0)
+        if (store_states(frozen) < 0 || build(&b) < 0)
                 return ptd_error_oom(err);
         *ret = frozen->bundle;
         return 0;

@@ -10,6 +10,8 @@
 void ptd_frozen_free(ptd_frozen *frozen) {
         if (!frozen)
                 return;
+        ptd_collector_free(frozen->collector);
+        ptd_raw_states_clear(&frozen->states);
         ptd_bundle_freep(&frozen->bundle);
         free(frozen->pauses.entries);
         ptd_foreign_clear(&frozen->foreign);
@@ -19,17 +21,13 @@ void ptd_frozen_free(ptd_frozen *frozen) {
 }
 
 static int describe_trigger(const ptd_trigger_record *given, ptd_bundle *bundle) {
-        static const ptd_trigger_record manual;
         ptd_trigger_record *trigger = &bundle->trigger;
 
-        given = given ?: &manual;
-        *trigger = *given;
-        trigger->kind = given->kind ?: PTD_TRIGGER_MANUAL;
-        trigger->reason = trigger->core_dump = NULL;
-        trigger->time_ns = trigger->time_ns ?: bundle->recording.end_ns;
-        if (ptd_set_string(&trigger->reason, given->reason) < 0)
+        if (given && ptd_trigger_record_copy(trigger, given) < 0)
                 return -ENOMEM;
-        return ptd_set_string(&trigger->core_dump, given->core_dump);
+        trigger->kind = trigger->kind ?: PTD_TRIGGER_MANUAL;
+        trigger->time_ns = trigger->time_ns ?: bundle->recording.end_ns;
+        return 0;
 }
 
 static int describe(ptd_recorder *recorder, ptd_bundle *bundle) {
@@ -97,9 +95,13 @@ static int freeze(ptd_recorder *recorder, const ptd_trigger_record *trigger, ptd
         r = copy_processes(recorder, bundle);
         if (r < 0)
                 return r;
+        /* Every process of a host would be too many. */
+        if (ptd_collector_start(bundle, trigger ? (pid_t) trigger->pid : 0,
+                                recorder->target.kind == PTD_TARGET_ALL, &recorder->clock,
+                                &frozen->collector) < 0)
+                return -ENOMEM;
         frozen->target = recorder->target.kind;
-        if (describe(recorder, bundle) < 0 || describe_trigger(trigger, bundle) < 0 ||
-            copy_pauses(recorder, frozen) < 0 ||
+        if (describe(recorder, bundle) < 0 || copy_pauses(recorder, frozen) < 0 ||
             ptd_foreign_copy(&recorder->source.foreign, &frozen->foreign) < 0 ||
             copy_pids(&recorder->target.tids, &frozen->only_tids) < 0)
                 return -ENOMEM;
@@ -108,9 +110,18 @@ static int freeze(ptd_recorder *recorder, const ptd_trigger_record *trigger, ptd
 
 int ptd_recorder_freeze(ptd_recorder *recorder, const ptd_trigger_record *trigger, ptd_frozen **ret,
                         ptd_error *err) {
-        PTD_AUTO(ptd_frozen_freep) ptd_frozen *frozen = calloc(1, sizeof(*frozen));
-        int r = frozen ? freeze(recorder, trigger, frozen) : -ENOMEM;
+        ptd_evidence *evidence = recorder->evidence;
+        PTD_AUTO(ptd_frozen_freep) ptd_frozen *frozen = evidence ? PTD_STEAL(evidence->history) : NULL;
+        int r = 0;
 
+        if (!frozen) {
+                frozen = calloc(1, sizeof(*frozen));
+                r = frozen ? freeze(recorder, trigger, frozen) : -ENOMEM;
+        }
+        if (r >= 0 && evidence)
+                r = ptd_raw_states_take_all(&frozen->states, &evidence->states);
+        if (r >= 0)
+                r = describe_trigger(trigger, frozen->bundle);
         if (r < 0)
                 return ptd_error_set(err, r, "Cannot copy recording \"%s\" (%m); it goes on, so try again",
                                      recorder->name);

@@ -4,6 +4,7 @@
 #include "daemon/capture/capture.h"
 #include "daemon/capture/host/system.h"
 #include "daemon/capture/source/source.h"
+#include "daemon/capture/state/collector.h"
 
 struct ptd_frozen {
         /* Until it is built, its CPUs' switches and samples are copies of the rings, newest first, and it
@@ -13,4 +14,7 @@ struct ptd_frozen {
         ptd_foreign foreign;
         ptd_target_kind target;
         ptd_pids only_tids, dropped_tids;
+
+        ptd_raw_states states;    /* that came with the trigger */
+        ptd_collector *collector; /* of the other threads' */
 };

@@ -10,7 +10,7 @@
 #define MUTE_NS (100 * PTD_NS_PER_MSEC)
 
 struct perf_event_attr ptd_breakpoint_attr(const ptd_clock *clock, uint64_t address) {
-        struct perf_event_attr attr = ptd_hit_attr(clock, PERF_TYPE_BREAKPOINT, 0);
+        struct perf_event_attr attr = ptd_hit_attr(clock, PERF_TYPE_BREAKPOINT, 0, 0);
 
         attr.bp_type = HW_BREAKPOINT_X;
         attr.bp_addr = address;
@@ -101,7 +101,7 @@ void ptd_function_trigger_on_hit(ptd_function_trigger *watch, const ptd_hit *hit
 
         trigger.reason = function->name;
         rest(watch, &watch->holdoff_timer, watch->holdoff_ns);
-        watch->context->on_fire(&trigger, hit->cpu, watch->context->userdata);
+        ptd_hit_fire(watch->context, hit, &trigger);
 }
 
 int ptd_function_trigger_init(ptd_function_trigger *watch, ptd_trigger_context *context,

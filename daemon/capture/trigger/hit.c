@@ -1,9 +1,8 @@
 #include "daemon/capture/trigger/hit.h"
 
-#include <asm/perf_regs.h>
 #include <stddef.h>
 
-/* A sample with TID, TIME, RAW and the user's instruction pointer. */
+/* A sample with TID, TIME, RAW and the user's state. */
 typedef struct hit_record {
         struct perf_event_header header;
         int32_t pid, tid;
@@ -13,18 +12,20 @@ typedef struct hit_record {
         uint16_t tracepoint, flags;
 } hit_record;
 
-struct perf_event_attr ptd_hit_attr(const ptd_clock *clock, uint32_t type, uint64_t config) {
+struct perf_event_attr ptd_hit_attr(const ptd_clock *clock, uint32_t type, uint64_t config,
+                                    uint32_t stack_bytes) {
         struct perf_event_attr attr = ptd_event_attr(clock, type, config);
 
         attr.sample_period = 1;
-        attr.sample_type |= PERF_SAMPLE_RAW | PERF_SAMPLE_REGS_USER;
-        attr.sample_regs_user = 1 << PERF_REG_X86_IP;
+        attr.sample_type |= PERF_SAMPLE_RAW;
+        ptd_raw_state_request(&attr, stack_bytes);
         attr.exclude_kernel = type != PERF_TYPE_TRACEPOINT;
         return attr;
 }
 
 bool ptd_hit_parse(const struct perf_event_header *record, int cpu, ptd_hit *ret) {
         const hit_record *hit = (const hit_record *) record;
+        ptd_raw_state state = { 0 };
         size_t registers;
 
         if (record->type != PERF_RECORD_SAMPLE || record->size < sizeof(*hit))
@@ -41,11 +42,12 @@ bool ptd_hit_parse(const struct perf_event_header *record, int cpu, ptd_hit *ret
                 .tracepoint = hit->tracepoint,
                 .raw = (const uint8_t *) record + offsetof(hit_record, tracepoint),
                 .raw_size = hit->raw_size,
+                .user = (const uint8_t *) record + registers,
+                .user_size = record->size - registers,
         };
-        /* The registers follow a word that names their ABI, and a kernel thread has none. */
-        if (record->size >= registers + 2 * sizeof(uint64_t))
-                memcpy(&ret->address, (const uint8_t *) record + registers + sizeof(uint64_t),
-                       sizeof(uint64_t));
+        if (ptd_raw_state_parse(&state, ret->user, PTD_MIN(ret->user_size, PTD_SAMPLED_REGISTERS_BYTES)) >=
+            0)
+                ret->address = state.registers.values[PTD_REGISTER_IP];
         return true;
 }
 
@@ -64,4 +66,18 @@ ptd_trigger_record ptd_hit_describe(const ptd_hit *hit, ptd_trigger_kind kind) {
                 .address = hit->address,
                 .time_ns = hit->time_ns,
         };
+}
+
+/* Short of memory, the thread's state is read later, as the others' are. */
+void ptd_hit_fire(const ptd_trigger_context *context, const ptd_hit *hit,
+                  const ptd_trigger_record *trigger) {
+        PTD_AUTO(ptd_raw_state_clear)
+        ptd_raw_state state = { .pid = hit->pid, .tid = hit->tid, .time_ns = hit->time_ns };
+        ptd_evidence evidence = { 0 };
+
+        context->owner->hold(context->recorder, hit->cpu, hit->tid);
+        if (ptd_raw_state_parse(&state, hit->user, hit->user_size) >= 0)
+                ptd_raw_states_take(&evidence.states, &state);
+        context->owner->fire(context->recorder, trigger, &evidence);
+        ptd_raw_states_clear(&evidence.states);
 }

@@ -4,6 +4,7 @@
 
 #include "daemon/capture/host/tracepoints.h"
 #include "daemon/capture/process/tracker.h"
+#include "daemon/capture/state/raw-state.h"
 
 typedef struct ptd_hit {
         int cpu;
@@ -13,21 +14,45 @@ typedef struct ptd_hit {
         uint16_t tracepoint; /* its id, or 0 for a breakpoint */
         const uint8_t *raw;  /* the tracepoint's own record */
         size_t raw_size;
+        const void *user; /* the registers and the stack */
+        size_t user_size;
 } ptd_hit;
+
+/* What a trigger has from the moment of its event. A freeze takes what it needs, and leaves the rest. */
+typedef struct ptd_evidence {
+        ptd_frozen *history; /* a copy from that time; or NULL */
+        ptd_raw_states states;
+} ptd_evidence;
+
+/* What a trigger can ask of its recorder. */
+typedef struct ptd_trigger_owner {
+        /* Stops the rings, first the one that this thread wrote to. */
+        void (*hold)(ptd_recorder *recorder, int cpu, pid_t tid);
+        void (*release)(ptd_recorder *recorder);
+        /* Passes a hold on to whoever asked for the trigger. */
+        void (*fire)(ptd_recorder *recorder, const ptd_trigger_record *trigger, ptd_evidence *evidence);
+        int (*freeze)(ptd_recorder *recorder, const ptd_trigger_record *trigger, ptd_frozen **ret,
+                      ptd_error *err);
+        void (*discard)(ptd_frozen *frozen);
+} ptd_trigger_owner;
 
 /* Filled in by the recorder, along with the budget, clock and event of the rings. */
 typedef struct ptd_trigger_context {
+        ptd_recorder *recorder;
+        const ptd_trigger_owner *owner;
         ptd_tracker *tracker;
         const ptd_cpus *cpus;
         ptd_rings rings;
-        void (*on_fire)(const ptd_trigger_record *trigger, int cpu, void *userdata);
-        void *userdata;
 } ptd_trigger_context;
 
-/* For an event whose samples ptd_hit_parse() reads. */
-struct perf_event_attr ptd_hit_attr(const ptd_clock *clock, uint32_t type, uint64_t config);
+/* For an event whose samples ptd_hit_parse() reads. stack_bytes may be 0. */
+struct perf_event_attr ptd_hit_attr(const ptd_clock *clock, uint32_t type, uint64_t config,
+                                    uint32_t stack_bytes);
 /* False for another kind of record. The result points into it. */
 bool ptd_hit_parse(const struct perf_event_header *record, int cpu, ptd_hit *ret);
 /* False if the hit is not of that tracepoint. */
 bool ptd_hit_read_field(const ptd_hit *hit, const ptd_tracepoint *tracepoint, int32_t *ret);
 ptd_trigger_record ptd_hit_describe(const ptd_hit *hit, ptd_trigger_kind kind);
+
+/* Stops the rings and fires, with the thread's state as the evidence. */
+void ptd_hit_fire(const ptd_trigger_context *context, const ptd_hit *hit, const ptd_trigger_record *trigger);

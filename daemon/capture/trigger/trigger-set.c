@@ -33,7 +33,7 @@ static int on_records(PTD_UNUSED sd_event_source *source, PTD_UNUSED int fd, PTD
 }
 
 int ptd_trigger_set_init(ptd_trigger_set *triggers, const ptd_recorder_options *options,
-                         const ptd_tracepoints *tracepoints, ptd_error *err) {
+                         const ptd_tracepoints *tracepoints, ptd_crash_feed *feed, ptd_error *err) {
         ptd_trigger_context *context = &triggers->context;
         int r = 0;
 
@@ -46,8 +46,8 @@ int ptd_trigger_set_init(ptd_trigger_set *triggers, const ptd_recorder_options *
         context->rings.userdata = triggers;
         context->rings.priority = SD_EVENT_PRIORITY_IMPORTANT - 10;
 
-        if (options->on_crash)
-                r = ptd_crash_trigger_init(&triggers->crash, context, tracepoints, err);
+        if (options->on_crash || options->on_exit)
+                r = ptd_crash_trigger_init(&triggers->crash, context, options, tracepoints, feed, err);
         return r < 0 ? r : ptd_function_trigger_init(&triggers->functions, context, options, err);
 }
 

@@ -1,0 +1,555 @@
+/* Reports where the threads of watched processes stand when they fault, panic or die. Only the kernel can:
+ * a moment later a handler has run or the memory is gone. docs/internals/crashes.md has the whole story.
+ *
+ * The hooks are the host's, so each returns at once for a task that is not watched. Nothing here decides
+ * that a process has crashed; trigger/cause.c does. */
+#include "daemon/capture/bpf/crashes-shared.h"
+#include "daemon/capture/bpf/kernel.h"
+
+#ifdef __bpf__
+#include <asm/unistd.h>
+
+#define PAGE_BYTES 4096ULL
+#define RING_BYTES (4 << 20)
+/* Of the thread that the event is about, and of the others. */
+#define MAIN_STACK_PAGES 64
+#define OTHER_STACK_PAGES 16
+#define MAX_STACK_BYTES (1ULL << 30)
+#define MAX_PID_LEVELS 8
+#define SIGKILL 9
+#define SA_NODEFER 0x40000000
+#define GO_PANIC_STATUS 2
+#define RUST_PANIC_STATUS 101
+/* Garbage collectors use XCPU and XFSZ to stop threads. */
+#define FAULT_SIGNALS (PTD_CORE_SIGNALS & ~(3U << 24))
+
+enum {
+        BP = 6,
+        SP = 7,
+        R14 = 14,
+        IP = 16
+};
+
+/* The inode of the daemon's pid namespace. */
+__u32 pid_namespace;
+
+struct {
+        __uint(type, BPF_MAP_TYPE_RINGBUF);
+        __uint(max_entries, RING_BYTES);
+} reports SEC(".maps");
+
+struct {
+        __uint(type, BPF_MAP_TYPE_HASH);
+        __uint(map_flags, BPF_F_NO_PREALLOC);
+        __uint(max_entries, 4096);
+        __type(key, __u64);
+        __type(value, __u32);
+} watched SEC(".maps");
+
+typedef struct process_key {
+        __u64 process, what;
+} process_key;
+
+/* What is known of a process, besides each instruction that has faulted. */
+#define WAS_REPORTED (-1ULL)
+#define HAD_ALTERNATE_STACK (-2ULL)
+#define HAS_UNWOUND (-3ULL)
+
+struct {
+        __uint(type, BPF_MAP_TYPE_LRU_HASH);
+        __uint(max_entries, 4096);
+        __type(key, process_key);
+        __type(value, __u8);
+} seen SEC(".maps");
+
+/* Pages of code that are not the unwinder's. They are apart, since there are many. */
+struct {
+        __uint(type, BPF_MAP_TYPE_LRU_HASH);
+        __uint(max_entries, 4096);
+        __type(key, process_key);
+        __type(value, __u8);
+} other_pages SEC(".maps");
+
+/* Who last sent each signal to each process. The signal's own record has the pid only as its receiver knows
+ * it. */
+struct {
+        __uint(type, BPF_MAP_TYPE_LRU_HASH);
+        __uint(max_entries, 1024);
+        __type(key, process_key);
+        __type(value, ptd_signal_sender);
+} senders SEC(".maps");
+
+typedef struct thread_notes {
+        ptd_thread_report fault; /* the last one */
+        ptd_thread_report draft; /* too large for a program's stack */
+        bool dead;
+} thread_notes;
+
+struct {
+        __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+        __uint(map_flags, BPF_F_NO_PREALLOC);
+        __type(key, int);
+        __type(value, thread_notes);
+} threads SEC(".maps");
+
+/* The start of siginfo_t, which the ABI fixes. */
+typedef struct signal_info {
+        int number, error, code;
+        __u64 address;
+} signal_info;
+
+/* The kernel's struct sigaction, likewise. */
+typedef struct signal_action {
+        __u64 handler, flags, restorer, mask;
+} signal_action;
+
+static __always_inline bool is_one_of(__u32 signals, int signal) {
+        return signal > 0 && signal < 32 && (signals >> signal & 1);
+}
+
+static __always_inline const struct upid *id_at(struct pid *pid, __u32 level) {
+        return (void *) pid + bpf_core_field_offset(struct pid, numbers) + level * sizeof(struct upid);
+}
+
+/* 0 for a task that the daemon cannot see. */
+static __noinline int visible_id(struct pid *pid) {
+        __u32 levels = BPF_CORE_READ(pid, level);
+
+        for (__u32 level = 0; level < MAX_PID_LEVELS && level <= levels; level++) {
+                const struct upid *id = id_at(pid, level);
+
+                if (BPF_CORE_READ(id, ns, ns.inum) == pid_namespace)
+                        return BPF_CORE_READ(id, nr);
+        }
+        return 0;
+}
+
+static __always_inline int own_id(struct pid *pid) {
+        const struct upid *id = id_at(pid, BPF_CORE_READ(pid, level));
+
+        return BPF_CORE_READ(id, nr);
+}
+
+static __always_inline int process_id(struct task_struct *task) {
+        return visible_id(BPF_CORE_READ(task, group_leader, thread_pid));
+}
+
+static __always_inline __u32 watch_flags_of(__u64 key) {
+        const __u32 *flags = bpf_map_lookup_elem(&watched, &key);
+
+        return flags ? *flags : 0;
+}
+
+/* The id of a cgroup, or 0. It moves on to the parent. */
+static __always_inline __u64 next_cgroup(struct cgroup **at) {
+        struct cgroup *cgroup = *at;
+
+        *at = BPF_CORE_READ(cgroup, self.parent, cgroup);
+        return BPF_CORE_READ(cgroup, kn, id);
+}
+
+/* This and the other functions that are not static are verified once, and not for each call. They can take
+ * only numbers. */
+__noinline __u32 watch_flags_of_task(__u64 address) {
+        struct task_struct *task = (void *) address;
+        struct cgroup *cgroup = BPF_CORE_READ(task, cgroups, dfl_cgrp);
+        int pid = process_id(task);
+        __u32 flags = watch_flags_of(0) | watch_flags_of(PTD_WATCH_PROCESS | pid);
+
+        for (int level = 0; cgroup && level < PTD_WATCH_LEVELS; level++)
+                flags |= watch_flags_of(next_cgroup(&cgroup));
+        return pid ? flags : 0;
+}
+
+static __always_inline __u32 watch_flags(void) {
+        return watch_flags_of_task(bpf_get_current_task());
+}
+
+static __always_inline thread_notes *notes_of_current(__u64 flags) {
+        return bpf_task_storage_get(&threads, bpf_get_current_task_btf(), 0, flags);
+}
+
+/* Another program, or another process with the pid, gets other keys. */
+static __always_inline process_key key_of(__u64 what) {
+        struct task_struct *task = bpf_get_current_task_btf();
+
+        return (process_key){
+                BPF_CORE_READ(task, group_leader, start_time) + BPF_CORE_READ(task, self_exec_id), what
+        };
+}
+
+static __noinline bool was_seen(__u64 what) {
+        process_key key = key_of(what);
+
+        return bpf_map_lookup_elem(&seen, &key);
+}
+
+static __noinline void mark_seen(__u64 what) {
+        process_key key = key_of(what);
+
+        bpf_map_update_elem(&seen, &key, &(__u8){ 0 }, BPF_ANY);
+}
+
+static __noinline void describe(ptd_thread_report *report, ptd_report_kind kind) {
+        struct task_struct *task = bpf_get_current_task_btf();
+        struct pid *pid = BPF_CORE_READ(task, thread_pid);
+        struct pt_regs regs;
+
+        __builtin_memset(report, 0, sizeof(*report));
+        report->header = (ptd_report_header){ kind, visible_id(pid), bpf_ktime_get_ns() };
+        report->pid = process_id(task);
+        report->own_pid = own_id(BPF_CORE_READ(task, group_leader, thread_pid));
+        report->own_tid = own_id(pid);
+        report->cpu = bpf_get_smp_processor_id();
+        report->blocked = BPF_CORE_READ(task, blocked.sig[0]);
+
+        bpf_probe_read_kernel(&regs, sizeof(regs), user_registers());
+        report->registers[0] = regs.rax;
+        report->registers[1] = regs.rdx;
+        report->registers[2] = regs.rcx;
+        report->registers[3] = regs.rbx;
+        report->registers[4] = regs.rsi;
+        report->registers[5] = regs.rdi;
+        report->registers[BP] = regs.rbp;
+        report->registers[SP] = regs.rsp;
+        report->registers[8] = regs.r8;
+        report->registers[9] = regs.r9;
+        report->registers[10] = regs.r10;
+        report->registers[11] = regs.r11;
+        report->registers[12] = regs.r12;
+        report->registers[13] = regs.r13;
+        report->registers[R14] = regs.r14;
+        report->registers[15] = regs.r15;
+        report->registers[IP] = regs.rip;
+        report->syscall = (__s64) regs.orig_rax;
+        if (regs.orig_rax == __NR_futex)
+                bpf_probe_read_user(report->lock, sizeof(report->lock), (const void *) regs.rdi);
+}
+
+static __always_inline __u64 nearer_top(__u64 top, __u64 start, __u64 candidate) {
+        return candidate > start && candidate - start < MAX_STACK_BYTES && (!top || candidate < top)
+                       ? candidate
+                       : top;
+}
+
+/* An address that the stack which holds start cannot reach past, or 0. The main stack has the arguments
+ * above it and a thread's its control block. Go has the bounds of the present stack at r14. */
+__noinline __u64 stack_top(__u64 start, __u64 r14) {
+        struct task_struct *task = bpf_get_current_task_btf();
+        __u64 alternate = BPF_CORE_READ(task, sas_ss_sp), size = BPF_CORE_READ(task, sas_ss_size), top;
+        ptd_stack_range goroutine;
+
+        if (start - alternate < size)
+                return alternate + size;
+        top = nearer_top(0, start, BPF_CORE_READ(task, mm, start_stack));
+        top = nearer_top(top, start, BPF_CORE_READ(task, thread.fsbase));
+        /* In other programs r14 points anywhere, so the size must be one that Go could have chosen. */
+        if (bpf_probe_read_user(&goroutine, sizeof(goroutine), (const void *) r14) == 0 &&
+            goroutine.start <= start && goroutine.start % 2048 == 0) {
+                size = goroutine.end - goroutine.start;
+                if (size >= 2048 && (size & (size - 1)) == 0)
+                        top = nearer_top(top, start, goroutine.end);
+        }
+        return top;
+}
+
+/* -1 if the page is not in memory, and 1 if the ring has no room. A quarter is left to the reports. */
+__noinline int send_page(int tid, __u64 time_ns, __u64 address) {
+        ptd_page_report *page;
+        __u8 byte;
+
+        if (bpf_probe_read_user(&byte, sizeof(byte), (const void *) address) < 0)
+                return -1;
+        if (bpf_ringbuf_query(&reports, BPF_RB_AVAIL_DATA) > RING_BYTES / 4 * 3)
+                return 1;
+        page = bpf_ringbuf_reserve(&reports, sizeof(*page), 0);
+        if (!page)
+                return 1;
+        page->header = (ptd_report_header){ PTD_REPORT_PAGE, tid, time_ns };
+        page->address = address;
+        bpf_probe_read_user(page->bytes, sizeof(page->bytes), (const void *) address);
+        bpf_ringbuf_submit(page, BPF_RB_NO_WAKEUP);
+        return 0;
+}
+
+/* Returns where the copy ends. Below a known top, a page that is not in memory is a buffer that was never
+ * touched or the guard that an overflow has reached. Without one, it is the stack's end. */
+__noinline __u64 send_stack(int tid, __u64 time_ns, __u64 start, __u64 top, int n_pages) {
+        __u64 address = start & ~(PAGE_BYTES - 1);
+
+        for (int i = 0; i < MAIN_STACK_PAGES && i < n_pages; i++, address += PAGE_BYTES) {
+                int r;
+
+                if (top && address >= top)
+                        break;
+                r = send_page(tid, time_ns, address);
+                if (r > 0 || (r < 0 && !top))
+                        break;
+        }
+        return top && top < address ? top : address;
+}
+
+static __always_inline void add_stack(ptd_thread_report *report, int index, __u64 start, int n_pages) {
+        report->stacks[index] = (ptd_stack_range){
+                start,
+                send_stack(report->header.tid, report->header.time_ns, start,
+                           stack_top(start, report->registers[R14]), n_pages),
+        };
+}
+
+static __noinline void send(ptd_thread_report *report) {
+        struct task_struct *task = bpf_get_current_task_btf();
+        struct cgroup *cgroup = BPF_CORE_READ(task, cgroups, dfl_cgrp);
+
+        for (int level = 0; cgroup && level < PTD_WATCH_LEVELS; level++)
+                report->cgroups[level] = next_cgroup(&cgroup);
+        bpf_ringbuf_output(&reports, report, sizeof(*report), BPF_RB_FORCE_WAKEUP);
+}
+
+static __noinline void send_with_stack(ptd_thread_report *report, int n_pages) {
+        add_stack(report, 0, report->registers[SP], n_pages);
+        send(report);
+}
+
+/* Go ends the process on a stack of the thread's own, from which the frame pointers lead on to the
+ * goroutine's. */
+__noinline __u64 first_frame_outside(__u64 frame, __u64 start, __u64 end) {
+        for (int i = 0; i < 32 && frame >= start && frame < end; i++) {
+                __u64 caller;
+
+                bpf_probe_read_user(&caller, sizeof(caller), (const void *) frame);
+                frame = caller;
+        }
+        return frame >= start && frame < end ? 0 : frame;
+}
+
+static __noinline void send_death(thread_notes *notes, int n_pages) {
+        ptd_thread_report *report = &notes->draft;
+        __u64 frame;
+
+        notes->dead = true;
+        /* A fault that was held back may turn out to be the last. The frames above it are then as they were.
+         */
+        if (notes->fault.repeated)
+                send_with_stack(&notes->fault, n_pages);
+
+        add_stack(report, 0, report->registers[SP], n_pages);
+        if (report->runtime == PTD_RUNTIME_GO) {
+                frame = first_frame_outside(report->registers[BP], report->stacks[0].start,
+                                            report->stacks[0].end);
+                if (frame)
+                        add_stack(report, 1, frame, OTHER_STACK_PAGES);
+        }
+        send(report);
+}
+
+static __always_inline void describe_signal(ptd_thread_report *report, int signal, const void *kernel_info) {
+        const ptd_signal_sender *sender;
+        signal_info info;
+
+        bpf_probe_read_kernel(&info, sizeof(info), kernel_info);
+        report->signal = signal;
+        report->signal_code = info.code;
+        if (info.code > 0) {
+                report->fault_address = info.address;
+                return;
+        }
+        sender = bpf_map_lookup_elem(&senders, &(process_key){ bpf_get_current_pid_tgid() >> 32, signal });
+        if (sender)
+                report->sender = *sender;
+}
+
+SEC("raw_tp/signal_generate")
+int note_sender(struct bpf_raw_tracepoint_args *context) {
+        struct task_struct *task = bpf_get_current_task_btf(), *target = (void *) context->args[2];
+        int signal = (int) context->args[0];
+        ptd_signal_sender sender;
+        signal_info info;
+
+        if (!is_one_of(PTD_CORE_SIGNALS, signal) || !watch_flags_of_task((__u64) target))
+                return 0;
+        /* 0 stands for a signal from the present task, and 1 for one from the kernel. */
+        if (context->args[1] != 0 &&
+            (bpf_probe_read_kernel(&info, sizeof(info), (const void *) context->args[1]) < 0 ||
+             info.code > 0))
+                return 0;
+
+        sender.pid = process_id(task);
+        sender.tid = visible_id(BPF_CORE_READ(task, thread_pid));
+        bpf_get_current_comm(sender.name, sizeof(sender.name));
+        bpf_map_update_elem(&senders, &(process_key){ BPF_CORE_READ(target, tgid), signal }, &sender,
+                            BPF_ANY);
+        return 0;
+}
+
+/* Go and Rust give each thread an alternate signal stack, and few other programs do. */
+static __always_inline bool has_alternate_stack(void) {
+        struct task_struct *task = bpf_get_current_task_btf();
+
+        return BPF_CORE_READ(task, sas_ss_size) != 0;
+}
+
+/* Whether the end of the present process may be worth a snapshot. A plain SIGKILL may be the OOM killer's.
+ */
+__noinline int is_wanted(__u32 exit_code) {
+        __u32 flags = watch_flags(), signal = exit_code & 0x7f, status = exit_code >> 8;
+
+        if ((flags & PTD_WATCH_EXITS) && status != 0)
+                return true;
+        if (!(flags & PTD_WATCH_CRASHES))
+                return false;
+        return is_one_of(PTD_CORE_SIGNALS, (int) signal) || signal == SIGKILL || was_seen(WAS_REPORTED) ||
+               (status == GO_PANIC_STATUS && has_alternate_stack()) ||
+               (status == RUST_PANIC_STATUS && was_seen(HAD_ALTERNATE_STACK));
+}
+
+/* When a process ends, all threads but the one that ends it get a SIGKILL. */
+static __always_inline void on_killed(void) {
+        struct task_struct *task = bpf_get_current_task_btf();
+        __u32 exit_code = BPF_CORE_READ(task, signal, group_exit_code) & 0xff7f;
+        thread_notes *notes = is_wanted(exit_code) ? notes_of_current(BPF_LOCAL_STORAGE_GET_F_CREATE) : NULL;
+
+        if (!notes)
+                return;
+        describe(&notes->draft, PTD_REPORT_KILLED);
+        notes->draft.exit_code = exit_code;
+        send_death(notes, OTHER_STACK_PAGES);
+}
+
+static __always_inline void on_fault(ptd_thread_report *fault, int signal, const void *info,
+                                     const signal_action *action) {
+        describe(fault, PTD_REPORT_FAULT);
+        describe_signal(fault, signal, info);
+        fault->handler_blocks = action->mask | (action->flags & SA_NODEFER ? 0 : 1ULL << (signal - 1));
+        fault->handler_blocks &= ~fault->blocked;
+
+        /* A process that faults at an instruction again has survived it before, so it likely does so on
+         * purpose. Such a fault stays here, and costs neither a copy of the stack nor the daemon's time. */
+        fault->repeated = was_seen(fault->registers[IP]);
+        if (fault->repeated)
+                return;
+        mark_seen(fault->registers[IP]);
+        mark_seen(WAS_REPORTED);
+        send_with_stack(fault, MAIN_STACK_PAGES);
+}
+
+SEC("raw_tp/signal_deliver")
+int on_signal(struct bpf_raw_tracepoint_args *context) {
+        const void *info = (const void *) context->args[1];
+        int signal = (int) context->args[0];
+        signal_action action;
+        thread_notes *notes;
+
+        if (signal == SIGKILL)
+                on_killed();
+        if (!is_one_of(PTD_CORE_SIGNALS, signal) || !(watch_flags() & PTD_WATCH_CRASHES))
+                return 0;
+        /* The handler 0 is SIG_DFL, and 1 is SIG_IGN. */
+        bpf_probe_read_kernel(&action, sizeof(action), (const void *) context->args[2]);
+        if (action.handler == 1 || (action.handler && !is_one_of(FAULT_SIGNALS, signal)))
+                return 0;
+        notes = notes_of_current(BPF_LOCAL_STORAGE_GET_F_CREATE);
+        if (!notes)
+                return 0;
+
+        if (action.handler) {
+                on_fault(&notes->fault, signal, info, &action);
+                return 0;
+        }
+        describe(&notes->draft, PTD_REPORT_FATAL);
+        describe_signal(&notes->draft, signal, info);
+        notes->draft.exit_code = signal;
+        send_death(notes, MAIN_STACK_PAGES);
+        return 0;
+}
+
+/* os.Exit() runs on a goroutine's stack, and the runtime's exit after a panic on the thread's own. r14 holds
+ * the present goroutine, whose thread begins with a pointer to the one that stands for that stack. */
+static __always_inline bool is_on_go_system_stack(__u64 r14) {
+        const __u64 goroutine_thread_offset = 48;
+        __u64 thread, system;
+
+        bpf_probe_read_user(&thread, sizeof(thread), (const void *) (r14 + goroutine_thread_offset));
+        return bpf_probe_read_user(&system, sizeof(system), (const void *) thread) == 0 && system == r14;
+}
+
+static __always_inline int report_exit(__u32 exit_code) {
+        struct task_struct *task = bpf_get_current_task_btf();
+        thread_notes *notes;
+        __u64 call;
+
+        bpf_probe_read_kernel(&call, sizeof(call), &user_registers()->orig_rax);
+        if ((call != __NR_exit_group && call != __NR_exit) || (exit_code & 0x7f) ||
+            (call == __NR_exit && BPF_CORE_READ(task, signal, nr_threads) > 1) || !is_wanted(exit_code))
+                return 0;
+        notes = notes_of_current(BPF_LOCAL_STORAGE_GET_F_CREATE);
+        if (!notes || notes->dead)
+                return 0;
+
+        describe(&notes->draft, PTD_REPORT_EXIT);
+        notes->draft.exit_code = exit_code;
+        if (exit_code >> 8 == GO_PANIC_STATUS && has_alternate_stack() &&
+            is_on_go_system_stack(notes->draft.registers[R14]))
+                notes->draft.runtime = PTD_RUNTIME_GO;
+        if (exit_code >> 8 == RUST_PANIC_STATUS && was_seen(HAD_ALTERNATE_STACK))
+                notes->draft.runtime = PTD_RUNTIME_RUST;
+        send_death(notes, MAIN_STACK_PAGES);
+        return 0;
+}
+
+SEC("raw_tp/sched_process_exit")
+int on_process_exit(struct bpf_raw_tracepoint_args *context) {
+        struct task_struct *task = (void *) context->args[0];
+
+        return report_exit(BPF_CORE_READ(task, exit_code));
+}
+
+/* Before Linux 6.16 that tracepoint comes after the memory is gone. */
+SEC("fentry/do_exit")
+int before_process_exit(const __u64 *arguments) {
+        return report_exit(arguments[0]);
+}
+
+static long check_unwinder(struct task_struct *task, struct vm_area_struct *area, bool *ret) {
+        const __u64 libgcc_s = 0x735f63636762696c;
+        __u64 name;
+
+        (void) task;
+        bpf_probe_read_kernel(&name, sizeof(name), BPF_CORE_READ(area, vm_file, f_path.dentry, d_name.name));
+        *ret = name == libgcc_s;
+        return 0;
+}
+
+/* A Rust panic has unwound the stack by the time of the exit, and a breakpoint would come too late for a
+ * program that panics as it starts. But the unwinder's first run reads code and tables that nothing has
+ * touched yet. So this runs at the page faults of a recording's target. */
+SEC("perf_event")
+int on_page_fault(void *context) {
+        bool is_unwinder = false;
+        thread_notes *notes;
+        process_key page;
+        __u64 address;
+
+        (void) context;
+        if (!has_alternate_stack())
+                return 0;
+        bpf_probe_read_kernel(&address, sizeof(address), &user_registers()->rip);
+        page = key_of(address & ~(PAGE_BYTES - 1));
+        if (bpf_map_lookup_elem(&other_pages, &page) ||
+            bpf_find_vma(bpf_get_current_task_btf(), address, check_unwinder, &is_unwinder, 0) < 0)
+                return 0;
+
+        mark_seen(HAD_ALTERNATE_STACK);
+        if (!is_unwinder || was_seen(HAS_UNWOUND)) {
+                bpf_map_update_elem(&other_pages, &page, &(__u8){ 0 }, BPF_ANY);
+                return 0;
+        }
+        mark_seen(HAS_UNWOUND);
+        notes = notes_of_current(BPF_LOCAL_STORAGE_GET_F_CREATE);
+        if (notes) {
+                describe(&notes->draft, PTD_REPORT_UNWIND);
+                send_with_stack(&notes->draft, MAIN_STACK_PAGES);
+        }
+        return 0;
+}
+#endif

@@ -1,0 +1,283 @@
+#include "daemon/capture/trigger/cause.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "lib/base/text.h"
+
+/* A handler that recovers is quick, so a thread that is found in one by chance has not been there this long.
+ * The first is for when another thread gives up, and the second for when the process is ended from outside.
+ */
+#define SLOW_HANDLER_NS (100 * PTD_NS_PER_MSEC)
+#define STUCK_HANDLER_NS PTD_NS_PER_SEC
+/* An earlier Rust panic may have been caught. One in another thread is fatal only if main() fails to join
+ * it. */
+#define OWN_UNWIND_NS (5 * PTD_NS_PER_SEC)
+#define OTHER_UNWIND_NS PTD_NS_PER_SEC
+/* The kernel's frame for a handler is larger. */
+#define MIN_SIGNAL_FRAME_BYTES 512
+#define MAX_GO_FRAMES 64
+
+enum {
+        AX = 0,
+        SI = 4,
+        DI = 5
+};
+
+/* What a system call that a signal has woken holds as its result. ERESTARTSYS and its kin are 512 to 516. */
+static bool was_interrupted(const ptd_thread_report *report) {
+        uint64_t error = -report->registers[AX];
+
+        return report->syscall >= 0 && report->header.kind != PTD_REPORT_EXIT &&
+               (error == EINTR || (error >= 512 && error <= 516));
+}
+
+int ptd_moment_init(ptd_moment *moment, const ptd_thread_report *report, uint64_t time_ns,
+                    const ptd_page_report *pages, size_t n_pages) {
+        ptd_raw_state *state = &moment->state;
+
+        *moment = (ptd_moment){
+                .report = *report,
+                .state = { .pid = report->pid,
+                           .tid = report->header.tid,
+                           .own_tid = report->own_tid,
+                           .time_ns = time_ns },
+        };
+        moment->report.header.time_ns = time_ns;
+        for (unsigned number = 0; number < PTD_REGISTERS; number++)
+                ptd_registers_set(&state->registers, number, report->registers[number]);
+        if (was_interrupted(report))
+                ptd_raw_state_set_wait(state, report->syscall,
+                                       (uint64_t[]){ report->registers[DI], report->registers[SI] },
+                                       report->lock);
+
+        for (size_t i = 0; n_pages > 0 && i < PTD_ELEMENTS(state->stacks); i++) {
+                state->stacks[i].start = report->stacks[i].start;
+                state->stacks[i].end = report->stacks[i].end;
+        }
+        PTD_FOREACH(page, pages, n_pages)
+                if (ptd_raw_state_add_memory(state, page->address, page->bytes, sizeof(page->bytes)) < 0)
+                        return -ENOMEM;
+        return 0;
+}
+
+static bool is(const ptd_moment *moment, ptd_report_kind kind) {
+        return moment->report.header.kind == kind;
+}
+
+static uint64_t time_between(const ptd_moment *earlier, const ptd_moment *later) {
+        return later->state.time_ns - PTD_MIN(earlier->state.time_ns, later->state.time_ns);
+}
+
+static bool was_sent(const ptd_thread_report *report) {
+        return report->signal && report->signal_code <= 0;
+}
+
+static bool is_from_outside(const ptd_thread_report *report) {
+        return report->header.kind == PTD_REPORT_KILLED ||
+               (was_sent(report) && report->sender.pid != report->pid);
+}
+
+/* The kernel saves the stack pointer and the address side by side, above the handler's own frames. */
+static bool has_signal_frame(const ptd_moment *fault, const ptd_raw_state *later) {
+        uint64_t sp = fault->report.registers[PTD_REGISTER_SP],
+                 ip = fault->report.registers[PTD_REGISTER_IP];
+
+        PTD_FOREACH(word, later->words, later->n_words) {
+                uint64_t next;
+
+                if (word->value != sp)
+                        continue;
+                /* After a wild jump, the address may be one that a state does not keep. */
+                next = ptd_raw_state_word(later, word->address + sizeof(uint64_t));
+                if (next == ip || (next == 0 && fault->report.fault_address == ip))
+                        return true;
+        }
+        return false;
+}
+
+/* The frame of a handler that has returned can survive in a buffer that was never filled, so the signals
+ * that it blocks must be blocked too. But the same signal has to be unblocked to be fatal. */
+bool ptd_handler_runs(const ptd_moment *fault, const ptd_moment *later) {
+        const ptd_thread_report *then = &fault->report, *now = &later->report;
+        bool blocks = now->blocked & then->handler_blocks;
+
+        if (later->state.n_words == 0)
+                return blocks && then->registers[PTD_REGISTER_SP] - now->registers[PTD_REGISTER_SP] >
+                                         MIN_SIGNAL_FRAME_BYTES;
+        return (blocks || !then->handler_blocks ||
+                (is(later, PTD_REPORT_FATAL) && now->signal == then->signal)) &&
+               has_signal_frame(fault, &later->state);
+}
+
+/* The handler has returned, to have the instruction fault again or to receive a signal that it has raised.
+ */
+static bool dies_in_place(const ptd_moment *fault, const ptd_moment *end) {
+        const ptd_thread_report *then = &fault->report, *now = &end->report;
+
+        return is(end, PTD_REPORT_FATAL) &&
+               now->registers[PTD_REGISTER_IP] == then->registers[PTD_REGISTER_IP] &&
+               now->registers[PTD_REGISTER_SP] == then->registers[PTD_REGISTER_SP] &&
+               !is_from_outside(now) && (was_sent(now) || now->fault_address == then->fault_address);
+}
+
+/* The fault that a thread had not recovered from at its end. Of several, the later ones are its handler's
+ * own. */
+static ptd_moment *open_fault(const ptd_moments *moments, const ptd_moment *end) {
+        ptd_moment *first = NULL;
+
+        PTD_FOREACH(fault, moments->items, moments->count) {
+                if (!is(fault, PTD_REPORT_FAULT) || fault->state.tid != end->state.tid)
+                        continue;
+                first = first ?: fault;
+                if (dies_in_place(fault, end) || ptd_handler_runs(fault, end))
+                        return first;
+        }
+        return NULL;
+}
+
+/* Whether an open fault explains the death, and is not one that its thread was about to recover from. */
+static bool explains(const ptd_moment *fault, const ptd_moment *death) {
+        const ptd_thread_report *end = &death->report;
+
+        if (is_from_outside(end))
+                return time_between(fault, death) >= STUCK_HANDLER_NS;
+        if (fault->state.tid == death->state.tid)
+                return end->exit_code != 0 || !was_sent(&fault->report);
+        if (end->exit_code == 0 || (end->signal && !was_sent(end)))
+                return false;
+        /* A handler that passes its signal on with kill() leaves the kernel the choice of a thread. */
+        return end->signal == fault->report.signal || time_between(fault, death) >= SLOW_HANDLER_NS;
+}
+
+static ptd_moment *find_fault(const ptd_moments *moments, const ptd_moment *death) {
+        ptd_moment *found = open_fault(moments, death);
+
+        if (found && explains(found, death))
+                return found;
+
+        found = NULL;
+        PTD_FOREACH(end, moments->items, moments->count) {
+                ptd_moment *fault = ptd_moment_is_end(end) ? open_fault(moments, end) : NULL;
+
+                if (fault && explains(fault, death) &&
+                    (!found || fault->state.time_ns < found->state.time_ns))
+                        found = fault;
+        }
+        return found;
+}
+
+/* Go's handler returns into a panic, which looks as if the faulting instruction had called it. */
+static ptd_moment *find_go_fault(const ptd_moments *moments, const ptd_moment *death) {
+        uint64_t frame = death->report.registers[PTD_REGISTER_BP];
+
+        for (int depth = 0; frame && depth < MAX_GO_FRAMES; depth++) {
+                uint64_t return_address = ptd_raw_state_word(&death->state, frame + sizeof(uint64_t));
+
+                for (size_t i = moments->count; return_address && i > 0; i--)
+                        if (is(&moments->items[i - 1], PTD_REPORT_FAULT) &&
+                            moments->items[i - 1].report.registers[PTD_REGISTER_IP] == return_address)
+                                return &moments->items[i - 1];
+                frame = ptd_raw_state_word(&death->state, frame);
+        }
+        return NULL;
+}
+
+static ptd_moment *find_rust_panic(const ptd_moments *moments, const ptd_moment *death) {
+        for (size_t i = moments->count; i > 0; i--) {
+                ptd_moment *unwind = &moments->items[i - 1];
+
+                if (is(unwind, PTD_REPORT_UNWIND) &&
+                    time_between(unwind, death) <
+                            (unwind->state.tid == death->state.tid ? OWN_UNWIND_NS : OTHER_UNWIND_NS))
+                        return unwind;
+        }
+        return NULL;
+}
+
+/* The thread that ended the process. The others may have been quicker to report. */
+static ptd_moment *find_death(const ptd_moments *moments) {
+        ptd_moment *killed = NULL;
+
+        PTD_FOREACH(moment, moments->items, moments->count)
+                if (is(moment, PTD_REPORT_FATAL) || is(moment, PTD_REPORT_EXIT))
+                        return moment;
+                else if (is(moment, PTD_REPORT_KILLED))
+                        killed = killed ?: moment;
+        return killed;
+}
+
+static ptd_moment *find_crash(const ptd_moments *moments, ptd_moment *death) {
+        ptd_moment *fault = find_fault(moments, death);
+
+        if (fault)
+                return fault;
+        if (death->report.runtime == PTD_RUNTIME_GO)
+                return find_go_fault(moments, death) ?: death;
+        if (death->report.runtime == PTD_RUNTIME_RUST)
+                return find_rust_panic(moments, death) ?: death;
+        return is(death, PTD_REPORT_FATAL) ? death : NULL;
+}
+
+char *ptd_signal_reason(int signal) {
+        return ptd_format("SIG%s", sigabbrev_np(signal) ?: "?");
+}
+
+static void describe_signal(const ptd_thread_report *report, ptd_trigger_record *trigger) {
+        trigger->signal = report->signal;
+        trigger->reason = ptd_signal_reason(report->signal);
+        if (was_sent(report)) {
+                trigger->signal_sent = true;
+                trigger->sender.pid = report->sender.pid;
+                trigger->sender.tid = report->sender.tid;
+                if (report->sender.name[0])
+                        trigger->sender.name = strndup(report->sender.name, sizeof(report->sender.name));
+                return;
+        }
+        trigger->signal_code = report->signal_code;
+        trigger->has_fault_address =
+                (report->signal == SIGSEGV || report->signal == SIGBUS) && report->signal_code != SI_KERNEL;
+        trigger->fault_address = trigger->has_fault_address ? report->fault_address : 0;
+}
+
+/* Short of memory, it lacks some words. */
+static ptd_trigger_record describe(ptd_trigger_kind kind, const ptd_moment *event, const ptd_moment *death) {
+        int status = (int) death->report.exit_code;
+        ptd_trigger_record trigger = {
+                .kind = kind,
+                .pid = event->state.pid,
+                .tid = event->state.tid,
+                .time_ns = event->state.time_ns,
+                .address = event->report.registers[PTD_REGISTER_IP],
+                .death = { .time_ns = death->state.time_ns,
+                           .signal = WTERMSIG(status),
+                           .exited = WIFEXITED(status),
+                           .status = WEXITSTATUS(status) },
+        };
+
+        if (kind == PTD_TRIGGER_CRASH && death->report.runtime != PTD_RUNTIME_NONE)
+                trigger.panic = strdup(death->report.runtime == PTD_RUNTIME_GO ? "go" : "rust");
+        if (event->report.signal)
+                describe_signal(&event->report, &trigger);
+        else
+                trigger.reason =
+                        trigger.panic ? strdup("panic") : ptd_format("exit status %d", WEXITSTATUS(status));
+        return trigger;
+}
+
+ptd_moment *ptd_find_cause(const ptd_moments *moments, uint32_t flags, ptd_trigger_record *ret) {
+        ptd_moment *death = find_death(moments), *event;
+        ptd_trigger_kind kind = PTD_TRIGGER_CRASH;
+
+        if (!death)
+                return NULL;
+        event = flags & PTD_WATCH_CRASHES ? find_crash(moments, death) : NULL;
+        if (!event && (flags & PTD_WATCH_EXITS) && is(death, PTD_REPORT_EXIT) &&
+            death->report.exit_code != 0) {
+                event = death;
+                kind = PTD_TRIGGER_EXIT;
+        }
+        if (event && ret)
+                *ret = describe(kind, event, death);
+        return event;
+}

@@ -1,0 +1,157 @@
+#!/usr/bin/env bats
+# Which moment --on crash takes for the crash, and the threads' states that it keeps.
+# shellcheck disable=SC2154 # start_in_cgroup sets pid.
+
+load common
+load daemon
+load ../crashes
+
+setup() {
+        prepare_daemon
+        start_daemon
+        CRASHER=$PTD_BUILD/tests/control/crasher
+        ulimit -c 0
+        run ptctl start --cgroup "$CGROUP" --source sample --on exit
+        [[ $output != *BPF* ]] || skip "this machine cannot: $output"
+        ptctl stop --all
+        ptctl start --cgroup "$CGROUP" --source sample --on crash --trigger-interval 0
+}
+
+# crash COMMAND...: runs it to its end, and waits for its bundle, which is $LAST.
+crash() {
+        in_cgroup "$@" || true
+        wait_for_bundle
+}
+
+last_is_of() {
+        [[ -e $STORE/last && $(event "$STORE/last" .pid) == "$1" ]]
+}
+
+wait_for_bundle() {
+        wait_until last_is_of "$pid"
+        LAST=$(realpath "$STORE/last")
+}
+
+start_crasher() {
+        rm -f ready
+        start_in_cgroup "$CRASHER" "$@"
+        wait_until test -e ready
+}
+
+faulted_in() {
+        function_at "$LAST" "$CRASHER" "$(event "$LAST" .address)"
+}
+
+# stack_of FILTER: the functions on the stack of the thread that jq picks from why's report.
+stack_of() {
+        ptctl why --json "$LAST" | jq --raw-output "$1 | [.stack[].function] | join(\" \")"
+}
+
+@test "the event is the fault, however its handler ends the process" {
+        local handler death
+
+        while read -r handler death; do
+                crash "$CRASHER" "$handler" fault
+                assert_equal "$handler $(faulted_in)" "$handler read_quota"
+                assert_equal "$(event "$LAST" '[.kind, .signal, .signalCode, .faultAddress]')" \
+                        '["crash",11,1,"0x0000000000001230"]'
+                assert_equal "$(event "$LAST" '.death | [.signal, .status]')" "$death"
+                event "$LAST" '(.timeNs | tonumber) < (.death.timeNs | tonumber)' | grep -x true
+        done <<-END
+		raise-again [11,null]
+		raise-at-once [11,null]
+		fault-again [11,null]
+		kill-process [11,null]
+		give-up [6,null]
+		leave [null,139]
+		fault-in-handler [11,null]
+	END
+}
+
+@test "a handler may pass its signal on to another thread" {
+        crash "$CRASHER" kill-process fault-elsewhere
+        assert_equal "$(faulted_in)" read_quota
+        assert_equal "$(event "$LAST" '.tid != .pid')" true
+}
+
+@test "faults that a program recovers from give no bundle, and are not blamed for its crash" {
+        in_cgroup "$CRASHER" survive
+        run -3 in_cgroup "$CRASHER" survive exit
+
+        crash "$CRASHER" survive abort
+        assert_equal "$(event "$LAST" '[.signal, .signalSent, .sender.pid == .pid]')" '[6,true,true]'
+        assert_contains "$(ptctl status)" 'on crash: 1 fired'
+
+        # At the instruction that it has recovered from a thousand times.
+        crash "$CRASHER" survive give-up fault
+        assert_equal "$(faulted_in) $(event "$LAST" .signal)" 'read_quota 11'
+}
+
+@test "a signal from another process has its sender, with a handler or without" {
+        local handler
+
+        for handler in threads raise-again; do
+                start_crasher "$handler" ready
+                kill -BUS "$pid"
+                wait_for_bundle
+                assert_equal "$(event "$LAST" '[.signal, .signalSent, .sender.pid, .hasFaultAddress]')" \
+                        "[7,true,$BASHPID,null]"
+        done
+}
+
+@test "each of four workers that crash together has its own place" {
+        in_cgroup "$CRASHER" raise-again workers fault
+        wait_until daemon_status_is '.recordings[0].snapshots' 4
+        for LAST in "$STORE"/*-crash-*; do
+                assert_equal "$(faulted_in)" read_quota
+        done
+}
+
+assert_waits() {
+        assert_equal "$(thread_state "$LAST" locker '[.syscall, .lockOwner, .futex != null]')" "[202,$pid,true]"
+        assert_equal "$(thread_state "$LAST" reader '[.blocked, .inSyscall, .syscall // 0]')" '[true,true,0]'
+        assert_equal "$(thread_state "$LAST" spinner '[.timeNs != null, .blocked]')" '[true,null]'
+}
+
+@test "every thread has a state at a crash, with what it waits for" {
+        crash "$CRASHER" threads fault
+        assert_waits
+}
+
+@test "and in a snapshot on request, during which the program is not stopped" {
+        start_crasher threads ready
+        ptctl snapshot asked
+        LAST=asked
+        assert_waits
+        assert_contains "$(thread_state "$LAST" reader .waitsOn)" 'pipe:['
+        kill -USR1 "$pid"
+        wait "$pid"
+}
+
+@test "no secret from the stack, the registers or the environment is in a bundle" {
+        local secret=Zq8xV3k bundle
+
+        SECRET=$secret crash "$CRASHER" threads raise-again secret fault
+        SECRET=$secret start_crasher secret threads ready
+        ptctl snapshot asked
+
+        for bundle in "$LAST" asked; do
+                assert_equal "$(thread_state "$bundle" crasher '.timeNs != null')" true
+                # As it is, and as the number that a description would show.
+                run -1 grep --recursive --files-with-matches -e "${secret:0:6}" -e 33567838715a -e 56446477168986 \
+                        "$bundle"
+        done
+}
+
+@test "--on exit takes any status but 0, and a crash is still a crash" {
+        ptctl stop --all
+        ptctl start --cgroup "$CGROUP" --source sample --on exit --on crash
+        in_cgroup "$CRASHER" threads
+        crash "$CRASHER" threads exit
+        assert_equal "$(event "$LAST" '[.kind, .reason, .tid, .death.status]')" "[\"exit\",\"exit status 3\",$pid,3]"
+        assert_waits
+
+        crash "$CRASHER" leave fault
+        assert_equal "$(event "$LAST" .kind)" crash
+        assert_contains "$(ptctl status)" 'on exit: 1 fired'
+}
