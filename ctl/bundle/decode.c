@@ -58,16 +58,26 @@ static int keep_newest(ptd_cursor *cursor, uint64_t count, range *span) {
         return r < 0 ? r : args.last.value > 0;
 }
 
-static int select_range(ptd_thread *thread, ptd_cursor *cursor, const ptd_scan_options *window, range *ret,
-                        ptd_error *err) {
+static int select_range(const ctl_listing *listing, ptd_cursor *cursor, const ptd_scan_options *window,
+                        range *ret, ptd_error *err) {
+        uint64_t after = UINT64_MAX, until_ns = window->until_ns;
+        ptd_thread *thread = listing->thread;
         range span = { 0, UINT64_MAX };
-        uint64_t after = UINT64_MAX;
         int r = 0;
+
+        /* The last instructions are those that led to the event, and not the end of a crash handler. */
+        if (args.last.given && !args.from_id.given && until_ns == 0 &&
+            window->since_ns <= listing->event.time_ns)
+                until_ns = listing->event.time_ns;
+        if (until_ns == listing->event.time_ns && listing->event.id != PTD_NO_ITEM) {
+                span.last = listing->event.id;
+                until_ns = 0;
+        }
 
         if (window->since_ns)
                 r = ptd_thread_id_at(thread, window->since_ns, &span.first, err);
-        if (r == 0 && window->until_ns && window->until_ns < UINT64_MAX)
-                r = ptd_thread_id_at(thread, window->until_ns + 1, &after, err);
+        if (r == 0 && until_ns && until_ns < UINT64_MAX)
+                r = ptd_thread_id_at(thread, until_ns + 1, &after, err);
         if (r < 0)
                 return r;
 
@@ -122,12 +132,14 @@ static int list_thread(ctl_listing *listing, ptd_thread *thread, const ptd_scan_
         range span = {};
         int r;
 
-        ctl_listing_begin_thread(listing, thread);
+        r = ctl_listing_begin_thread(listing, thread, err);
+        if (r < 0)
+                return r;
         if (wants_every_address(window))
                 return ptd_thread_scan_addresses(thread, ctl_listing_print_addresses, NULL,
                                                  &listing->unshown_gaps, err);
 
-        r = ptd_cursor_new(thread, &cursor, err) ?: select_range(thread, cursor, window, &span, err);
+        r = ptd_cursor_new(thread, &cursor, err) ?: select_range(listing, cursor, window, &span, err);
         return r > 0 ? list_range(listing, cursor, span, err) : r;
 }
 
@@ -189,7 +201,8 @@ static int run(char **operands, ptd_error *err) {
 
 static const ctl_option options[] = {
         CTL_OPTIONS_FROM(ctl_thread_options),
-        { "last", CTL_NUMBER, &args.last, "N", "Keep only the newest N instructions" },
+        { "last", CTL_NUMBER, &args.last, "N",
+          "Keep only the last N instructions up to the event or --until" },
         { "count", CTL_NUMBER, &args.count, "N", "Stop after N instructions" },
         { "skip", CTL_NUMBER, &args.skip, "N", "Leave out the first N instructions of the list" },
         { "from-id", CTL_NUMBER, &args.from_id, "ID", "Start at this item; with --last, end there" },

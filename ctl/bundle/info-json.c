@@ -27,7 +27,9 @@ static void write_counts(ptd_json *json, const ptd_counts *info, const ptd_threa
         if (t->stats.first_ns > 0) {
                 ptd_json_decimal(json, "firstNs", t->stats.first_ns);
                 ptd_json_decimal(json, "lastNs", t->stats.last_ns);
-                ptd_json_u64(json, "historyNs", info->end_ns - t->stats.first_ns);
+                ptd_json_u64(json, "historyNs", ptd_counts_history_ns(info, t));
+                if (info->triggered && t->stats.last_ns > info->end_ns)
+                        ptd_json_u64(json, "afterEventNs", t->stats.last_ns - info->end_ns);
         }
 }
 
@@ -37,6 +39,7 @@ static void write_thread(ptd_json *json, const ptd_counts *info, const ptd_threa
         ptd_json_i64(json, "tid", ptd_thread_tid(t->thread));
         ptd_json_string(json, "name", ptd_thread_name(t->thread));
         write_counts(json, info, t);
+        ptd_json_bool(json, "hasState", ptd_thread_task(t->thread)->state.n_words > 0);
         ptd_json_u64(json, "traceBytes", t->stats.trace_bytes);
         ptd_json_u64(json, "psbBlocks", t->stats.psb_blocks);
         ptd_json_end_object(json);

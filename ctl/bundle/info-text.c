@@ -111,7 +111,7 @@ static void add_row(ctl_table *table, const ptd_counts *info, const ptd_thread_c
         ctl_table_cell(table, "%" PRId64, ptd_thread_pid(t->thread));
         ctl_table_cell(table, "%" PRId64, ptd_thread_tid(t->thread));
         ctl_table_cell(table, "%s", ptd_thread_name(t->thread) ?: "-");
-        ctl_table_cell(table, "%s", t->stats.first_ns ? DURATION(info->end_ns - t->stats.first_ns) : "-");
+        ctl_table_cell(table, "%s", t->stats.first_ns ? DURATION(ptd_counts_history_ns(info, t)) : "-");
 
         if (info->sampled) {
                 ctl_table_cell(table, "%s", COUNT(t->stats.samples));
@@ -142,6 +142,12 @@ int ctl_info_print_text(const ptd_counts *info, ptd_error *err) {
                             DURATION(info->bundle->recording.sample_period_ns));
         else
                 print_trace(info);
+        if (info->triggered && info->total.stats.last_ns > info->end_ns)
+                print_field("After", "the history goes on for %s after the event",
+                            DURATION(info->total.stats.last_ns - info->end_ns));
+        if (info->sampled && info->total.gaps > 0)
+                print_field("Gaps", "%s; \"ptctl calls\" shows them with their causes",
+                            COUNT(info->total.gaps));
         print_losses(info->bundle);
 
         PTD_FOREACH(t, info->threads, info->n_threads)

@@ -22,7 +22,7 @@ void ctl_listing_clear(ctl_listing *listing) {
         ptd_symbols_freep(&listing->symbols);
 }
 
-void ctl_listing_begin_thread(ctl_listing *listing, ptd_thread *thread) {
+int ctl_listing_begin_thread(ctl_listing *listing, ptd_thread *thread, ptd_error *err) {
         const char *name = ptd_thread_name(thread);
 
         if (!listing->json && !listing->style.raw)
@@ -32,6 +32,8 @@ void ctl_listing_begin_thread(ctl_listing *listing, ptd_thread *thread) {
                        ctl_paint(CTL_PLAIN));
         listing->thread = thread;
         listing->heading.function = NULL;
+        listing->after_event = false;
+        return ptd_event_mark_find(thread, &listing->event, err);
 }
 
 int ctl_listing_print_addresses(const uint64_t *addresses, size_t count, void *userdata PTD_UNUSED) {
@@ -136,10 +138,21 @@ static void print_notice(const ptd_item *item) {
         printf("%s\n", ctl_paint(CTL_PLAIN));
 }
 
+static void mark_event(ctl_listing *listing, const ptd_item *item) {
+        bool after = ptd_event_mark_precedes(&listing->event, item->id, item->time_ns);
+
+        if (PTD_EXCHANGE(listing->after_event, after) == after)
+                return;
+        printf("%s--- %s the event ---%s\n", ctl_paint(CTL_BOLD), after ? "after" : "before",
+               ctl_paint(CTL_PLAIN));
+        listing->heading.function = NULL;
+}
+
 static void print_text(ctl_listing *listing, const ptd_item *item) {
         bool instruction = item->kind == PTD_ITEM_INSTRUCTION;
         described d;
 
+        mark_event(listing, item);
         if (instruction) {
                 describe(listing, item, &d);
                 print_heading(listing, &d);
@@ -148,7 +161,8 @@ static void print_text(ctl_listing *listing, const ptd_item *item) {
 
         printf("    %s%" PRIu64 ":%s ", ctl_paint(CTL_DIM), item->id, ctl_paint(CTL_PLAIN));
         if (listing->style.time)
-                printf("[%s] ", item->time_ns ? ptd_format_clock(item->time_ns).text : "no time");
+                printf("[%s] ", item->time_ns ? ptd_format_moment(item->time_ns, listing->event.time_ns).text
+                                              : "no time");
         if (!instruction) {
                 print_notice(item);
                 return;
@@ -202,6 +216,10 @@ static void write_item(const ctl_listing *listing, const ptd_item *item) {
         ptd_json_i64(json, "tid", ptd_thread_tid(listing->thread));
         if (item->time_ns)
                 ptd_json_decimal(json, "timeNs", item->time_ns);
+        if (item->time_ns && listing->event.time_ns)
+                ptd_json_i64(json, "offsetNs", (int64_t) (item->time_ns - listing->event.time_ns));
+        if (ptd_event_mark_precedes(&listing->event, item->id, item->time_ns))
+                ptd_json_bool(json, "afterEvent", true);
         if (item->cpu >= 0)
                 ptd_json_i64(json, "cpu", item->cpu);
         if (item->address || item->kind == PTD_ITEM_INSTRUCTION || item->fault == PTD_FAULT_MISSING_CODE)

@@ -1,8 +1,8 @@
 /* Prints the items of a timeline for decode: as text, as bare addresses, or as one JSON object a line. */
 #pragma once
 
+#include "lib/analysis/history/time-zero.h"
 #include "lib/base/json.h"
-#include "lib/decode/timeline/scan.h"
 #include "lib/symbols/symbols.h"
 
 typedef struct ctl_listing_style {
@@ -14,6 +14,8 @@ typedef struct ctl_listing {
         ptd_symbols *symbols; /* NULL for raw output */
         ptd_json *json;       /* NULL for text */
         ptd_thread *thread;
+        ptd_event_mark event;
+        bool after_event;      /* the last item was */
         uint64_t unshown_gaps; /* that raw output has no place for */
         /* What the last heading said. */
         struct {
@@ -27,7 +29,7 @@ typedef struct ctl_listing {
 int ctl_listing_init(ctl_listing *listing, ptd_trace *trace, ctl_listing_style style, ptd_error *err);
 void ctl_listing_clear(ctl_listing *listing);
 
-void ctl_listing_begin_thread(ctl_listing *listing, ptd_thread *thread);
+int ctl_listing_begin_thread(ctl_listing *listing, ptd_thread *thread, ptd_error *err);
 int ctl_listing_print(ctl_listing *listing, const ptd_item *item, ptd_error *err);
 
 /* Prints raw lines in bulk. Fits ptd_address_fn. */

@@ -21,7 +21,11 @@ static void verification_clear(verification *r) {
 }
 
 /* Of the trace that belongs to the bundle's own threads, or may. */
-static double decoded_share(const ptd_trace_stats *stats) {
+static double decoded_share(const ptd_counts *counts) {
+        const ptd_trace_stats *stats = &counts->stats;
+
+        if (counts->total.stats.instructions == 0)
+                return 0;
         return 1 - ctl_ratio(stats->undecoded_bytes + stats->unattributed_bytes,
                              stats->trace_bytes - stats->foreign_bytes);
 }
@@ -41,9 +45,12 @@ static int print_text(const verification *r, ptd_error *err) {
         if (r->info.sampled)
                 printf("It has %s samples and no instruction trace.\n\n",
                        ptd_format_count(r->info.total.stats.samples).text);
+        else if (r->info.total.stats.instructions == 0)
+                printf("The trace holds no instruction of the bundle's threads, and has %s gaps.\n\n",
+                       ptd_format_count(r->info.total.gaps).text);
         else
                 printf("%.1f%% of the trace decodes, into %s instructions with %s gaps.\n\n",
-                       100 * decoded_share(&r->info.stats),
+                       100 * decoded_share(&r->info),
                        ptd_format_count(r->info.total.stats.instructions).text,
                        ptd_format_count(r->info.total.gaps).text);
 
@@ -72,7 +79,7 @@ static int print_json(const verification *r, ptd_error *err) {
         if (r->info.sampled)
                 ptd_json_u64(json, "samples", r->info.total.stats.samples);
         else
-                ptd_json_double(json, "decodedShare", decoded_share(&r->info.stats));
+                ptd_json_double(json, "decodedShare", decoded_share(&r->info));
         ptd_json_u64(json, "instructions", r->info.total.stats.instructions);
         ptd_json_u64(json, "gaps", r->info.total.gaps);
 
@@ -108,7 +115,7 @@ static int run(char **operands, ptd_error *err) {
 
         r = ctl_trace_of(bundle, &trace, err);
         r = r ?: ctl_named_thread(trace, &only, err);
-        r = r ?: ptd_counts_gather(trace, only, &found.info, err);
+        r = r ?: ptd_counts_gather(trace, only, 0, 0, &found.info, err);
         r = r ?: ptd_symbols_new(found.info.bundle, &found.symbols, err);
         r = r ?: (ctl_common.json ? print_json : print_text)(&found, err);
         if (r == 0 && found.integrity.n_problems > 0)

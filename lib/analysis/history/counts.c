@@ -2,7 +2,7 @@
 
 #include <time.h>
 
-#include "lib/analysis/history/extent.h"
+#include "lib/analysis/history/time-zero.h"
 #include "lib/base/units.h"
 
 static void widen(ptd_thread_stats *stats, uint64_t first_ns, uint64_t last_ns) {
@@ -54,7 +54,37 @@ static int count_threads(ptd_trace *trace, ptd_counts *counts, ptd_error *err) {
         return 0;
 }
 
-int ptd_counts_gather(ptd_trace *trace, const ptd_thread *only, ptd_counts *ret, ptd_error *err) {
+static int count_items(const ptd_item *items, size_t count, void *userdata) {
+        ptd_thread_stats *stats = userdata;
+
+        PTD_FOREACH(item, items, count) {
+                if (item->kind == PTD_ITEM_EVENT)
+                        stats->events[item->event]++;
+                else if (item->kind == PTD_ITEM_ERROR)
+                        stats->faults[item->fault]++;
+                else
+                        widen(stats, item->time_ns, item->time_ns);
+                stats->instructions += item->kind == PTD_ITEM_INSTRUCTION;
+                stats->samples += item->kind == PTD_ITEM_SAMPLE;
+        }
+        return 0;
+}
+
+static int count_window(ptd_thread_counts *t, uint64_t since_ns, uint64_t until_ns, ptd_error *err) {
+        ptd_scan_options options = {
+                .level = PTD_SCAN_ALL, .samples = true, .since_ns = since_ns, .until_ns = until_ns
+        };
+
+        t->stats = (ptd_thread_stats){
+                .trace_bytes = t->stats.trace_bytes,
+                .psb_blocks = t->stats.psb_blocks,
+                .executions = t->stats.executions,
+        };
+        return ptd_thread_scan(t->thread, &options, count_items, &t->stats, err);
+}
+
+int ptd_counts_gather(ptd_trace *trace, const ptd_thread *only, uint64_t since_ns, uint64_t until_ns,
+                      ptd_counts *ret, ptd_error *err) {
         PTD_AUTO(ptd_counts_clear)
         ptd_counts counts = { .bundle = ptd_trace_bundle(trace), .sampled = ptd_trace_is_sampled(trace) };
         uint64_t start_ns = ptd_now_ns(CLOCK_MONOTONIC);
@@ -62,6 +92,8 @@ int ptd_counts_gather(ptd_trace *trace, const ptd_thread *only, ptd_counts *ret,
         int r;
 
         r = count_threads(trace, &counts, err);
+        for (size_t i = 0; r == 0 && (since_ns != 0 || until_ns != 0) && i < counts.n_threads; i++)
+                r = count_window(&counts.threads[i], since_ns, until_ns, err);
         if (r < 0)
                 return r;
 
@@ -73,7 +105,10 @@ int ptd_counts_gather(ptd_trace *trace, const ptd_thread *only, ptd_counts *ret,
         }
         sum_kinds(&counts.total);
         counts.n_threads = kept;
-        counts.end_ns = PTD_MAX(counts.bundle->recording.end_ns, counts.total.stats.last_ns);
+        counts.end_ns = ptd_triggered_ns(trace);
+        counts.triggered = counts.end_ns != 0;
+        if (!counts.triggered)
+                counts.end_ns = PTD_MAX(counts.bundle->recording.end_ns, counts.total.stats.last_ns);
         counts.elapsed_ns = ptd_now_ns(CLOCK_MONOTONIC) - start_ns;
 
         *ret = counts;

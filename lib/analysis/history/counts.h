@@ -18,9 +18,18 @@ typedef struct ptd_counts {
         size_t n_threads;
         ptd_thread_counts total; /* of all threads */
         uint64_t end_ns;         /* what each thread's history is measured back from; 0 if unknown */
+        bool triggered;          /* end_ns is the event, and the history may go on after it */
         uint64_t elapsed_ns;     /* that decoding took */
 } ptd_counts;
 
-/* Lists only one thread, unless that is NULL. The total is that of all threads either way. */
-int ptd_counts_gather(ptd_trace *trace, const ptd_thread *only, ptd_counts *ret, ptd_error *err);
+/* Lists only one thread, unless that is NULL. The total is that of all threads either way. Items are counted
+ * between the two times, of which 0 is open-ended; bytes and time slices are those of the whole bundle. */
+int ptd_counts_gather(ptd_trace *trace, const ptd_thread *only, uint64_t since_ns, uint64_t until_ns,
+                      ptd_counts *ret, ptd_error *err);
+
+/* How far a thread's history reaches back from end_ns. */
+static inline uint64_t ptd_counts_history_ns(const ptd_counts *counts, const ptd_thread_counts *t) {
+        return t->stats.first_ns != 0 ? counts->end_ns - PTD_MIN(t->stats.first_ns, counts->end_ns) : 0;
+}
+
 void ptd_counts_clear(ptd_counts *counts);

@@ -19,6 +19,15 @@ uint64_t ptd_time_zero_ns(ptd_trace *trace) {
         return last_ns ?: trigger->time_ns;
 }
 
+uint64_t ptd_triggered_ns(ptd_trace *trace) {
+        const ptd_trigger_record *trigger = &ptd_trace_bundle(trace)->trigger;
+        /* "ptctl record" asks for a snapshot when its command has ended. */
+        bool asked_for = trigger->kind == PTD_TRIGGER_NONE || trigger->kind == PTD_TRIGGER_MANUAL ||
+                         (trigger->kind == PTD_TRIGGER_EXIT && trigger->tid <= 0 && trigger->signal == 0);
+
+        return asked_for ? 0 : ptd_time_zero_ns(trace);
+}
+
 static ptd_quantity format_signed(ptd_quantity (*format)(uint64_t ns), uint64_t time_ns, uint64_t zero_ns) {
         const char *sign = time_ns < zero_ns ? "-" : time_ns > zero_ns ? "+" : "";
         ptd_quantity result;
@@ -32,8 +41,8 @@ ptd_quantity ptd_format_offset(uint64_t time_ns, uint64_t zero_ns) {
         return format_signed(ptd_format_duration, time_ns, zero_ns);
 }
 
-ptd_quantity ptd_format_clock_offset(uint64_t time_ns, uint64_t zero_ns) {
-        return format_signed(ptd_format_clock, time_ns, zero_ns);
+ptd_quantity ptd_format_moment(uint64_t time_ns, uint64_t zero_ns) {
+        return zero_ns != 0 ? format_signed(ptd_format_clock, time_ns, zero_ns) : ptd_format_clock(time_ns);
 }
 
 static bool stops_at(const ptd_item *item, uint64_t address) {
@@ -81,4 +90,13 @@ int ptd_time_zero_id(ptd_thread *thread, uint64_t *ret_id, ptd_error *err) {
         if (thread != ptd_time_zero_thread(trace) || (trigger->address == 0 && trigger->signal == 0))
                 return 0;
         return ptd_thread_find_stop(thread, trigger->time_ns, trigger->address, ret_id, err);
+}
+
+int ptd_event_mark_find(ptd_thread *thread, ptd_event_mark *ret, ptd_error *err) {
+        int r = 0;
+
+        *ret = (ptd_event_mark){ ptd_triggered_ns(ptd_thread_trace(thread)), PTD_NO_ITEM };
+        if (ret->time_ns != 0)
+                r = ptd_time_zero_id(thread, &ret->id, err);
+        return PTD_MIN(r, 0);
 }
