@@ -2,6 +2,8 @@
 
 #include <endian.h>
 #include <fcntl.h>
+#include <lzma.h>
+#include <sys/mman.h>
 
 #include "lib/base/text.h"
 
@@ -9,6 +11,8 @@
 #define MAX_EXPANSION 64
 /* A .zdebug section begins with this, and then its size in big-endian order. */
 #define ZDEBUG_MAGIC "ZLIB"
+/* "xz -9" needs 65 MiB. */
+#define MAX_XZ_MEMORY_BYTES (128 * PTD_MIB)
 
 static uint64_t unpacked_size(const ptd_blob *blob, Elf_Scn *section) {
         GElf_Chdr compression;
@@ -62,6 +66,29 @@ int ptd_binary_open_path(ptd_binary *binary, const char *path) {
         return r;
 }
 
+int ptd_binary_open_embedded(ptd_binary *binary, const ptd_binary *outer) {
+        ptd_section packed = ptd_binary_read_section(outer, ".gnu_debugdata");
+        size_t room = MAX_EXPANSION * packed.size, taken = 0, size = 0;
+        uint64_t memory = MAX_XZ_MEMORY_BYTES;
+        uint8_t *data;
+        int r = -ENOEXEC;
+
+        if (packed.size == 0)
+                return -ENOENT;
+        /* Only the pages that are written take memory. */
+        data = mmap(NULL, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        if (data == MAP_FAILED)
+                return ptd_errno();
+        binary->own = (ptd_blob){ .storage = PTD_BLOB_MAPPED, .data = data, .size = room };
+
+        if (lzma_stream_buffer_decode(&memory, 0, NULL, packed.data, &taken, packed.size, data, &size,
+                                      room) == LZMA_OK)
+                r = ptd_binary_open_blob(binary, &(ptd_blob){ .data = data, .size = size });
+        if (r < 0)
+                ptd_binary_close(binary);
+        return r;
+}
+
 void ptd_binary_close(ptd_binary *binary) {
         elf_end(binary->elf);
         ptd_blob_clear(&binary->own);
@@ -94,6 +121,16 @@ Elf_Scn *ptd_binary_section_of_type(const ptd_binary *binary, unsigned type) {
                 if (gelf_getshdr(section, &header) && header.sh_type == type)
                         return section;
         return NULL;
+}
+
+ptd_section ptd_binary_read_section(const ptd_binary *binary, const char *name) {
+        Elf_Scn *section = ptd_binary_section(binary, name);
+        const Elf_Data *data = elf_getdata(section, NULL);
+        GElf_Shdr header;
+
+        if (!data || !data->d_buf || !gelf_getshdr(section, &header))
+                return (ptd_section){ 0 };
+        return (ptd_section){ data->d_buf, data->d_size, header.sh_addr };
 }
 
 bool ptd_binary_has_dwarf(const ptd_binary *binary) {

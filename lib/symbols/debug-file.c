@@ -116,12 +116,25 @@ static bool try_debuginfod(const wanted *w, ptd_binary *ret) {
         return path && try_path(w, ret, "%s", path);
 }
 
+/* The daemon leaves the DWARF out of its copy of a very large file, and once left all sections out. */
+static bool is_excerpt(const ptd_binary *binary) {
+        GElf_Shdr header;
+
+        for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));)
+                if (gelf_getshdr(section, &header) &&
+                    ptd_streq(ptd_binary_section_name(binary, &header), ".debug_info"))
+                        return header.sh_type == SHT_NOBITS;
+        return !ptd_binary_section(binary, ".text");
+}
+
 bool ptd_debug_file_find(const ptd_binary *binary, const char *const places[], ptd_binary *ret) {
         wanted w = { 0 };
 
         w.build_id_size = dwelf_elf_gnu_build_id(binary->elf, &w.build_id);
         w.link = dwelf_elf_gnu_debuglink(binary->elf, &w.crc32);
 
+        if (w.build_id_size > 0 && is_excerpt(binary) && try_path(&w, ret, "%s", places[0]))
+                return true;
         for (const char *const *place = places; w.link && *place; place++)
                 if (try_path(&w, ret, "%.*s%s", directory_length(*place), *place, w.link) ||
                     try_path(&w, ret, "%.*s.debug/%s", directory_length(*place), *place, w.link))

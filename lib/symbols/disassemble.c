@@ -1,5 +1,7 @@
 #include "lib/symbols/disassemble.h"
 
+#include <elf.h>
+
 static bool format(const ZydisDecodedInstruction *decoded, const ZydisDecodedOperand *operands,
                    uint64_t address, ptd_instruction *ret) {
         ZydisFormatter formatter;
@@ -29,13 +31,24 @@ static void mark_indirect(const ZydisDecodedInstruction *decoded, const ZydisDec
         operand[1] = '*';
 }
 
+/* By its machine and not its class, since x32 files hold 64-bit code. */
+static bool is_i386(const ptd_blob *content) {
+        Elf32_Ehdr header;
+
+        return ptd_blob_read_at(content, 0, &header, sizeof(header)) == 0 &&
+               memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 && header.e_machine == EM_386;
+}
+
 bool ptd_location_decode(const ptd_location *location, ptd_decoded *ret) {
         const ptd_blob *content = location->file ? &location->file->content : NULL;
         ZydisDecoder decoder;
 
         if (!content || !content->data || location->file_offset >= content->size)
                 return false;
-        ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+        if (is_i386(content))
+                ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_COMPAT_32, ZYDIS_STACK_WIDTH_32);
+        else
+                ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
         return ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, content->data + location->file_offset,
                                                    content->size - location->file_offset, &ret->instruction,
                                                    ret->operands));

@@ -13,6 +13,7 @@
 typedef struct byte_reader {
         const uint8_t *at, *end;
         uint64_t bias; /* added to a pointer into the data, gives its address */
+        bool narrow;   /* a pointer has 32 bits */
         bool failed;
 } byte_reader;
 
@@ -50,6 +51,7 @@ static uint64_t read_number(byte_reader *r, uint8_t encoding) {
         case DW_EH_PE_sdata4:
                 return (int32_t) read_fixed(r, 4);
         case DW_EH_PE_absptr:
+                return read_fixed(r, r->narrow ? 4 : 8);
         case DW_EH_PE_udata8:
         case DW_EH_PE_sdata8:
                 return read_fixed(r, 8);
@@ -73,9 +75,9 @@ typedef union encodings {
         uint64_t packed;
 } encodings;
 
-static encodings read_encodings(const Dwarf_CIE *cie) {
+static encodings read_encodings(const Dwarf_CIE *cie, bool narrow) {
         encodings found = { .packed = 0 };
-        byte_reader r = { .at = cie->augmentation_data };
+        byte_reader r = { .at = cie->augmentation_data, .narrow = narrow };
 
         found.exception_table = DW_EH_PE_omit;
         if (cie->augmentation[0] != 'z' || !r.at)
@@ -92,8 +94,11 @@ static encodings read_encodings(const Dwarf_CIE *cie) {
         return found;
 }
 
-static bool read_entry(const Dwarf_FDE *fde, encodings how, uint64_t bias, ptd_unwind_entry *ret) {
-        byte_reader r = { .at = fde->start, .end = fde->end, .bias = bias };
+static bool read_entry(const Dwarf_FDE *fde, encodings how, const byte_reader *section,
+                       ptd_unwind_entry *ret) {
+        byte_reader r = {
+                .at = fde->start, .end = fde->end, .bias = section->bias, .narrow = section->narrow
+        };
 
         ret->address = read_pointer(&r, how.address);
         ret->size = read_number(&r, how.address);
@@ -113,6 +118,7 @@ static bool open_section(const ptd_binary *binary, const char *name, Elf_Data **
                 return false;
         *ret = (byte_reader){ .at = data->d_buf, .bias = header.sh_addr - (uintptr_t) data->d_buf };
         ret->end = ret->at + data->d_size;
+        ret->narrow = gelf_getclass(binary->elf) == ELFCLASS32;
         *ret_data = data;
         return true;
 }
@@ -136,12 +142,11 @@ int ptd_eh_frame_visit(const ptd_binary *binary, ptd_unwind_fn fn, void *userdat
                         cie = ptd_map_ensure(&cies, at);
                         if (!cie)
                                 return -ENOMEM;
-                        cie->number = read_encodings(&raw.cie).packed;
+                        cie->number = read_encodings(&raw.cie, section.narrow).packed;
                         continue;
                 }
                 cie = ptd_map_find(&cies, raw.fde.CIE_pointer);
-                if (!cie ||
-                    !read_entry(&raw.fde, (encodings){ .packed = cie->number }, section.bias, &entry))
+                if (!cie || !read_entry(&raw.fde, (encodings){ .packed = cie->number }, &section, &entry))
                         continue;
                 r = fn(&entry, userdata);
                 if (r < 0)

@@ -20,6 +20,20 @@ static void seek_debug_file(ptd_module *module) {
                             &module->debug);
 }
 
+static int add_symbols(ptd_module *module) {
+        ptd_symbol_table *table = &module->table;
+
+        if (ptd_binary_section_of_type(&module->debug, SHT_SYMTAB))
+                return ptd_symbol_table_add_section(table, &module->debug, SHT_SYMTAB);
+        if (ptd_binary_section_of_type(&module->binary, SHT_SYMTAB))
+                return ptd_symbol_table_add_section(table, &module->binary, SHT_SYMTAB);
+
+        ptd_binary_open_embedded(&module->embedded, &module->binary);
+        return ptd_symbol_table_add_section(table, &module->binary, SHT_DYNSYM)
+                ?: ptd_symbol_table_add_section(table, &module->embedded, SHT_SYMTAB)
+                ?: ptd_go_table_add_symbols(&module->go, table);
+}
+
 void ptd_module_load(ptd_module *module, const ptd_file *file, const char *directory) {
         *module = (ptd_module){ .file = file, .directory = directory };
 
@@ -28,7 +42,9 @@ void ptd_module_load(ptd_module *module, const ptd_file *file, const char *direc
                 return;
         if (!ptd_binary_has_dwarf(&module->binary))
                 seek_debug_file(module);
-        ptd_symbol_table_load(&module->table, &module->binary, &module->debug);
+        ptd_go_table_open(&module->go, &module->binary);
+        if (add_symbols(module) < 0 || ptd_symbol_table_finish(&module->table, &module->binary) < 0)
+                ptd_symbol_table_clear(&module->table);
 }
 
 void ptd_module_clear(ptd_module *module) {
@@ -37,6 +53,8 @@ void ptd_module_clear(ptd_module *module) {
         ptd_lines_free(module->lines);
         ptd_symbol_table_clear(&module->table);
         ptd_elf_clear(&module->layout);
+        ptd_go_table_clear(&module->go);
+        ptd_binary_close(&module->embedded);
         ptd_binary_close(&module->debug);
         ptd_binary_close(&module->binary);
 }
@@ -71,8 +89,12 @@ ptd_lines *ptd_module_lines(ptd_module *module) {
 }
 
 size_t ptd_module_source(ptd_module *module, uint64_t link_address, const ptd_source_line **ret) {
-        *ret = NULL;
-        return ptd_module_lines(module) ? ptd_lines_find(module->lines, link_address, ret) : 0;
+        size_t count = ptd_module_lines(module) ? ptd_lines_find(module->lines, link_address, ret) : 0;
+
+        if (count > 0)
+                return count;
+        *ret = ptd_go_table_find_line(&module->go, link_address);
+        return *ret != NULL;
 }
 
 static int add_catcher(const ptd_unwind_entry *entry, void *userdata) {

@@ -5,6 +5,7 @@
 #include "lib/format/elf.h"
 #include "lib/symbols/cfi.h"
 #include "lib/symbols/eh-frame.h"
+#include "lib/symbols/go-table.h"
 #include "lib/symbols/lines.h"
 #include "lib/symbols/symbol-table.h"
 
@@ -14,6 +15,8 @@ typedef struct ptd_module {
         ptd_binary binary;     /* closed if the file cannot be read */
         ptd_elf layout;
         ptd_symbol_table table;
+        ptd_binary embedded; /* its MiniDebugInfo */
+        ptd_go_table go;
 
         ptd_binary debug;
         ptd_lines *lines;

@@ -63,6 +63,20 @@ static bool demangles_to(const char *symbol, bool with_parameters, const char *n
         return text && ptd_streq(text, name);
 }
 
+/* GCC's f.part.0 is not among them: it is called like any function. */
+size_t ptd_symbol_parent_length(const char *symbol) {
+        static const char *const suffixes[] = { ".cold", ".warm", ".eh", ".__part" };
+
+        for (const char *dot = symbol; (dot = strchr(dot, '.')); dot++)
+                for (size_t i = 0; i < PTD_ELEMENTS(suffixes); i++) {
+                        const char *rest = ptd_skip_prefix(dot, suffixes[i]);
+
+                        if (rest && (*rest == '\0' || *rest == '.'))
+                                return dot - symbol;
+                }
+        return 0;
+}
+
 bool ptd_symbol_matches(const char *symbol, const char *name) {
         const char *rest = ptd_skip_prefix(symbol, name);
 
@@ -71,11 +85,12 @@ bool ptd_symbol_matches(const char *symbol, const char *name) {
         /* The compiler's specialized copies stand in for the function. Its .part and .cold do not. */
         if (rest && (ptd_skip_prefix(rest, ".isra.") || ptd_skip_prefix(rest, ".constprop.") ||
                      ptd_skip_prefix(rest, ".lto_priv.") || ptd_skip_prefix(rest, ".llvm.")))
-                return !strstr(rest, ".cold") && !strstr(rest, ".part.");
+                return ptd_symbol_parent_length(symbol) == 0 && !strstr(rest, ".part.");
         if (!ptd_symbol_is_mangled(symbol))
                 return false;
         return demangles_to(symbol, true, name) ||
-               (!strstr(symbol, ".cold") && !strstr(symbol, ".part.") && demangles_to(symbol, false, name));
+               (ptd_symbol_parent_length(symbol) == 0 && !strstr(symbol, ".part.") &&
+                demangles_to(symbol, false, name));
 }
 
 static const struct {

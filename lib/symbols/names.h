@@ -1,6 +1,8 @@
 /* What can be told from a symbol's name. Each function takes a symbol with or without "@VERSION". */
 #pragma once
 
+#include <stddef.h>
+
 #include "lib/symbols/function.h"
 
 /* Whether it begins like a symbol of C++ or Rust. */
@@ -12,5 +14,8 @@ char *ptd_demangle(const char *symbol, bool with_parameters);
 
 /* See ptd_function_matches(). */
 bool ptd_symbol_matches(const char *symbol, const char *name);
+
+/* If it names a part that was split off a function, the length of that function's symbol; otherwise 0. */
+size_t ptd_symbol_parent_length(const char *symbol);
 
 ptd_function_role ptd_symbol_role(const char *symbol);

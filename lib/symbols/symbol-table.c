@@ -1,8 +1,11 @@
 #include "lib/symbols/symbol-table.h"
 
+#include <zlib.h>
+
 #include "lib/base/array.h"
 #include "lib/base/bisect.h"
 #include "lib/symbols/eh-frame.h"
+#include "lib/symbols/names.h"
 
 int ptd_symbol_table_add(ptd_symbol_table *table, ptd_symbol symbol) {
         ptd_symbol *slot = PTD_APPEND(table->symbols, table->n_symbols);
@@ -30,7 +33,15 @@ static uint64_t code_size(const ptd_binary *binary, const GElf_Sym *symbol) {
         return section.sh_addr + section.sh_size - symbol->st_value;
 }
 
-static int add_section(ptd_symbol_table *table, const ptd_binary *binary, Elf_Scn *section) {
+/* mold labels its PLT, which plt.c names better. */
+static bool is_plt_label(const char *name) {
+        const char *mark = strrchr(name, '$');
+
+        return mark && (ptd_streq(mark, "$plt") || ptd_streq(mark, "$pltgot"));
+}
+
+int ptd_symbol_table_add_section(ptd_symbol_table *table, const ptd_binary *binary, unsigned type) {
+        Elf_Scn *section = ptd_binary_section_of_type(binary, type);
         Elf_Data *data = elf_getdata(section, NULL);
         uint32_t unit = 0;
         GElf_Shdr header;
@@ -54,7 +65,8 @@ static int add_section(ptd_symbol_table *table, const ptd_binary *binary, Elf_Sc
                 if (symbol.size == 0)
                         continue;
                 symbol.name = elf_strptr(binary->elf, header.sh_link, entry.st_name);
-                if (symbol.name && *symbol.name && ptd_symbol_table_add(table, symbol) < 0)
+                if (symbol.name && *symbol.name && !is_plt_label(symbol.name) &&
+                    ptd_symbol_table_add(table, symbol) < 0)
                         return -ENOMEM;
         }
         return 0;
@@ -119,33 +131,22 @@ static int make_ranges(ptd_symbol_table *table) {
         return 0;
 }
 
-static int add_functions(ptd_symbol_table *table, const ptd_binary *binary, const ptd_binary *debug) {
-        const ptd_binary *owner = ptd_binary_section_of_type(debug, SHT_SYMTAB) ? debug : binary;
-        Elf_Scn *full = ptd_binary_section_of_type(owner, SHT_SYMTAB);
-        int r = full ? add_section(table, owner, full)
-                     : add_section(table, binary, ptd_binary_section_of_type(binary, SHT_DYNSYM));
-
-        if (r < 0)
-                return r;
+int ptd_symbol_table_finish(ptd_symbol_table *table, const ptd_binary *binary) {
         /* Even a symbol table may have lost its local symbols. */
-        return ptd_eh_frame_visit(binary, add_unwind_entry, table);
-}
-
-int ptd_symbol_table_load(ptd_symbol_table *table, const ptd_binary *binary, const ptd_binary *debug) {
-        int r = add_functions(table, binary, debug);
+        int r = ptd_eh_frame_visit(binary, add_unwind_entry, table);
 
         if (r >= 0)
                 r = ptd_symbol_table_add_stubs(table, binary);
         if (r >= 0)
                 r = make_ranges(table);
-        if (r < 0)
-                ptd_symbol_table_clear(table);
         return r;
 }
 
 void ptd_symbol_table_clear(ptd_symbol_table *table) {
         free(table->symbols);
         free(table->ranges);
+        free(table->next_by_name);
+        ptd_map_clear(&table->first_by_name);
         *table = (ptd_symbol_table){ 0 };
 }
 
@@ -160,20 +161,37 @@ const ptd_symbol_range *ptd_symbol_table_find(const ptd_symbol_table *table, uin
                                                                                 : NULL;
 }
 
-const ptd_symbol_range *ptd_symbol_table_parent(const ptd_symbol_table *table,
-                                                const ptd_symbol_range *range) {
-        const ptd_symbol *part = range->symbols, *best = NULL;
-        const char *suffix = part->name && !part->stub ? strstr(part->name, ".cold") : NULL;
-        const ptd_symbol_range *parent;
-        size_t length;
+static int index_names(ptd_symbol_table *table) {
+        table->next_by_name = calloc(table->n_symbols + 1, sizeof(*table->next_by_name));
+        for (size_t i = table->n_symbols; table->next_by_name && i > 0; i--) {
+                const ptd_symbol *symbol = &table->symbols[i - 1];
+                ptd_map_entry *first;
 
-        if (!suffix)
+                if (!symbol->name || symbol->stub)
+                        continue;
+                first = ptd_map_ensure(&table->first_by_name, crc32_z(0, (const uint8_t *) symbol->name,
+                                                                      strcspn(symbol->name, "@")));
+                if (!first)
+                        return -ENOMEM;
+                table->next_by_name[i] = PTD_EXCHANGE(first->number, i);
+        }
+        return table->next_by_name ? 0 : -ENOMEM;
+}
+
+const ptd_symbol_range *ptd_symbol_table_parent(ptd_symbol_table *table, const ptd_symbol_range *range) {
+        const ptd_symbol *part = range->symbols, *best = NULL;
+        size_t length = part->name && !part->stub ? ptd_symbol_parent_length(part->name) : 0;
+        const ptd_symbol_range *parent;
+        const ptd_map_entry *first;
+
+        if (length == 0 || (!table->next_by_name && index_names(table) < 0))
                 return range;
 
-        length = suffix - part->name;
-        PTD_FOREACH(symbol, table->symbols, table->n_symbols) {
-                if (!symbol->name || symbol->stub || strncmp(symbol->name, part->name, length) != 0 ||
-                    symbol->name[length] != '\0')
+        first = ptd_map_find(&table->first_by_name, crc32_z(0, (const uint8_t *) part->name, length));
+        for (size_t i = first ? first->number : 0; i > 0; i = table->next_by_name[i]) {
+                const ptd_symbol *symbol = &table->symbols[i - 1];
+
+                if (strncmp(symbol->name, part->name, length) != 0 || strcspn(symbol->name, "@") != length)
                         continue;
                 if (symbol->local && symbol->unit == part->unit) {
                         best = symbol;

@@ -1,6 +1,7 @@
 /* Where the functions of one ELF file are, by link-time address. */
 #pragma once
 
+#include "lib/base/map.h"
 #include "lib/symbols/binary.h"
 
 /* The stub for the part of a PLT that is no function's entry. */
@@ -28,10 +29,16 @@ typedef struct ptd_symbol_table {
         size_t n_symbols;
         ptd_symbol_range *ranges;
         size_t n_ranges;
+        /* Made when a parent is first sought: symbols whose names have one hash form a chain. Indexes count
+         * from 1. */
+        ptd_map first_by_name;
+        size_t *next_by_name;
 } ptd_symbol_table;
 
-/* debug is the separate debug file, or a closed binary. Both must outlive the table. */
-int ptd_symbol_table_load(ptd_symbol_table *table, const ptd_binary *binary, const ptd_binary *debug);
+/* Adds a file's symbols of one type, SHT_SYMTAB or SHT_DYNSYM. The file must outlive the table. */
+int ptd_symbol_table_add_section(ptd_symbol_table *table, const ptd_binary *binary, unsigned type);
+/* Adds what the unwind table and the PLT tell, and makes the ranges. */
+int ptd_symbol_table_finish(ptd_symbol_table *table, const ptd_binary *binary);
 void ptd_symbol_table_clear(ptd_symbol_table *table);
 
 /* The index of the first range that ends after the address; n_ranges if there is none. */
@@ -39,8 +46,7 @@ size_t ptd_symbol_table_search(const ptd_symbol_table *table, uint64_t address);
 const ptd_symbol_range *ptd_symbol_table_find(const ptd_symbol_table *table, uint64_t address);
 
 /* The function that the compiler split this range off, or the range itself. */
-const ptd_symbol_range *ptd_symbol_table_parent(const ptd_symbol_table *table,
-                                                const ptd_symbol_range *range);
+const ptd_symbol_range *ptd_symbol_table_parent(ptd_symbol_table *table, const ptd_symbol_range *range);
 
 /* The parts of loading. */
 int ptd_symbol_table_add(ptd_symbol_table *table, ptd_symbol symbol);
