@@ -55,7 +55,7 @@ static void apply(ptd_manager *manager, ptd_config *config) {
         registry->budget.limit_bytes = config->budget_bytes;
         housekeeping->retention = config->retention;
         if (housekeeping->retention.keep_free_bytes == PTD_UNSET)
-                housekeeping->retention.keep_free_bytes = ptd_store_default_floor(&housekeeping->store);
+                housekeeping->retention.keep_free_bytes = PTD_DEFAULT_KEEP_FREE;
 
         PTD_FOREACH_RECORDING(recording, registry)
                 if (recording->standing && !is_configured(config, &recording->spec))
@@ -166,7 +166,13 @@ static int set_up(ptd_manager *manager, sd_event *event, const ptd_config *confi
                 r = ptd_drop_privileges(err);
         if (r >= 0)
                 r = ptd_housekeeping_init(&manager->housekeeping, event, config->state_dir, err);
-        return r < 0 ? r : open_sockets(manager, config->socket, err);
+        if (r < 0)
+                return r;
+
+        r = ptd_log_start() ?: ptd_registry_start_threads(&manager->registry);
+        if (r < 0)
+                return ptd_error_set(err, r, "Cannot start a thread: %m");
+        return open_sockets(manager, config->socket, err);
 }
 
 /* The daemon stays up on a host that cannot record, so that ptctl doctor can say why. */

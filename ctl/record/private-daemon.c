@@ -1,6 +1,5 @@
 #include "ctl/record/private-daemon.h"
 
-#include <libgen.h>
 #include <limits.h>
 #include <signal.h>
 #include <spawn.h>
@@ -10,26 +9,10 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/control/paths.h"
+#include "lib/control/program.h"
 
 #define STARTUP_POLL_USEC 2000
 #define STARTUP_POLLS 30000
-
-/* The ptd that belongs to this ptctl: in a build tree, in an installation that was moved, or installed. */
-static int find_program(char path[PATH_MAX], ptd_error *err) {
-        PTD_AUTO(ptd_freep) char *self = realpath("/proc/self/exe", NULL);
-        const char *directory = self ? dirname(self) : PTD_BINDIR;
-        const char *const places[][2] = { { directory, "" },
-                                          { directory, "/../sbin" },
-                                          { PTD_SBINDIR, "" } };
-
-        for (size_t i = 0; i < PTD_ELEMENTS(places); i++) {
-                snprintf(path, PATH_MAX, "%s%s/ptd", places[i][0], places[i][1]);
-                if (access(path, X_OK) == 0)
-                        return 0;
-        }
-        return ptd_error_set(err, -ENOENT, "No ptd is running, and there is no %s to start; install it",
-                             path);
-}
 
 /* In a session of its own, so that Ctrl-C ends the recorded command and not the recorder. */
 static int spawn(char *const argv[], const char *log_path, pid_t *ret) {
@@ -83,9 +66,10 @@ int ctl_private_daemon_start(ctl_private_daemon *daemon, ptd_client **ret, ptd_e
                                "--state-dir", store,      "--exit-with-parent", "--quiet",  NULL };
         int r;
 
-        r = find_program(program, err);
+        r = ptd_find_program("ptd", program);
         if (r < 0)
-                return r;
+                return ptd_error_set(err, r, "No ptd is running, and there is no %s to start; install it",
+                                     program);
 
         r = ptd_make_temporary_directory(&daemon->directory);
         if (r < 0)

@@ -4,6 +4,7 @@
 #include <linux/perf_event.h>
 #include <sched.h>
 #include <sys/capability.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -101,5 +102,14 @@ int ptd_drop_privileges(ptd_error *err) {
 
         return cap_set_proc(sets) < 0
                        ? ptd_error_set(err, -errno, "Cannot set the daemon's capabilities: %m")
+                       : 0;
+}
+
+/* The ambient set goes with the permitted one. */
+int ptd_thread_drop_all_privileges(void) {
+        PTD_AUTO(cap_freep) cap_t none = cap_init();
+
+        return !none || prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) < 0 || cap_set_proc(none) < 0
+                       ? ptd_errno()
                        : 0;
 }

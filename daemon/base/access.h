@@ -21,3 +21,5 @@ bool ptd_access_allows(const ptd_access *access, int fd);
 
 /* Drops CAP_SYS_ADMIN for good if perf events work without it. Call it before any thread starts. */
 int ptd_drop_privileges(ptd_error *err);
+/* For the calling thread and the programs that it starts, even if they run as root. */
+int ptd_thread_drop_all_privileges(void);

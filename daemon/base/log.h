@@ -17,6 +17,7 @@ typedef enum ptd_log_kind {
         PTD_LOG_RECORDING_NOTICE,
         PTD_LOG_RECORDING_STOPPED,
         PTD_LOG_BUNDLE_WRITTEN,
+        PTD_LOG_BUNDLE_TRIGGERED,
         PTD_LOG_SNAPSHOT_LOST,
         PTD_LOG_TRIGGERS_SUPPRESSED,
         PTD_LOG_BUNDLE_KEPT,
@@ -30,7 +31,8 @@ typedef enum ptd_log_kind {
 /* What an entry is about, as fields of the journal. NULL and 0 leave a field out. */
 typedef struct ptd_log_fields {
         ptd_log_kind kind;
-        const char *recording, *unit, *trigger;
+        const char *recording, *unit, *trigger, *signature;
+        const char *finding, *function, *explanation;
         const char *directory, *bundle; /* PTD_BUNDLE is the path that they make */
         int64_t pid;
         uint64_t signal;
@@ -40,6 +42,8 @@ typedef struct ptd_log_fields {
 #define PTD_LOG_AS(name, ...) (&(const ptd_log_fields){ .kind = PTD_LOG_##name, __VA_ARGS__ })
 
 void ptd_log_open(void);
+/* Starts the thread that writes, so that a reader who stalls holds up nobody. Entries wait until then. */
+int ptd_log_start(void);
 /* Messages less urgent than max_priority are dropped. */
 void ptd_log_set_level(int max_priority);
 /* The priority for "error", "warning", "notice", "info" or "debug" in any letter case; or -EINVAL. */

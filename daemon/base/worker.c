@@ -9,6 +9,7 @@
 struct ptd_worker {
         STAILQ_HEAD(, ptd_job) queue;
         ptd_job *current;
+        const char *name;
         sem_t wake;
         int done_fd;
         sd_event_source *source;
@@ -19,7 +20,7 @@ struct ptd_worker {
 static void *work(void *userdata) {
         ptd_worker *worker = userdata;
 
-        pthread_setname_np(pthread_self(), "ptd-store");
+        pthread_setname_np(pthread_self(), worker->name);
         for (;;) {
                 if (sem_wait(&worker->wake) < 0)
                         continue;
@@ -59,13 +60,14 @@ static int on_done(PTD_UNUSED sd_event_source *source, PTD_UNUSED int fd, PTD_UN
         return 0;
 }
 
-int ptd_worker_new(sd_event *event, ptd_worker **ret) {
+int ptd_worker_new(sd_event *event, const char *name, ptd_worker **ret) {
         PTD_AUTO(ptd_worker_freep) ptd_worker *worker = calloc(1, sizeof(*worker));
         int r;
 
         if (!worker)
                 return -ENOMEM;
 
+        worker->name = name;
         STAILQ_INIT(&worker->queue);
         sem_init(&worker->wake, 0, 0);
         worker->done_fd = eventfd(0, EFD_CLOEXEC);

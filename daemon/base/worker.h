@@ -1,5 +1,5 @@
-/* Runs work that waits for the disk on a thread, one job at a time and in order. Jobs therefore share the
- * state directory without locks. */
+/* Runs work that waits, as for the disk, on a thread: one job at a time and in order. One worker's jobs
+ * therefore need no locks among themselves. */
 #pragma once
 
 #include <sys/queue.h>
@@ -17,7 +17,8 @@ struct ptd_job {
 
 typedef struct ptd_worker ptd_worker;
 
-int ptd_worker_new(sd_event *event, ptd_worker **ret);
+/* name is the thread's, and is borrowed. */
+int ptd_worker_new(sd_event *event, const char *name, ptd_worker **ret);
 /* Completes every job, also those that finishing ones submit. */
 void ptd_worker_drain(ptd_worker *worker);
 void ptd_worker_free(ptd_worker *worker);

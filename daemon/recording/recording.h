@@ -8,6 +8,7 @@
 #include "daemon/base/ratelimit.h"
 #include "daemon/capture/capture.h"
 #include "daemon/config/spec.h"
+#include "daemon/recording/signature.h"
 #include "daemon/systemd/units.h"
 
 typedef struct ptd_recording ptd_recording;
@@ -30,7 +31,7 @@ typedef struct ptd_recording_context {
 typedef struct ptd_trigger_state {
         ptd_trigger_kind kind; /* one that can be armed */
         const char *function;  /* in the spec; or NULL */
-        ptd_ratelimit limit;
+        ptd_trigger_limits limits;
         uint64_t fired, suppressed;
         bool announced; /* the journal knows that it is being suppressed */
 } ptd_trigger_state;

@@ -170,15 +170,23 @@ int ptd_registry_init(ptd_registry *registry, sd_event *event, ptd_housekeeping 
                 .on_unused = on_unused,
                 .userdata = registry,
         };
-        registry->snapshots.housekeeping = housekeeping;
+        registry->snapshots = (ptd_snapshots){ .housekeeping = housekeeping,
+                                               .budget = &registry->budget,
+                                               .announcer.housekeeping = housekeeping };
         TAILQ_INIT(&registry->recordings);
-        TAILQ_INIT(&registry->snapshots.waiting);
+        TAILQ_INIT(&registry->snapshots.copied);
+        TAILQ_INIT(&registry->snapshots.uncopied);
         return ptd_capture_new(event, &registry->budget, &registry->context.capture, err);
+}
+
+int ptd_registry_start_threads(ptd_registry *registry) {
+        return ptd_helper_new(registry->context.event, "ptd-summary", &registry->snapshots.announcer.helper);
 }
 
 void ptd_registry_clear(ptd_registry *registry) {
         PTD_FOREACH_RECORDING(recording, registry)
                 ptd_recording_stop(registry, recording);
+        ptd_helper_free(PTD_STEAL(registry->snapshots.announcer.helper));
         ptd_units_clear(&registry->context.units);
         ptd_capture_freep(&registry->context.capture);
 }

@@ -20,6 +20,8 @@ typedef struct ptd_registry {
 /* For a zeroed registry, which is to be cleared whether or not this succeeds. */
 int ptd_registry_init(ptd_registry *registry, sd_event *event, ptd_housekeeping *housekeeping,
                       ptd_error *err);
+/* For after the daemon has dropped its privileges. */
+int ptd_registry_start_threads(ptd_registry *registry);
 /* No snapshot may be waiting. */
 void ptd_registry_clear(ptd_registry *registry);
 

@@ -5,22 +5,28 @@
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
-#define MAX_WAITING_TRIGGERS 32
+/* How many copies there may be, the one that is being written included. */
+typedef struct copy_limits {
+        size_t always;
+        size_t within_budget; /* while all copies together are smaller than the budget for rings */
+} copy_limits;
+
+static const copy_limits of_triggers = { .always = 1 + 10, .within_budget = 1 + 32 };
+static const copy_limits of_requests = { .always = 1, .within_budget = 8 };
 
 struct ptd_snapshot {
         ptd_job job;
         TAILQ_ENTRY(ptd_snapshot) link;
         ptd_snapshots *snapshots;
         ptd_recording *recording; /* NULL once it is gone */
+        char recording_name[PTD_NAME_MAX + 1], unit[NAME_MAX + 1];
+        uint64_t signature, copy_bytes;
 
         /* But for the requester, the worker has these to itself while it runs. */
         ptd_snapshot_request request;
         ptd_retention retention;
         ptd_frozen *frozen;
-
         ptd_snapshot_result result;
-        bool below_floor;
-        ptd_prune_result pruned;
 };
 
 static void advance(ptd_snapshots *snapshots);
@@ -31,54 +37,33 @@ static bool is_triggered(const ptd_snapshot *snapshot) {
 
 static void snapshot_free(ptd_snapshot *snapshot) {
         ptd_frozen_freep(&snapshot->frozen);
-        ptd_store_entry_clear(&snapshot->result.entry);
+        ptd_store_entry_clear(&snapshot->result.saved.entry);
         free(snapshot->request.trigger.reason);
         free(snapshot);
 }
 PTD_DEFINE_CLEANUP(ptd_snapshot, snapshot_free)
 
-/* Modules are left out, since the pool usually has them. */
-static uint64_t ring_bytes(const ptd_bundle *bundle) {
-        uint64_t bytes = 0;
-
-        PTD_FOREACH(cpu, bundle->cpus, bundle->n_cpus)
-                bytes += cpu->stream.packets.size + cpu->samples.size + cpu->switches.size;
-        PTD_FOREACH(process, bundle->processes, bundle->n_processes)
-                PTD_FOREACH(task, process->tasks, process->n_tasks)
-                        bytes += task->stream.packets.size;
-        return bytes;
-}
-
-static int make_room(ptd_snapshot *snapshot, uint64_t bytes) {
-        const ptd_store *store = &snapshot->snapshots->housekeeping->store;
-
-        if (!ptd_store_has_room(store, &snapshot->retention, bytes))
-                ptd_store_prune(store, &snapshot->retention, bytes, &snapshot->pruned);
-        if (ptd_store_has_room(store, &snapshot->retention, bytes))
-                return 0;
-
-        snapshot->below_floor = true;
-        return ptd_error_set(&snapshot->result.error, -ENOSPC,
-                             "It would leave less than %s free in %s; make room, or lower keep-free",
-                             ptd_format_size(snapshot->retention.keep_free_bytes).text, store->path);
-}
-
 static int save(ptd_snapshot *snapshot) {
+        const ptd_save_options options = {
+                .mode = snapshot->request.mode,
+                .name = snapshot->request.name[0] ? snapshot->request.name : NULL,
+                .unit = snapshot->unit[0] ? snapshot->unit : NULL,
+                .signature = snapshot->signature,
+                .retention = snapshot->retention,
+        };
+        ptd_snapshot_result *result = &snapshot->result;
         ptd_bundle *bundle;
         int r;
 
-        r = ptd_frozen_build(snapshot->frozen, &bundle, &snapshot->result.error);
+        r = ptd_frozen_build(snapshot->frozen, &bundle, &result->error);
         if (r >= 0 && snapshot->request.compact)
-                r = ptd_bundle_compact(bundle, &snapshot->result.error);
-        if (r >= 0 && is_triggered(snapshot))
-                r = make_room(snapshot, ring_bytes(bundle));
+                r = ptd_bundle_compact(bundle, &result->error);
         if (r < 0)
                 return r;
 
         ptd_bundle_complete_trigger(bundle);
-        return ptd_store_save(&snapshot->snapshots->housekeeping->store, bundle,
-                              snapshot->request.name[0] ? snapshot->request.name : NULL,
-                              snapshot->request.mode, &snapshot->result.entry, &snapshot->result.error);
+        return ptd_store_save(&snapshot->snapshots->housekeeping->store, bundle, &options, &result->saved,
+                              &result->error);
 }
 
 static void run(ptd_job *job) {
@@ -92,126 +77,166 @@ static void run(ptd_job *job) {
         ptd_frozen_free(PTD_STEAL(snapshot->frozen));
 }
 
-static void report(const ptd_snapshot *snapshot) {
+static void count_as_suppressed(const ptd_snapshot *snapshot) {
+        snapshot->snapshots->n_suppressed++;
+        ptd_housekeeping_count_repeat(snapshot->snapshots->housekeeping, snapshot->recording_name,
+                                      snapshot->signature);
+}
+
+static void report_failure(const ptd_snapshot *snapshot) {
         const ptd_trigger_record *trigger = &snapshot->request.trigger;
         const ptd_snapshot_result *result = &snapshot->result;
-        ptd_snapshots *snapshots = snapshot->snapshots;
-        ptd_recording *recording = snapshot->recording;
-        ptd_log_fields fields = {
-                .recording = recording ? recording->spec.name : NULL,
-                .unit = recording ? recording->spec.target.unit : NULL,
-                .trigger = ptd_trigger_kind_name(trigger->kind),
-                .pid = trigger->pid,
-                .signal = trigger->signal,
-                .error = result->error.code,
-        };
+        const char *kind = ptd_trigger_kind_name(trigger->kind);
 
-        if (result->error.code < 0) {
-                ++*(snapshot->below_floor ? &snapshots->n_suppressed : &snapshots->n_failed);
-                fields.kind = PTD_LOG_SNAPSHOT_LOST;
-                ptd_log_with(LOG_ERR, &fields, "%s: Lost a %s snapshot: %s",
-                             fields.recording ?: "A stopped recording", fields.trigger,
-                             result->error.message);
-        } else {
+        /* The client chose a name that is taken, which says nothing about the daemon's health. */
+        if (result->error.code == -EEXIST && snapshot->request.name[0])
+                return;
+
+        if (result->saved.below_floor)
+                count_as_suppressed(snapshot);
+        else
+                snapshot->snapshots->n_failed++;
+        ptd_log_with(LOG_ERR,
+                     PTD_LOG_AS(SNAPSHOT_LOST, .recording = snapshot->recording_name,
+                                .unit = snapshot->unit[0] ? snapshot->unit : NULL, .trigger = kind,
+                                .pid = trigger->pid, .signal = trigger->signal, .error = result->error.code),
+                     "%s: Lost a %s snapshot: %s", snapshot->recording_name, kind, result->error.message);
+}
+
+static void report(ptd_snapshot *snapshot) {
+        ptd_snapshots *snapshots = snapshot->snapshots;
+        bool failed = snapshot->result.error.code < 0;
+
+        if (failed)
+                report_failure(snapshot);
+        else
                 snapshots->n_written++;
-                if (recording)
-                        recording->n_snapshots++;
-                fields.kind = PTD_LOG_BUNDLE_WRITTEN;
-                fields.directory = snapshots->housekeeping->store.path;
-                fields.bundle = result->entry.name;
-                if (snapshot->request.mode != PTD_SAVE_TEMPORARY)
-                        ptd_log_with(is_triggered(snapshot) ? LOG_NOTICE : LOG_INFO, &fields,
-                                     "Wrote %s/%s (%s%s%s)", fields.directory, fields.bundle, fields.trigger,
-                                     trigger->reason ? ": " : "", trigger->reason ?: "");
-        }
-        snapshots->on_done(&snapshot->request, result, snapshots->userdata);
+        if (!failed && snapshot->recording)
+                snapshot->recording->n_snapshots++;
+        if (!failed && snapshot->request.mode == PTD_SAVE_KEPT)
+                ptd_announce_requested(&snapshots->announcer, &snapshot->result.saved.entry);
+
+        snapshots->on_done(&snapshot->request, &snapshot->result, snapshots->userdata);
+        if (!failed && is_triggered(snapshot))
+                ptd_announce_triggered(&snapshots->announcer, &snapshot->result.saved.entry);
 }
 
 static void finish(ptd_job *job) {
         PTD_AUTO(snapshot_freep) ptd_snapshot *snapshot = (ptd_snapshot *) job;
         ptd_snapshots *snapshots = snapshot->snapshots;
 
-        snapshots->housekeeping->n_pruned += snapshot->pruned.removed;
+        TAILQ_REMOVE(&snapshots->copied, snapshot, link);
+        snapshots->housekeeping->n_pruned += snapshot->result.saved.n_pruned;
         report(snapshot);
-
-        /* Rings may be standing still for the next one. */
-        snapshots->writing = NULL;
-        advance(snapshots);
-
         if (is_triggered(snapshot))
                 ptd_housekeeping_prune_soon(snapshots->housekeeping);
+        advance(snapshots);
 }
 
-static int freeze(ptd_snapshot *snapshot) {
+/* Takes the snapshot over. */
+static void copy_rings(ptd_snapshot *snapshot, const ptd_trigger_record *trigger) {
+        ptd_snapshots *snapshots = snapshot->snapshots;
         ptd_recorder *recorder = snapshot->recording->recorder;
+        int r = ptd_recorder_freeze(recorder, trigger, &snapshot->frozen, &snapshot->result.error);
         ptd_recorder_status status;
-        int r;
 
-        r = ptd_recorder_freeze(recorder, &snapshot->request.trigger, &snapshot->frozen,
-                                &snapshot->result.error);
         if (is_triggered(snapshot))
                 ptd_recorder_release(recorder);
-        if (r < 0)
-                return r;
-
-        if (ptd_recorder_status_get(recorder, &status) >= 0) {
-                snapshot->result.freeze_ns = snapshot->snapshots->last_freeze_ns = status.standstill_ns;
-                free(status.buffers);
-                ptd_log(LOG_DEBUG, "%s: The rings stood still for %s", snapshot->recording->spec.name,
-                        ptd_format_duration(status.standstill_ns).text);
-        }
-        return 0;
-}
-
-static void begin_writing(ptd_snapshot *snapshot) {
-        ptd_snapshots *snapshots = snapshot->snapshots;
-
-        if (freeze(snapshot) < 0) {
+        if (r < 0) {
                 report(snapshot);
                 snapshot_free(snapshot);
                 return;
         }
 
+        snapshot->copy_bytes = snapshots->budget->used_bytes;
+        if (ptd_recorder_status_get(recorder, &status) >= 0) {
+                snapshot->result.freeze_ns = snapshots->last_freeze_ns = status.standstill_ns;
+                snapshot->copy_bytes = status.charged_bytes;
+                free(status.buffers);
+                ptd_log(LOG_DEBUG, "%s: The rings stood still for %s", snapshot->recording_name,
+                        ptd_format_duration(status.standstill_ns).text);
+        }
+
         snapshot->retention = snapshots->housekeeping->retention;
-        snapshots->writing = snapshot;
+        TAILQ_INSERT_TAIL(&snapshots->copied, snapshot, link);
         ptd_worker_submit(snapshots->housekeeping->worker, &snapshot->job);
+}
+
+static bool has_room(const ptd_snapshots *snapshots, bool for_trigger) {
+        const copy_limits *limits = for_trigger ? &of_triggers : &of_requests;
+        const ptd_snapshot *snapshot;
+        uint64_t bytes = 0;
+        size_t count = 0;
+
+        TAILQ_FOREACH(snapshot, &snapshots->copied, link) {
+                count += is_triggered(snapshot) == for_trigger;
+                bytes += snapshot->copy_bytes;
+        }
+        return count < limits->always ||
+               (count < limits->within_budget && bytes < snapshots->budget->limit_bytes);
 }
 
 static void advance(ptd_snapshots *snapshots) {
         ptd_snapshot *snapshot;
 
-        while (!snapshots->writing && (snapshot = TAILQ_FIRST(&snapshots->waiting))) {
+        while ((snapshot = TAILQ_FIRST(&snapshots->uncopied)) && has_room(snapshots, false)) {
                 ptd_recording *recording = snapshot->recording;
 
-                TAILQ_REMOVE(&snapshots->waiting, snapshot, link);
-                begin_writing(snapshot);
+                TAILQ_REMOVE(&snapshots->uncopied, snapshot, link);
+                copy_rings(snapshot, &snapshot->request.trigger);
                 ptd_recording_copy_done(recording);
         }
 }
 
-/* Triggers go before requests, since their rings stand still while they wait. */
-static void enqueue(ptd_snapshot *snapshot) {
-        ptd_snapshots *snapshots = snapshot->snapshots;
-        ptd_snapshot *later = NULL;
+static const ptd_snapshot *first_like(const ptd_snapshots *snapshots, const char *recording,
+                                      uint64_t signature) {
+        const ptd_snapshot *snapshot;
 
-        if (is_triggered(snapshot))
-                TAILQ_FOREACH(later, &snapshots->waiting, link)
-                        if (!is_triggered(later))
-                                break;
-
-        snapshot->recording->n_uncopied++;
-        if (later)
-                TAILQ_INSERT_BEFORE(later, snapshot, link);
-        else
-                TAILQ_INSERT_TAIL(&snapshots->waiting, snapshot, link);
-        advance(snapshots);
+        TAILQ_FOREACH(snapshot, &snapshots->copied, link)
+                if (is_triggered(snapshot) && snapshot->signature == signature &&
+                    ptd_streq(snapshot->recording_name, recording))
+                        break;
+        return snapshot;
 }
 
-static int submit(ptd_snapshots *snapshots, ptd_recording *recording, const ptd_snapshot_request *request) {
-        ptd_snapshot *snapshot = malloc(sizeof(*snapshot));
+bool ptd_snapshots_make_room(ptd_snapshots *snapshots, const ptd_recording *recording, uint64_t signature) {
+        ptd_snapshot *snapshot, *repeat = NULL;
+
+        if (has_room(snapshots, true))
+                return true;
+        if (first_like(snapshots, recording->spec.name, signature))
+                return false;
+
+        TAILQ_FOREACH(snapshot, &snapshots->copied, link)
+                if (is_triggered(snapshot) &&
+                    first_like(snapshots, snapshot->recording_name, snapshot->signature) != snapshot)
+                        repeat = snapshot;
+        if (!repeat || !ptd_worker_withdraw(snapshots->housekeeping->worker, &repeat->job))
+                return false;
+
+        TAILQ_REMOVE(&snapshots->copied, repeat, link);
+        count_as_suppressed(repeat);
+        snapshot_free(repeat);
+        return true;
+}
+
+/* A cgroup that systemd made is named after its unit. */
+static void name_unit(const ptd_target_spec *target, char unit[NAME_MAX + 1]) {
+        const char *leaf = target->cgroup ? basename(target->cgroup) : "",
+                   *suffix = strrchr(leaf, '.') ?: "";
+
+        if (target->unit || ptd_streq(suffix, ".service") || ptd_streq(suffix, ".scope"))
+                snprintf(unit, NAME_MAX + 1, "%s", target->unit ?: leaf);
+}
+
+/* Of the trigger, it keeps what a client can give. */
+static ptd_snapshot *snapshot_new(ptd_snapshots *snapshots, ptd_recording *recording,
+                                  const ptd_snapshot_request *request) {
+        PTD_AUTO(snapshot_freep) ptd_snapshot *snapshot = malloc(sizeof(*snapshot));
+        const ptd_trigger_record *trigger = &request->trigger;
 
         if (!snapshot)
-                return -ENOMEM;
+                return NULL;
 
         *snapshot = (ptd_snapshot){
                 .job = { .run = run, .finish = finish },
@@ -219,23 +244,27 @@ static int submit(ptd_snapshots *snapshots, ptd_recording *recording, const ptd_
                 .recording = recording,
                 .request = *request,
         };
-        snapshot->request.trigger.reason = NULL;
-        if (ptd_set_string(&snapshot->request.trigger.reason, request->trigger.reason) < 0) {
-                free(snapshot);
-                return -ENOMEM;
-        }
-
-        enqueue(snapshot);
-        return 0;
+        snprintf(snapshot->recording_name, sizeof(snapshot->recording_name), "%s", recording->spec.name);
+        name_unit(&recording->spec.target, snapshot->unit);
+        snapshot->request.trigger = (ptd_trigger_record){ .kind = trigger->kind,
+                                                          .pid = trigger->pid,
+                                                          .signal = trigger->signal };
+        return ptd_set_string(&snapshot->request.trigger.reason, trigger->reason) < 0 ? NULL
+                                                                                      : PTD_STEAL(snapshot);
 }
 
 void ptd_snapshot_triggered(ptd_snapshots *snapshots, ptd_recording *recording,
-                            const ptd_trigger_record *trigger) {
+                            const ptd_trigger_record *trigger, uint64_t signature) {
+        ptd_snapshot *snapshot =
+                snapshot_new(snapshots, recording,
+                             &(ptd_snapshot_request){ .trigger = *trigger, .mode = PTD_SAVE_PRUNABLE });
         const char *kind = ptd_trigger_kind_name(trigger->kind);
 
-        if (submit(snapshots, recording,
-                   &(ptd_snapshot_request){ .trigger = *trigger, .mode = PTD_SAVE_PRUNABLE }) >= 0)
+        if (snapshot) {
+                snapshot->signature = signature;
+                copy_rings(snapshot, trigger);
                 return;
+        }
 
         ptd_recorder_release(recording->recorder);
         snapshots->n_failed++;
@@ -245,40 +274,45 @@ void ptd_snapshot_triggered(ptd_snapshots *snapshots, ptd_recording *recording,
 
 int ptd_snapshot_requested(ptd_snapshots *snapshots, ptd_recording *recording,
                            const ptd_snapshot_request *request, ptd_error *err) {
+        ptd_snapshot *snapshot;
+
         if (!recording->recorder)
                 return ptd_error_set(err, -ENOENT, "%s has recorded nothing yet: %s", recording->spec.name,
                                      recording->obstacle.message);
-        return submit(snapshots, recording, request) < 0 ? ptd_error_oom(err) : 0;
-}
 
-bool ptd_snapshots_are_backed_up(const ptd_snapshots *snapshots) {
-        const ptd_snapshot *snapshot;
-        size_t count = 0;
+        snapshot = snapshot_new(snapshots, recording, request);
+        if (!snapshot)
+                return ptd_error_oom(err);
 
-        TAILQ_FOREACH(snapshot, &snapshots->waiting, link)
-                count += is_triggered(snapshot);
-        return count >= MAX_WAITING_TRIGGERS;
+        recording->n_uncopied++;
+        TAILQ_INSERT_TAIL(&snapshots->uncopied, snapshot, link);
+        advance(snapshots);
+        return 0;
 }
 
 void ptd_snapshots_forget_recording(ptd_snapshots *snapshots, const ptd_recording *recording) {
-        if (snapshots->writing && snapshots->writing->recording == recording)
-                snapshots->writing->recording = NULL;
+        ptd_snapshot *snapshot;
+
+        TAILQ_FOREACH(snapshot, &snapshots->copied, link)
+                if (snapshot->recording == recording)
+                        snapshot->recording = NULL;
 }
 
 void ptd_snapshots_forget_requester(ptd_snapshots *snapshots, const void *requester) {
         ptd_snapshot *snapshot;
 
-        if (snapshots->writing && snapshots->writing->request.requester == requester)
-                snapshots->writing->request.requester = NULL;
+        TAILQ_FOREACH(snapshot, &snapshots->copied, link)
+                if (snapshot->request.requester == requester)
+                        snapshot->request.requester = NULL;
 
-        TAILQ_FOREACH(snapshot, &snapshots->waiting, link)
+        TAILQ_FOREACH(snapshot, &snapshots->uncopied, link)
                 if (snapshot->request.requester == requester)
                         break;
         if (!snapshot)
                 return;
 
         /* One that has not begun is dropped, so that clients that come and go cannot pile up work. */
-        TAILQ_REMOVE(&snapshots->waiting, snapshot, link);
+        TAILQ_REMOVE(&snapshots->uncopied, snapshot, link);
         ptd_recording_copy_done(snapshot->recording);
         snapshot_free(snapshot);
 }

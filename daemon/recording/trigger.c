@@ -31,19 +31,31 @@ int ptd_triggers_init(ptd_recording *recording) {
 
         if (spec->on_crash && add_state(recording, PTD_TRIGGER_CRASH, NULL) < 0)
                 return -ENOMEM;
+        if (spec->on_exit && add_state(recording, PTD_TRIGGER_EXIT, NULL) < 0)
+                return -ENOMEM;
         PTD_FOREACH(location, spec->locations, spec->n_locations)
                 if (add_state(recording, PTD_TRIGGER_FUNCTION, location->function) < 0)
                         return -ENOMEM;
         return spec->on_program ? add_state(recording, PTD_TRIGGER_PROGRAM, NULL) : 0;
 }
 
-/* A trigger that the backlog stops does not count against its rate limit. */
-static bool admit(ptd_snapshots *snapshots, ptd_recording *recording, ptd_trigger_state *state) {
-        const ptd_options *options = &recording->spec.options;
-        bool backed_up = ptd_snapshots_are_backed_up(snapshots);
+/* A program chooses its own reasons, so all of its calls share one limit. */
+static bool is_within_limit(const ptd_options *options, ptd_trigger_state *state, uint64_t signature) {
+        return ptd_trigger_limits_allow(&state->limits, state->kind == PTD_TRIGGER_PROGRAM ? 1 : signature,
+                                        options->trigger_burst, options->trigger_interval_ns,
+                                        ptd_now_ns(CLOCK_MONOTONIC));
+}
 
-        if (!backed_up && ptd_ratelimit_allows(&state->limit, options->trigger_burst,
-                                               options->trigger_interval_ns, ptd_now_ns(CLOCK_MONOTONIC))) {
+static bool admit(ptd_snapshots *snapshots, ptd_recording *recording, ptd_trigger_state *state,
+                  uint64_t signature) {
+        ptd_trigger_limits before = state->limits;
+        bool allowed = is_within_limit(&recording->spec.options, state, signature);
+        bool backed_up = allowed && !ptd_snapshots_make_room(snapshots, recording, signature);
+
+        /* A trigger that the backlog stops does not count against its rate limit. */
+        if (backed_up)
+                state->limits = before;
+        if (allowed && !backed_up) {
                 state->fired++;
                 state->announced = false;
                 return true;
@@ -51,6 +63,7 @@ static bool admit(ptd_snapshots *snapshots, ptd_recording *recording, ptd_trigge
 
         state->suppressed++;
         snapshots->n_suppressed++;
+        ptd_housekeeping_count_repeat(snapshots->housekeeping, recording->spec.name, signature);
         if (!PTD_EXCHANGE(state->announced, true))
                 ptd_log_with(LOG_NOTICE,
                              PTD_LOG_ABOUT(recording, TRIGGERS_SUPPRESSED,
@@ -66,9 +79,10 @@ void ptd_trigger_fire(ptd_snapshots *snapshots, ptd_recording *recording,
         ptd_trigger_state *state =
                 find_state(recording, ptd_trigger_classes[trigger->kind].armed_by,
                            trigger->kind == PTD_TRIGGER_FUNCTION ? trigger->reason : NULL);
+        uint64_t signature = ptd_trigger_signature(trigger);
 
-        if (state && !recording->stopped && admit(snapshots, recording, state))
-                ptd_snapshot_triggered(snapshots, recording, trigger);
+        if (state && !recording->stopped && admit(snapshots, recording, state, signature))
+                ptd_snapshot_triggered(snapshots, recording, trigger, signature);
         else
                 ptd_recorder_release(recording->recorder);
 }
@@ -77,12 +91,13 @@ void ptd_trigger_fire_program(ptd_snapshots *snapshots, ptd_recording *recording
                               long claimed_tid, char *reason) {
         ptd_trigger_record trigger = { .kind = PTD_TRIGGER_PROGRAM, .pid = pid, .reason = reason };
         ptd_trigger_state *state = find_state(recording, PTD_TRIGGER_PROGRAM, NULL);
+        uint64_t signature = ptd_trigger_signature(&trigger);
 
         if (!state || !recording->recorder || recording->paused ||
-            !ptd_recorder_covers(recording->recorder, pid) || !admit(snapshots, recording, state))
+            !ptd_recorder_covers(recording->recorder, pid) || !admit(snapshots, recording, state, signature))
                 return;
 
         ptd_recorder_hold(recording->recorder);
         trigger.tid = ptd_process_find_thread(pid, claimed_tid);
-        ptd_snapshot_triggered(snapshots, recording, &trigger);
+        ptd_snapshot_triggered(snapshots, recording, &trigger, signature);
 }

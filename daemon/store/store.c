@@ -1,114 +1,10 @@
 #include "daemon/store/store.h"
 
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <time.h>
 
 #include "daemon/base/errors.h"
-#include "daemon/base/log.h"
-#include "lib/base/file.h"
-#include "lib/base/text.h"
 #include "lib/base/units.h"
 #include "lib/control/paths.h"
-
-#define DIRECTORY_MODE 0750
-
-static bool exists(const ptd_store *store, const char *name) {
-        return faccessat(store->fd, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
-}
-
-/* A hidden name that is free. The next daemon removes whatever has such a name. */
-static void make_scratch_name(const ptd_store *store, const char *prefix, char name[NAME_MAX + 1]) {
-        static unsigned serial;
-
-        do
-                snprintf(name, NAME_MAX + 1, "%s%d-%u", prefix, getpid(), ++serial);
-        while (exists(store, name));
-}
-
-static void collect_modules(const ptd_store *store) {
-        PTD_AUTO(closedirp) DIR *pool = ptd_open_directory(store->fd, PTD_STORE_POOL);
-        const struct dirent *module;
-        struct stat st;
-
-        while (pool && (module = readdir(pool)))
-                if (fstatat(dirfd(pool), module->d_name, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
-                    S_ISREG(st.st_mode) && st.st_nlink == 1)
-                        unlinkat(dirfd(pool), module->d_name, 0);
-
-        /* This succeeds only once the pool is empty. */
-        unlinkat(store->fd, PTD_STORE_POOL, AT_REMOVEDIR);
-}
-
-static void sweep(const ptd_store *store) {
-        PTD_AUTO(closedirp) DIR *dir = ptd_open_directory(store->fd, ".");
-        const struct dirent *child;
-
-        while (dir && (child = readdir(dir)))
-                if (ptd_skip_prefix(child->d_name, PTD_STAGE_PREFIX) ||
-                    ptd_skip_prefix(child->d_name, PTD_STORE_TEMPORARY_PREFIX))
-                        ptd_remove_tree(store->fd, child->d_name);
-
-        collect_modules(store);
-        ptd_store_mend_last(store);
-}
-
-int ptd_store_open(ptd_store *store, const char *path, ptd_error *err) {
-        PTD_AUTO(ptd_freep) char *absolute = NULL;
-        int fd;
-
-        /* If this fails, mkdir() says why. */
-        ptd_make_parents(AT_FDCWD, path, 0755);
-        if (mkdir(path, DIRECTORY_MODE) < 0 && errno != EEXIST)
-                return ptd_error_set(err, -errno, "Cannot create %s: %m; choose another with --state-dir",
-                                     path);
-
-        absolute = realpath(path, NULL);
-        fd = absolute ? open(absolute, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
-        if (fd < 0)
-                return ptd_error_set(err, -errno, "Cannot open %s: %m; choose another with --state-dir",
-                                     path);
-
-        *store = (ptd_store){ .fd = fd, .path = PTD_STEAL(absolute) };
-
-        /* Unfinished work is garbage only if no other daemon uses the directory. */
-        if (flock(fd, LOCK_EX | LOCK_NB) == 0)
-                sweep(store);
-        flock(fd, LOCK_SH | LOCK_NB);
-        return 0;
-}
-
-static bool is_displaced(const ptd_store *store) {
-        struct stat held, named;
-
-        if (stat(store->path, &named) < 0)
-                return errno == ENOENT;
-        return fstat(store->fd, &held) == 0 && (held.st_dev != named.st_dev || held.st_ino != named.st_ino);
-}
-
-int ptd_store_refresh(const ptd_store *store, ptd_error *err) {
-        PTD_AUTO(ptd_closep) int fd = -1;
-
-        if (!is_displaced(store))
-                return 0;
-
-        if (mkdir(store->path, DIRECTORY_MODE) == 0 || errno == EEXIST)
-                fd = open(store->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-        /* The number stays, since another thread may be using it. */
-        if (fd < 0 || dup3(fd, store->fd, O_CLOEXEC) < 0)
-                return ptd_error_set(err, -EIO, "%s is gone, and cannot be made again (%s); restart ptd",
-                                     store->path, strerror(errno));
-
-        flock(store->fd, LOCK_SH | LOCK_NB);
-        ptd_log(LOG_NOTICE, "%s was removed or replaced; going on with the new one", store->path);
-        return 0;
-}
-
-void ptd_store_close(ptd_store *store) {
-        ptd_closep(&store->fd);
-        free(PTD_STEAL(store->path));
-}
 
 static void strip_trailing_slashes(char *path) {
         for (size_t n = strlen(path); n > 1 && path[n - 1] == '/'; n--)
@@ -145,15 +41,11 @@ int ptd_store_resolve(const ptd_store *store, const char *text, char ret_name[NA
         return 0;
 }
 
-int ptd_store_check_name(const ptd_store *store, const char *name, ptd_error *err) {
+int ptd_store_check_name(const char *name, ptd_error *err) {
         if (ptd_streq(name, PTD_STORE_LAST))
                 return ptd_error_set(err, -EINVAL,
                                      "\"" PTD_STORE_LAST
                                      "\" stands for the newest bundle; choose another name");
-        if (!is_displaced(store) && exists(store, name))
-                return ptd_error_set(err, -EEXIST,
-                                     "%s/%s already exists; choose another name, or remove it with ptctl rm",
-                                     store->path, name);
         return 0;
 }
 
@@ -167,90 +59,88 @@ static void make_name(const ptd_store *store, const char *recording, const char 
 
         strftime(stamp, sizeof(stamp), "%Y%m%dT%H%M%SZ", gmtime_r(&now, &tm));
         length = snprintf(name, NAME_MAX + 1, "%.128s-%.16s-%s", recording, trigger, stamp);
-        for (unsigned serial = 2; exists(store, name); serial++)
+        for (unsigned serial = 2; ptd_store_has(store, name); serial++)
                 snprintf(name + length, NAME_MAX + 1 - length, "-%u", serial);
 }
 
-/* Replaces only a link: a file that somebody else called "last" stays. */
-static void set_last(const ptd_store *store, const char *name) {
-        char draft[NAME_MAX + 1];
-        struct stat st;
-
-        if (fstatat(store->fd, PTD_STORE_LAST, &st, AT_SYMLINK_NOFOLLOW) == 0 && !S_ISLNK(st.st_mode))
-                return;
-        if (!name) {
-                unlinkat(store->fd, PTD_STORE_LAST, 0);
-                return;
-        }
-
-        make_scratch_name(store, PTD_STAGE_PREFIX, draft);
-        if (symlinkat(name, store->fd, draft) == 0 &&
-            renameat(store->fd, draft, store->fd, PTD_STORE_LAST) == 0)
-                return;
-
-        /* No link is better than one that leads to an older bundle. */
-        ptd_log(LOG_WARNING, "Cannot update %s/" PTD_STORE_LAST ": %m", store->path);
-        unlinkat(store->fd, draft, 0);
-        unlinkat(store->fd, PTD_STORE_LAST, 0);
-}
-
-void ptd_store_mend_last(const ptd_store *store) {
-        PTD_AUTO(ptd_listing_clear) ptd_listing listing = { 0 };
-
-        if (ptd_store_list(store, &listing, NULL) >= 0)
-                set_last(store, listing.n_entries > 0 ? listing.entries[listing.n_entries - 1].name : NULL);
-}
-
-/* The label appears with the bundle, since one without it would never be pruned. */
-static int write_bundle(const ptd_store *store, ptd_bundle *bundle, ptd_store_entry *entry, ptd_error *err) {
-        PTD_AUTO(ptd_freep) char *pool = ptd_format("%s/" PTD_STORE_POOL, store->path);
-        PTD_AUTO(ptd_freep) char *path = ptd_format("%s/%s", store->path, entry->name);
-        PTD_AUTO(ptd_blob_clear) ptd_blob label = { 0 };
-        /* The umask decides whether the group may read. */
-        const ptd_write_options options = { .module_pool = pool, .group_readable = true, .extra = &label };
-
-        if (!pool || !path || ptd_store_entry_label(entry, bundle, &label) < 0)
-                return ptd_error_oom(err);
-        return ptd_bundle_write(bundle, AT_FDCWD, path, &options, err);
-}
-
-int ptd_store_save(const ptd_store *store, ptd_bundle *bundle, const char *name, ptd_save_mode mode,
-                   ptd_store_entry *ret, ptd_error *err) {
-        PTD_AUTO(ptd_store_entry_clear)
-        ptd_store_entry entry = { .keep = mode == PTD_SAVE_KEPT, .time_ns = ptd_now_ns(CLOCK_REALTIME) };
-        int r;
-
-        r = ptd_store_refresh(store, err);
-        if (r < 0)
-                return r;
-
-        if (mode == PTD_SAVE_TEMPORARY)
-                make_scratch_name(store, PTD_STORE_TEMPORARY_PREFIX, entry.name);
-        else if (name)
-                snprintf(entry.name, sizeof(entry.name), "%s", name);
+static int choose_name(const ptd_store *store, const ptd_bundle *bundle, const ptd_save_options *options,
+                       char name[NAME_MAX + 1], ptd_error *err) {
+        if (options->mode == PTD_SAVE_TEMPORARY)
+                ptd_store_make_scratch_name(store, PTD_STORE_TEMPORARY_PREFIX, name);
+        else if (!options->name)
+                make_name(store, bundle->recording.name, ptd_trigger_kind_name(bundle->trigger.kind), name);
+        else if (!ptd_store_has(store, options->name))
+                snprintf(name, NAME_MAX + 1, "%s", options->name);
         else
-                make_name(store, bundle->recording.name, ptd_trigger_kind_name(bundle->trigger.kind),
-                          entry.name);
-
-        r = write_bundle(store, bundle, &entry, err);
-        if (r < 0) {
-                collect_modules(store);
-                return r;
-        }
-
-        /* The bundle is whole and visible by now, so nothing below may fail the snapshot. */
-        entry.size_bytes = ptd_store_measure(store->fd, entry.name, NULL);
-        if (mode != PTD_SAVE_TEMPORARY)
-                set_last(store, entry.name);
-
-        *ret = PTD_EXCHANGE(entry, (ptd_store_entry){ 0 });
+                return ptd_error_set(err, -EEXIST,
+                                     "%s/%s already exists; choose another name, or remove it with ptctl rm",
+                                     store->path, options->name);
         return 0;
 }
 
+static int make_room(ptd_store *store, const ptd_bundle *bundle, const ptd_retention *retention,
+                     ptd_save_result *result, ptd_error *err) {
+        int r = ptd_store_make_room(store, retention, bundle, &result->entry, &result->n_pruned);
+
+        result->below_floor = r == -ENOSPC;
+        if (r == -ENOSPC)
+                return ptd_error_set(err, r,
+                                     "It would leave less than %s free in %s; make room, or lower keep-free",
+                                     ptd_format_size(ptd_store_floor(store, retention)).text, store->path);
+        return r < 0 ? ptd_error_set(err, r, "Cannot make room in %s: %m", store->path) : 0;
+}
+
+/* The label appears with the bundle, since one without it would never be pruned. */
+static int save(ptd_store *store, ptd_bundle *bundle, const ptd_save_options *options,
+                ptd_save_result *result, ptd_error *err) {
+        PTD_AUTO(ptd_blob_clear) ptd_blob label = { 0 };
+        /* The umask decides whether the group may read. */
+        const ptd_write_options how = { .module_pool = &store->pool,
+                                        .group_readable = true,
+                                        .extra = &label };
+        ptd_store_entry *entry = &result->entry;
+        char path[PATH_MAX + NAME_MAX + 1];
+        int r;
+
+        r = choose_name(store, bundle, options, entry->name, err);
+        if (r < 0)
+                return r;
+        if (ptd_store_entry_label(entry, bundle, options->unit, &label) < 0)
+                return ptd_error_oom(err);
+        r = options->mode == PTD_SAVE_PRUNABLE ? make_room(store, bundle, &options->retention, result, err)
+                                               : 0;
+        if (r < 0)
+                return r;
+
+        snprintf(path, sizeof(path), "%s/%s", store->path, entry->name);
+        r = ptd_bundle_write(bundle, AT_FDCWD, path, &how, err);
+        if (r < 0)
+                ptd_module_pool_collect(&store->pool);
+        else
+                ptd_store_add(store, entry);
+        return r;
+}
+
+int ptd_store_save(ptd_store *store, ptd_bundle *bundle, const ptd_save_options *options,
+                   ptd_save_result *ret, ptd_error *err) {
+        int r;
+
+        *ret = (ptd_save_result){ .entry = { .keep = options->mode == PTD_SAVE_KEPT,
+                                             .time_ns = ptd_now_ns(CLOCK_REALTIME),
+                                             .signature = options->signature } };
+        r = ptd_store_begin(store, err);
+        if (r < 0)
+                return r;
+
+        r = save(store, bundle, options, ret, err);
+        ptd_store_end(store);
+        return r;
+}
+
 /* A bundle that no longer has the name in its label is never pruned. */
-int ptd_store_keep(const ptd_store *store, const char *temporary, ptd_store_entry *ret, ptd_error *err) {
+int ptd_store_keep(ptd_store *store, const char *temporary, ptd_store_entry *ret, ptd_error *err) {
         PTD_AUTO(ptd_store_entry_clear) ptd_store_entry entry = { 0 };
-        int r = ptd_store_entry_load(store->fd, temporary, &entry);
+        int r = ptd_store_begin(store, NULL) ?: ptd_store_entry_load(store->fd, temporary, &entry);
 
         if (r >= 0) {
                 make_name(store, ptd_json_get_string(entry.label, "recording") ?: "kept",
@@ -261,34 +151,29 @@ int ptd_store_keep(const ptd_store *store, const char *temporary, ptd_store_entr
                 return ptd_error_set(err, r, "Cannot keep %s/%s: %m", store->path, temporary);
 
         fsync(store->fd);
-        set_last(store, entry.name);
         entry.keep = true;
+        ptd_store_add(store, &entry);
+        ptd_store_end(store);
         *ret = PTD_EXCHANGE(entry, (ptd_store_entry){ 0 });
         return 0;
 }
 
-int ptd_store_discard(const ptd_store *store, const char *name) {
-        char doomed[NAME_MAX + 1];
+int ptd_store_discard(ptd_store *store, const char *name) {
         int r;
 
-        /* Half a bundle must never be seen under its name. On a full disk, even a rename may fail. */
-        make_scratch_name(store, PTD_STAGE_PREFIX, doomed);
-        if (renameat(store->fd, name, store->fd, doomed) == 0)
-                name = doomed;
-        else if (errno != ENOSPC)
-                return ptd_errno();
-
-        r = ptd_remove_tree(store->fd, name);
-        collect_modules(store);
+        /* Removing must work even if the index cannot be made. */
+        ptd_store_begin(store, NULL);
+        r = ptd_store_delete(store, name);
+        ptd_store_end(store);
         return r;
 }
 
-int ptd_store_remove(const ptd_store *store, char name[NAME_MAX + 1], ptd_error *err) {
+int ptd_store_remove(ptd_store *store, char name[NAME_MAX + 1], ptd_error *err) {
         PTD_AUTO(ptd_store_entry_clear) ptd_store_entry entry = { 0 };
         char last[NAME_MAX + 1] = "";
         int r;
 
-        r = ptd_store_refresh(store, err);
+        r = ptd_store_begin(store, err);
         if (r < 0)
                 return r;
 
@@ -305,27 +190,89 @@ int ptd_store_remove(const ptd_store *store, char name[NAME_MAX + 1], ptd_error 
         if (r < 0)
                 return ptd_error_set(err, r, "Cannot remove %s/%s: %m", store->path, name);
 
-        if (ptd_streq(name, last))
-                ptd_store_mend_last(store);
         return 0;
 }
 
-uint64_t ptd_store_free_bytes(const ptd_store *store) {
-        struct statvfs fs;
+void ptd_store_count_repeats(ptd_store *store, const char *recording, uint64_t signature,
+                             const ptd_label_update *update) {
+        const ptd_indexed *newest;
 
-        return fstatvfs(store->fd, &fs) < 0 ? 0 : (uint64_t) fs.f_bavail * fs.f_frsize;
+        if (ptd_store_begin(store, NULL) < 0)
+                return;
+        newest = ptd_store_index_find(&store->index, recording, signature);
+        if (newest)
+                ptd_store_entry_update(store->fd, newest->name, update);
+        ptd_store_end(store);
 }
 
-uint64_t ptd_store_default_floor(const ptd_store *store) {
-        struct statvfs fs;
-
-        return fstatvfs(store->fd, &fs) < 0
-                       ? 0
-                       : PTD_MIN((uint64_t) fs.f_blocks * fs.f_frsize / 20, 256 * PTD_MIB);
+void ptd_store_add_summary(ptd_store *store, const char *name, yajl_val summary) {
+        if (ptd_store_begin(store, NULL) < 0)
+                return;
+        ptd_store_entry_update(store->fd, name, &(ptd_label_update){ .summary = summary });
+        ptd_store_end(store);
 }
 
-bool ptd_store_has_room(const ptd_store *store, const ptd_retention *retention, uint64_t bytes) {
+void ptd_listing_clear(ptd_listing *listing) {
+        PTD_FOREACH(entry, listing->entries, listing->n_entries)
+                ptd_store_entry_clear(entry);
+        free(listing->entries);
+        *listing = (ptd_listing){ 0 };
+}
+
+static int add_to_listing(const ptd_store *store, const ptd_indexed *bundle, ptd_listing *listing) {
+        ptd_store_entry *entry = PTD_APPEND(listing->entries, listing->n_entries);
+        int r = entry ? ptd_store_entry_load(store->fd, bundle->name, entry) : -ENOMEM;
+
+        if (r >= 0)
+                entry->size_bytes = bundle->footprint.total_bytes;
+        else if (entry)
+                listing->n_entries--;
+        return r == -ENOENT || r == -EACCES ? 0 : r;
+}
+
+int ptd_store_list(ptd_store *store, bool with_entries, ptd_listing *ret, ptd_error *err) {
+        PTD_AUTO(ptd_listing_clear) ptd_listing listing = { 0 };
+        const ptd_indexed *bundle;
+        int r;
+
+        /* This also finds what was changed in the very moments at which the daemon was at work. */
+        store->stale = true;
+        r = ptd_store_begin(store, err);
+        if (r < 0)
+                return r;
+        if (store->stale)
+                return ptd_error_set(err, store->index_error, "Cannot list %s: %m", store->path);
+
+        TAILQ_FOREACH(bundle, &store->index.all, by_time) {
+                r = with_entries ? add_to_listing(store, bundle, &listing) : 0;
+                if (r < 0)
+                        return ptd_error_set(err, r, "Cannot list %s: %m", store->path);
+                listing.n_bundles++;
+        }
+        listing.size_bytes = store->index.total_bytes;
+        listing.free_bytes = ptd_store_free_bytes(store);
+
+        *ret = PTD_EXCHANGE(listing, (ptd_listing){ 0 });
+        return 0;
+}
+
+int ptd_store_check(ptd_store *store, const ptd_retention *retention, ptd_error *finding) {
+        int r = ptd_store_begin(store, finding);
         uint64_t free_bytes = ptd_store_free_bytes(store);
 
-        return free_bytes >= bytes && free_bytes - bytes >= retention->keep_free_bytes;
+        if (r < 0)
+                return r;
+        if (faccessat(store->fd, ".", W_OK, AT_EACCESS) < 0)
+                return ptd_error_set(finding, -errno, "ptd cannot write to %s: %m; make it writable",
+                                     store->path);
+        if (free_bytes < ptd_store_floor(store, retention)) {
+                ptd_error_format(
+                        finding, -ENOSPC,
+                        "%s has only %s free, so triggers save nothing; make room, or lower keep-free",
+                        store->path, ptd_format_size(free_bytes).text);
+                return 0;
+        }
+
+        ptd_error_format(finding, 0, "%s has %s free", store->path, ptd_format_size(free_bytes).text);
+        return 1;
 }

@@ -21,7 +21,7 @@ static int check_temporary_limit(const ptd_service *service, const ptd_connectio
 static int choose_name(const ptd_store *store, const char *text, char name[NAME_MAX + 1], ptd_error *err) {
         int r = ptd_store_resolve(store, text, name, err);
 
-        return r < 0 ? r : ptd_store_check_name(store, name, err);
+        return r < 0 ? r : ptd_store_check_name(name, err);
 }
 
 int ptd_bundles_snapshot(ptd_service *service, ptd_connection *client, const ptd_request *request,
@@ -85,12 +85,12 @@ void ptd_bundles_on_snapshot(const ptd_snapshot_request *request, const ptd_snap
         }
 
         if (request->mode == PTD_SAVE_TEMPORARY)
-                add_temporary(service, request->requester, result->entry.name);
+                add_temporary(service, request->requester, result->saved.entry.name);
         else
-                tell_watchers(service, &result->entry);
+                tell_watchers(service, &result->saved.entry);
 
         json = ptd_reply_begin(false);
-        ptd_store_entry_write(service->housekeeping->store.path, &result->entry, json, "bundle");
+        ptd_store_entry_write(service->housekeeping->store.path, &result->saved.entry, json, "bundle");
         ptd_json_u64(json, "freezeNs", result->freeze_ns);
         ptd_reply_send(request->requester, json);
 }
@@ -112,7 +112,7 @@ static void reply(const ptd_store_job *job, ptd_connection *client,
 
 static void write_totals(const ptd_listing *listing, ptd_json *json) {
         ptd_json_begin_object(json, "store");
-        ptd_json_u64(json, "bundles", listing->n_entries);
+        ptd_json_u64(json, "bundles", listing->n_bundles);
         ptd_json_u64(json, "sizeBytes", listing->size_bytes);
         ptd_json_u64(json, "freeBytes", listing->free_bytes);
         ptd_json_end_object(json);
@@ -142,10 +142,28 @@ static void reply_metrics(const ptd_store_job *job, void *client) {
 }
 
 int ptd_bundles_list(ptd_service *service, ptd_connection *client, ptd_method method, ptd_error *err) {
-        int r = ptd_housekeeping_list(service->housekeeping,
+        int r = ptd_housekeeping_list(service->housekeeping, method == PTD_METHOD_LIST,
                                       method == PTD_METHOD_LIST ? reply_list : reply_metrics, client);
 
         return r < 0 ? ptd_error_oom(err) : 0;
+}
+
+static void reply_checks(const ptd_store_job *job, void *requester) {
+        ptd_connection *client = requester;
+        ptd_json *json = ptd_reply_begin(false);
+
+        ptd_write_checks(client->server->userdata,
+                         &(ptd_check){ .name = "store",
+                                       .ok = job->result > 0,
+                                       .required = job->result < 0,
+                                       .text = job->error },
+                         json);
+        ptd_reply_send(client, json);
+}
+
+int ptd_bundles_probe(ptd_service *service, ptd_connection *client, ptd_error *err) {
+        return ptd_housekeeping_check(service->housekeeping, reply_checks, client) < 0 ? ptd_error_oom(err)
+                                                                                       : 0;
 }
 
 static void write_name(const ptd_store_job *job, ptd_json *json) {

@@ -7,6 +7,7 @@ int ptd_bundles_snapshot(ptd_service *service, ptd_connection *client, const ptd
                          ptd_error *err);
 /* method is List or Metrics. */
 int ptd_bundles_list(ptd_service *service, ptd_connection *client, ptd_method method, ptd_error *err);
+int ptd_bundles_probe(ptd_service *service, ptd_connection *client, ptd_error *err);
 int ptd_bundles_remove(ptd_service *service, ptd_connection *client, const char *bundle, ptd_error *err);
 int ptd_bundles_keep(ptd_service *service, ptd_connection *client, const char *name, ptd_error *err);
 

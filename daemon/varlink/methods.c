@@ -220,8 +220,7 @@ static int yield(const call *c) {
 }
 
 static int probe(const call *c) {
-        ptd_write_checks(c->service, c->reply);
-        return REPLIED;
+        return later_unless_failed(ptd_bundles_probe(c->service, c->client, c->err));
 }
 
 static int reload(const call *c) {

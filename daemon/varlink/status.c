@@ -1,9 +1,5 @@
 #include "daemon/varlink/status.h"
 
-#include <fcntl.h>
-
-#include "lib/base/units.h"
-
 static const char *state_of(const ptd_recording *recording, const ptd_recorder_status *status) {
         const ptd_target_spec *target = &recording->spec.target;
 
@@ -175,34 +171,11 @@ void ptd_write_status(const ptd_service *service, ptd_json *json) {
         ptd_write_state(service, json);
 }
 
-static ptd_check check_store(const ptd_service *service) {
-        const ptd_store *store = &service->housekeeping->store;
-        ptd_quantity free_space = ptd_format_size(ptd_store_free_bytes(store));
-        ptd_check check = { .name = "store" };
-
-        if (ptd_store_refresh(store, &check.text) < 0) {
-                check.required = true;
-        } else if (faccessat(store->fd, ".", W_OK, AT_EACCESS) < 0) {
-                check.required = true;
-                ptd_error_format(&check.text, -errno, "ptd cannot write to %s: %m; make it writable",
-                                 store->path);
-        } else if (!ptd_store_has_room(store, &service->housekeeping->retention, 0)) {
-                ptd_error_format(
-                        &check.text, -ENOSPC,
-                        "%s has only %s free, so triggers save nothing; make room, or lower keep-free",
-                        store->path, free_space.text);
-        } else {
-                check.ok = true;
-                ptd_error_format(&check.text, 0, "%s has %s free", store->path, free_space.text);
-        }
-        return check;
-}
-
-void ptd_write_checks(const ptd_service *service, ptd_json *json) {
+void ptd_write_checks(const ptd_service *service, const ptd_check *store, ptd_json *json) {
         ptd_check checks[PTD_N_CHECKS + 1];
 
         ptd_capture_probe(service->registry->context.capture, checks);
-        checks[PTD_N_CHECKS] = check_store(service);
+        checks[PTD_N_CHECKS] = *store;
 
         ptd_json_begin_array(json, "checks");
         PTD_FOREACH(check, checks, PTD_ELEMENTS(checks)) {

@@ -10,4 +10,4 @@ void ptd_write_state(const ptd_service *service, ptd_json *json);
 /* The members of Status's reply. */
 void ptd_write_status(const ptd_service *service, ptd_json *json);
 /* The members of Probe's reply. */
-void ptd_write_checks(const ptd_service *service, ptd_json *json);
+void ptd_write_checks(const ptd_service *service, const ptd_check *store, ptd_json *json);

@@ -13,6 +13,11 @@ typedef enum ptd_blob_storage {
 
 typedef struct ptd_blob ptd_blob;
 
+/* Tells a file, as it was at one time, from every other. Zero is unknown. */
+typedef struct ptd_file_version {
+        uint64_t device, inode, mtime_ns, ctime_ns;
+} ptd_file_version;
+
 /* Stands in for pread() and close() on a file whose file system may hang. read returns a negative errno. */
 typedef struct ptd_blob_guard {
         ssize_t (*read)(const ptd_blob *blob, void *buffer, size_t size, uint64_t offset);
@@ -26,6 +31,7 @@ struct ptd_blob {
         int fd;
         const ptd_blob_guard *guard; /* for fd; may be NULL */
         uint64_t device;             /* of fd, for the guard */
+        ptd_file_version version;    /* of the file that the bytes come from */
         char *path;                  /* as the description has it; the writer chooses its own */
 };
 

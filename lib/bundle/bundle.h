@@ -177,10 +177,8 @@ const ptd_mapping *ptd_process_find_mapping(const ptd_process *process, uint64_t
 void ptd_process_sort_mappings(ptd_process *process);
 
 typedef struct ptd_write_options {
-        /* A directory in which modules are kept once and hard-linked from, or NULL. A file in it with one
-         * link is no longer used. */
-        const char *module_pool;
-        bool group_readable; /* otherwise only the owner may read the bundle */
+        struct ptd_module_pool *module_pool; /* or NULL */
+        bool group_readable;                 /* otherwise only the owner may read the bundle */
         /* One more file for the top directory, named by its path, that the description does not list. */
         const ptd_blob *extra;
 } ptd_write_options;

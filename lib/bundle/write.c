@@ -6,13 +6,14 @@
 #include "lib/base/text.h"
 #include "lib/bundle/description.h"
 #include "lib/bundle/modules.h"
+#include "lib/bundle/pool.h"
 
 #define MAX_MODULE_NAME 128
 
 typedef struct bundle_writer {
         ptd_bundle *bundle;
         int dir_fd;
-        const char *pool;
+        ptd_module_pool *pool;
         const ptd_blob *extra;
         mode_t file_mode, directory_mode;
 } bundle_writer;
@@ -94,40 +95,6 @@ static int write_thread(const bundle_writer *w, ptd_task *task) {
         return r;
 }
 
-static int compare_piece(const uint8_t *data, size_t size, void *userdata) {
-        const uint8_t **other = userdata;
-
-        return memcmp(data, PTD_EXCHANGE(*other, *other + size), size) == 0 ? 0 : -ESTALE;
-}
-
-static char *pool_path(const bundle_writer *w, const ptd_blob *blob, uint32_t crc) {
-        return ptd_format("%s/%08" PRIx32 "-%zu", w->pool, crc, blob->size);
-}
-
-/* A traced program can choose its checksum, so only equal bytes count. */
-static bool link_from_pool(const bundle_writer *w, const ptd_blob *blob, uint32_t *ret_crc) {
-        PTD_AUTO(ptd_blob_clear) ptd_blob pooled = { 0 };
-        PTD_AUTO(ptd_freep) char *path = NULL;
-        const uint8_t *at;
-
-        if (ptd_blob_checksum(blob, ret_crc) < 0)
-                return false;
-        path = pool_path(w, blob, *ret_crc);
-        if (!path || ptd_blob_map(&pooled, AT_FDCWD, path) < 0 || pooled.size != blob->size)
-                return false;
-
-        at = pooled.data;
-        return ptd_blob_read(blob, compare_piece, &at) == 0 &&
-               linkat(AT_FDCWD, path, w->dir_fd, blob->path, 0) == 0;
-}
-
-static bool link_into_pool(const bundle_writer *w, const ptd_blob *blob, uint32_t crc) {
-        PTD_AUTO(ptd_freep) char *path = pool_path(w, blob, crc);
-
-        return path && ptd_make_parents(AT_FDCWD, path, w->directory_mode) == 0 &&
-               linkat(w->dir_fd, blob->path, AT_FDCWD, path, 0) == 0;
-}
-
 /* Keeps the file's own name, which debuggers show, as far as it is harmless. */
 static char *module_path(const ptd_file *file, size_t index) {
         const char *own = basename(file->system_path ?: "");
@@ -153,18 +120,17 @@ static int write_module(const bundle_writer *w, ptd_file *file) {
         r = name_blob(w, blob, module_path(file, file - w->bundle->files));
         if (r < 0)
                 return r;
-        if (w->pool && link_from_pool(w, blob, &crc))
+        if (w->pool && ptd_module_pool_link(w->pool, blob, w->dir_fd, &crc))
                 return add_checksum(w, blob, crc);
 
         r = copy_blob(w, blob, &crc);
         if (r == -ENODATA) {
                 unlinkat(w->dir_fd, blob->path, 0);
-                return ptd_file_set_missing(file,
-                                            "it was truncated or unreadable when the bundle was written");
+                return ptd_file_set_missing(
+                        file, "it was overwritten, truncated or unreadable when the bundle was written");
         }
-        /* The pool only saves space, so the bundle is whole without it. */
         if (r == 0 && w->pool)
-                link_into_pool(w, blob, crc);
+                ptd_module_pool_adopt(w->pool, blob, crc, w->dir_fd, w->directory_mode);
         return r ?: add_checksum(w, blob, crc);
 }
 

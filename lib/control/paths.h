@@ -8,6 +8,9 @@
 
 /* The link in the state directory that leads to the newest snapshot. */
 #define PTD_STORE_LAST "last"
+/* What the daemon notes in each bundle. It lets a listing do without descriptions, which can be large. */
+#define PTD_STORE_LABEL ".ptd-label.json"
+#define PTD_STORE_LABEL_LIMIT_BYTES (64 * PTD_KIB)
 
 /* ptd_trigger() sends to the control socket's path with this appended. Its datagram is the thread's id in
  * decimal, a space and the reason. */

@@ -58,6 +58,10 @@ await_triggers() {
         wait_until daemon_status_is '.recordings[0].triggers[0] | [.fired, .suppressed]' "[$1,$2]"
 }
 
+repeats_are() {
+        [[ $(ptctl list --json | jq '[.bundles[].repeats] | add') == "$1" ]]
+}
+
 count_pings() {
         grep -o WATCHDOG=1 notices | wc -l
 }
@@ -77,12 +81,11 @@ pings_exceed() {
         hang_disk
         fire 2
         await_triggers 2 0
-        ptctl stop 3>&- &
-        wait_until daemon_status_is .recordings '[]'
+        ptctl reload
+        ptctl stop
         wait_until pings_exceed $(($(count_pings) + 3))
 
         release_disk
-        wait $!
         stop_daemon
         wait_until grep -q STOPPING=1 notices
 }
@@ -96,23 +99,84 @@ pings_exceed() {
 
         release_disk
         wait_until daemon_status_is .counters.snapshots 33
+        wait_until repeats_are 7
         assert_equal "$(ptctl list --json | jq -r '.bundles[].reason')" "$(seq -f 'number %g' 33)"
 }
 
-@test "a stop loses no waiting snapshot, holds up no other client, and returns with the budget back" {
+@test "a stop loses no waiting snapshot, waits for no disk, and returns with the budget back" {
         start_recording
         hang_disk
         fire 3
         await_triggers 3 0
 
-        ptctl stop >said 3>&- &
-        wait_until daemon_status_is '[.recordings, .budget.usedBytes > 0]' '[[],true]'
-        [[ ! -s said ]]
+        ptctl stop
+        assert_nothing_is_recorded
 
         release_disk
-        wait $!
-        assert_nothing_is_recorded
         wait_until daemon_status_is .counters.snapshots 3
+}
+
+@test "ten crashes during one slow write all keep their trace, even with no room in the budget" {
+        start_daemon --budget 8M
+        ptctl start --cgroup "$CGROUP" --source sample --on crash --trigger-interval 0
+        hang_disk
+        for count in {1..12}; do
+                run -139 in_cgroup "$PTD_BUILD/tests/control/subject" work crash
+                wait_until daemon_status_is '.recordings[0].triggers[0] | .fired + .suppressed' "$count"
+        done
+        await_triggers 11 1
+        # Another crash takes the place of a repeat.
+        run -134 in_cgroup "$PTD_BUILD/tests/control/subject" work abort
+        await_triggers 12 1
+
+        release_disk
+        wait_until repeats_are 2
+        assert_equal "$(ptctl list --json | jq -c '[.bundles[].signal]')" '[11,11,11,11,11,11,11,11,11,11,6]'
+        for bundle in "$STORE"/*-crash-*; do
+                ptctl profile "$bundle" --tid "$(described "$bundle" .ptd.trigger.tid)" | grep -qw work
+        done
+}
+
+# snapshot_while_overwriting NAME: the file "app" is changed in place between the copy of the rings and the write.
+snapshot_while_overwriting() {
+        hang_disk
+        ptctl snapshot "$STORE/$1" 3>&- &
+        wait_until grep -q mkdirat held
+        printf 'new bytes' | dd of=app bs=1 seek=2000 conv=notrunc status=none
+        release_disk
+        wait $!
+}
+
+@test "a binary that is overwritten while its bundle waits is there as it was, or is missing" {
+        start_recording
+        for name in missing old; do
+                cp "$PTD_BUILD/tests/control/subject" app
+                rm -f ready
+                # The kernel lets a file be written that the loader maps.
+                CGROUP=$CGROUP/target start_in_cgroup /lib64/ld-linux-x86-64.so.2 ./app work ready wait
+                wait_until test -e ready
+                [[ $name == missing ]] || ptctl snapshot
+                snapshot_while_overwriting "$name"
+                empty_cgroup "$CGROUP/target"
+                rm app
+        done
+
+        assert_equal "$(find "$STORE/missing" -name app)" ''
+        grep 'it was overwritten' "$STORE/missing/trace.json"
+        cmp "$STORE"/old/modules/*/app "$PTD_BUILD/tests/control/subject"
+}
+
+@test "a log that is not read holds up nobody, and says later how much it dropped" {
+        mkfifo log
+        DAEMON_WRAPPER=(sh -c 'exec "$@" 2<>log' -)
+        start_daemon --log-level debug
+        perl -MIO::Socket::UNIX -e '
+                $s = IO::Socket::UNIX->new(Type => SOCK_DGRAM, Peer => "$ENV{PTD_SOCKET}.trigger") or die;
+                $s->send("$$ " . "x" x 250) for 1 .. 1500'
+        ptctl status
+
+        start_in_cgroup dd if=log of=read bs=4K
+        wait_until grep -qE 'Dropped [0-9]+ messages' read
 }
 
 has_no_client() {
@@ -213,7 +277,7 @@ exhaust_descriptors() {
 
         start_recording --on crash
         fire 1
-        wait_until test -e "$STORE/last"
+        wait_until grep -q summary "$STORE/last/.ptd-label.json"
         remove_cgroup "$CGROUP"
         rm -r "$STORE" "$PTD_SOCKET" "$PTD_SOCKET.trigger"
         kill -HUP "$DAEMON_PID"

@@ -171,20 +171,29 @@ int ptd_mapped_file_find(const ptd_code_query *query, const ptd_known_files *kno
 
 typedef struct file_read {
         int fd;
-        uint64_t device, offset;
+        uint64_t device, mtime_ns, offset;
         size_t size;
         uint8_t *bytes;
 } file_read;
 
+static uint64_t ns_of(struct timespec time) {
+        return time.tv_sec * PTD_NS_PER_SEC + time.tv_nsec;
+}
+
+/* A write changes the file's time before its bytes, so bytes that were read before the check are the old
+ * ones. */
 static int run_read(void *data) {
         file_read *p = data;
+        struct stat now;
         ssize_t n;
 
         if (!ptd_guarded_call_enter(PTD_HAZARD_DEVICE, p->device))
                 return -ETIMEDOUT;
         p->bytes = malloc(p->size);
         n = p->bytes ? pread(p->fd, p->bytes, p->size, p->offset) : -1;
-        return n < 0 ? ptd_errno() : (int) n;
+        if (n < 0 || fstat(p->fd, &now) < 0)
+                return ptd_errno();
+        return ns_of(now.st_mtim) == p->mtime_ns ? (int) n : -ESTALE;
 }
 
 static void forget_read(void *data) {
@@ -195,7 +204,11 @@ static ssize_t read_guarded(const ptd_blob *blob, void *buffer, size_t size, uin
         static const ptd_guarded_call call = {
                 .run = run_read, .discard = forget_read, .size = sizeof(file_read), .patient = true
         };
-        file_read p = { .fd = blob->fd, .device = blob->device, .offset = offset, .size = size };
+        file_read p = { .fd = blob->fd,
+                        .device = blob->device,
+                        .mtime_ns = blob->version.mtime_ns,
+                        .offset = offset,
+                        .size = size };
         int n = ptd_guarded_call_run(&call, &p);
 
         if (n > 0)
@@ -210,6 +223,7 @@ typedef struct file_check {
         ptd_mapped_file file; /* without its build id */
         bool duplicate;
         int copy_fd;
+        ptd_file_version version;
 } file_check;
 
 static int run_check(void *data) {
@@ -222,6 +236,7 @@ static int run_check(void *data) {
                 return -ESTALE;
         if (!c->duplicate)
                 return 0;
+        c->version = (ptd_file_version){ now.st_dev, now.st_ino, ns_of(now.st_mtim), ns_of(now.st_ctim) };
         c->copy_fd = ptd_descriptor_admit(fcntl(c->file.fd, F_DUPFD_CLOEXEC, 0), PTD_FD_SNAPSHOT);
         return c->copy_fd < 0 ? -EMFILE : 0;
 }
@@ -247,6 +262,7 @@ int ptd_mapped_file_check(const ptd_mapped_file *file, ptd_blob *ret) {
                         .size = file->size,
                         .guard = &guard,
                         .device = file->opened.st_dev,
+                        .version = c.version,
                 };
         return r;
 }

@@ -3,6 +3,7 @@
 #include "lib/base/file.h"
 #include "lib/bundle/bundle.h"
 #include "lib/bundle/integrity.h"
+#include "lib/bundle/pool.h"
 #include "lib/format/records.h"
 #include "tests/unit/unit.h"
 
@@ -95,7 +96,8 @@ TEST(a_truncated_module_becomes_a_named_gap) {
 }
 
 TEST(a_pool_stores_equal_modules_once) {
-        ptd_write_options options = { .module_pool = unit_path("pool") };
+        PTD_AUTO(ptd_module_pool_clear) ptd_module_pool pool = { .path = unit_path("pool") };
+        ptd_write_options options = { .module_pool = &pool };
         PTD_AUTO(ptd_bundle_freep) ptd_bundle *bundle = make_bundle();
         struct stat st;
 

@@ -1,0 +1,111 @@
+/* The daemon runs this for each triggered bundle, and keeps the result in its label. */
+#include "ctl/analysis/subject.h"
+#include "ctl/control/request.h"
+#include "lib/analysis/why/why.h"
+
+/* With these, a summary always fits a label. */
+#define MAX_FRAMES 8
+#define NAME_BYTES 300
+#define SENTENCE_BYTES 1200
+
+static void put_text(ptd_json *json, const char *key, const char *text, int limit_bytes) {
+        char cut[SENTENCE_BYTES + 1];
+
+        snprintf(cut, sizeof(cut), "%.*s", limit_bytes, text ?: "");
+        ptd_json_string(json, key, text ? cut : NULL);
+}
+
+/* From the function that is blamed outward. Above it are only those that report a failure, such as abort().
+ */
+static void put_frames(ptd_json *json, yajl_val stack, const char *blamed) {
+        size_t count = 0;
+        bool reached = true;
+
+        PTD_JSON_FOREACH(frame, stack)
+                reached &= !blamed || !ptd_streq(ctl_text(frame, "function"), blamed);
+
+        ptd_json_begin_array(json, "stack");
+        PTD_JSON_FOREACH(frame, stack) {
+                reached = reached || ptd_streq(ctl_text(frame, "function"), blamed);
+                if (reached && count++ < MAX_FRAMES)
+                        put_text(json, NULL, ctl_text(frame, "function"), NAME_BYTES);
+        }
+        ptd_json_end_array(json);
+}
+
+/* The kernel puts a program below its libraries. */
+static const ptd_file *find_program(const ptd_bundle *bundle, uint64_t pid) {
+        const ptd_file *program = NULL;
+
+        PTD_FOREACH(process, bundle->processes, bundle->n_processes)
+                PTD_FOREACH(mapping, process->mappings, process->n_mappings)
+                        if (!program && (uint64_t) process->pid == pid &&
+                            bundle->files[mapping->file].build_id &&
+                            ptd_process_find_mapping(process, mapping->start, bundle->trigger.time_ns) ==
+                                    mapping &&
+                            (mapping->until_ns == 0 || mapping->until_ns >= bundle->trigger.time_ns))
+                                program = &bundle->files[mapping->file];
+        return program;
+}
+
+static int print_json(const ptd_bundle *bundle, yajl_val why, ptd_error *err) {
+        PTD_AUTO(ptd_json_freep) ptd_json *json = ptd_json_new(stdout, false);
+        yajl_val thread = ptd_json_get(why, "thread"), at = ptd_json_get(thread, "at");
+        const ptd_file *program = find_program(bundle, ptd_json_get_u64(thread, "pid", bundle->trigger.pid));
+
+        ptd_json_begin_object(json, NULL);
+        ptd_json_string(json, "finding", ptd_json_get_string(why, "finding"));
+        put_text(json, "explanation", ptd_json_get_string(why, "explanation") ?: ctl_text(why, "headline"),
+                 SENTENCE_BYTES);
+        put_text(json, "function", ptd_json_get_string(at, "function"), NAME_BYTES);
+        put_text(json, "module", ptd_json_get_string(at, "module"), NAME_BYTES);
+        put_frames(json, ptd_json_get(thread, "stack"), ptd_json_get_string(at, "function"));
+        if (program) {
+                put_text(json, "program", program->system_path, NAME_BYTES);
+                put_text(json, "buildId", program->build_id, NAME_BYTES);
+        }
+        ptd_json_end_object(json);
+        return ctl_json_finish(json, err);
+}
+
+static int run(char **operands, ptd_error *err) {
+        PTD_AUTO(ctl_subject_clear) ctl_subject subject = { 0 };
+        PTD_AUTO(ptd_why_freep) ptd_why *why = NULL;
+        PTD_AUTO(ptd_json_freep) ptd_json *json = ptd_json_new(NULL, false);
+        PTD_AUTO(yajl_tree_freep) yajl_val tree = NULL;
+        const char *text;
+        size_t size;
+        int r;
+
+        r = ctl_subject_open(&subject, operands[0], err);
+        if (r >= 0)
+                r = ptd_why_new(subject.analysis, subject.thread, subject.window, &why, err);
+        if (r < 0)
+                return r;
+
+        ptd_why_json(why, json, NULL);
+        r = ptd_json_text(json, &text, &size) < 0 ? ptd_error_oom(err) : ptd_json_parse(text, &tree, err);
+        if (r < 0)
+                return r;
+        if (ctl_common.json)
+                return print_json(ptd_trace_bundle(subject.trace), tree, err);
+
+        ptd_fputs_escaped(ptd_json_get_string(tree, "explanation") ?: ctl_text(tree, "headline"), stdout);
+        putchar('\n');
+        return 0;
+}
+
+CTL_VERB(summary) = {
+        .name = "summary",
+        .group = CTL_GROUP_READ,
+        .rank = 90,
+        .operands = "BUNDLE",
+        .summary = "Explain a snapshot in one sentence",
+        .description =
+                "The sentence is the one that \"ptctl why\" begins with. With --json, it comes with the top of the stack and the program's build id.",
+        .example = "ptctl summary last",
+        .options = ctl_trace_options,
+        .min_operands = 1,
+        .max_operands = 1,
+        .run = run,
+};

@@ -1,0 +1,147 @@
+#!/usr/bin/env bats
+# The store under several services that crash: rate limits, a full disk, and what the journal is told.
+# shellcheck disable=SC2016,SC2034 # Inner shells expand their own variables; helpers read ours.
+
+load common
+load daemon
+
+setup() {
+        prepare_daemon
+}
+
+record() {
+        mkdir -p "$CGROUP_MOUNT$CGROUP/$1"
+        ptctl start --cgroup "$CGROUP/$1" --source sample --buffer-size 64K --on crash "${@:2}"
+}
+
+handled() {
+        daemon_status '.counters | .snapshots + .failedSnapshots + .suppressedTriggers'
+}
+
+handled_exceed() {
+        (($(handled) > $1))
+}
+
+# dies CGROUP COMMAND...: returns once the daemon has dealt with that.
+dies() {
+        local before
+
+        before=$(handled)
+        CGROUP=$CGROUP/$1 in_cgroup "${@:2}" || true
+        wait_until handled_exceed "$before"
+}
+
+# crash CGROUP ACTION
+crash() {
+        dies "$1" "$PTD_BUILD/tests/control/subject" "$2"
+}
+
+# listed_is FILTER VALUE
+listed_is() {
+        [[ $(ptctl list --json | jq -c "[.bundles[] | $1]") == "$2" ]]
+}
+
+@test "a helper's crash loop does not suppress the server's crash, and is counted on its newest bundle" {
+        start_daemon
+        record web --trigger-burst 2
+        for i in {1..5}; do
+                crash web abort
+        done
+        crash web crash
+
+        wait_until listed_is '[.signal, .repeats // 0]' '[[6,0],[6,3],[11,0]]'
+        assert_equal "$(ptctl list --json | jq '[.bundles[].signature] | unique | length')" 2
+}
+
+@test "a triggered bundle gives one entry, with its unit and the sentence of why" {
+        local sentence
+
+        start_daemon
+        record web.service
+        crash web.service crash
+        wait_until listed_is 'has("explanation")' '[true]'
+
+        sentence=$(ptctl why last --json | jq -r '.explanation // .headline')
+        assert_equal "$(ptctl list --json | jq -r '.bundles[0].explanation')" "$sentence"
+        assert_equal "$(ptctl summary last)" "$sentence"
+        assert_contains "$(grep Wrote "$DAEMON_LOG")" "web.service: $sentence Wrote $STORE/web-crash-"
+        assert_equal "$(grep -c Wrote "$DAEMON_LOG")" 1
+}
+
+@test "the helper has no capability or descriptor of the daemon, and its failure loses no entry" {
+        mkdir bin
+        cp "$PTD_BUILD/ptd" bin/
+        printf '#!/bin/sh\ncat /proc/$$/status >%s/status; ls -l /proc/$$/fd >%s/open; exit 1\n' "$PWD" "$PWD" >bin/ptctl
+        chmod +x bin/ptctl
+        DAEMON_COMMAND[0]=bin/ptd
+        start_daemon
+        record web
+        crash web crash
+
+        wait_until grep -q "web: Wrote $STORE/web-crash-" "$DAEMON_LOG"
+        assert_equal "$(grep -cE '^(Cap(Inh|Prm|Eff|Amb):\s+0+|NoNewPrivs:\s+1|SigBlk:\s+0+)$' status)" 6
+        refute_contains "$(<open)" perf_event
+        refute_contains "$(<open)" socket
+}
+
+bytes_read() {
+        awk '/^rchar/ { print $2 }' "/proc/$DAEMON_PID/io"
+}
+
+# padded NAME MIB: a copy of the subject that is so much larger.
+padded() {
+        cp "$PTD_BUILD/tests/control/subject" "$1"
+        head --bytes="$2M" /dev/urandom >>"$1"
+}
+
+@test "a module is read once" {
+        local first second
+
+        padded big 32
+        start_daemon
+        record web
+        CGROUP=$CGROUP/web start_in_cgroup ./big work ready wait
+        wait_until test -e ready
+
+        ptctl snapshot
+        first=$(bytes_read)
+        ptctl snapshot
+        second=$(bytes_read)
+        ((first > 32 << 20 && first < $(du -sb "$STORE" | cut -f1) + (8 << 20) && second - first < 4 << 20))
+        cmp big "$STORE"/last/modules/*/big
+}
+
+# Leaves the daemon's disk that many KiB.
+leave_free() {
+        local disk=/proc/$DAEMON_PID/root$STORE
+
+        fallocate --length $(($(stat --file-system --format='%a * %S' "$disk/") - ($1 << 10))) "$disk/.filler"
+}
+
+@test "on a full disk nothing is pruned in vain, and a new crash displaces repeats" {
+        printf '[store]\nkeep-free = 1M\n' >ptd.conf
+        mkdir "$STORE"
+        DAEMON_WRAPPER=(unshare --mount sh -c 'mount -t tmpfs -o size=256M none "$0" && exec "$@"' "$STORE")
+        start_daemon --config ptd.conf
+        for name in db web; do
+                record "$name"
+        done
+        padded huge 100
+        crash db crash
+        for i in 1 2 3; do
+                record loop
+                padded build 4
+                dies loop ./build abort
+                ptctl stop --name loop
+                rm build
+        done
+        wait_until listed_is 'has("explanation")' '[true,true,true,true]'
+        leave_free 1024
+
+        dies web ./huge crash
+        listed_is .recording '["db","loop","loop","loop"]'
+        grep 'web: Lost a crash snapshot: It would leave less than 1 MiB free' "$DAEMON_LOG"
+
+        crash db abort
+        listed_is '[.recording, .prunedRepeats // 0]' '[["db",0],["loop",1],["loop",0],["db",0]]'
+}
