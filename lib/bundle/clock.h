@@ -11,6 +11,8 @@ typedef struct ptd_timing {
         uint64_t tsc_per_ctc;   /* with 32 bits of fraction; 0 if MTC packets cannot be read */
         unsigned mtc_period;
         uint64_t nominal_ratio;
+        uint64_t tsc_offset; /* is added to TSC packets, where they are not on the clock of the conversion */
+        uint64_t doubt_ns;   /* how far that correction may be off, either way */
 } ptd_timing;
 
 /* last_switch_ns helps to date a bundle that has no reference TSC. */
@@ -33,6 +35,7 @@ typedef struct ptd_packet_clock {
         uint64_t base_tsc; /* at the MTC before that TMA */
         uint64_t periods;  /* since then */
         unsigned mtc, mtc_mask;
+        bool skewed; /* the last TSC packet was left out for not fitting its own TMA */
 
         uint64_t cycles;        /* since the reading */
         uint64_t tsc_per_cycle; /* with 16 bits of fraction; 0 if CYC packets cannot be read */
@@ -42,6 +45,15 @@ static inline ptd_packet_clock ptd_clock_start(const ptd_timing *timing) {
         return (ptd_packet_clock){ .timing = timing, .deadline = PTD_NEVER };
 }
 
+/* Whether MTC packets have overtaken a TSC packet by more than their period. It is then left out, and the
+ * clock goes on by them. The packets from `from` on, of which it is the first TSC, tell that from a small
+ * jump back. */
+bool ptd_clock_overtaken(ptd_packet_clock *clock, uint64_t payload, const uint8_t *from, const uint8_t *end);
+/* Whether the TSC in the header at psb is overtaken, and if so the clock there. older is the PSB before. */
+bool ptd_clock_carry(const ptd_timing *timing, const uint8_t *older, const uint8_t *psb, const uint8_t *end,
+                     ptd_packet_clock *ret);
+/* Whether a TSC packet is ahead of the clock by about whole rounds of the MTC's eight bits. */
+bool ptd_clock_missed_round(const ptd_packet_clock *clock, uint64_t payload);
 /* Returns whether the clock jumped back. */
 bool ptd_clock_tsc(ptd_packet_clock *clock, uint64_t payload);
 void ptd_clock_tma(ptd_packet_clock *clock, uint64_t payload);

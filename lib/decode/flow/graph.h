@@ -78,10 +78,8 @@ static inline unsigned ptd_block_last_length(const ptd_block *block) {
         return (block->lengths >> (4 * (block->count - 1))) & 15;
 }
 
-/* A call to the next instruction only fetches its address, and the hardware does not count it. */
 static inline bool ptd_block_pushes_return(const ptd_block *block) {
-        return block->transfer == PTD_TRANSFER_INDIRECT_CALL ||
-               (block->transfer == PTD_TRANSFER_CALL && block->displacement != 0);
+        return ptd_transfer_pushes_return(block->transfer, block->displacement);
 }
 
 /* The block in which a built node ends. */

@@ -204,6 +204,90 @@ static bool read_usual(const uint8_t *code, ptd_insn *ret) {
         return true;
 }
 
+#define REX2 0xd5
+#define VEX3 0xc4
+#define EVEX 0x62
+#define JMPABS_BYTES 11
+#define CS_PREFIX 0x2e
+
+/* Of an instruction in the opcode maps from 4 on, which only VEX and EVEX reach. */
+static unsigned new_map_immediate_size(unsigned map, const uint8_t *opcode, bool narrow) {
+        bool is_test = (opcode[1] & 0x30) == 0;
+
+        if (map != 4)
+                return map == 7 ? 4 : 0;
+        switch (opcode[0]) {
+        case 0x24: /* shld, shrd */
+        case 0x2c:
+        case 0x6b:
+        case 0x80:
+        case 0x83:
+        case 0xc0:
+        case 0xc1:
+                return 1;
+        case 0xf6:
+                return is_test;
+        case 0xf7:
+                return is_test * (narrow ? 2 : 4);
+        case 0x69:
+        case 0x81:
+                return narrow ? 2 : 4;
+        default:
+                return 0;
+        }
+}
+
+static bool fill(uint8_t *code, size_t size, size_t length, const char *ending) {
+        size_t n_prefixes = length - strlen(ending);
+
+        if (length > size)
+                return false;
+        memset(code, CS_PREFIX, n_prefixes);
+        memcpy(code + n_prefixes, ending, length - n_prefixes);
+        return true;
+}
+
+bool ptd_insn_replace_new(uint8_t *code, size_t size) {
+        uint8_t copy[2 * USUAL_BYTES] = {};
+        const uint8_t *p = copy, *opcode;
+        unsigned map;
+
+        size = PTD_MIN(size, PTD_INSTRUCTION_LIMIT_BYTES);
+        memcpy(copy, code, size);
+        while (one_byte_operands[*p] == 'p')
+                p++;
+
+        if (*p == REX2) {
+                if (p + 3 > copy + size)
+                        return false;
+                if (!(p[1] & 0x80) && p[2] == 0xa1) /* jmpabs, which the trace treats as indirect */
+                        return fill(code, size, p - copy + JMPABS_BYTES, "\xff\xe0");
+                /* Its high bit stands for the escape byte. Of two REX prefixes the last counts. */
+                code[p - copy] = 0x40 | (p[1] & 15);
+                code[p - copy + 1] = p[1] & 0x80 ? 0x0f : code[p - copy];
+                return true;
+        }
+
+        if (p > copy && (p[-1] & 0xfe) == 0xf2 &&
+            memcmp(p, "\x0f\x01\xca", 3) == 0) /* erets and eretu, like iret */
+                return fill(code, size, p - copy + 3, "\xcf");
+
+        map = p[1] & (*p == EVEX ? 7 : 31);
+        if ((*p != EVEX && *p != VEX3) || map < 4 || map > 7)
+                return true;
+        opcode = p + (*p == EVEX ? 4 : 3);
+        return fill(code, size,
+                    opcode + 1 - copy + modrm_size(opcode + 1) +
+                            new_map_immediate_size(map, opcode, (p[2] & 0x83) == 1),
+                    "\x90");
+}
+
 bool ptd_insn_read(const uint8_t *code, size_t size, ptd_insn *ret) {
-        return (size >= USUAL_BYTES && read_usual(code, ret)) || read_with_zydis(code, size, ret);
+        uint8_t copy[PTD_INSTRUCTION_LIMIT_BYTES];
+
+        if (size >= USUAL_BYTES && read_usual(code, ret))
+                return true;
+        size = PTD_MIN(size, sizeof(copy));
+        memcpy(copy, code, size);
+        return ptd_insn_replace_new(copy, size) && read_with_zydis(copy, size, ret);
 }

@@ -34,6 +34,12 @@ static inline bool ptd_transfer_is_indirect(unsigned transfer) {
         return transfer == PTD_TRANSFER_INDIRECT_JUMP || transfer == PTD_TRANSFER_INDIRECT_CALL;
 }
 
+/* A call to the next instruction only fetches its address, and the hardware does not count it. */
+static inline bool ptd_transfer_pushes_return(unsigned transfer, int32_t displacement) {
+        return transfer == PTD_TRANSFER_INDIRECT_CALL ||
+               (transfer == PTD_TRANSFER_CALL && displacement != 0);
+}
+
 static inline ptd_flow ptd_transfer_flow(unsigned transfer, bool falls_through) {
         static const uint8_t flows[] = {
                 [PTD_TRANSFER_NONE] = PTD_FLOW_OTHER,
@@ -60,3 +66,8 @@ typedef struct ptd_insn {
 
 /* False if the bytes are no instruction, or one that libipt might read differently. */
 bool ptd_insn_read(const uint8_t *code, size_t size, ptd_insn *ret);
+
+/* Zydis and libipt misread encodings that are newer than they are, such as APX's. This overwrites such an
+ * instruction with an old one of the same length and flow, and leaves others alone. False if it is new and
+ * too short or invalid. */
+bool ptd_insn_replace_new(uint8_t *code, size_t size);

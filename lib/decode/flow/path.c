@@ -1,6 +1,7 @@
 #include "lib/decode/flow/path.h"
 
-void ptd_path_reset(ptd_segment_path *path, ptd_parsed_segment *parsed) {
+void ptd_path_reset(ptd_segment_path *path, ptd_parsed_segment *parsed, uint64_t spare_steps) {
+        path->spare_steps = spare_steps;
         path->position = path->n_steps = 0;
         path->tick = parsed->ticks;
         path->end_tick = parsed->ticks + (path->keep ? parsed->n_ticks : 0);
@@ -41,6 +42,12 @@ int ptd_path_add(ptd_segment_path *path, uint64_t bias, uint32_t node, unsigned 
                 path->steps[path->n_steps++] =
                         (ptd_path_step){ .bias = bias, .node = node, .end = path->position };
         return 0;
+}
+
+void ptd_path_extend(ptd_segment_path *path) {
+        path->position++;
+        if (path->keep)
+                path->steps[path->n_steps - 1].end++;
 }
 
 void ptd_path_place_ticks(ptd_segment_path *path, uint32_t end_decision, size_t count) {

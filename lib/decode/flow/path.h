@@ -19,17 +19,23 @@ typedef struct ptd_path_step {
 /* The instructions of a segment. A position counts those that came before. */
 typedef struct ptd_segment_path {
         uint64_t position;
+        /* How many more steps that take no decision are allowed. That bounds what a few damaged packets can
+         * cost. */
+        uint64_t spare_steps;
         bool keep; /* otherwise they are only counted, and the rest is unused */
         ptd_path_step *steps;
         size_t n_steps, steps_capacity;
         ptd_tick *tick, *end_tick; /* the parsed segment's that have no position yet */
 } ptd_segment_path;
 
-void ptd_path_reset(ptd_segment_path *path, ptd_parsed_segment *parsed);
+void ptd_path_reset(ptd_segment_path *path, ptd_parsed_segment *parsed, uint64_t spare_steps);
 void ptd_path_clear(ptd_segment_path *path);
 /* Makes room for that many more steps. -EFBIG once the segment has too many instructions to number. */
 int ptd_path_reserve(ptd_segment_path *path, size_t n_steps);
 int ptd_path_add(ptd_segment_path *path, uint64_t bias, uint32_t node, unsigned count);
+
+/* Adds one instruction to the last step. */
+void ptd_path_extend(ptd_segment_path *path);
 
 /* Says that each of the last count steps took a decision, up to just before end_decision. A tick goes before
  * the instruction that takes the decision after it. */

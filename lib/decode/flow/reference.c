@@ -5,7 +5,9 @@
 #include "lib/format/packet.h"
 
 #define ADDRESS_PACKET_SIZE 9
-#define HEADER_SIZE(n_calls) (PTD_PSB_SIZE + 4 + ((size_t) (n_calls) + 1) * ADDRESS_PACKET_SIZE)
+#define LONG_TNT_SIZE 8
+#define HEADER_SIZE(n_calls) \
+        (PTD_PSB_SIZE + 4 + LONG_TNT_SIZE + ((size_t) (n_calls) + 1) * ADDRESS_PACKET_SIZE)
 /* Before the packets, in the copy. */
 #define ROOM_BYTES HEADER_SIZE(PTD_RETURN_STACK_DEPTH)
 
@@ -45,7 +47,7 @@ int ptd_reference_begin(ptd_reference *ref, const ptd_timing *timing) {
         memset(ref->copy, 0, size);
         ref->timing = timing;
         ref->reach = 0;
-        ref->deferred = ref->started = false;
+        ref->started = false;
         ref->resume.stretch = NULL;
         return 0;
 }
@@ -61,12 +63,13 @@ static ptd_code_range find_at_this_time(const ptd_reference *ref, uint64_t addre
         const ptd_stretch *stretch = ref->run->stretch;
         const ptd_tick *ticks = ref->parsed->ticks;
         uint64_t from_ns = ref->view->from_ns, until_ns = ref->view->until_ns;
+        bool is_timed = ref->timing->conversion.mult != 0 && ref->timing->doubt_ns == 0;
         uint32_t tick = ptd_parsed_tick_at(ref->parsed, stretch, ref->run->decision);
 
-        if (ref->timing->conversion.mult != 0 && tick > stretch->first_tick)
+        if (is_timed && tick > stretch->first_tick)
                 from_ns = ptd_timing_ns(ref->timing, ticks[tick - 1].tsc);
         tick += tick < stretch->end_tick && ticks[tick].decision == ref->run->decision;
-        if (ref->timing->conversion.mult != 0 && tick < stretch->end_tick)
+        if (is_timed && tick < stretch->end_tick)
                 until_ns = ptd_timing_ns(ref->timing, ticks[tick].tsc);
         return ptd_code_index_find(ref->view->code_index, ref->view->process, address, from_ns, until_ns);
 }
@@ -94,6 +97,8 @@ static int read_code(uint8_t *buffer, size_t size, PTD_UNUSED const struct pt_as
 
         size = PTD_MIN(size, range->size - (address - range->start));
         memcpy(buffer, range->code + (address - range->start), size);
+        if (PTD_EXCHANGE(ref->wants_start, false) && ref->in_64_bit && !ptd_insn_replace_new(buffer, size))
+                return -pte_bad_insn;
         return (int) size;
 }
 
@@ -105,7 +110,7 @@ static void find_resume_point(ptd_reference *ref, const ptd_run *run) {
         if (ref->resume.stretch != stretch) {
                 ref->resume.stretch = stretch;
                 ref->resume.offset = stretch->offset;
-                ref->resume.target = stretch->first_target;
+                ref->resume.target = stretch->first_target + stretch->repeats_target;
                 ref->resume.mode = stretch->mode;
         }
 
@@ -143,6 +148,16 @@ static uint8_t *write_address(uint8_t *p, uint8_t opcode, uint64_t address) {
         return mempcpy(p + 1, &address, sizeof(address));
 }
 
+/* A run that begins at a deferred target begins with the rest of the TNT packet before that. */
+static void write_pending_bits(uint8_t *p, const uint8_t *decision) {
+        uint64_t bits = 1;
+
+        while (*decision <= PTD_DECISION_TAKEN)
+                bits = bits << 1 | *decision++;
+        bits = bits > 1 ? bits << 16 | 0xa302 : 0; /* or padding */
+        memcpy(p, &bits, LONG_TNT_SIZE);
+}
+
 /* libipt's return stack can be filled only by running calls. So the header leads to a made-up call before
  * each inherited return address, the oldest first, and the last of those to the run. */
 static void write_header(uint8_t *p, const ptd_reference *ref, const ptd_run *run) {
@@ -162,6 +177,7 @@ static void write_header(uint8_t *p, const ptd_reference *ref, const ptd_run *ru
                 else
                         p = write_address(p, 0x0d, address); /* TIP */
         }
+        write_pending_bits(p, ref->parsed->decisions + run->decision);
 }
 
 static void run_made_up_call(ptd_reference *ref) {
@@ -193,7 +209,7 @@ static int restart(ptd_reference *ref, const ptd_run *run) {
         pt_image_set_callback(pt_insn_get_image(ref->decoder), read_code, ref);
         ref->status = pt_insn_sync_set(ref->decoder, 0);
         ref->started = true;
-        ref->owed_bits = 0;
+        ref->in_64_bit = ref->resume.mode == PTD_MODE_64_BIT;
 
         for (unsigned i = 0; i < ref->returns->depth; i++)
                 run_made_up_call(ref);
@@ -264,6 +280,8 @@ static bool take_events(ptd_reference *ref, ptd_run *run) {
                 struct pt_event event;
 
                 ref->status = pt_insn_event(ref->decoder, &event, sizeof(event));
+                if (ref->status >= 0 && event.type == ptev_exec_mode)
+                        ref->in_64_bit = event.variant.exec_mode.mode == ptem_64bit;
                 if (ref->status < 0 || (event.type != ptev_disabled && event.type != ptev_async_disabled &&
                                         event.type != ptev_async_branch))
                         continue;
@@ -290,17 +308,76 @@ static void fail_to_read(const ptd_reference *ref, ptd_run *run, uint64_t addres
                 mismatch(run, run->address);
 }
 
-static void take_decision(ptd_reference *ref, ptd_run *run, ptd_transfer transfer, ptd_segment_path *path) {
-        bool has_target = ref->parsed->decisions[run->decision] == PTD_DECISION_TARGET;
-        bool is_compressed = transfer == PTD_TRANSFER_RETURN && (!has_target || ref->owed_bits > 0);
-        bool takes_bit = is_compressed || transfer == PTD_TRANSFER_BRANCH;
+/* A block of the graph that begins at an address, or NULL. */
+static const ptd_block *find_block(ptd_reference *ref, uint64_t address, uint64_t *ret_bias) {
+        const ptd_code_range *range = ptd_code_view_find(ref->view, address);
+        uint32_t node =
+                ref->in_64_bit && range->code ? ptd_graph_find(ref->graph, range, address) : PTD_NO_NODE;
+        ptd_node_kind kind;
 
-        ref->deferred |= !has_target && !takes_bit;
-        ref->owed_bits += !has_target - takes_bit;
-        if (is_compressed && ref->returns->depth > 0)
-                ptd_returns_pop(ref->returns);
-        run->target += has_target;
+        if (node == PTD_NO_NODE)
+                return NULL;
+        if (ptd_node_kind_of(&ref->graph->nodes[node]) == PTD_NODE_UNBUILT)
+                ptd_graph_build(ref->graph, node);
+        kind = ptd_node_kind_of(&ref->graph->nodes[node]);
+        *ret_bias = range->bias;
+        return kind >= PTD_NODE_BRANCH && kind <= PTD_NODE_DIRECT ? &ref->graph->blocks[node] : NULL;
+}
+
+static bool block_has(const ptd_block *block, unsigned index, unsigned length, ptd_transfer transfer) {
+        return block && index < block->count && ((block->lengths >> (4 * index)) & 15) == length &&
+               transfer == (index + 1 == block->count ? block->transfer : PTD_TRANSFER_NONE);
+}
+
+/* A step for each instruction would take many times the memory. So as long as libipt's instructions are
+ * those of a block of the graph, they share a step. */
+static int add_instruction(ptd_reference *ref, ptd_segment_path *path, const struct pt_insn *insn,
+                           ptd_transfer transfer) {
+        uint64_t bias;
+
+        if (PTD_EXCHANGE(ref->open.address, insn->ip + insn->size) == insn->ip && ref->in_64_bit &&
+            block_has(ref->open.block, ref->open.count, insn->size, transfer)) {
+                ref->open.count++;
+                ptd_path_extend(path);
+                return 0;
+        }
+
+        if (path->spare_steps == 0)
+                return -ENOBUFS;
+        path->spare_steps--;
+        ref->open.block = find_block(ref, insn->ip, &bias);
+        ref->open.count = 1;
+        if (block_has(ref->open.block, 0, insn->size, transfer))
+                return ptd_path_add(path, bias, ref->open.block - ref->graph->blocks, 1);
+        ref->open.block = NULL;
+        return ptd_path_add(path, insn->ip, ptd_lone_node(insn->size, transfer), 1);
+}
+
+/* libipt keeps the call of a return that was not compressed, and would later return there. So it is started
+ * anew without. If no other call is left, this finds the stack empty before libipt can use the stale one. */
+static int take_return(ptd_reference *ref, ptd_run *run, unsigned decision) {
+        bool knows_call = ref->returns->depth > 0;
+
+        ptd_returns_drop(ref->returns);
+        if (decision == PTD_DECISION_TAKEN && !knows_call)
+                ref->status = -pte_retstack_empty;
+        if (decision != PTD_DECISION_TARGET || ref->returns->depth == 0 || ref->status < 0)
+                return 0;
+
+        run->address = ref->parsed->targets[run->target - 1];
+        return restart(ref, run);
+}
+
+static int take_decision(ptd_reference *ref, ptd_run *run, ptd_transfer transfer, ptd_segment_path *path) {
+        unsigned decision;
+
+        if (transfer != PTD_TRANSFER_BRANCH && transfer != PTD_TRANSFER_RETURN)
+                ptd_deferral_meet(ref->deferral, ref->parsed->decisions, run->decision);
+        decision = ref->parsed->decisions[run->decision] & PTD_DECISION_MASK;
+        run->target += decision == PTD_DECISION_TARGET;
+        path->spare_steps++;
         ptd_path_place_ticks(path, ++run->decision, 1);
+        return transfer == PTD_TRANSFER_RETURN ? take_return(ref, run, decision) : 0;
 }
 
 static void fail_to_proceed(const ptd_reference *ref, ptd_run *run, uint64_t address) {
@@ -348,6 +425,7 @@ int ptd_reference_run(ptd_reference *ref, ptd_run *run, ptd_segment_path *path) 
         int r;
 
         ref->run = run;
+        ref->open.block = NULL;
         if ((!run->continues || !ref->started) && restart(ref, run) < 0)
                 return -ENOMEM;
 
@@ -360,6 +438,7 @@ int ptd_reference_run(ptd_reference *ref, ptd_run *run, ptd_segment_path *path) 
                 }
                 push_call(ref, &insn);
                 insn = (struct pt_insn){ .ip = run->address };
+                ref->wants_start = true;
                 ref->status = pt_insn_next(ref->decoder, &insn, sizeof(insn));
                 run->address = insn.ip;
                 if (has_arrived(run, insn.ip))
@@ -372,14 +451,21 @@ int ptd_reference_run(ptd_reference *ref, ptd_run *run, ptd_segment_path *path) 
                         break;
 
                 transfer = transfer_of(&insn);
-                r = ptd_path_add(path, insn.ip, ptd_lone_node(insn.size, transfer), 1);
+                r = add_instruction(ref, path, &insn, transfer);
+                if (r == -ENOBUFS) {
+                        ptd_run_fail(
+                                run, PTD_FAULT_RUN_TOO_LONG, insn.ip,
+                                "far more instructions ran than the packets since the last sync point account for");
+                        break;
+                }
                 if (r < 0)
                         return r;
 
                 /* A branch after the last decision is the one that stopped tracing. */
                 must_stop = ptd_transfer_decides(transfer) && run->decision == run->stretch->end_decision;
                 if (ptd_transfer_decides(transfer) && !must_stop) {
-                        take_decision(ref, run, transfer, path);
+                        if (take_decision(ref, run, transfer, path) < 0)
+                                return -ENOMEM;
                         guard = (watch){};
                 }
                 if (ref->status < 0) {

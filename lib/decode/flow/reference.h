@@ -3,10 +3,11 @@
 
 #include <intel-pt.h>
 
+#include "lib/decode/flow/deferral.h"
 #include "lib/decode/flow/path.h"
 #include "lib/decode/flow/returns.h"
 
-/* One job's. Zeroed, then given the first five. */
+/* One job's. Zeroed, then given the first seven. */
 typedef struct ptd_reference {
         const struct pt_config *config; /* the CPU and its errata */
         const ptd_guards *guards;
@@ -14,7 +15,8 @@ typedef struct ptd_reference {
         ptd_code_view *view;
         ptd_returns *returns; /* kept in step with libipt's own, which cannot be read */
 
-        bool deferred; /* the segment has a target that comes later than its branch */
+        ptd_deferral *deferral;
+        ptd_graph *graph; /* only to keep the path short: see add_instruction() */
 
         const ptd_timing *timing;
         uint8_t *copy;
@@ -22,9 +24,15 @@ typedef struct ptd_reference {
         size_t reach; /* of the packets that the decoder was given */
         struct pt_insn_decoder *decoder;
         int status;
-        bool started;       /* in this segment */
-        bool wants_call;    /* the next read of code is of a made-up call */
-        unsigned owed_bits; /* TNT bits that count as taken, but wait behind a deferred target */
+        bool started;     /* in this segment */
+        bool wants_call;  /* the next read of code is of a made-up call */
+        bool wants_start; /* the next read of code is from the start of an instruction */
+        bool in_64_bit;
+        struct {
+                const ptd_block *block; /* of the path's last step, or NULL */
+                uint64_t address;       /* of its next instruction */
+                unsigned count;         /* of those that the step has */
+        } open;
         const ptd_run *run;
         const char *missing; /* why the last read failed */
         struct {

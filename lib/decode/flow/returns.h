@@ -42,3 +42,10 @@ static inline ptd_node_ref ptd_returns_pop(ptd_returns *returns) {
                 returns->inherited[returns->n_inherited++] = place;
         return place;
 }
+
+/* A return that is not compressed uses up its call all the same (SDM, "Indirect Transfer Compression for
+ * Returns"). */
+static inline void ptd_returns_drop(ptd_returns *returns) {
+        if (returns->depth > 0)
+                ptd_returns_pop(returns);
+}

@@ -11,7 +11,6 @@ typedef struct ptd_section {
         uint32_t end_offset;   /* 0 in the last */
         uint32_t first_slice;
         uint32_t first_return, end_return; /* where it returns to from calls that came before it */
-        bool deferred;                     /* a deferred target came before it */
 } ptd_section;
 
 /* Those of one segment. Zeroed at first. */
@@ -20,6 +19,7 @@ typedef struct ptd_sections {
         size_t count;
         uint64_t *return_addresses;
         size_t n_return_addresses;
+        bool probes;    /* targets that may be deferred were not trusted */
         bool by_libipt; /* which engine found them */
 } ptd_sections;
 

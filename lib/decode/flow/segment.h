@@ -1,58 +1,7 @@
 /* Decodes one segment for all of its threads. */
 #pragma once
 
-#include "lib/decode/flow/engines.h"
-#include "lib/decode/flow/reference.h"
-#include "lib/decode/flow/section.h"
-#include "lib/decode/flow/walker.h"
-#include "lib/decode/owners/attribute.h"
-
-/* A run of instructions, an event or an error. */
-typedef struct ptd_span {
-        uint8_t kind; /* ptd_item_kind */
-        uint8_t code; /* ptd_event or ptd_fault */
-        bool opens;   /* an interrupt led here */
-        bool closes;  /* nothing is known of what came next */
-        ptd_slice_range slices;
-        /* No span from this one on concerns a time slice before the first, and none up to it one from the
-         * end on.
-         */
-        ptd_slice_range envelope;
-        uint32_t first_step, end_step;
-        /* The ticks among the instructions. Those before first_tick came before the span. */
-        uint32_t first_tick, end_tick;
-        uint32_t bytes; /* of trace, since the span before */
-        uint64_t position, count;
-        uint64_t address; /* of an event or error; or where the last instruction led */
-        const char *cause;
-        uint64_t from_ns, until_ns; /* bounds of the stretch */
-} ptd_span;
-
-/* Zeroed at first, and then reused. */
-typedef struct ptd_decoded_segment {
-        ptd_segment_path path;
-        ptd_span *spans;
-        size_t n_spans;
-        ptd_tick *ticks;
-        size_t n_ticks, ticks_capacity;
-        ptd_sections sections; /* of a whole segment whose path is kept, if it can be cut */
-
-        bool fell_back, clock_jumped;
-        uint64_t unattributed_stretches, unattributed_bytes, foreign_bytes, undecoded_bytes;
-} ptd_decoded_segment;
-
-void ptd_decoded_clear(ptd_decoded_segment *decoded);
-size_t ptd_decoded_memory_bytes(const ptd_decoded_segment *decoded);
-
-/* What one job decodes with. */
-typedef struct ptd_decoder {
-        ptd_engines *engines;
-        ptd_parsed_segment parsed;
-        ptd_code_view view;
-        ptd_returns returns;
-        ptd_reference reference;
-        ptd_walker walker;
-} ptd_decoder;
+#include "lib/decode/flow/pass.h"
 
 /* NULL if memory is short. */
 ptd_decoder *ptd_decoder_new(ptd_engines *engines);

@@ -92,7 +92,8 @@ static bool nears_guards(walk *w) {
         if (w->due_decision != w->run->decision) {
                 w->due_decision = w->run->decision;
                 w->due_position = w->path->position;
-        }
+        } else if (w->path->spare_steps-- == 0)
+                return true;
         return w->path->position - w->due_position + 2 * PTD_NODE_LIMIT_INSTRUCTIONS >=
                PTD_MIN(guards->loop_threshold, guards->run_limit);
 }
@@ -121,7 +122,7 @@ static int take_return(walk *w) {
 static int step(walk *w) {
         ptd_walker *walker = w->walker;
         const ptd_node *node = &walker->graph->nodes[w->place.node];
-        unsigned decision = walker->parsed->decisions[w->run->decision];
+        unsigned decision;
         int r;
 
         if (nears_guards(w))
@@ -137,6 +138,9 @@ static int step(walk *w) {
                 return GO_ON;
         }
 
+        if (node->kind == PTD_NODE_INDIRECT)
+                ptd_deferral_meet(walker->deferral, walker->parsed->decisions, w->run->decision);
+        decision = walker->parsed->decisions[w->run->decision] & PTD_DECISION_MASK;
         ptd_path_place_ticks(w->path, ++w->run->decision, 1);
 
         if (node->kind == PTD_NODE_BRANCH && decision != PTD_DECISION_TARGET) {
@@ -149,6 +153,8 @@ static int step(walk *w) {
         if (node->kind == PTD_NODE_RETURN && decision == PTD_DECISION_TAKEN)
                 return take_return(w);
         if (node->kind != PTD_NODE_BRANCH && decision == PTD_DECISION_TARGET) {
+                if (node->kind == PTD_NODE_RETURN)
+                        ptd_returns_drop(walker->returns);
                 jump_to_address(w, walker->parsed->targets[w->run->target++]);
                 return GO_ON;
         }
@@ -231,7 +237,7 @@ static inline __attribute__((always_inline)) void fast_loop(walk *w, bool keep) 
 
         while (!keep || decision < limit) {
                 const ptd_node *node = &nodes[number];
-                unsigned kind = ptd_node_kind_of(node), choice = *decision;
+                unsigned kind = ptd_node_kind_of(node), choice = *decision & PTD_DECISION_MASK;
                 uint64_t next_bias = bias;
                 uint32_t next;
 
@@ -245,6 +251,11 @@ static inline __attribute__((always_inline)) void fast_loop(walk *w, bool keep) 
 
                         if (PTD_UNLIKELY(cached->address != *target || cached->place.tag != tag))
                                 break;
+                        if (kind == PTD_NODE_RETURN) {
+                                if (PTD_UNLIKELY(node->returns_to != PTD_NO_NODE))
+                                        break;
+                                ptd_returns_drop(returns);
+                        }
                         target++;
                         next = cached->place.node;
                         next_bias = cached->place.bias;
@@ -304,7 +315,7 @@ static int follow_decisions(walk *w) {
 
                 if (w->path->keep)
                         fast_loop_keeping(w);
-                else
+                else if (!w->walker->counts_prompt)
                         fast_loop_counting(w);
                 if (w->run->decision == w->run->stretch->end_decision)
                         break;

@@ -25,14 +25,20 @@ static uint64_t within(const ptd_segment *segment, uint64_t time_ns) {
         return PTD_MIN(PTD_MAX(time_ns, segment->from_ns), segment->until_ns);
 }
 
+static ptd_interval widest_ns(const ptd_timing *timing, ptd_interval tsc) {
+        return ptd_timing_widen(
+                timing, (ptd_interval){ ptd_timing_ns(timing, tsc.from), ptd_timing_ns(timing, tsc.until) });
+}
+
 ptd_slice_range ptd_track_slices_during(const ptd_track *track, const ptd_segment *segment,
                                         ptd_interval tsc) {
         const ptd_timing *timing = track->index.timing;
+        ptd_interval ns;
 
         if (track->exclusive || track->untimed)
                 return (ptd_slice_range){ 0, track->exclusive };
-        return slices_between(track, within(segment, ptd_timing_ns(timing, tsc.from)),
-                              within(segment, ptd_timing_ns(timing, tsc.until)));
+        ns = widest_ns(timing, tsc);
+        return slices_between(track, within(segment, ns.from), within(segment, ns.until));
 }
 
 /* Whether the mappings prove that a time slice's thread did not run a stretch. */
@@ -72,18 +78,20 @@ static ptd_ownership sole_owner(const ptd_track *track, const ptd_tracks *tracks
         return owner->thread ? PTD_OWNER_NAMED : PTD_OWNER_FOREIGN;
 }
 
-/* Where the clock jumped back, a stretch may be earlier than it reads. Nobody else must have run between. */
+/* Where the clock jumped back, a stretch may be earlier than it reads, and its offset may be in doubt.
+ * Nobody else must have run between. */
 static bool is_contested(const ptd_track *track, const ptd_segment *segment, const ptd_stretch *stretch,
                          uint64_t tsc, const ptd_time_slice *owner) {
-        uint64_t read_ns = ptd_timing_ns(track->index.timing, tsc), placed_ns = within(segment, read_ns);
+        uint64_t placed_ns = within(segment, ptd_timing_ns(track->index.timing, tsc));
+        ptd_interval ns = widest_ns(track->index.timing, (ptd_interval){ tsc, tsc });
         ptd_slice_range range;
 
         if (stretch->rewound_tsc != 0 && stretch->rewound_tsc < tsc)
                 placed_ns = PTD_MIN(placed_ns, ptd_timing_ns(track->index.timing, stretch->rewound_tsc));
-        if (read_ns == placed_ns)
+        if (ns.from == placed_ns && ns.until == placed_ns)
                 return false;
 
-        range = slices_between(track, PTD_MIN(read_ns, placed_ns), PTD_MAX(read_ns, placed_ns));
+        range = slices_between(track, PTD_MIN(ns.from, placed_ns), PTD_MAX(ns.until, placed_ns));
         for (uint32_t i = range.first; i < range.end; i = track->lane->slices[i].next_owner)
                 if (track->lane->slices[i].thread != owner->thread)
                         return true;
@@ -138,4 +146,31 @@ ptd_ownership ptd_track_attribute(const ptd_track *track, const ptd_tracks *trac
                 return PTD_OWNER_UNKNOWN;
         }
         return is_misdated(segment, stretch) ? PTD_OWNER_UNKNOWN : ownership;
+}
+
+static bool is_near_pause(const ptd_tracks *tracks, uint64_t time_ns) {
+        return ptd_pause_index_around(&tracks->schedule.pauses, time_ns, time_ns).count > 0;
+}
+
+bool ptd_track_contradicts(const ptd_track *track, const ptd_tracks *tracks, const ptd_stretch *stretch) {
+        const ptd_timing *timing = track->index.timing;
+        uint64_t end_ns = tracks->bundle->recording.end_ns, from_ns, until_ns;
+        const ptd_time_slice *slice;
+        uint32_t number;
+
+        if (!ptd_stretch_runs_user_code(stretch) || track->untimed)
+                return false;
+        from_ns = ptd_timing_ns(timing, stretch->running_tsc) + timing->doubt_ns;
+        until_ns = ptd_timing_ns(timing, stretch->ended.from) - timing->doubt_ns;
+        if (end_ns != 0 && from_ns > end_ns &&
+            from_ns - end_ns > PTD_RECORDING_MARGIN_NS + 2 * timing->doubt_ns)
+                return true;
+
+        number = ptd_lane_first_ending_after(track->lane, from_ns);
+        if (number == track->lane->n_slices || until_ns <= from_ns)
+                return false;
+        /* At a pause the daemon makes switches up, and their times are guesses. */
+        slice = &track->lane->slices[number];
+        return slice->switched_out && !slice->uncertain && slice->until_ns < until_ns &&
+               !is_near_pause(tracks, slice->until_ns);
 }

@@ -20,3 +20,7 @@ ptd_ownership ptd_track_attribute(const ptd_track *track, const ptd_tracks *trac
 /* The time slices during a part of a segment. */
 ptd_slice_range ptd_track_slices_during(const ptd_track *track, const ptd_segment *segment,
                                         ptd_interval tsc);
+
+/* Whether a stretch of user code ran, by its clock, across a recorded switch or long after the recording's
+ * end. Its clock is then not that of the switch records. */
+bool ptd_track_contradicts(const ptd_track *track, const ptd_tracks *tracks, const ptd_stretch *stretch);

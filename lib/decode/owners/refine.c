@@ -1,5 +1,7 @@
 #include "lib/decode/owners/refine.h"
 
+#include "lib/decode/owners/attribute.h"
+
 /* For each time slice, the first timestamp since the time slice before, if tracing was off then. */
 #define UNMARKED PTD_NEVER
 
@@ -106,8 +108,17 @@ static uint64_t first_shared_ns(const ptd_track *track) {
         return PTD_NEVER;
 }
 
-/* Where the TSC jumps back and the switch records do not, the kernel has changed its conversion, and the
- * bundle's is wrong for all that came before. That does no harm if only one thread had run by then. */
+bool ptd_track_contradicts_segment(const ptd_track *track, const ptd_tracks *tracks,
+                                   const ptd_parsed_segment *parsed) {
+        PTD_FOREACH(stretch, parsed->stretches, parsed->n_stretches)
+                if (ptd_track_contradicts(track, tracks, stretch))
+                        return true;
+        return false;
+}
+
+/* Where the TSC jumps back and the switch records do not, or the two do not fit, the kernel has changed its
+ * conversion, and the bundle's is wrong for all that came before. That does no harm if only one thread had
+ * run by then. */
 int ptd_track_check_clock(ptd_tracks *tracks, ptd_track *track, size_t number) {
         while (track->checked_segments <= number && track->checked_segments < track->index.n_segments) {
                 ptd_segment *segment = &track->index.segments[track->checked_segments];
@@ -125,6 +136,11 @@ int ptd_track_check_clock(ptd_tracks *tracks, ptd_track *track, size_t number) {
                 if (r < 0)
                         return r;
                 track->checked_segments++;
+                if (ptd_track_contradicts_segment(track, tracks, parsed)) {
+                        track->misdated_until_ns = segment->until_ns;
+                        segment->dating = PTD_MISDATED;
+                        continue;
+                }
                 if (!parsed->clock_jumped)
                         continue;
 

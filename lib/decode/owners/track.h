@@ -5,6 +5,9 @@
 #include "lib/bundle/schedule.h"
 #include "lib/decode/packets/parsed.h"
 
+/* Rings are stopped one by one, so packets may be somewhat later than the recording's end. */
+#define PTD_RECORDING_MARGIN_NS PTD_NS_PER_SEC
+
 typedef struct ptd_track {
         ptd_index index;
         ptd_stream_head head;

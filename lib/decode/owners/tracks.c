@@ -1,5 +1,6 @@
 #include "lib/decode/owners/tracks.h"
 
+#include "lib/decode/owners/offset.h"
 #include "lib/decode/owners/refine.h"
 #include "lib/format/packet.h"
 
@@ -46,37 +47,42 @@ static int mend_cpu_track(ptd_tracks *tracks, ptd_track *track) {
                 return 0;
         }
 
-        if (one_owner || track->lane->n_slices == 0)
+        if (one_owner || track->lane->n_slices == 0) {
+                track->misdated_until_ns = 0;
                 return 0;
+        }
 
         track->checked_segments = 0;
+        if (tracks->timing.doubt_ns >= PTD_DOUBT_LIMIT_NS)
+                track->misdated_until_ns = PTD_NEVER;
         r = has_mtc(track);
         return r == 0 ? ptd_track_tighten(tracks, track) : PTD_MIN(r, 0);
 }
 
-static int add_track(ptd_tracks *tracks, ptd_lane *lane) {
-        ptd_track *track = &tracks->items[tracks->count++];
-        int r = 0;
-
+/* Begins afresh if it was made before. */
+static int make_track(ptd_tracks *tracks, ptd_track *track, ptd_lane *lane) {
+        ptd_index_clear(&track->index);
         if (ptd_index_init(&track->index, lane->stream, &tracks->timing) < 0)
                 return -ENOMEM;
         track->lane = lane;
+        track->misdated_until_ns = 0;
         track->exclusive = lane->exclusive;
         track->checked_segments = SIZE_MAX;
         track->head = ptd_index_head(&track->index);
         track->untimed =
                 tracks->timing.conversion.mult == 0 || (track->head.has_psb && track->head.time_ns == 0);
-        tracks->trace_bytes += lane->stream->packets.size;
+        return 0;
+}
 
-        if (!lane->exclusive) {
-                r = mend_cpu_track(tracks, track);
-                ptd_lane_link_owners(lane);
-        }
-        return r;
+static int make_tracks(ptd_tracks *tracks) {
+        for (size_t i = 0; i < tracks->count; i++)
+                if (make_track(tracks, &tracks->items[i], &tracks->schedule.lanes[i]) < 0)
+                        return -ENOMEM;
+        return 0;
 }
 
 int ptd_tracks_init(ptd_tracks *tracks, const ptd_bundle *bundle, const ptd_parse_options *options) {
-        int r = 0;
+        int r;
 
         *tracks = (ptd_tracks){ .bundle = bundle, .parse_options = *options };
         if (ptd_schedule_init(&tracks->schedule, bundle) < 0 ||
@@ -90,8 +96,18 @@ int ptd_tracks_init(ptd_tracks *tracks, const ptd_bundle *bundle, const ptd_pars
         tracks->items = calloc(tracks->schedule.n_lanes + 1, sizeof(*tracks->items));
         if (!tracks->items)
                 return -ENOMEM;
-        for (size_t i = 0; r == 0 && i < tracks->schedule.n_lanes; i++)
-                r = add_track(tracks, &tracks->schedule.lanes[i]);
+        tracks->count = tracks->schedule.n_lanes;
+
+        r = make_tracks(tracks) ?: ptd_tracks_find_tsc_offset(tracks);
+        if (r > 0)
+                r = make_tracks(tracks);
+        for (ptd_track *track = tracks->items; r == 0 && track < tracks->items + tracks->count; track++) {
+                tracks->trace_bytes += track->lane->stream->packets.size;
+                if (!track->lane->exclusive) {
+                        r = mend_cpu_track(tracks, track);
+                        ptd_lane_link_owners(track->lane);
+                }
+        }
         return r;
 }
 

@@ -34,19 +34,39 @@ static uint64_t header_time_ns(const ptd_index *index, const ptd_header *header)
         return ptd_timing_ns(index->timing, ptd_timing_whole_tsc(index->timing, header->tsc));
 }
 
-/* Looks for the start of a segment whose end is known. A PSB with a broken header starts none. */
-static bool find_start(const ptd_index *index, size_t begin, ptd_segment *segment) {
-        const uint8_t *data = index->stream->packets.data, *psb = data + segment->end;
+/* The last PSB in a range, or NULL. One with a broken header does not count. */
+static const uint8_t *find_psb(ptd_index *index, const uint8_t *begin, const uint8_t *end) {
+        const uint8_t *psb = end;
+        ptd_header header;
+
+        if (index->searched.begin == begin && index->searched.end == end)
+                return index->searched.psb;
+        do
+                psb = ptd_find_last_psb(begin, psb);
+        while (psb && ptd_header_read(psb, end, &header) < 0);
+
+        index->searched.begin = begin;
+        index->searched.end = end;
+        return index->searched.psb = psb;
+}
+
+/* Looks for the start of a segment whose end is known. */
+static bool find_start(ptd_index *index, size_t begin, ptd_segment *segment) {
+        const uint8_t *data = index->stream->packets.data, *older;
+        const uint8_t *psb = find_psb(index, data + begin, data + segment->end);
         ptd_header header;
         uint64_t time_ns;
 
-        do {
-                psb = ptd_find_last_psb(data + begin, psb);
-                if (!psb)
-                        return false;
-        } while (ptd_header_read(psb, data + segment->end, &header) < 0);
+        if (!psb || ptd_header_read(psb, data + segment->end, &header) < 0)
+                return false;
 
-        time_ns = header_time_ns(index, &header);
+        older = find_psb(index, data + begin, psb);
+        if (older && header.has_tsc &&
+            ptd_clock_carry(index->timing, older, psb, data + segment->readable_end,
+                            &segment->carried_clock))
+                time_ns = ptd_timing_ns(index->timing, segment->carried_clock.reading);
+        else
+                time_ns = header_time_ns(index, &header);
         segment->offset = psb - data;
         segment->from_ns = time_ns != 0 ? PTD_MIN(time_ns, segment->until_ns) : segment->until_ns;
         return true;

@@ -17,7 +17,9 @@ typedef struct ptd_segment {
         /* Everything in the segment is dated within these, which never decrease along a stream. Where the
          * clock jumped back, the times before the jump give way: the conversion is that of the end. */
         uint64_t from_ns, until_ns;
-        const char *break_cause; /* if a break follows */
+        const char *break_cause;        /* if a break follows */
+        ptd_packet_clock carried_clock; /* counts, if it is aligned, in place of a TSC in the header that is
+                                           out of date */
 
         /* The rest is filled in by those who parse it. */
         uint64_t break_ns; /* the last clock tick before that break */
@@ -30,6 +32,9 @@ typedef struct ptd_index {
         ptd_segment *segments;
         size_t n_segments;
         bool complete;
+        struct {
+                const uint8_t *begin, *end, *psb;
+        } searched; /* last, for a PSB */
 
         ptd_break *breaks; /* sorted; those not yet passed */
         size_t n_breaks;

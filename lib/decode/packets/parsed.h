@@ -13,7 +13,34 @@ enum {
         PTD_DECISION_TAKEN,
         PTD_DECISION_TARGET, /* the next of the parsed segment's targets */
         PTD_DECISION_END,    /* follows each stretch */
+        PTD_DECISION_MASK = 3,
+        PTD_DECISION_FIRST = 4, /* is added to the first bit of each TNT packet */
 };
+
+#define PTD_SHORT_TNT_BITS 6
+#define PTD_LONG_TNT_BITS 47
+
+static inline bool ptd_decision_is_bit(unsigned decision) {
+        return (decision & PTD_DECISION_MASK) <= PTD_DECISION_TAKEN;
+}
+
+/* How many bits, from first on, the TNT packet has that nothing but targets parts from a decision. Those are
+ * the bits that may have come after a deferred target there. *ret_end is where they end; ret_end may be
+ * NULL. */
+static inline unsigned ptd_decisions_bits_before(const uint8_t *decisions, uint32_t first, uint32_t at,
+                                                 uint32_t *ret_end) {
+        uint32_t end;
+
+        while (at > first && decisions[at - 1] == PTD_DECISION_TARGET)
+                at--;
+        end = at;
+        while (at > first && end - at < PTD_LONG_TNT_BITS && ptd_decision_is_bit(decisions[at - 1]))
+                if (decisions[--at] & PTD_DECISION_FIRST)
+                        break;
+        if (ret_end)
+                *ret_end = end;
+        return end - at;
+}
 
 typedef struct ptd_tick {
         uint64_t tsc;      /* never decreases within a segment */
@@ -38,7 +65,7 @@ typedef enum ptd_stretch_end {
         PTD_ENDS_FILTERED,    /* tracing stopped at the next branch that can lead to end_address */
 } ptd_stretch_end;
 
-/* A time known only by its bounds, in TSC units. */
+/* A time known only by its bounds, in TSC units unless its name says otherwise. */
 typedef struct ptd_interval {
         uint64_t from, until; /* 0 and PTD_NEVER if unknown */
 } ptd_interval;
@@ -54,6 +81,10 @@ typedef struct ptd_stretch {
         uint8_t mode;
         bool follows; /* nothing was lost since the stretch before, so its calls can still return */
         bool from_psb;
+        bool changes_mode;
+        /* Its first decisions repeat the bits before the TIP that began it, and that target, which may be a
+         * deferred one. */
+        bool repeats_target;
         bool dated;        /* a clock reading has come since it began */
         uint32_t entrance; /* its number among the parsed segment's, plus 1; or 0 */
 
@@ -65,12 +96,24 @@ typedef struct ptd_stretch {
         const char *cause;        /* of damage */
 } ptd_stretch;
 
-/* A TIP.PGE before which all is settled, as the clock was read since tracing went off, and the state that a
- * parser needs to begin there. */
+/* Whether it certainly ran user code all the time from running_tsc until ended.from. */
+static inline bool ptd_stretch_runs_user_code(const ptd_stretch *stretch) {
+        return stretch->kind == PTD_STRETCH_TRACED && stretch->running_tsc != 0 &&
+               (int64_t) stretch->address >= 0 && stretch->rewound_tsc == 0;
+}
+
+/* Widens bounds in nanoseconds by the doubt about the clock's offset. */
+static inline ptd_interval ptd_timing_widen(const ptd_timing *timing, ptd_interval ns) {
+        return (ptd_interval){ ns.from - PTD_MIN(ns.from, timing->doubt_ns),
+                               ns.until + PTD_MIN(PTD_NEVER - ns.until, timing->doubt_ns) };
+}
+
+/* A TIP.PGE before which nothing is left open, as the clock was read since tracing went off, and the state
+ * that a parser needs to begin there. */
 typedef struct ptd_entrance {
         uint32_t offset;
         uint8_t mode;
-        bool saw_mtc, saw_cyc;
+        bool saw_mtc, saw_cyc, dropped_mtc;
         uint64_t address;
         uint64_t tick_tsc; /* of the last tick before it */
         ptd_packet_clock clock;
@@ -88,6 +131,7 @@ typedef struct ptd_parsed_segment {
         size_t size;
         bool unusual; /* has something that only libipt follows */
         bool clock_jumped;
+        bool clock_wrapped; /* in an overflow, which has widened the times of the stretches after it */
 
         ptd_stretch *stretches;
         ptd_entrance *entrances;

@@ -24,6 +24,7 @@ __attribute__((constructor)) static void fill_shapes(void) {
                 if (packet.type == PTD_PACKET_TNT) {
                         for (uint64_t bits = packet.payload; bits > 1; bits >>= 1, s->n_decisions++)
                                 s->decisions = s->decisions << 8 | (bits & 1);
+                        s->decisions |= PTD_DECISION_FIRST;
                 } else if (packet.type == PTD_PACKET_TIP && packet.ip_form != 0) {
                         s->decisions = PTD_DECISION_TARGET;
                         s->n_decisions = s->n_targets = 1;

@@ -13,13 +13,13 @@ void ptd_parser_tick(ptd_parser *r, uint64_t tsc) {
         r->tick_decision = s->n_decisions;
 }
 
-static void bound(ptd_interval *interval, const ptd_parser *r, bool trusts_deadline) {
-        if (!trusts_deadline || r->clock.reading < interval->until)
-                interval->until = PTD_MAX(r->clock.reading, interval->from);
+static void bound(ptd_interval *interval, const ptd_parser *r) {
+        interval->until = PTD_MAX(r->clock.reading, interval->from);
 }
 
-/* A reading is the upper bound for all that happened since the one before. */
-static void bound_stretches(ptd_parser *r, bool trusts_deadline) {
+/* A reading is the upper bound for all that happened since the one before. That may be later than an MTC was
+ * due, since the hardware drops those when it is busy. */
+static void bound_stretches(ptd_parser *r) {
         ptd_parsed_segment *s = r->parsed;
 
         for (size_t i = r->unbounded; i < s->n_stretches; i++) {
@@ -27,14 +27,30 @@ static void bound_stretches(ptd_parser *r, bool trusts_deadline) {
                 bool running = ptd_parser_is_tracing(r) && i == r->open;
 
                 if (!PTD_EXCHANGE(stretch->dated, true)) {
-                        bound(&stretch->began, r, trusts_deadline);
-                        if (running && stretch->running_tsc == 0 && r->clock.reading <= stretch->began.until)
+                        /* A header's TSC that is not followed by its MTC may be out of date. */
+                        if (stretch->from_psb && r->saw_mtc && r->clock.reading > stretch->began.until)
+                                stretch->running_tsc = 0;
+                        bound(&stretch->began, r);
+                        if (running && stretch->running_tsc == 0)
                                 stretch->running_tsc = r->clock.reading;
                 }
                 if (!running)
-                        bound(&stretch->ended, r, trusts_deadline);
+                        bound(&stretch->ended, r);
         }
         r->unbounded = s->n_stretches;
+}
+
+/* An MTC has eight bits, so a long overflow can hide whole rounds of them. The next TSC shows that, but not
+ * in which overflow it happened. */
+static void doubt_times_since_overflow(ptd_parser *r) {
+        ptd_parsed_segment *s = r->parsed;
+
+        for (size_t i = r->after_overflow; i < s->n_stretches; i++) {
+                s->stretches[i].running_tsc = 0;
+                s->stretches[i].dated = true;
+                s->stretches[i].began.until = s->stretches[i].ended.until = r->clock.reading;
+        }
+        s->clock_wrapped = true;
 }
 
 static void tick_at_reading(ptd_parser *r, uint64_t deadline_before) {
@@ -50,26 +66,39 @@ static void tick_at_reading(ptd_parser *r, uint64_t deadline_before) {
         ptd_parser_tick(r, tsc);
 }
 
-void ptd_parser_tsc(ptd_parser *r, uint64_t payload) {
+static void add_jump(ptd_parser *r, uint64_t from_tsc) {
+        ptd_stretch *jump = ptd_parser_add_stretch(r, PTD_STRETCH_CLOCK_JUMP);
+
+        r->parsed->clock_jumped = true;
+        if (jump)
+                jump->jumped_from_tsc = from_tsc;
+        /* Only now is it known that the times so far may come again. */
+        for (size_t i = r->unjumped; i + 1 < r->parsed->n_stretches; i++)
+                r->parsed->stretches[i].rewound_tsc = r->clock.reading;
+        r->unjumped = r->parsed->n_stretches;
+}
+
+bool ptd_parser_tsc(ptd_parser *r, uint64_t payload) {
         uint64_t deadline = r->clock.deadline, reading = r->clock.reading;
+        bool wrapped = r->after_overflow != 0 && ptd_clock_missed_round(&r->clock, payload);
 
-        if (ptd_clock_tsc(&r->clock, payload)) {
-                ptd_stretch *jump = ptd_parser_add_stretch(r, PTD_STRETCH_CLOCK_JUMP);
-
-                r->parsed->clock_jumped = true;
-                if (jump)
-                        jump->jumped_from_tsc = deadline != PTD_NEVER ? deadline : reading;
-                /* Only now is it known that the times so far may come again. */
-                for (size_t i = r->unjumped; i + 1 < r->parsed->n_stretches; i++)
-                        r->parsed->stretches[i].rewound_tsc = r->clock.reading;
-                r->unjumped = r->parsed->n_stretches;
+        if (PTD_EXCHANGE(r->carries_clock, false) ||
+            ptd_clock_overtaken(&r->clock, payload, r->packet, r->readable_end)) {
+                ptd_parser_tick(r, reading);
+                return false;
         }
+
+        if (ptd_clock_tsc(&r->clock, payload))
+                add_jump(r, deadline != PTD_NEVER ? deadline : reading);
         if (!ptd_parser_is_tracing(r) && r->restart_tsc == 0)
                 r->restart_tsc = r->clock.reading;
 
-        /* If the MTC packets broke off, tracing was disabled before the next was due. */
-        bound_stretches(r, r->saw_mtc && !ptd_parser_is_tracing(r));
+        bound_stretches(r);
+        if (wrapped)
+                doubt_times_since_overflow(r);
+        r->after_overflow = 0;
         tick_at_reading(r, deadline);
+        return true;
 }
 
 void ptd_parser_mtc(ptd_parser *r, uint64_t payload) {
@@ -77,8 +106,8 @@ void ptd_parser_mtc(ptd_parser *r, uint64_t payload) {
 
         if (ptd_clock_mtc(&r->clock, payload)) {
                 r->saw_mtc = true;
-                /* One that comes late shows that the hardware dropped some. */
-                bound_stretches(r, false);
+                r->dropped_mtc |= r->clock.reading > deadline;
+                bound_stretches(r);
                 tick_at_reading(r, deadline);
         }
 }
@@ -103,11 +132,11 @@ void ptd_parser_tma(ptd_parser *r, uint64_t payload) {
                 ptd_clock_tma(&r->clock, payload);
 }
 
-/* A TMA promises MTC packets. Where none came, its deadline means nothing. */
+/* A TMA promises MTC packets. Where none came, or some were dropped, its deadline means nothing. */
 void ptd_parser_drop_false_deadlines(ptd_parser *r) {
         ptd_parsed_segment *s = r->parsed;
 
-        if (r->saw_mtc)
+        if (r->saw_mtc && !r->dropped_mtc)
                 return;
         PTD_FOREACH(stretch, s->stretches, s->n_stretches)
                 if (!stretch->dated)

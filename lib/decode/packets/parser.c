@@ -107,8 +107,28 @@ static void on_tnt(ptd_parser *r, uint64_t bits) {
                 give_up(r, "a branch is recorded where tracing was off");
                 return;
         }
-        for (int bit = 62 - __builtin_clzll(bits); bit >= 0; bit--)
-                s->decisions[s->n_decisions++] = (bits >> bit) & 1;
+        for (int bit = 62 - __builtin_clzll(bits), first = PTD_DECISION_FIRST; bit >= 0; bit--, first = 0)
+                s->decisions[s->n_decisions++] = ((bits >> bit) & 1) | first;
+}
+
+/* The TIP just read leads into or out of the kernel. If it was deferred, bits before it are the next
+ * stretch's. */
+static void split_stretch(ptd_parser *r) {
+        ptd_parsed_segment *s = r->parsed;
+        uint32_t end_bit;
+        unsigned n_bits = ptd_decisions_bits_before(s->decisions, open_stretch(r)->first_decision,
+                                                    s->n_decisions, &end_bit);
+
+        end_stretch(r, PTD_ENDS_OPEN, r->next);
+        begin_stretch(r);
+        if (n_bits == 0 || r->error < 0)
+                return;
+
+        memcpy(s->decisions + s->n_decisions, s->decisions + end_bit - n_bits, n_bits);
+        s->n_decisions += n_bits;
+        s->decisions[s->n_decisions++] = PTD_DECISION_TARGET;
+        s->targets[s->n_targets++] = r->last_address;
+        open_stretch(r)->repeats_target = true;
 }
 
 static void on_tip(ptd_parser *r, uint64_t address_before) {
@@ -120,10 +140,8 @@ static void on_tip(ptd_parser *r, uint64_t address_before) {
                 s->decisions[s->n_decisions++] = PTD_DECISION_TARGET;
                 s->targets[s->n_targets++] = r->last_address;
                 r->mode_pending = false;
-                if (crosses) {
-                        end_stretch(r, PTD_ENDS_OPEN, r->next);
-                        begin_stretch(r);
-                }
+                if (crosses)
+                        split_stretch(r);
                 break;
         case PTD_TRACING_INTERRUPTED:
                 end_stretch(r, PTD_ENDS_DIVERTED, r->next);
@@ -155,6 +173,7 @@ static void add_entrance(ptd_parser *r) {
                 .offset = r->packet - s->data,
                 .mode = r->mode,
                 .saw_mtc = r->saw_mtc,
+                .dropped_mtc = r->dropped_mtc,
                 .saw_cyc = r->saw_cyc,
                 .address = r->last_address,
                 .tick_tsc = s->ticks[s->n_ticks - 1].tsc,
@@ -242,6 +261,8 @@ static void on_mode(ptd_parser *r, const ptd_packet *packet) {
                 if (!r->in_header) {
                         r->parsed->unusual |= r->mode_pending || ptd_parser_is_tracing(r);
                         r->mode_pending = true;
+                        if (ptd_parser_is_tracing(r))
+                                open_stretch(r)->changes_mode = true;
                 }
         } else if (ptd_parser_is_tracing(r)) {
                 r->parsed->unusual = true;
@@ -254,6 +275,7 @@ static void on_overflow(ptd_parser *r) {
         /* MTC packets are lost too. */
         r->clock.deadline = PTD_NEVER;
         ptd_parser_add_stretch(r, PTD_STRETCH_OVERFLOW);
+        r->after_overflow = r->after_overflow ?: r->parsed->n_stretches;
         r->tracing = PTD_TRACING_OVERFLOWED;
         r->last_address = 0;
 }
@@ -340,12 +362,16 @@ static void read_packets(ptd_parser *r) {
         }
 }
 
-static void read_header(ptd_parser *r) {
+static void read_header(ptd_parser *r, const ptd_segment *segment) {
         const uint8_t *psb = r->parsed->data;
         ptd_header header = { .size = PTD_PSB_SIZE };
 
         /* The index has checked it. */
         (void) ptd_header_read(psb, r->end, &header);
+
+        r->carries_clock = segment->carried_clock.aligned;
+        if (r->carries_clock)
+                r->clock = segment->carried_clock;
 
         r->next = psb + PTD_PSB_SIZE;
         r->in_header = true;
@@ -359,7 +385,7 @@ static void read_header(ptd_parser *r) {
                 if (r->error < 0)
                         return;
                 open_stretch(r)->from_psb = true;
-                open_stretch(r)->running_tsc = r->clock.reading;
+                open_stretch(r)->running_tsc = segment->carried_clock.aligned ? 0 : r->clock.reading;
                 r->provisional = true;
         }
 }
@@ -368,6 +394,7 @@ static void enter(ptd_parser *r, const ptd_entrance *entrance) {
         r->next = r->parsed->data;
         r->mode = entrance->mode;
         r->saw_mtc = entrance->saw_mtc;
+        r->dropped_mtc = entrance->dropped_mtc;
         r->saw_cyc = entrance->saw_cyc;
         r->last_address = entrance->address;
         r->clock = entrance->clock;
@@ -376,21 +403,21 @@ static void enter(ptd_parser *r, const ptd_entrance *entrance) {
 }
 
 /* The next segment's header says how far execution got, and when. */
-static void read_next_header(ptd_parser *r, const uint8_t *readable_end) {
+static void read_next_header(ptd_parser *r) {
         ptd_header header;
 
         r->packet = r->next = r->end;
-        if (r->end == readable_end || ptd_header_read(r->end, readable_end, &header) < 0) {
+        if (r->end == r->readable_end || ptd_header_read(r->end, r->readable_end, &header) < 0) {
                 cut_stretch(r);
                 return;
         }
 
         if (r->tracing == PTD_TRACING_ON && header.has_ip) {
-                if (header.has_tsc)
-                        ptd_parser_tsc(r, header.tsc);
+                bool is_dated = header.has_tsc && ptd_parser_tsc(r, header.tsc);
+
                 open_stretch(r)->end_address = header.ip;
                 end_stretch(r, PTD_ENDS_AT_ADDRESS, r->end);
-                if (header.has_tsc)
+                if (is_dated)
                         open_stretch(r)->ended.until = r->clock.reading;
                 return;
         }
@@ -409,7 +436,7 @@ static int reserve(ptd_parsed_segment *s, size_t size) {
         /* Room for the densest packets. Pages that stay untouched cost nothing. */
         size += size / 4 + 64;
         ptd_parsed_clear(s);
-        s->decisions = malloc(size * 6);
+        s->decisions = malloc(size * 8);
         s->targets = malloc(size / 3 * sizeof(*s->targets));
         s->ticks = malloc(size * sizeof(*s->ticks));
         if (!s->decisions || !s->targets || !s->ticks)
@@ -425,6 +452,7 @@ int ptd_parse_between(ptd_parsed_segment *parsed, const ptd_parse_options *optio
                 .parsed = parsed,
                 .options = options,
                 .end = stream + (end_offset != 0 ? segment->offset + end_offset : segment->end),
+                .readable_end = stream + segment->readable_end,
                 .mode = PTD_MODE_64_BIT,
                 .clock = ptd_clock_start(options->timing),
                 .tick_decision = PTD_NO_DECISION,
@@ -438,17 +466,17 @@ int ptd_parse_between(ptd_parsed_segment *parsed, const ptd_parse_options *optio
 
         parsed->data = data;
         parsed->size = size;
-        parsed->unusual = parsed->clock_jumped = false;
+        parsed->unusual = parsed->clock_jumped = parsed->clock_wrapped = false;
         parsed->n_stretches = parsed->n_entrances = parsed->n_decisions = parsed->n_targets =
                 parsed->n_ticks = 0;
 
         if (entrance->offset != 0)
                 enter(&r, entrance);
         else
-                read_header(&r);
+                read_header(&r, segment);
         read_packets(&r);
         if (r.error == 0 && end_offset == 0)
-                read_next_header(&r, stream + segment->readable_end);
+                read_next_header(&r);
         ptd_parser_drop_false_deadlines(&r);
         return r.error;
 }

@@ -16,7 +16,7 @@ typedef enum ptd_tracing {
 typedef struct ptd_parser {
         ptd_parsed_segment *parsed;
         const ptd_parse_options *options;
-        const uint8_t *packet, *next, *end;
+        const uint8_t *packet, *next, *end, *readable_end;
         int error;
 
         ptd_tracing tracing;
@@ -33,7 +33,9 @@ typedef struct ptd_parser {
         size_t unbounded;       /* the first stretch that waits for a reading */
         size_t unjumped;        /* the first stretch since the clock last jumped back */
         unsigned readings_while_off;
-        bool saw_mtc;
+        size_t after_overflow; /* the first stretch after an overflow since the last TSC packet, or 0 */
+        bool carries_clock;    /* from the segment before, as the header's TSC is out of date */
+        bool saw_mtc, dropped_mtc;
         bool saw_cyc; /* and they can be read */
 } ptd_parser;
 
@@ -48,7 +50,8 @@ ptd_stretch *ptd_parser_add_stretch(ptd_parser *r, ptd_stretch_kind kind);
 void ptd_parser_skim(ptd_parser *r);
 
 void ptd_parser_tick(ptd_parser *r, uint64_t tsc);
-void ptd_parser_tsc(ptd_parser *r, uint64_t payload);
+/* For the TSC packet at r->packet, or the first after it. Returns whether it gave a reading. */
+bool ptd_parser_tsc(ptd_parser *r, uint64_t payload);
 void ptd_parser_tma(ptd_parser *r, uint64_t payload);
 void ptd_parser_mtc(ptd_parser *r, uint64_t payload);
 void ptd_parser_cyc(ptd_parser *r, const ptd_packet *packet);

@@ -1,6 +1,6 @@
 #include "lib/decode/timeline/annotations.h"
 
-#define CLOCK_JUMP_CAUSE "the clock jumped back, so its times no longer tell which thread ran"
+#define CLOCK_JUMP_CAUSE "the clock jumped, so its times no longer tell which thread ran"
 
 static int add_annotation(ptd_annotation **annotations, size_t *count, ptd_annotation annotation) {
         ptd_annotation *added = PTD_APPEND(*annotations, *count);

@@ -62,7 +62,7 @@ static void count_segment(tally *c, const ptd_track *track, const ptd_segment *s
         const ptd_trace_options *options = &c->trace->options;
 
         c->done++;
-        c->unchecked_jump |= decoded->clock_jumped && track->checked_segments < track->index.n_segments;
+        c->unchecked_jump |= decoded->clock_in_doubt && track->checked_segments < track->index.n_segments;
         c->stats.fallback_blocks += decoded->fell_back;
         c->stats.unattributed_stretches += decoded->unattributed_stretches;
         c->stats.unattributed_bytes += decoded->unattributed_bytes;

@@ -1,8 +1,9 @@
-#include <inttypes.h>
+
 #include <sched.h>
 
 #include "lib/base/sized.h"
 #include "lib/base/text.h"
+#include "lib/base/units.h"
 #include "lib/decode/owners/resolution.h"
 #include "lib/decode/owners/tracks.h"
 #include "lib/decode/timeline/model.h"
@@ -45,21 +46,10 @@ static int add_warning(ptd_trace *trace, char *text) {
         return 0;
 }
 
-/* The manual lets a CPU defer TIP packets, and does not say which do. Only those with nothing but big cores,
- * from Broadwell to Granite Rapids, are taken not to: a trace from Skylake shows that it does not. */
-static bool may_defer_targets(const struct pt_cpu *cpu) {
-        static const uint8_t big_cores[] = { 0x3d, 0x47, 0x4f, 0x56, 0x4e, 0x5e, 0x55, 0x8e,
-                                             0x9e, 0xa5, 0xa6, 0x66, 0x6a, 0x6c, 0x7d, 0x7e,
-                                             0x8c, 0x8d, 0xa7, 0x8f, 0xcf, 0xad, 0xae };
-
-        return cpu->family != 6 || !memchr(big_cores, cpu->model, sizeof(big_cores));
-}
-
-static int identify_cpu(ptd_trace *trace, ptd_parse_options *ret_options) {
+static void identify_cpu(ptd_trace *trace, ptd_parse_options *ret_options) {
         const ptd_bundle *bundle = trace->bundle;
         struct pt_config *config = &trace->engines.ipt_config;
         const char *vendor = bundle->cpu_info.vendor;
-        int r;
 
         pt_config_init(config);
         config->cpu = (struct pt_cpu){
@@ -68,22 +58,14 @@ static int identify_cpu(ptd_trace *trace, ptd_parse_options *ret_options) {
                 .model = bundle->cpu_info.model,
                 .stepping = bundle->cpu_info.stepping,
         };
-        r = pt_cpu_errata(&config->errata, &config->cpu);
-        trace->engines.may_defer_targets = may_defer_targets(&config->cpu);
+        /* libipt knows no errata of a CPU that is newer than itself, and neither do we. */
+        (void) pt_cpu_errata(&config->errata, &config->cpu);
 
         *ret_options = (ptd_parse_options){
-
                 .split_at_kernel = bundle->n_cpus > 0 && !bundle->kernel,
                 .skd007 = config->errata.skd007,
                 .skz84 = config->errata.skz84,
         };
-
-        if (r >= 0 || bundle->type != PTD_BUNDLE_INTEL_PT)
-                return 0;
-        return add_warning(trace,
-                           ptd_format("libipt does not know this CPU (family %" PRIu64 ", model %" PRIu64
-                                      "), so no workarounds for its errata are applied",
-                                      bundle->cpu_info.family, bundle->cpu_info.model));
 }
 
 static int list_threads(ptd_trace *trace) {
@@ -114,6 +96,15 @@ static int index_samples(ptd_trace *trace) {
 }
 
 static int warn_of_time(ptd_trace *trace) {
+        const ptd_timing *timing = &trace->tracks.timing;
+
+        if (timing->tsc_offset != 0 &&
+            add_warning(
+                    trace,
+                    ptd_format(
+                            "The trace's clock is offset from the kernel's, as in some virtual machines; its times were corrected to within %s",
+                            ptd_format_duration(timing->doubt_ns + PTD_NS_PER_USEC).text)) < 0)
+                return -ENOMEM;
         PTD_FOREACH(track, trace->tracks.items, trace->tracks.count)
                 if (track->untimed && !track->exclusive && track->head.has_psb)
                         return add_warning(
@@ -135,8 +126,8 @@ static int prepare(ptd_trace *trace) {
         trace->engines.tracks = trace->cache.tracks = &trace->tracks;
         trace->engines.fast = trace->options.engine == PTD_ENGINE_FAST;
         trace->cache.jobs = &trace->jobs;
-        if (ptd_jobs_init(&trace->jobs, &trace->engines, trace->options.jobs) < 0 ||
-            identify_cpu(trace, &parse_options) < 0)
+        identify_cpu(trace, &parse_options);
+        if (ptd_jobs_init(&trace->jobs, &trace->engines, trace->options.jobs) < 0)
                 return -ENOMEM;
 
         r = ptd_tracks_init(&trace->tracks, trace->bundle, &parse_options);
@@ -144,7 +135,9 @@ static int prepare(ptd_trace *trace) {
                 return r;
         if (list_threads(trace) < 0 || index_samples(trace) < 0 || warn_of_time(trace) < 0)
                 return -ENOMEM;
-        return ptd_graph_init(&trace->engines.graph, trace->tracks.trace_bytes);
+        trace->engines.habits = calloc(trace->tracks.count + 1, sizeof(*trace->engines.habits));
+        return trace->engines.habits ? ptd_graph_init(&trace->engines.graph, trace->tracks.trace_bytes)
+                                     : -ENOMEM;
 }
 
 int ptd_trace_new(ptd_bundle *bundle, const ptd_trace_options *options, ptd_trace **ret, ptd_error *err) {
@@ -183,6 +176,7 @@ void ptd_trace_free(ptd_trace *trace) {
         ptd_cache_clear(&trace->cache);
         ptd_call_filter_clear(&trace->filter);
         ptd_graph_clear(&trace->engines.graph);
+        free(trace->engines.habits);
 
         PTD_FOREACH(thread, trace->threads, trace->n_threads)
                 ptd_timeline_clear(&thread->timeline);

@@ -2,13 +2,15 @@
 
 #include <getopt.h>
 
+#define DEFAULT_MODEL 85
+
 bundle_settings settings = {
         .cpus = 1,
         .slice = 2000,
         .seed = 1,
         .mtc_period = 3,
         .tsc = UINT64_C(0x123456789abc),
-        .model = 85,
+        .model = DEFAULT_MODEL,
         .repeat = 1,
         .threads = 1,
 };
@@ -39,6 +41,14 @@ static const struct setting {
         FLAG("no-return-compression", no_return_compression, "a TIP for every return"),
         FLAG("long-tnt", long_tnt, "up to 47 branches in a packet"),
         FLAG("deferred-tip", deferred_tip, "TIPs wait until the TNT in progress is full"),
+        NUMBER("early-tnt", "N", early_tnt,
+               "one branch in N writes the TNT in progress, though it is not full"),
+        FLAG("pop-returns", pop_returns, "older calls still compress after a return that missed its own"),
+        NUMBER("tsc-slip", "N", tsc_slip, "a TSC packet is up to N ticks behind the last MTC"),
+        NUMBER("drop-mtc", "N", drop_mtc, "one MTC in N is dropped"),
+        NUMBER("tsc-offset", "N", tsc_offset, "packets are N ticks ahead of the kernel, modulo 2^64"),
+        NUMBER("habits", "SEED", habits,
+               "its low bits choose among eight of these options, and the rest their values"),
         FLAG("pad", pad, "PAD packets here and there"),
         NUMBER("tsc", "N", tsc, "the TSC at the start"),
         NUMBER("model", "N", model, "of the CPU, in family 6 (85)"),
@@ -65,6 +75,27 @@ static _Noreturn void usage(void) {
         exit(2);
 }
 
+/* The bits are those of the guest's parameter "habits". */
+static void choose_habits(void) {
+        uint64_t bits = settings.habits, seed = settings.habits;
+
+        settings.seed = settings.habits;
+        settings.model = settings.model != DEFAULT_MODEL ? settings.model : random_below(&seed, 256);
+        settings.deferred_tip |= bits & 1;
+        settings.early_tnt = 2 * random_below(&seed, 3);
+        settings.pop_returns |= bits & 2;
+        settings.long_tnt |= bits & 4;
+        settings.pad |= bits & 8;
+        if (bits & 16)
+                settings.tsc_slip = UINT64_C(0x100) << random_below(&seed, 9);
+        if (bits & 32)
+                settings.drop_mtc = 2 + random_below(&seed, 8);
+        if (bits & 64)
+                settings.overflow = 300 + random_below(&seed, 3000);
+        if (bits & 128)
+                settings.tsc_offset = (random_below(&seed, 2000) - 1000) << (10 + random_below(&seed, 24));
+}
+
 void settings_parse(int argc, char **argv) {
         struct option options[PTD_ELEMENTS(table) + 1] = { 0 };
         int c, i;
@@ -85,4 +116,6 @@ void settings_parse(int argc, char **argv) {
         if (!settings.output || optind == argc || !settings.cpus || !settings.slice)
                 usage();
         settings.no_mtc |= settings.no_tsc;
+        if (settings.habits)
+                choose_habits();
 }

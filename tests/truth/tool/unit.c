@@ -32,8 +32,12 @@ static void encode(pt_unit *u, const struct pt_packet *packet) {
 
 #define PACKET(u, ...) write_packet((u), &(struct pt_packet){ .type = __VA_ARGS__ })
 
+static bool one_in(pt_unit *u, uint64_t count) {
+        return count > 0 && random_below(&u->seed, count) == 0;
+}
+
 static void write_packet(pt_unit *u, const struct pt_packet *packet) {
-        if (settings.pad && random_below(&u->seed, 8) == 0)
+        if (settings.pad && one_in(u, 8))
                 for (uint64_t n = 1 + random_below(&u->seed, 7); n > 0; n--)
                         encode(u, &(struct pt_packet){ .type = ppt_pad });
         encode(u, packet);
@@ -92,6 +96,7 @@ static uint64_t mtc_interval(void) {
 
 static void set_clock(pt_unit *u, uint64_t tsc) {
         u->tsc = tsc;
+        u->last_mtc_tsc = 0;
         u->cyc_cycles = core_cycles(tsc & PTD_TSC_PACKET_MASK);
         u->next_mtc_tsc = settings.no_mtc ? UINT64_MAX : (tsc / mtc_interval() + 1) * mtc_interval();
 }
@@ -99,6 +104,9 @@ static void set_clock(pt_unit *u, uint64_t tsc) {
 void unit_write_mtcs(pt_unit *u, uint64_t tsc) {
         for (; u->on && u->next_mtc_tsc <= tsc; u->next_mtc_tsc += mtc_interval()) {
                 u->tsc = u->next_mtc_tsc;
+                u->last_mtc_tsc = one_in(u, settings.drop_mtc) ? 0 : u->tsc;
+                if (u->last_mtc_tsc == 0)
+                        continue;
                 if (!settings.deferred_tip)
                         flush(u);
                 write_cyc(u);
@@ -106,13 +114,26 @@ void unit_write_mtcs(pt_unit *u, uint64_t tsc) {
         }
 }
 
+/* The TSC may have been read before the last MTC was written. */
+static uint64_t read_tsc(pt_unit *u) {
+        uint64_t tsc = u->tsc;
+
+        if (settings.tsc_slip && u->last_mtc_tsc != 0)
+                tsc = PTD_MAX(u->last_tsc + settings.tsc_slip, u->last_mtc_tsc) -
+                      random_below(&u->seed, settings.tsc_slip);
+        u->last_mtc_tsc = 0;
+        return u->last_tsc = PTD_MIN(tsc, u->tsc);
+}
+
 static void write_clock(pt_unit *u) {
+        uint64_t tsc = read_tsc(u);
+
         write_cyc(u);
         if (!settings.no_tsc)
-                PACKET(u, ppt_tsc, .payload.tsc.tsc = u->tsc & PTD_TSC_PACKET_MASK);
+                PACKET(u, ppt_tsc, .payload.tsc.tsc = (tsc + settings.tsc_offset) & PTD_TSC_PACKET_MASK);
         if (!settings.no_mtc)
                 PACKET(u, ppt_tma,
-                       .payload.tma = { u->tsc / TSC_PER_CRYSTAL_TICK, u->tsc % TSC_PER_CRYSTAL_TICK });
+                       .payload.tma = { tsc / TSC_PER_CRYSTAL_TICK, tsc % TSC_PER_CRYSTAL_TICK });
         PACKET(u, ppt_cbr, .payload.cbr.ratio = CORE_RATIO);
 }
 
@@ -183,7 +204,8 @@ void unit_branch(pt_unit *u, bool taken) {
                 return;
         u->tnt = u->tnt << 1 | taken;
         u->buffered = u->position;
-        if (++u->n_tnt == (settings.long_tnt ? LONG_TNT_BITS : SHORT_TNT_BITS))
+        if (++u->n_tnt == (settings.long_tnt ? LONG_TNT_BITS : SHORT_TNT_BITS) ||
+            one_in(u, settings.early_tnt))
                 flush(u);
 }
 
@@ -205,7 +227,7 @@ void unit_call(pt_unit *u, uint64_t return_address) {
 }
 
 /* After a return that misses its call, the manual and perf drop that call, while libipt keeps it. Both are
- * right if no older call is used for compression afterwards. */
+ * right if no older call is used for compression afterwards, so that is an option. */
 void unit_return(pt_unit *u, uint64_t target) {
         if (!u->in_user)
                 return;
@@ -215,7 +237,8 @@ void unit_return(pt_unit *u, uint64_t target) {
                         unit_branch(u, true);
                         return;
                 }
-                u->depth = 0;
+                if (!settings.pop_returns)
+                        u->depth = 0;
         }
         /* Never deferred, or the next TNT bit would read as this return. */
         write_flow(u, ppt_tip, target);

@@ -22,6 +22,8 @@ typedef struct pt_unit {
         bool mode_due;
         uint64_t last_ip;
         uint64_t tsc, next_mtc_tsc, cyc_cycles;
+        uint64_t last_tsc,
+                last_mtc_tsc; /* of those packets; the latter is 0 if it was dropped or a TSC came since */
         uint64_t seed;
 
         /* What is not written yet. */

@@ -58,14 +58,13 @@ TEST(scans_a_window_of_time) {
                 2);
 }
 
-TEST(warns_of_a_cpu_that_libipt_does_not_know) {
+TEST(a_cpu_that_libipt_does_not_know_is_ordinary) {
         PTD_AUTO(ptd_bundle_freep) ptd_bundle *bundle = made_thread_bundle("sync:1000 pge:100b pgd");
         ptd_trace *trace;
 
         bundle->cpu_info.model = 0xfe;
         trace = made_open(bundle, (ptd_trace_options){});
-        CHECK_CONTAINS(ptd_trace_warning(trace, 0), "model 254");
-        CHECK(!ptd_trace_warning(trace, 1));
+        CHECK(!ptd_trace_warning(trace, 0));
         made_close(trace);
         CHECK_STRING(made_timeline(bundle, 10), "100b off");
 }

@@ -125,7 +125,7 @@ static void execute(machine *m) {
                 m->at = machine_pick(m, N_INSTRUCTIONS);
                 m->deferred[m->n_deferred++] = here(m);
         } else {
-                m->n_calls = op == OP_RETURN ? 0 : m->n_calls;
+                m->n_calls -= op == OP_RETURN && m->n_calls > 0;
                 jump_anywhere(m, ppt_tip);
         }
 }
@@ -196,7 +196,7 @@ static ptd_bundle *run(machine *m) {
 ptd_bundle *machine_run_alone(machine *m, uint64_t seed) {
         ptd_bundle *bundle;
 
-        *m = (machine){ .seed = seed };
+        *m = (machine){ .seed = seed, .defers = seed % 2 == 0 };
         bundle = run(m);
         bundle->processes[0].tasks[0].stream.packets = made_stream_finish(&m->stream);
         return bundle;
@@ -240,6 +240,34 @@ void machine_check_exact(const machine *m, const ptd_bundle *bundle) {
                 free(all.items);
         }
         made_close(trace);
+}
+
+/* Where in what ran a run of items lies, from an index on; or SIZE_MAX. */
+static size_t find_run(const machine *m, size_t from, const uint64_t *addresses, size_t count) {
+        for (size_t at = from; at + count <= m->n_ran; at++)
+                if (memcmp(m->ran + at, addresses, count * sizeof(*addresses)) == 0)
+                        return at;
+        return SIZE_MAX;
+}
+
+size_t machine_check_nothing_invented(const machine *m, const ptd_bundle *bundle) {
+        ptd_trace *trace = made_open(bundle, (ptd_trace_options){});
+        made_items all = made_scan(ptd_trace_thread(trace, 0), (ptd_scan_options){ .level = PTD_SCAN_ALL });
+        size_t at = 0, count = 0, total = 0;
+        uint64_t addresses[N_STEPS];
+
+        for (size_t i = 0; i <= all.count && at != SIZE_MAX; i++)
+                if (i == all.count || ptd_item_is_gap(&all.items[i]) ||
+                    (count == N_STEPS && all.items[i].kind == PTD_ITEM_INSTRUCTION)) {
+                        at = find_run(m, at, addresses, count);
+                        at += at != SIZE_MAX ? count : 0;
+                        total += PTD_EXCHANGE(count, 0);
+                } else if (all.items[i].kind == PTD_ITEM_INSTRUCTION)
+                        addresses[count++] = all.items[i].address;
+        CHECK(at != SIZE_MAX);
+        free(all.items);
+        made_close(trace);
+        return total;
 }
 
 void machine_damage(machine *m, ptd_blob *blob, unsigned count) {

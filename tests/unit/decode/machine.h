@@ -49,12 +49,16 @@ unsigned machine_pick(machine *m, unsigned count);
 /* How many seeds to try; PTD_TEST_ROUNDS asks for more. */
 unsigned machine_rounds(void);
 
-/* Thread 10, with a stream of its own. */
+/* Thread 10, with a stream of its own. With an even seed, targets are deferred. */
 ptd_bundle *machine_run_alone(machine *m, uint64_t seed);
 /* Threads 10 to 12 take turns on a CPU, and return from each other's calls. */
 ptd_bundle *machine_run_shared(machine *m, uint64_t seed, bool defers_targets);
 /* Checks that the threads' instructions are the ones that they ran. */
 void machine_check_exact(const machine *m, const ptd_bundle *bundle);
+
+/* Checks that what lies between two gaps of the only thread ran so, and in that order. Returns how much
+ * there is. */
+size_t machine_check_nothing_invented(const machine *m, const ptd_bundle *bundle);
 
 /* Changes that many bytes. */
 void machine_damage(machine *m, ptd_blob *blob, unsigned count);

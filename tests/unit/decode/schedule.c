@@ -109,7 +109,7 @@ TEST(trusts_a_first_switch_out_only_if_the_ring_did_not_wrap) {
         CHECK_EQUAL(made_stats(b).unattributed_stretches, 1);
 }
 
-TEST(doubts_a_stay_whose_ends_do_not_match) {
+TEST(doubts_a_time_slice_whose_ends_do_not_match) {
         THREE_THREADS(b);
 
         made_cpu(b, "sync:1000 pge:100b pgd mtc:1100", "+10@900 -11@1500");
@@ -187,7 +187,7 @@ TEST(doubts_times_that_came_twice) {
 TEST(doubts_all_before_a_jump_that_the_switch_records_do_not_show) {
         /* Until the jump, the TSC reads 1000 late: it was 10 that ran at 2000. */
         static const char *const streams[] = {
-                "sync:2000 pge:1012 tip:100b pgd mtc:2100 sync:3000 mtc:3100 mtc:4500 tsc:3600 tma:3600 "
+                "sync:2000 pge:1012 tip:100b pgd mtc:2100 sync:3000 mtc:3100 mtc:4500 tsc:3600 tma:3600 mtc:3700 "
                 "sync:4600 pge:100b pgd mtc:4700",
                 "sync:2000 pge:1012 tip:100b pgd mtc:2100 sync:3000 mtc:3100 mtc:5600 sync:4600 pge:100b pgd mtc:4700",
         };
@@ -220,4 +220,78 @@ TEST(allows_for_an_mtc_that_the_hardware_dropped) {
         made_cpu(b, "sync:1000 mtc:1100 pge:100b pgd mtc:1300", "+10@900 -10@1150 +11@1220 -11@1700");
         CHECK_STRING(made_timeline(b, 10), "cpu0 unattributed@0");
         CHECK_STRING(made_timeline(b, 11), "cpu0 unattributed@0");
+}
+
+TEST(a_tsc_that_mtc_packets_overtook_is_no_jump) {
+        /* In mid-stream and in a header; with the TMA of its time, and with that of the true time. */
+        static const char *const stale[] = { "tsc:1200 tma:1200", "tsc:1200 tma:2210", "sync:1200",
+                                             "psb tsc:1200 tma:2210 psbend" };
+
+        PTD_FOREACH(packets, stale, PTD_ELEMENTS(stale)) {
+                THREE_THREADS(b);
+                char stream[256];
+
+                snprintf(
+                        stream, sizeof(stream),
+                        "sync:1000 mtc:1100 pge:100b pgd mtc:1200 mtc:2100 pge:100b pgd mtc:2200 %s pge:1012 tip:100b pgd mtc:2300 mtc:2800 pge:100b pgd mtc:2900",
+                        *packets);
+                made_cpu(b, stream, "+10@900 -10@1900 +11@2000 -11@2500 +20@2600");
+                CHECK_STRING(made_timeline(b, 10), "cpu0 100b off");
+                CHECK_STRING(made_timeline(b, 11), "cpu0 100b off 1012 100b off");
+                CHECK_STRING(made_timeline(b, 20), "cpu0 100b off");
+        }
+}
+
+TEST(an_mtc_dropped_before_tracing_stops_hides_no_switch) {
+        THREE_THREADS(b);
+
+        made_cpu(b, "sync:1000 mtc:1100 pge:100b pgd tsc:5000 tma:5000",
+                 "+10@900 -10@1210 +11@1220 -11@1700");
+        CHECK_STRING(made_timeline(b, 10), "cpu0 unattributed@0");
+}
+
+TEST(an_overflow_may_hide_a_round_of_mtc_packets) {
+        THREE_THREADS(b);
+
+        /* 27000 has the eight bits of 1400. */
+        made_cpu(b, "sync:1000 mtc:1100 ovf mtc:27000 pge:100b mtc:27100 pgd sync:27150",
+                 "+10@900 -10@20000 +11@20100");
+        CHECK_STRING(made_timeline(b, 10), "cpu0 overflow unattributed@0");
+}
+
+TEST(a_clock_that_does_not_fit_the_switches_proves_nothing) {
+        THREE_THREADS(b);
+
+        /* No offset makes the long stretch fit. */
+        made_cpu(
+                b,
+                "sync:1000 mtc:1100 pge:100b pgd mtc:1200 pge:1012 mtc:1300 mtc:1400 mtc:2500 tip:100b pgd mtc:2600",
+                "+10@900 -10@1500 +11@1600 -11@2200 +10@2300 -10@2900");
+        CHECK(!strstr(made_timeline(b, 10), "100b"));
+        CHECK_CONTAINS(made_timeline(b, 10), "unattributed");
+        CHECK_CONTAINS(made_timeline(b, 11), "unattributed");
+}
+
+TEST(corrects_an_offset_tsc_by_the_switches) {
+        THREE_THREADS(b);
+        ptd_trace *trace;
+
+        made_cpu(
+                b,
+                "sync:5000 pge:100b mtc:5100 mtc:5500 pgd mtc:5600 pge:1012 mtc:5700 mtc:6500 tip:100b pgd mtc:6600",
+                "+10@1050 -10@1550 +11@1650 -11@2550 +20@5200 -20@5300");
+        CHECK_STRING(made_timeline(b, 10), "cpu0 100b off");
+        CHECK_STRING(made_timeline(b, 11), "cpu0 1012 100b off");
+        CHECK_STRING(made_timeline(b, 20), "cpu0");
+        trace = made_open(b, (ptd_trace_options){});
+        CHECK_CONTAINS(ptd_trace_warning(trace, 0), "offset");
+        made_close(trace);
+}
+
+TEST(bits_before_a_deferred_way_out_of_the_kernel_are_the_next_threads) {
+        THREE_THREADS(b);
+
+        made_cpu(b, "sync:1000 pge:100b tip:ffff81000000 mtc:1100 mtc:1500 tnt:TTT tip:1004 tip:100b pgd",
+                 "+10@900 -10@1200 +11@1300");
+        CHECK_STRING(made_timeline(b, 11), "cpu0 1004 1012 100b off");
 }

@@ -60,7 +60,7 @@ TEST(reading_all_threads_takes_three_passes_over_the_trace) {
 
         for (ptd_engine engine = PTD_ENGINE_FAST; engine <= PTD_ENGINE_LIBIPT; engine++) {
                 ptd_trace *trace = made_open(bundle, (ptd_trace_options){ .engine = engine });
-                uint64_t returns = 0, gaps = 0;
+                uint64_t returns = 0, gaps = 0, opening_bytes = trace->tracks.work_bytes;
 
                 for (size_t i = 0; i < CROWD; i++) {
                         made_items some = made_scan(ptd_trace_thread(trace, i), (ptd_scan_options){});
@@ -75,7 +75,7 @@ TEST(reading_all_threads_takes_three_passes_over_the_trace) {
 
                 CHECK_EQUAL(returns, CROWD * CROWD_TURNS - 1);
                 CHECK_EQUAL(gaps, 0);
-                CHECK(trace->tracks.work_bytes <= 3 * trace->tracks.trace_bytes);
+                CHECK(trace->tracks.work_bytes - opening_bytes <= 3 * trace->tracks.trace_bytes);
                 made_close(trace);
         }
 }

@@ -30,7 +30,8 @@ TEST(hands_over_at_a_sync_point) {
 
 TEST(stops_at_an_address_filter) {
         CHECK_TIMELINE("sync:1000 pge:1006 pgd:1010 pge:100d pgd:1004",
-                       "1006 off 100d 100e 1000 1001 1002 off");
+                       "1006 pause 100d 100e 1000 1001 1002 pause");
+        CHECK_TIMELINE("sync:1000 pge:100b pgd:ffff81000000", "100b off");
 }
 
 TEST(ends_with_the_last_decision) {
@@ -58,12 +59,34 @@ TEST(works_around_errata) {
         CHECK_TIMELINE("psb mode:64 byte:07 ovf fup:100b pgd", "overflow 100b off");
 }
 
-TEST(leaves_the_unusual_to_libipt) {
+TEST(follows_deferred_targets) {
         PTD_AUTO(ptd_bundle_freep)
         ptd_bundle *deferred = made_thread_bundle("sync:1000 pge:1004 tnt:TNT tip:1004 pgd");
 
         CHECK_STRING(made_timeline(deferred, 10), "1004 1012 1004 1006 1010 1011 100b off");
-        CHECK_EQUAL(made_stats(deferred).fallback_blocks, 1);
+        CHECK_EQUAL(made_stats(deferred).fallback_blocks, 0);
+        CHECK_TIMELINE("sync:1000 pge:1004 tnt:TTN tip:1004 tip:1004 tip:100b pgd",
+                       "1004 1012 1004 1012 1004 1006 1010 1011 100b off");
+        /* A target waits for one TNT packet at most. */
+        CHECK_TIMELINE("sync:1000 pge:1004 tnt:TN tnt:T tip:1004 pgd", "1004 1012 badTrace@1012 off");
+}
+
+/* As in a retpoline, the inner call's return address is replaced. The outer call still returns by a bit. */
+TEST(a_return_that_is_not_compressed_uses_up_its_call) {
+        /* 2000 call 2007; 2005 syscall; 2007 call 200e; 200c jmp 200c; 200e ret */
+        static const char code[] = "\xe8\x02\0\0\0\x0f\x05\xe8\x02\0\0\0\xeb\xfe\xc3";
+        PTD_AUTO(ptd_bundle_freep)
+        ptd_bundle *outer = made_thread_bundle("sync:1000 pge:2000 tip:1010 tnt:T pgd");
+        PTD_AUTO(ptd_bundle_freep)
+        ptd_bundle *none = made_thread_bundle("sync:1000 pge:2007 tip:1010 tnt:T pgd");
+
+        made_mapping(outer, outer->processes, 0x2000, code, sizeof(code));
+        made_mapping(none, none->processes, 0x2000, code, sizeof(code));
+        CHECK_STRING(made_timeline(outer, 10), "2000 2007 200e 1010 1011 2005 off");
+        CHECK_STRING(made_timeline(none, 10), "2007 200e 1010 1011 missingCode@1011 off");
+}
+
+TEST(leaves_the_unusual_to_libipt) {
 
         CHECK_TIMELINE("sync:1000 pge:1000 tsx:1 fup:1001 tnt:T tsx:2 fup:1001 tip:100b pgd",
                        "1000 1001 1002 1000 100b off");
@@ -97,13 +120,38 @@ TEST(resumes_after_missing_code) {
                        "1014 missingCode@9000 1010 1011 missingCode@1011 100b off");
 }
 
-TEST(does_not_resume_at_a_target_that_may_be_deferred) {
-        PTD_AUTO(ptd_bundle_freep)
-        ptd_bundle *bundle =
-                made_thread_bundle("sync:1000 pge:9000 tnt:T tip:100b pgd pge:9000 tip:100b pgd");
+TEST(resumes_at_a_target_that_may_be_deferred_only_where_the_code_proves_its_place) {
+        /* None of the bits, and one of them, can come after it. */
+        CHECK_TIMELINE("sync:1000 pge:9000 tnt:T tip:100b pgd", "missingCode@9000 100b off");
+        CHECK_TIMELINE("sync:1000 pge:9000 tnt:TNT tip:1006 pgd",
+                       "missingCode@9000 1006 1010 1011 100b off");
+        /* The loop may have run once, twice or three times. */
+        CHECK_TIMELINE("sync:1000 pge:9000 tnt:TT tip:1000 tnt:NNT pgd", "missingCode@9000 off");
+}
 
-        bundle->cpu_info.model = 0x9c;
-        CHECK_STRING(made_timeline(bundle, 10), "missingCode@9000 off missingCode@9000 100b off");
+static ptd_bundle *after_prompt_targets(unsigned count, const char *packets) {
+        ptd_bundle *bundle = made_bundle();
+        made_stream stream = made_stream_new();
+
+        made_packets(&stream, "sync:1000 pge:1004");
+        while (count-- > 0)
+                made_packets(&stream, "tnt:T tip:1004");
+        made_packets(&stream, "tnt:NT pgd %s", packets);
+        made_program(bundle, 10)->tasks[0].stream.packets = made_stream_finish(&stream);
+        return bundle;
+}
+
+TEST(trusts_targets_once_the_cpu_has_shown_that_it_defers_none) {
+        static const char doubtful[] = "pge:9000 tnt:TT tip:1000 tnt:NNT pgd";
+        PTD_AUTO(ptd_bundle_freep) ptd_bundle *many = after_prompt_targets(40, doubtful);
+        PTD_AUTO(ptd_bundle_freep) ptd_bundle *few = after_prompt_targets(20, doubtful);
+        PTD_AUTO(ptd_bundle_freep)
+        ptd_bundle *mixed = after_prompt_targets(
+                100, "pge:9000 tnt:TT tip:1000 tnt:NNT pgd pge:1004 tnt:TNT tip:1004 pgd");
+
+        CHECK_CONTAINS(made_timeline(many, 10), "missingCode@9000 1000 1001 1002 1004");
+        CHECK_CONTAINS(made_timeline(few, 10), "missingCode@9000 off");
+        CHECK_CONTAINS(made_timeline(mixed, 10), "missingCode@9000 off");
 }
 
 TEST(names_what_is_wrong) {
@@ -141,4 +189,25 @@ TEST(guards_against_endless_runs) {
         CHECK_EQUAL(stats.instructions, 900);
 
         CHECK_TIMELINE("sync:1000 pge:1016 fup:1016 pgd", "off@1016");
+}
+
+TEST(a_few_packets_cannot_stand_for_millions_of_steps) {
+        PTD_AUTO(ptd_bundle_freep) ptd_bundle *bundle = made_bundle();
+        made_stream stream = made_stream_new();
+        ptd_thread_stats stats;
+        ptd_trace_stats totals;
+        ptd_trace *trace;
+
+        made_packets(&stream, "sync:1000");
+        for (unsigned i = 0; i < 400; i++)
+                made_packets(&stream, "pge:1016 pgd");
+        made_packets(&stream, "sync:2000 pge:100b pgd");
+        made_program(bundle, 10)->tasks[0].stream.packets = made_stream_finish(&stream);
+
+        trace = made_open(bundle, (ptd_trace_options){});
+        CHECK_EQUAL(ptd_trace_count(trace, &totals, &stats, NULL), 0);
+        CHECK(stats.instructions < 1500000);
+        CHECK_EQUAL(stats.faults[PTD_FAULT_ENDLESS_LOOP] + stats.faults[PTD_FAULT_RUN_TOO_LONG], 400);
+        CHECK_EQUAL(stats.events[PTD_EVENT_DISABLED_SOFTWARE], 401);
+        made_close(trace);
 }

@@ -12,6 +12,27 @@ TEST(decodes_random_programs_exactly) {
         }
 }
 
+TEST(invents_nothing_around_missing_code) {
+        size_t decoded[2] = {}, ran = 0;
+        static machine m;
+
+        for (unsigned seed = 1; seed <= 2 * machine_rounds(); seed++) {
+                PTD_AUTO(ptd_bundle_freep) ptd_bundle *bundle = machine_run_alone(&m, seed);
+                unsigned first = machine_pick(&m, N_INSTRUCTIONS - 20),
+                         failures = CU_get_number_of_failures();
+
+                made_mapping(bundle, bundle->processes, MACHINE_BASE + m.program[first].offset, NULL,
+                             m.program[first + 20].offset - m.program[first].offset)
+                        ->from_ns = 1;
+                decoded[m.defers] += machine_check_nothing_invented(&m, bundle);
+                ran += m.defers ? m.n_ran : 0;
+                check_consistent(bundle, (ptd_trace_options){});
+                if (CU_get_number_of_failures() > failures)
+                        printf("seed %u\n", seed);
+        }
+        CHECK(decoded[false] > ran / 2 && decoded[true] > ran / 2);
+}
+
 /* Gives the stream to a CPU on which two threads and a stranger take turns. */
 static void share_out(machine *m, ptd_bundle *bundle) {
         ptd_blob packets = PTD_EXCHANGE(bundle->processes[0].tasks[0].stream.packets, (ptd_blob){});
