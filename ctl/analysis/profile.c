@@ -2,8 +2,11 @@
 
 #include "ctl/analysis/subject.h"
 #include "ctl/output.h"
+#include "lib/analysis/waits/delay.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
+
+#define MAX_WAIT_ROWS 10
 
 static ctl_number order, top;
 
@@ -15,7 +18,8 @@ static const ctl_option options[] = {
         { 0 },
 };
 
-static int print_json(const ctl_subject *subject, const ptd_profile *profile, ptd_error *err) {
+static int print_json(const ctl_subject *subject, const ptd_profile *profile, const ptd_delay *waits,
+                      ptd_error *err) {
         PTD_AUTO(ptd_json_freep) ptd_json *json = ptd_json_new(stdout, true);
 
         ptd_json_begin_object(json, NULL);
@@ -30,6 +34,8 @@ static int print_json(const ctl_subject *subject, const ptd_profile *profile, pt
                 ptd_json_end_object(json);
         }
         ptd_json_end_array(json);
+
+        ptd_delay_shares_json(subject->analysis, waits, json, "waits");
 
         ptd_json_begin_array(json, "functions");
         PTD_FOREACH(row, profile->rows, profile->n_rows) {
@@ -63,7 +69,31 @@ static void add_row(const ctl_subject *subject, ctl_table *table, const ptd_prof
         ctl_table_cell(table, "%s", row->function->name);
 }
 
-static int print_text(const ctl_subject *subject, const ptd_profile *profile, ptd_error *err) {
+static int print_waits(const ptd_delay *waits, ptd_error *err) {
+        PTD_AUTO(ctl_table_freep)
+        ctl_table *table = ctl_table_new(
+                (const char *[]){ ">WAITED", ">TIMES", ">LONGEST", "WAIT", "THE LONGEST WAS", NULL });
+
+        putchar('\n');
+        PTD_FOREACH(share, waits->shares, PTD_MIN(waits->n_shares, MAX_WAIT_ROWS)) {
+                ctl_duration_cell(table, share->time_ns);
+                ctl_table_cell(table, "%s", ptd_format_count(share->n_waits).text);
+                ctl_duration_cell(table, share->longest_ns);
+                ctl_table_cell(table, "%s", ptd_wait_describe(&share->wait).text);
+                ctl_table_cell(table, "%s", ptd_wait_describe_end(&share->wait).text);
+        }
+        return ctl_table_print(table, err);
+}
+
+static bool knows_a_cause(const ptd_delay *waits) {
+        PTD_FOREACH(share, waits->shares, waits->n_shares)
+                if (share->wait.kind > PTD_WAIT_FOR_CPU)
+                        return true;
+        return false;
+}
+
+static int print_text(const ctl_subject *subject, const ptd_profile *profile, const ptd_delay *waits,
+                      ptd_error *err) {
         PTD_AUTO(ctl_table_freep)
         ctl_table *table = ctl_table_new((const char *[]){ ">SHARE", ">SELF", ">TOTAL", ">OFF-CPU", ">CALLS",
                                                            subject->unit_heading, ">WITH CALLEES", "MODULE",
@@ -88,24 +118,29 @@ static int print_text(const ctl_subject *subject, const ptd_profile *profile, pt
         putchar('\n');
         PTD_FOREACH(row, profile->rows, profile->n_rows)
                 add_row(subject, table, row, &profile->all);
-        return ctl_table_print(table, err);
+        return ctl_table_print(table, err) ?: knows_a_cause(waits) ? print_waits(waits, err) : 0;
 }
 
 static int run(char **operands, ptd_error *err) {
         PTD_AUTO(ctl_subject_clear) ctl_subject subject = { 0 };
         PTD_AUTO(ptd_profile_clear) ptd_profile profile = { 0 };
+        PTD_AUTO(ptd_delay_clear) ptd_delay waits = { 0 };
         int r = ctl_subject_open(&subject, operands[0], err);
         ptd_thread *thread;
 
         for (size_t i = 0; r >= 0 && (thread = ctl_subject_thread(&subject, i)); i++)
-                r = ptd_profile_add_thread(&profile, subject.analysis, thread, subject.window, err);
+                r = ptd_delay_add_waits(&waits, subject.analysis, thread, subject.window) < 0
+                            ? ptd_error_oom(err)
+                            : ptd_profile_add_thread(&profile, subject.analysis, thread, subject.window,
+                                                     err);
         if (r < 0)
                 return r;
 
         ptd_profile_sort(&profile, order.value);
         if (top.given)
                 profile.n_rows = PTD_MIN(profile.n_rows, top.value);
-        return ctl_common.json ? print_json(&subject, &profile, err) : print_text(&subject, &profile, err);
+        return ctl_common.json ? print_json(&subject, &profile, &waits, err)
+                               : print_text(&subject, &profile, &waits, err);
 }
 
 CTL_VERB(profile) = {

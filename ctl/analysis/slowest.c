@@ -4,6 +4,7 @@
 #include "ctl/analysis/subject.h"
 #include "ctl/output.h"
 #include "lib/analysis/stack/comparison.h"
+#include "lib/analysis/waits/delay.h"
 #include "lib/analysis/why/symbol-context.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
@@ -22,6 +23,8 @@ static void json_divergence(const ptd_comparison *c, ptd_json *json) {
 
         ptd_json_begin_object(json, "parting");
         ptd_json_u64(json, "commonInstructions", c->divergence.common_instructions);
+        ptd_json_u64(json, "extraNs", c->divergence.extra_ns);
+        ptd_json_u64(json, "extraInstructions", c->divergence.extra_instructions);
         ptd_context_json(&branch, json);
         for (int side = 0; side < PTD_SIDES && c->sides[side]; side++) {
                 const ptd_path *path = &c->divergence.paths[side];
@@ -45,7 +48,8 @@ static void json_difference(const ctl_subject *subject, ptd_json *json, const pt
         ptd_json_end_object(json);
 }
 
-static int print_json(const ctl_subject *subject, const ptd_comparison *c, ptd_error *err) {
+static int print_json(const ctl_subject *subject, const ptd_comparison *c, const ptd_delay *delay,
+                      ptd_error *err) {
         PTD_AUTO(ptd_json_freep) ptd_json *json = ptd_json_new(stdout, true);
 
         ptd_json_begin_object(json, NULL);
@@ -58,6 +62,12 @@ static int print_json(const ctl_subject *subject, const ptd_comparison *c, ptd_e
                 if (c->sides[side]->call.start_ns != 0)
                         ptd_json_decimal(json, "timeNs", c->sides[side]->call.start_ns);
                 ctl_json_call(subject, json, &c->sides[side]->call);
+                ptd_json_end_object(json);
+        }
+        if (delay->n_shares > 0) {
+                ptd_json_begin_object(json, "cause");
+                ptd_json_string(json, "explanation", ptd_delay_describe(delay).text);
+                ptd_delay_json(subject->analysis, delay, json);
                 ptd_json_end_object(json);
         }
         ptd_json_begin_array(json, "differences");
@@ -137,9 +147,16 @@ static void print_divergence(const ptd_comparison *c) {
                        PTD_ESCAPED(next.location.function->name),
                        PTD_ESCAPED(ptd_context_phrase(&next).text));
         }
+        printf("  that way cost the slowest %s instructions",
+               ptd_format_count(c->divergence.extra_instructions).text);
+        if (c->divergence.extra_ns != 0)
+                printf(" and %s", ptd_format_duration(c->divergence.extra_ns).text);
+        putchar('\n');
 }
 
-static int print_text(const ctl_subject *subject, const ptd_comparison *c, ptd_error *err) {
+static int print_text(const ctl_subject *subject, const ptd_comparison *c, const ptd_delay *delay,
+                      ptd_error *err) {
+        const ptd_call *slowest = &c->sides[PTD_SLOWEST]->call;
         int r;
 
         printf("Calls of %s: %s.", PTD_ESCAPED(c->found.name), ptd_format_count(c->found.count).text);
@@ -150,6 +167,10 @@ static int print_text(const ctl_subject *subject, const ptd_comparison *c, ptd_e
         putchar('\n');
 
         r = print_sides(subject, c, err);
+        if (r >= 0 && delay->n_shares > 0)
+                printf("\n%sThe slowest took %s; %s.%s\n", ctl_paint(CTL_BOLD),
+                       ptd_format_duration(slowest->end_ns - slowest->start_ns).text,
+                       PTD_ESCAPED(ptd_delay_describe(delay).text), ctl_paint(CTL_PLAIN));
         if (r < 0 || !c->sides[PTD_MEDIAN])
                 return r;
         if (c->divergence.found)
@@ -163,6 +184,8 @@ static int print_text(const ctl_subject *subject, const ptd_comparison *c, ptd_e
 int ctl_show_slowest(const ctl_subject *subject, const char *function, ptd_error *err) {
         PTD_AUTO(ptd_comparison_clear)
         ptd_comparison c = { .analysis = subject->analysis, .found.name = function };
+        PTD_AUTO(ptd_delay_clear) ptd_delay delay = { 0 };
+        const ptd_timed_call *slowest = &c.found.slowest;
         ptd_thread *thread;
         int r = 0;
 
@@ -174,7 +197,11 @@ int ctl_show_slowest(const ctl_subject *subject, const char *function, ptd_error
                 return ctl_no_such_call(err, function);
 
         r = ptd_comparison_finish(&c, err);
+        if (r >= 0 && slowest->call.start_ns != 0 && slowest->call.end_ns > slowest->call.start_ns)
+                r = ptd_delay_explain(c.analysis, slowest->thread, slowest->call.function,
+                                      (ptd_window){ slowest->call.start_ns, slowest->call.end_ns }, &delay,
+                                      err);
         if (r < 0)
                 return r;
-        return ctl_common.json ? print_json(subject, &c, err) : print_text(subject, &c, err);
+        return ctl_common.json ? print_json(subject, &c, &delay, err) : print_text(subject, &c, &delay, err);
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "ctl/output.h"
+#include "lib/analysis/waits/wait.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
@@ -168,6 +169,25 @@ static int print_heading(ctl_tree *tree) {
         return r;
 }
 
+static bool explain_wait(const ctl_tree *tree, const ptd_call_event *event, ptd_wait *ret) {
+        const ptd_off_cpu *interval =
+                ptd_analysis_off_cpu_at(tree->subject->analysis, tree->thread, event->time_ns);
+
+        if (interval)
+                ptd_wait_explain(tree->subject->analysis, tree->thread, interval, ret);
+        return interval;
+}
+
+static char *put_wait(const ctl_tree *tree, char *text, const ptd_call_event *event) {
+        ptd_wait wait;
+
+        text += sprintf(text, "%s[off the CPU: %s", ctl_paint(CTL_CYAN),
+                        event->preempted ? "preempted" : "blocked");
+        if (explain_wait(tree, event, &wait))
+                text = stpcpy(text, PTD_ESCAPED(ptd_wait_remarks(&wait).text));
+        return text + sprintf(text, "]%s", ctl_paint(CTL_PLAIN));
+}
+
 static int print_text(ctl_tree *tree, const ptd_call_event *event, uint32_t depth) {
         char *text = begin_line(tree, event, depth);
 
@@ -181,8 +201,7 @@ static int print_text(ctl_tree *tree, const ptd_call_event *event, uint32_t dept
         } else {
                 put_microseconds(tree, tree->buffer + tree->used + START_WIDTH + DURATION_WIDTH,
                                  event->until_ns - event->time_ns);
-                text += sprintf(text, "%s[off the CPU: %s]%s", ctl_paint(CTL_CYAN),
-                                event->preempted ? "preempted" : "blocked", ctl_paint(CTL_PLAIN));
+                text = put_wait(tree, text, event);
         }
         *text++ = '\n';
         tree->used = text - tree->buffer;
@@ -209,6 +228,7 @@ static int print_json(ctl_tree *tree, const ptd_call_event *event, uint32_t dept
                 [PTD_CALL_OFF_CPU] = "off-cpu",
         };
         ptd_json *json = tree->json;
+        ptd_wait wait;
 
         ptd_json_begin_object(json, NULL);
         ptd_json_string(json, "type", types[event->kind]);
@@ -224,6 +244,8 @@ static int print_json(ctl_tree *tree, const ptd_call_event *event, uint32_t dept
         } else {
                 ptd_json_u64(json, "durationNs", event->until_ns - event->time_ns);
                 ptd_json_bool(json, "preempted", event->preempted);
+                if (explain_wait(tree, event, &wait))
+                        ptd_wait_json(tree->subject->analysis, &wait, json);
         }
         ptd_json_end_object(json);
         return ptd_json_finish(json);

@@ -11,8 +11,7 @@ typedef struct ptd_analysis {
         ptd_symbols *symbols;
         ptd_places places;
         struct ptd_call_buffer *call_buffer; /* made when first needed */
-        ptd_off_cpu *off_cpu;                /* sorted by thread, then time */
-        size_t n_off_cpu;
+        ptd_off_cpu_index off_cpu;
 } ptd_analysis;
 
 /* The trace must outlive the object. */
@@ -25,6 +24,9 @@ ptd_symbols *ptd_analysis_symbols(const ptd_analysis *analysis);
 
 /* A thread's times off the CPU, oldest first. Returns the count. */
 size_t ptd_analysis_off_cpu(const ptd_analysis *analysis, const ptd_thread *thread, const ptd_off_cpu **ret);
+/* The one at a time, such as that of a PTD_CALL_OFF_CPU event, or NULL. */
+const ptd_off_cpu *ptd_analysis_off_cpu_at(const ptd_analysis *analysis, const ptd_thread *thread,
+                                           uint64_t time_ns);
 
 /* How fine durations are: the usual time between clock ticks, or the sampling period. 0 without a clock. */
 uint64_t ptd_clock_resolution_ns(const ptd_analysis *analysis);

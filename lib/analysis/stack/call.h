@@ -1,6 +1,7 @@
 /* One call of a function, and the events that a list of calls is made of. */
 #pragma once
 
+#include "lib/analysis/history/off-cpu.h"
 #include "lib/decode/timeline/scan.h"
 #include "lib/symbols/symbols.h"
 
@@ -81,10 +82,3 @@ typedef struct ptd_window {
 /* The event and its call last until fn returns, which must not start another analysis of the trace. Any
  * result but 0 ends the stream and is returned by it. */
 typedef int (*ptd_call_fn)(const ptd_call_event *event, void *userdata);
-
-/* A time that a thread spent off the CPU. */
-typedef struct ptd_off_cpu {
-        int32_t pid, tid;
-        uint64_t from_ns, until_ns; /* until_ns is 0 if the thread never came back */
-        bool preempted;
-} ptd_off_cpu;

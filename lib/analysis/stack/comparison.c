@@ -23,7 +23,7 @@ static int add_side(ptd_comparison *c, int side, ptd_error *err) {
 
                 /* The caller has a row too, for the instruction that made the call. */
                 if (!row->function ||
-                    (timed->call.start == PTD_START_SAMPLED ? row->self.count : row->calls) == 0)
+                    (timed->call.start == PTD_START_SAMPLED ? row->self.time_ns : row->calls) == 0)
                         continue;
                 d->function = row->function;
                 d->calls[side] = row->calls;

@@ -1,8 +1,8 @@
 /* What the slowest call of a function did that the median call did not. */
 #pragma once
 
+#include "lib/analysis/stack/divergence.h"
 #include "lib/analysis/stack/profile.h"
-#include "lib/analysis/stack/slowest.h"
 
 enum {
         PTD_SLOWEST,

@@ -17,6 +17,15 @@ ptd_phrase ptd_phrase_format(const char *format, ...) {
         return phrase;
 }
 
+void ptd_phrase_append(ptd_phrase *phrase, const char *format, ...) {
+        size_t used = strlen(phrase->text);
+        va_list arguments;
+
+        va_start(arguments, format);
+        vsnprintf(phrase->text + used, sizeof(phrase->text) - used, format, arguments);
+        va_end(arguments);
+}
+
 ptd_phrase ptd_signal_phrase(uint64_t signal) {
         const char *name = signal < NSIG ? sigabbrev_np(signal) : NULL;
 

@@ -9,6 +9,7 @@ typedef struct ptd_phrase {
 } ptd_phrase;
 
 ptd_phrase ptd_phrase_format(const char *format, ...) PTD_PRINTF(1, 2);
+void ptd_phrase_append(ptd_phrase *phrase, const char *format, ...) PTD_PRINTF(2, 3);
 
 /* "SIGSEGV" */
 ptd_phrase ptd_signal_phrase(uint64_t signal);

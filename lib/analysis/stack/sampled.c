@@ -1,36 +1,7 @@
 #include "lib/analysis/stack/sampled.h"
 
-/* The kernel's default for perf_event_max_stack. */
-#define MAX_CHAIN 127
 /* Periods after which a sample is late. Time in the kernel has no samples. */
 #define MAX_DELAY 4
-
-typedef struct call_chain {
-        struct {
-                const ptd_function *function;
-                uint64_t address;
-        } links[MAX_CHAIN + 1]; /* innermost first */
-        size_t count;
-} call_chain;
-
-static void read_chain(ptd_places *places, const ptd_sample *sample, call_chain *ret) {
-        size_t first = sample->n_frames > 0 && sample->frames[0] == sample->address ? 1 : 0;
-
-        ret->links[0].function = ptd_places_find(places, sample->address)->function;
-        ret->links[0].address = sample->address;
-        ret->count = 1;
-
-        for (size_t i = first; i < sample->n_frames && ret->count < PTD_ELEMENTS(ret->links); i++) {
-                /* After a call that never returns, the return address is another function's. */
-                const ptd_place *place = ptd_places_find(places, sample->frames[i] - 1);
-
-                /* In code without frame pointers, the kernel has followed whatever was in the register. */
-                if (!place->mapped)
-                        break;
-                ret->links[ret->count].function = place->function;
-                ret->links[ret->count++].address = place->address;
-        }
-}
 
 static bool blocked_before(const ptd_stack *stack, uint64_t time_ns) {
         for (size_t i = 0; i < stack->n_off_cpu && stack->off_cpu[i].from_ns < time_ns; i++)
@@ -39,13 +10,20 @@ static bool blocked_before(const ptd_stack *stack, uint64_t time_ns) {
         return false;
 }
 
-static void take_chain(ptd_stack *stack, const call_chain *c, uint64_t time_ns, uint64_t period_ns) {
+static void take_chain(const ptd_sample_follower *follower, const ptd_call_chain *c, uint64_t time_ns) {
+        uint64_t period_ns = follower->analysis->bundle->recording.sample_period_ns;
+        ptd_stack *stack = follower->stack;
         size_t same = 0;
 
         while (same < stack->n_frames && same < c->count &&
                stack->frames[same].call.function == c->links[c->count - 1 - same].function)
                 same++;
 
+        /* The function that waited has returned, even if the next wait is in it too. */
+        if (follower->last_was_wait && stack->n_frames > 0) {
+                same = PTD_MIN(same, stack->n_frames - 1);
+                ptd_stack_cut(stack, same, PTD_END_SAMPLED);
+        }
         /* Time off the CPU goes only to the frames that are there both before and after it. A function that
          * was sampled at work is not the one that waited. */
         if (stack->n_frames > 0 && stack->n_off_cpu > 0 && stack->off_cpu->from_ns < time_ns) {
@@ -91,15 +69,20 @@ static uint64_t time_on_cpu(const ptd_stack *stack, uint64_t from_ns, uint64_t u
         return on_ns;
 }
 
-/* Ends a sample after its period, unless the next one comes about when it is due. */
-static void end_sample(const ptd_bundle *bundle, ptd_stack *stack, const ptd_sample *sample,
-                       const ptd_sample *next) {
-        uint64_t period_ns = bundle->recording.sample_period_ns, end_ns = sample->time_ns + period_ns;
-        const ptd_pause *pause = next ? find_pause(bundle, sample->time_ns, next->time_ns) : NULL;
+/* Ends a sample after its period, unless the next one comes about when it is due. next_ns is 0 if none does.
+ */
+static void end_last(const ptd_sample_follower *follower, uint64_t next_ns) {
+        const ptd_bundle *bundle = follower->analysis->bundle;
+        uint64_t period_ns = bundle->recording.sample_period_ns, last_ns = follower->last_ns;
+        uint64_t end_ns = last_ns + (follower->last_was_wait ? 0 : period_ns);
+        const ptd_pause *pause = next_ns != 0 ? find_pause(bundle, last_ns, next_ns) : NULL;
+        ptd_stack *stack = follower->stack;
 
-        if (next && !pause && time_on_cpu(stack, sample->time_ns, next->time_ns) <= MAX_DELAY * period_ns)
+        if (last_ns == 0 || stack->result != 0 ||
+            (next_ns != 0 && !pause &&
+             time_on_cpu(stack, last_ns, PTD_MAX(last_ns, next_ns)) <= MAX_DELAY * period_ns))
                 return;
-        ptd_stack_advance(stack, next ? PTD_MIN(end_ns, next->time_ns) : end_ns);
+        ptd_stack_advance(stack, next_ns != 0 ? PTD_MIN(end_ns, next_ns) : end_ns);
         ptd_stack_end_stretch(stack, PTD_END_SAMPLED);
         if (pause)
                 ptd_stack_emit(stack,
@@ -107,28 +90,53 @@ static void end_sample(const ptd_bundle *bundle, ptd_stack *stack, const ptd_sam
                                                                                 : "recording stood still" });
 }
 
+void ptd_sample_follower_take_waits(ptd_sample_follower *follower, uint64_t before_ns) {
+        ptd_stack *stack = follower->stack;
+        ptd_call_chain c;
+
+        for (; follower->n_waits > 0 && follower->waits->from_ns < before_ns && stack->result == 0;
+             follower->waits++, follower->n_waits--) {
+                const ptd_off_cpu *wait = follower->waits;
+                uint64_t until_ns = ptd_off_cpu_end_ns(wait, follower->analysis->bundle);
+
+                if (until_ns <= stack->now.time_ns ||
+                    (wait->until_ns == 0 &&
+                     !ptd_wait_reaches_event(follower->analysis, follower->thread, wait)))
+                        continue;
+                /* A thread that has been woken but has no CPU yet is still where it waited. */
+                if (!follower->last_was_wait || wait->from_ns != follower->last_ns) {
+                        ptd_chain_of_wait(follower->analysis, follower->thread, wait, &c);
+                        if (c.count == 0)
+                                continue;
+                        end_last(follower, wait->from_ns);
+                        take_chain(follower, &c, wait->from_ns);
+                }
+                ptd_stack_wait(stack, wait, until_ns);
+                follower->last_ns = until_ns;
+                follower->last_was_wait = true;
+        }
+}
+
 int ptd_sample_follower_feed(ptd_sample_follower *follower, const ptd_item *items, size_t count) {
-        const ptd_bundle *bundle = follower->analysis->bundle;
         ptd_places *places = &follower->analysis->places;
         ptd_stack *stack = follower->stack;
+        ptd_call_chain c;
 
         PTD_FOREACH(item, items, count) {
-                call_chain c;
-
-                if (follower->last)
-                        end_sample(bundle, stack, follower->last, item->sample);
+                ptd_sample_follower_take_waits(follower, item->time_ns);
+                end_last(follower, item->time_ns);
                 if (stack->result != 0)
                         break;
-                follower->last = item->sample;
                 ptd_places_advance(places, item->time_ns);
-                read_chain(places, item->sample, &c);
-                take_chain(stack, &c, item->time_ns, bundle->recording.sample_period_ns);
+                ptd_chain_of_sample(places, item->sample, &c);
+                take_chain(follower, &c, item->time_ns);
+                follower->last_ns = item->time_ns;
+                follower->last_was_wait = false;
                 stack->now.position++;
         }
         return stack->result;
 }
 
 void ptd_sample_follower_finish(ptd_sample_follower *follower) {
-        if (follower->last && follower->stack->result == 0)
-                end_sample(follower->analysis->bundle, follower->stack, follower->last, NULL);
+        end_last(follower, 0);
 }

@@ -107,7 +107,7 @@ static int consider_step(PTD_UNUSED const ptd_stack *stack, const ptd_step *step
 int ptd_slowest_add_thread(ptd_slowest *slowest, ptd_analysis *analysis, ptd_thread *thread,
                            ptd_window window, ptd_error *err) {
         PTD_AUTO(call_search_clear) call_search s = { slowest, thread, .matcher.name = slowest->name };
-        ptd_walk_options options = { .window = window, .fn = consider_step, .userdata = &s };
+        ptd_walk_options options = { .window = window, .waits = true, .fn = consider_step, .userdata = &s };
         int r = ptd_walk(analysis, thread, &options, err);
 
         if (r < 0)
@@ -118,89 +118,4 @@ int ptd_slowest_add_thread(ptd_slowest *slowest, ptd_analysis *analysis, ptd_thr
 const ptd_timed_call *ptd_slowest_median(ptd_slowest *slowest) {
         PTD_SORT(slowest->kept, slowest->n_kept, compare_calls);
         return slowest->n_kept > 0 ? &slowest->kept[(slowest->n_kept - 1) / 2] : NULL;
-}
-
-typedef struct call_reader {
-        const ptd_timed_call *timed;
-        ptd_cursor *cursor;
-} call_reader;
-
-static void call_reader_clear(call_reader *r) {
-        ptd_cursor_freep(&r->cursor);
-}
-
-/* Returns 1 on the call's next instruction, or 0 at its end. */
-static int next_instruction(call_reader *r) {
-        int found;
-
-        do
-                found = ptd_cursor_next(r->cursor, PTD_FORWARD);
-        while (found > 0 && ptd_cursor_kind(r->cursor) != PTD_ITEM_INSTRUCTION);
-        return found > 0 ? ptd_cursor_id(r->cursor) <= r->timed->call.last_id : found;
-}
-
-static ptd_location locate_current(ptd_analysis *analysis, const call_reader *r) {
-        const ptd_item *item = ptd_cursor_item(r->cursor);
-        ptd_location location;
-
-        ptd_symbols_locate(analysis->symbols, ptd_thread_process(r->timed->thread), item->address,
-                           item->time_ns, &location);
-        return location;
-}
-
-/* A call's first item is mostly the caller's, which made it. */
-static int go_to_entry(ptd_analysis *analysis, call_reader *r) {
-        int found = ptd_cursor_go_to_id(r->cursor, r->timed->call.first_id);
-        ptd_location location;
-
-        if (found <= 0)
-                return found;
-        location = locate_current(analysis, r);
-        return location.entry && location.function == r->timed->call.function ? 1 : next_instruction(r);
-}
-
-/* Two processes have the same code at different addresses. */
-static bool at_same_code(ptd_analysis *analysis, const call_reader *a, const call_reader *b) {
-        ptd_location one, other;
-
-        if (ptd_cursor_address(a->cursor) == ptd_cursor_address(b->cursor))
-                return true;
-        one = locate_current(analysis, a);
-        other = locate_current(analysis, b);
-        return one.file && one.file == other.file && one.file_offset == other.file_offset;
-}
-
-int ptd_find_divergence(ptd_analysis *analysis, const ptd_timed_call *a, const ptd_timed_call *b,
-                        ptd_divergence *ret, ptd_error *err) {
-        PTD_AUTO(call_reader_clear) call_reader one = { .timed = a }, other = { .timed = b };
-        ptd_divergence divergence = { 0 };
-        int r;
-
-        r = ptd_cursor_new(a->thread, &one.cursor, err);
-        if (r >= 0)
-                r = ptd_cursor_new(b->thread, &other.cursor, err);
-        if (r < 0)
-                return r;
-
-        r = go_to_entry(analysis, &one);
-        if (r > 0)
-                r = go_to_entry(analysis, &other);
-        while (r > 0 && at_same_code(analysis, &one, &other)) {
-                divergence.common_instructions++;
-                divergence.paths[0].last_common = *ptd_cursor_item(one.cursor);
-                divergence.paths[1].last_common = *ptd_cursor_item(other.cursor);
-                r = next_instruction(&one);
-                if (r > 0)
-                        r = next_instruction(&other);
-        }
-        if (r < 0)
-                return ptd_cursor_failure(err, r);
-
-        divergence.found = r > 0 && divergence.common_instructions > 0;
-        if (divergence.found) {
-                divergence.paths[0].next = *ptd_cursor_item(one.cursor);
-                divergence.paths[1].next = *ptd_cursor_item(other.cursor);
-        }
-        *ret = divergence;
-        return 0;
 }

@@ -1,4 +1,4 @@
-/* The slowest and the median call of a function, and where their paths part. */
+/* The slowest and the median call of a function. */
 #pragma once
 
 #include "lib/analysis/stack/calls.h"
@@ -23,18 +23,3 @@ int ptd_slowest_add_thread(ptd_slowest *slowest, ptd_analysis *analysis, ptd_thr
                            ptd_window window, ptd_error *err);
 /* NULL if no call ended. Of two in the middle, the faster. */
 const ptd_timed_call *ptd_slowest_median(ptd_slowest *slowest);
-
-typedef struct ptd_path {
-        ptd_item last_common; /* the branch, unless a signal came between */
-        ptd_item next;        /* the first instruction that differs */
-} ptd_path;
-
-typedef struct ptd_divergence {
-        bool found;
-        uint64_t common_instructions;
-        ptd_path paths[2];
-} ptd_divergence;
-
-/* For an instruction trace. */
-int ptd_find_divergence(ptd_analysis *analysis, const ptd_timed_call *a, const ptd_timed_call *b,
-                        ptd_divergence *ret, ptd_error *err);

@@ -97,6 +97,22 @@ void ptd_stack_pass_time(ptd_stack *stack, uint64_t time_ns) {
         }
 }
 
+void ptd_stack_wait(ptd_stack *stack, const ptd_off_cpu *interval, uint64_t until_ns) {
+        ptd_off_cpu closed = *interval;
+        const ptd_off_cpu *end = stack->off_cpu + stack->n_off_cpu;
+
+        ptd_stack_advance(stack, interval->from_ns);
+        if (stack->result != 0 || stack->off_cpu > interval)
+                return;
+        closed.until_ns = until_ns;
+        stack->off_cpu = &closed;
+        stack->n_off_cpu = 1;
+        ptd_stack_pass_time(stack, until_ns);
+        stack->off_cpu = interval + 1;
+        stack->n_off_cpu = end - stack->off_cpu;
+        stack->uneventful_until_ns = uneventful_until(stack);
+}
+
 static void grow(ptd_stack *stack) {
         ptd_frame *frames = reallocarray(stack->frames, 2 * stack->capacity, sizeof(ptd_frame));
 

@@ -95,6 +95,10 @@ static inline void ptd_stack_advance(ptd_stack *stack, uint64_t time_ns) {
                 stack->now.time_ns = PTD_MAX(stack->now.time_ns, time_ns);
 }
 
+/* Moves the clock to the end of one of the intervals that are still to come, or to a time that stands for
+ * its end. */
+void ptd_stack_wait(ptd_stack *stack, const ptd_off_cpu *interval, uint64_t until_ns);
+
 /* Adds a hidden frame, for the caller to give a function. If memory is short, the top one is used again. */
 ptd_frame *ptd_stack_push(ptd_stack *stack);
 void ptd_stack_pop(ptd_stack *stack, ptd_call_end end);

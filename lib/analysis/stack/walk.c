@@ -10,6 +10,7 @@ typedef struct followers {
         ptd_follower instructions;
         ptd_sample_follower samples;
         uint64_t first_id, last_id;
+        bool cut_short;
 } followers;
 
 static void followers_clear(followers *f) {
@@ -24,7 +25,8 @@ static int feed(const ptd_item *items, size_t count, void *userdata) {
                         ? ptd_sample_follower_feed(&f->samples, items + first, end - first)
                         : ptd_follower_feed(items + first, end - first, &f->instructions);
 
-        return r ?: end < count;
+        f->cut_short = end < count;
+        return r ?: f->cut_short;
 }
 
 const ptd_follower *ptd_walk_follower(const ptd_stack *stack) {
@@ -57,11 +59,28 @@ static int follow_items(followers *f, ptd_thread *thread, const ptd_walk_options
         return r < 0 ? ptd_cursor_failure(err, r) : 0;
 }
 
+/* In an instruction trace the stack is that of the last instruction, if nothing after it is missing. */
+static void finish_waits(followers *f) {
+        ptd_stack *stack = &f->instructions.stack;
+        const ptd_off_cpu *intervals = stack->off_cpu;
+        size_t count = stack->n_off_cpu;
+
+        if (stack->n_frames == 0 || f->samples.last_ns != 0) {
+                ptd_sample_follower_take_waits(&f->samples, PTD_NEVER);
+                return;
+        }
+        PTD_FOREACH(interval, intervals, count)
+                if (stack->result == 0 &&
+                    ptd_wait_reaches_event(f->samples.analysis, f->samples.thread, interval))
+                        ptd_stack_wait(stack, interval,
+                                       ptd_off_cpu_end_ns(interval, f->samples.analysis->bundle));
+}
+
 int ptd_walk(ptd_analysis *analysis, ptd_thread *thread, const ptd_walk_options *options, ptd_error *err) {
         PTD_AUTO(followers_clear)
         followers f = {
                 .instructions = { .places = &analysis->places, .keep_stubs = options->keep_stubs },
-                .samples = { .analysis = analysis, .stack = &f.instructions.stack },
+                .samples = { .analysis = analysis, .thread = thread, .stack = &f.instructions.stack },
                 .first_id = options->first_id,
                 .last_id = options->last_id ?: PTD_NO_ITEM,
         };
@@ -73,11 +92,15 @@ int ptd_walk(ptd_analysis *analysis, ptd_thread *thread, const ptd_walk_options 
                 return ptd_error_oom(err);
 
         stack->n_off_cpu = ptd_analysis_off_cpu(analysis, thread, &stack->off_cpu);
+        if (options->waits && options->first_id == 0)
+                f.samples.n_waits = ptd_analysis_off_cpu(analysis, thread, &f.samples.waits);
         r = options->first_id != 0 && options->from_ns == 0
                     ? follow_items(&f, thread, options, err)
                     : follow_thread(&f, thread, options->from_ns, err);
         if (r < 0 && stack->result == 0)
                 return r;
+        if (options->waits && !f.cut_short)
+                finish_waits(&f);
         ptd_sample_follower_finish(&f.samples);
         ptd_stack_end_stretch(stack, PTD_END_OPEN);
 

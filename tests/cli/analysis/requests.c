@@ -1,0 +1,135 @@
+/* requests CAUSE [THREADS]: a threaded server under load, in which one request in 10,000 is slow.
+ *
+ *   lock      another thread holds the cache's lock while it reloads the configuration
+ *   disk      the request writes to the disk
+ *   branch    the request rebuilds an index
+ *   throttle  the request computes for a while, which is slow only where the cgroup has a CPU limit
+ *   hang      the request never returns
+ *   none      no request is slow
+ *
+ * It serves once a file "go" exists. */
+#include <fcntl.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#ifndef SLOW_EVERY
+#define SLOW_EVERY 10000
+#endif
+#define SLOW_MS 600
+#define BLOCK_BYTES (16 << 20)
+#define STEP __attribute__((noinline, noclone))
+
+static const char *cause;
+static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
+static sem_t reload;
+static atomic_long n_requests;
+static volatile long work;
+static char *block;
+
+static long now_ms(clockid_t clock) {
+        struct timespec now;
+
+        clock_gettime(clock, &now);
+        return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+STEP static void read_settings(void) {
+        usleep(SLOW_MS * 1000);
+        work++;
+}
+
+STEP static void reload_config(void) {
+        pthread_mutex_lock(&cache_lock);
+        read_settings();
+        pthread_mutex_unlock(&cache_lock);
+}
+
+static void *administer(void *unused) {
+        while (sem_wait(&reload) == 0)
+                reload_config();
+        return unused;
+}
+
+STEP static void cache_get(void) {
+        pthread_mutex_lock(&cache_lock);
+        work++;
+        pthread_mutex_unlock(&cache_lock);
+}
+
+STEP static void save_order(void) {
+        long until_ms = now_ms(CLOCK_MONOTONIC) + SLOW_MS;
+        int fd = open("orders", O_WRONLY | O_CREAT | O_DIRECT | O_SYNC, 0600);
+
+        while (now_ms(CLOCK_MONOTONIC) < until_ms)
+                if (pwrite(fd, block, BLOCK_BYTES, 0) < 0)
+                        abort();
+        close(fd);
+}
+
+static inline __attribute__((always_inline)) void compute(long cpu_ms) {
+        long until_ms = now_ms(CLOCK_THREAD_CPUTIME_ID) + cpu_ms;
+
+        while (now_ms(CLOCK_THREAD_CPUTIME_ID) < until_ms)
+                for (int i = 0; i < 100000; i++)
+                        work++;
+}
+
+STEP static void rebuild_index(void) {
+        compute(SLOW_MS);
+}
+
+STEP static void render_page(void) {
+        compute(SLOW_MS / 10);
+}
+
+STEP static void call_partner(void) {
+        pause();
+        work++;
+}
+
+STEP static void handle_request(bool slow) {
+        for (int i = 0; i < 200; i++)
+                work++;
+        cache_get();
+        if (!slow)
+                return;
+        if (strcmp(cause, "lock") == 0)
+                sem_post(&reload);
+        else if (strcmp(cause, "disk") == 0)
+                save_order();
+        else if (strcmp(cause, "branch") == 0)
+                rebuild_index();
+        else if (strcmp(cause, "throttle") == 0)
+                render_page();
+        else if (strcmp(cause, "hang") == 0)
+                call_partner();
+}
+
+static void *serve(void *unused) {
+        for (long n; (n = ++n_requests) > 0;) {
+                handle_request(n % SLOW_EVERY == 0);
+                if (n % 16 == 0)
+                        usleep(2000);
+        }
+        return unused;
+}
+
+int main(int argc, char **argv) {
+        long n_threads = argc > 2 ? strtol(argv[2], NULL, 10) : 4;
+        pthread_t thread;
+
+        cause = argc > 1 ? argv[1] : "none";
+        block = aligned_alloc(4096, BLOCK_BYTES);
+        sem_init(&reload, 0, 0);
+        while (access("go", F_OK) < 0)
+                usleep(10000);
+        for (long i = 0; i < n_threads; i++)
+                pthread_create(&thread, NULL, serve, NULL);
+        administer(NULL);
+}
