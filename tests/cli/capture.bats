@@ -133,6 +133,24 @@ catch_up() {
         ptctl verify bundle
 }
 
+@test "a binary that its DWARF makes huge keeps its symbols, and finds its lines where it came from" {
+        printf 'static int local(void) { return 1; }\nint main(void) { return local(); }\n' >huge.c
+        cc -g -Wl,--build-id -o huge huge.c
+        address=$(nm huge | awk '$3 == "local" { print $1 }')
+        truncate --size=2G huge
+        start_strain map huge
+        record --cgroup "$CGROUP"
+
+        ptctl snapshot bundle
+        copy=$(file_in bundle "$PWD/huge")
+        (($(stat --format=%s "$copy") < 100000))
+        assert_equal "$(nm "$copy")" "$(nm huge)"
+        assert_equal "$(readelf --all "$copy" 2>&1 >/dev/null)" ''
+        assert_equal "$("$PTD_BUILD/tests/cli/names/describe-code" "$copy" <<<"$address" | cut -f2,4)" $'local\t??:0'
+        assert_equal "$("$PTD_BUILD/tests/cli/names/describe-code" "$copy" "$PWD/huge" <<<"$address" | cut -f2,4)" \
+                $'local\t'"$PWD/huge.c:1"
+}
+
 @test "a fork storm leaves the daemon's memory and descriptors bounded" {
         record --cgroup "$CGROUP"
         in_cgroup "$STRAIN" fork 3000

@@ -10,6 +10,7 @@
 
 #include "daemon/capture/host/guarded-call.h"
 #include "daemon/capture/host/system.h"
+#include "lib/format/elf-excerpt.h"
 #include "lib/format/elf.h"
 
 bool ptd_mapped_file_same(const ptd_mapped_file *file, const struct stat *other) {
@@ -53,10 +54,10 @@ static void forget_found(void *data) {
 
 static int inspect(ptd_mapped_file *file) {
         PTD_AUTO(ptd_elf_clear) ptd_elf elf = { 0 };
-        int r;
+        const ptd_blob whole = { .storage = PTD_BLOB_FD, .fd = file->fd, .size = file->opened.st_size };
+        int r = ptd_elf_inspect(&whole, &elf);
 
-        file->size = file->opened.st_size;
-        r = ptd_elf_inspect(&(ptd_blob){ .storage = PTD_BLOB_FD, .fd = file->fd, .size = file->size }, &elf);
+        file->size = whole.size;
         if (r == -ENOMEM)
                 return r;
         if (r < 0) {
@@ -67,10 +68,10 @@ static int inspect(ptd_mapped_file *file) {
         if (file->size <= PTD_MAX_CODE_BYTES)
                 return 0;
 
-        file->size = 0;
-        PTD_FOREACH(segment, elf.segments, elf.n_segments)
-                file->size = PTD_MAX(file->size, segment->offset + segment->size);
-        if (file->size > PTD_MAX_CODE_BYTES)
+        r = ptd_elf_excerpt_size(&whole, PTD_MAX_CODE_BYTES, &file->size);
+        if (r == -ENOMEM)
+                return r;
+        if (r < 0)
                 file->missing = "the file loads more than 1 GiB";
         return 0;
 }
@@ -180,6 +181,17 @@ static uint64_t ns_of(struct timespec time) {
         return time.tv_sec * PTD_NS_PER_SEC + time.tv_nsec;
 }
 
+static ssize_t read_kept_part(const file_read *p, uint64_t file_size) {
+        ssize_t n;
+
+        if (file_size > PTD_MAX_CODE_BYTES)
+                return ptd_elf_excerpt_read(
+                        &(ptd_blob){ .storage = PTD_BLOB_FD, .fd = p->fd, .size = file_size },
+                        PTD_MAX_CODE_BYTES, p->bytes, p->size, p->offset);
+        n = pread(p->fd, p->bytes, p->size, p->offset);
+        return n < 0 ? ptd_errno() : n;
+}
+
 /* A write changes the file's time before its bytes, so bytes that were read before the check are the old
  * ones. */
 static int run_read(void *data) {
@@ -190,9 +202,11 @@ static int run_read(void *data) {
         if (!ptd_guarded_call_enter(PTD_HAZARD_DEVICE, p->device))
                 return -ETIMEDOUT;
         p->bytes = malloc(p->size);
-        n = p->bytes ? pread(p->fd, p->bytes, p->size, p->offset) : -1;
-        if (n < 0 || fstat(p->fd, &now) < 0)
+        if (!p->bytes || fstat(p->fd, &now) < 0)
                 return ptd_errno();
+        n = read_kept_part(p, now.st_size);
+        if (n < 0 || fstat(p->fd, &now) < 0)
+                return n < 0 ? (int) n : ptd_errno();
         return ns_of(now.st_mtim) == p->mtime_ns ? (int) n : -ESTALE;
 }
 

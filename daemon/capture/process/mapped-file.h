@@ -7,7 +7,7 @@
 #include "daemon/capture/process/maps.h"
 #include "lib/base/blob.h"
 
-/* Of a larger file only the loaded segments are kept, and only if they are smaller. */
+/* Of a larger file only the loaded segments and the symbols are kept, and only if each are smaller. */
 #define PTD_MAX_CODE_BYTES PTD_GIB
 
 typedef struct ptd_mapped_file {

@@ -1,4 +1,4 @@
-/* describe-code FILE <ADDRESSES
+/* describe-code FILE [PATH-ON-THE-TRACED-HOST] <ADDRESSES
  * For each link-time address in hex, prints it with its function, label, line and the instruction's length.
  */
 #include <fcntl.h>
@@ -29,7 +29,7 @@ int main(int argc, char **argv) {
         ptd_file *file = process ? PTD_APPEND(bundle->files, bundle->n_files) : NULL;
         char line[64];
 
-        if (argc != 2 || !file || !(file->system_path = strdup(argv[1])) ||
+        if (argc < 2 || !file || !(file->system_path = strdup(argv[argc - 1])) ||
             ptd_blob_map(&file->content, AT_FDCWD, argv[1]) < 0 || ptd_elf_inspect(&file->content, &elf) < 0)
                 return 1;
         PTD_FOREACH(segment, elf.segments, elf.n_segments) {
