@@ -49,9 +49,9 @@ static int show_trees(const ctl_subject *subject, ptd_error *err) {
         ctl_tree_init(&f.tree, subject);
         ctl_page();
         for (size_t i = 0; r >= 0 && (thread = ctl_subject_thread(subject, i)); i++) {
-                ctl_tree_begin_thread(&f.tree, thread);
+                r = ctl_tree_begin_thread(&f.tree, thread, err);
                 f.subtrees.inside = false;
-                r = ptd_calls_list(subject->analysis, thread, subject->window, show_event, &f, err);
+                r = r ?: ptd_calls_list(subject->analysis, thread, subject->window, show_event, &f, err);
         }
         f.failure = f.failure ?: ctl_tree_flush(&f.tree);
         if (f.failure < 0)

@@ -95,7 +95,9 @@ static int print_sides(const ctl_subject *subject, const ptd_comparison *c, ptd_
                 ctl_table_cell(table, "%s", ptd_format_count(call->instructions + call->samples).text);
                 ctl_table_cell(table, "%" PRId64, ptd_thread_tid(c->sides[side]->thread));
                 ctl_table_cell(table, "%s",
-                               call->start_ns != 0 ? ptd_format_clock(call->start_ns).text : "-");
+                               call->start_ns != 0
+                                       ? ptd_format_moment(call->start_ns, subject->event_ns).text
+                                       : "-");
         }
         return ctl_table_print(table, err);
 }

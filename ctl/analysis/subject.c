@@ -24,6 +24,7 @@ int ctl_subject_open(ctl_subject *subject, const char *operand, ptd_error *err) 
         subject->sampled = ptd_trace_is_sampled(subject->trace);
         subject->unit = subject->sampled ? "samples" : "instructions";
         subject->unit_heading = subject->sampled ? ">SAMPLES" : ">INSTRUCTIONS";
+        subject->event_ns = ptd_triggered_ns(subject->trace);
         subject->resolution_ns = ptd_clock_resolution_ns(subject->analysis);
         return 0;
 }
@@ -40,6 +41,21 @@ ptd_thread *ctl_subject_thread(const ctl_subject *subject, size_t index) {
                                                               : NULL;
 }
 
+static bool goes_on_after_event(const ctl_subject *subject) {
+        ptd_thread *thread;
+
+        if (subject->event_ns == 0 ||
+            (subject->window.until_ns != 0 && subject->window.until_ns <= subject->event_ns))
+                return false;
+        for (size_t i = 0; (thread = ctl_subject_thread(subject, i)); i++) {
+                uint64_t last_ns = 0;
+
+                if (ptd_thread_edge(thread, PTD_BACKWARD, &last_ns, NULL) > 0 && last_ns > subject->event_ns)
+                        return true;
+        }
+        return false;
+}
+
 void ctl_subject_print_clock(const ctl_subject *subject) {
         ptd_quantity resolution = ptd_format_duration(subject->resolution_ns);
 
@@ -51,12 +67,16 @@ void ctl_subject_print_clock(const ctl_subject *subject) {
         else
                 printf("The clock ticked about every %s; shorter times are interpolated.\n",
                        resolution.text);
+        if (goes_on_after_event(subject))
+                puts("This includes what ran after the event; --until +0 leaves that out.");
 }
 
 void ctl_subject_json_clock(const ctl_subject *subject, ptd_json *json) {
         ptd_json_bool(json, "sampled", subject->sampled);
         if (subject->resolution_ns != 0)
                 ptd_json_u64(json, "clockResolutionNs", subject->resolution_ns);
+        if (subject->event_ns != 0)
+                ptd_json_decimal(json, "eventNs", subject->event_ns);
 }
 
 void ctl_json_call(const ctl_subject *subject, ptd_json *json, const ptd_call *call) {

@@ -4,6 +4,7 @@
 
 #include "ctl/offline.h"
 #include "ctl/output.h"
+#include "lib/analysis/history/time-zero.h"
 #include "lib/analysis/stack/profile.h"
 
 /* For CTL_OPTIONS_FROM. */
@@ -17,6 +18,7 @@ typedef struct ctl_subject {
         bool sampled;
         const char *unit, *unit_heading; /* of counts: "instructions", and ">INSTRUCTIONS" for a table */
         uint64_t resolution_ns;          /* 0 without a clock */
+        uint64_t event_ns;               /* 0 if no trigger fired */
 } ctl_subject;
 
 int ctl_subject_open(ctl_subject *subject, const char *operand, ptd_error *err);
@@ -25,7 +27,7 @@ void ctl_subject_clear(ctl_subject *subject);
 /* The threads that were asked for. NULL past the last one. */
 ptd_thread *ctl_subject_thread(const ctl_subject *subject, size_t index);
 
-/* A sentence on how fine the durations are, with a newline. */
+/* A line on how fine the durations are, and one if the window goes on after the event. */
 void ctl_subject_print_clock(const ctl_subject *subject);
 /* The same as members of the open object. */
 void ctl_subject_json_clock(const ctl_subject *subject, ptd_json *json);

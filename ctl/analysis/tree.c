@@ -11,11 +11,12 @@
 #define MAX_INDENT 64
 #define MAX_NAME_SIZE 4096
 /* Two names, the columns, the indent and the notes. */
-#define MAX_LINE_SIZE (2 * MAX_NAME_SIZE + 512)
+#define MAX_LINE_SIZE (2 * MAX_NAME_SIZE + 1024)
 
 #define BLANKS_AT_ONCE 64
 
 #define START_WIDTH 21
+#define MAX_CLOCK_SECONDS 999999999
 #define DURATION_WIDTH 16
 /* What fits there: more than a day. */
 #define MAX_DURATION_NS UINT64_C(99999999999999)
@@ -37,9 +38,10 @@ void ctl_tree_clear(ctl_tree *tree) {
         ptd_json_freep(&tree->json);
 }
 
-void ctl_tree_begin_thread(ctl_tree *tree, ptd_thread *thread) {
+int ctl_tree_begin_thread(ctl_tree *tree, ptd_thread *thread, ptd_error *err) {
         tree->thread = thread;
-        tree->thread_shown = false;
+        tree->thread_shown = tree->event_shown = false;
+        return ptd_event_mark_find(thread, &tree->event, err);
 }
 
 int ctl_tree_flush(ctl_tree *tree) {
@@ -87,22 +89,23 @@ static inline char *put_microseconds(const ctl_tree *tree, char *end, uint64_t n
         return put_count(tree, end, ns / 1000);
 }
 
-static void format_clock(ctl_tree *tree, uint64_t ns) {
-        snprintf(tree->clock, sizeof(tree->clock), "%*.*s", START_WIDTH, START_WIDTH,
-                 ptd_format_clock(ns).text);
+/* As ptd_format_moment(). */
+static void put_clock(const ctl_tree *tree, char *line, uint64_t time_ns) {
+        uint64_t zero_ns = tree->event.time_ns, ns = PTD_MAX(time_ns, zero_ns) - PTD_MIN(time_ns, zero_ns);
+        char *start = line + START_WIDTH;
+
+        for (int i = 0; i < 3; i++, ns /= 1000)
+                start = put_three_digits(tree, start, ns % 1000);
+        *--start = '.';
+        start = put_count(tree, start, PTD_MIN(ns, MAX_CLOCK_SECONDS));
+        if (zero_ns != 0 && time_ns != zero_ns)
+                start[-1] = time_ns < zero_ns ? '-' : '+';
 }
 
-/* All but the last six digits seldom change. */
-static void put_clock(ctl_tree *tree, char *line, uint64_t ns) {
-        unsigned fraction_ns = ns % PTD_NS_PER_MSEC;
-        char *end;
+static bool is_after_event(const ctl_tree *tree, const ptd_call_event *event) {
+        const ptd_call *call = event->call;
 
-        if (ns - fraction_ns != tree->clock_ns || !tree->clock[0]) {
-                tree->clock_ns = ns - fraction_ns;
-                format_clock(tree, ns);
-        }
-        end = mempcpy(line, tree->clock, START_WIDTH);
-        put_three_digits(tree, put_three_digits(tree, end, fraction_ns % 1000), fraction_ns / 1000);
+        return ptd_event_mark_precedes(&tree->event, call ? call->first_id : 0, event->time_ns);
 }
 
 static char *begin_line(ctl_tree *tree, const ptd_call_event *event, uint32_t depth) {
@@ -189,7 +192,12 @@ static char *put_wait(const ctl_tree *tree, char *text, const ptd_call_event *ev
 }
 
 static int print_text(ctl_tree *tree, const ptd_call_event *event, uint32_t depth) {
-        char *text = begin_line(tree, event, depth);
+        char *text;
+
+        if (PTD_UNLIKELY(is_after_event(tree, event)) && !PTD_EXCHANGE(tree->event_shown, true))
+                tree->used += sprintf(tree->buffer + tree->used, "%s%*s  --- after the event ---%s\n",
+                                      ctl_paint(CTL_BOLD), COLUMNS_WIDTH - 2, "", ctl_paint(CTL_PLAIN));
+        text = begin_line(tree, event, depth);
 
         if (event->kind == PTD_CALL_ENTER) {
                 text = put_call(tree, text, event->call);
@@ -236,6 +244,10 @@ static int print_json(ctl_tree *tree, const ptd_call_event *event, uint32_t dept
         ptd_json_u64(json, "depth", depth);
         if (event->time_ns != 0)
                 ptd_json_decimal(json, "timeNs", event->time_ns);
+        if (event->time_ns != 0 && tree->event.time_ns != 0)
+                ptd_json_i64(json, "offsetNs", (int64_t) (event->time_ns - tree->event.time_ns));
+        if (is_after_event(tree, event))
+                ptd_json_bool(json, "afterEvent", true);
 
         if (event->kind == PTD_CALL_ENTER) {
                 ctl_json_call(tree->subject, json, event->call);

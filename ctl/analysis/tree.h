@@ -14,14 +14,14 @@ typedef struct ctl_tree_name {
 typedef struct ctl_tree {
         const ctl_subject *subject;
         ptd_thread *thread;
+        ptd_event_mark event;
+        bool event_shown;
         bool thread_shown;
         bool any_shown;
 
         ctl_tree_name *names; /* by function id */
         size_t n_names;
         char zero_padded[1000][4], blank_padded[1000][4]; /* the numbers below 1,000 */
-        uint64_t clock_ns;
-        char clock[32]; /* the first column at that time */
         ptd_json *json;
         char buffer[CTL_TREE_BUFFER_SIZE];
         size_t used;
@@ -31,7 +31,7 @@ void ctl_tree_init(ctl_tree *tree, const ctl_subject *subject);
 void ctl_tree_clear(ctl_tree *tree);
 
 /* The thread gets a heading with its first line. */
-void ctl_tree_begin_thread(ctl_tree *tree, ptd_thread *thread);
+int ctl_tree_begin_thread(ctl_tree *tree, ptd_thread *thread, ptd_error *err);
 /* For any event but a LEAVE. These return a negative errno. */
 int ctl_tree_print(ctl_tree *tree, const ptd_call_event *event, uint32_t depth);
 int ctl_tree_flush(ctl_tree *tree);

@@ -45,6 +45,30 @@ why() {
         [[ $output == *': [-0.0'*'--- after the event ---'*': [+0.0'* ]]
 }
 
+@test "calls and profile count from the fault, and say what came after it" {
+        assert_equal "$(ptctl calls "$BUNDLE" --json | jq -rs 'map(select(.afterEvent and .function))[0].function')" on_fault
+        run -0 ptctl calls "$BUNDLE"
+        [[ $output =~ \ -0\.0[0-9]{8}\ .*\ null\ .*'--- after the event ---'.*\ \+0\.0[0-9]{8}\ .*abort ]]
+        assert_contains "$(ptctl profile "$BUNDLE")" 'This includes what ran after the event'
+        refute_contains "$(ptctl profile "$BUNDLE" --until +0)" 'after the event'
+}
+
+@test "a thread of which nothing is left has a gap in every verb" {
+        run_of mishaps handled --cpus 1
+        edit_description "$BUNDLE" '.processes[0].threads += [{ tid: 101 }] | .ptd.cpus[0].switchesWrapped = true'
+        cause='older than the rings reach back'
+        for verb in why calls profile decode; do
+                run -0 ptctl "$verb" "$BUNDLE" --tid 101
+                assert_contains "$output" "$cause"
+                refute_contains "$output" 'did not run'
+        done
+        assert_equal "$(ptctl info "$BUNDLE" --json --tid 101 | jq '.threads[0].gaps')" 1
+
+        : >"$BUNDLE/cpus/0.pt"
+        edit_description "$BUNDLE" 'del(.ptd.checksums)'
+        assert_contains "$(ptctl verify "$BUNDLE")" 'The trace holds no instruction'
+}
+
 @test "windows count from the event" {
         all=$(ptctl info "$BUNDLE" --json | jq .instructions)
         before=$(ptctl info "$BUNDLE" --json --until +0 | jq .instructions)

@@ -5,7 +5,9 @@
 
 int ptd_calls_list(ptd_analysis *analysis, ptd_thread *thread, ptd_window window, ptd_call_fn fn,
                    void *userdata, ptd_error *err) {
-        ptd_walk_options options = { .window = window, .waits = true, .fn = ptd_call_buffer_record };
+        ptd_walk_options options = {
+                .window = window, .waits = true, .older_callers = true, .fn = ptd_call_buffer_record
+        };
         int r;
 
         if (!analysis->call_buffer)

@@ -109,9 +109,11 @@ static int count_step(const ptd_stack *stack, const ptd_step *step, void *userda
 
 /* Stubs are kept so that each instruction counts for the function that it is in. */
 static ptd_walk_options walk_options(ptd_profile *profile) {
-        return (ptd_walk_options){
-                .keep_stubs = true, .waits = true, .fn = count_step, .userdata = profile
-        };
+        return (ptd_walk_options){ .keep_stubs = true,
+                                   .waits = true,
+                                   .older_callers = true,
+                                   .fn = count_step,
+                                   .userdata = profile };
 }
 
 int ptd_profile_add_thread(ptd_profile *profile, ptd_analysis *analysis, ptd_thread *thread,

@@ -154,6 +154,9 @@ void ptd_stack_enter(ptd_stack *stack, ptd_call_start start) {
 }
 
 void ptd_stack_reveal(ptd_stack *stack) {
+        if (stack->n_callers > 0)
+                stack->n_callers =
+                        *stack->callers++ == stack->frames->call.function ? stack->n_callers - 1 : 0;
         show_top(stack, PTD_STEP_REVEAL, &stack->stretch_start, PTD_START_EARLIER);
 }
 
@@ -198,4 +201,10 @@ void ptd_stack_end_stretch(ptd_stack *stack, ptd_call_end end) {
         if (stack->n_frames > 0)
                 ptd_stack_emit(stack, &(ptd_step){ .kind = PTD_STEP_BREAK });
         ptd_stack_cut(stack, 0, end);
+
+        while (stack->n_callers > 0) {
+                ptd_stack_push(stack)->call.function = *stack->callers;
+                ptd_stack_reveal(stack);
+                ptd_stack_pop(stack, end);
+        }
 }

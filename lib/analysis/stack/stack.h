@@ -54,6 +54,9 @@ struct ptd_stack {
         size_t n_frames, capacity;
         uint32_t depth; /* the frames that are not hidden */
         ptd_moment now, stretch_start;
+        /* The functions below the frames, innermost first, if the thread's state has told them. */
+        const ptd_function *const *callers;
+        size_t n_callers;
         uint64_t first_tick_ns; /* the first time that was known */
 
         ptd_window window;

@@ -2,6 +2,7 @@
 
 #include <stddef.h>
 
+#include "lib/analysis/stack/older-callers.h"
 #include "lib/analysis/stack/sampled.h"
 #include "lib/base/bisect.h"
 
@@ -11,10 +12,21 @@ typedef struct followers {
         ptd_sample_follower samples;
         uint64_t first_id, last_id;
         bool cut_short;
+        ptd_older_callers callers;
 } followers;
 
 static void followers_clear(followers *f) {
         ptd_follower_clear(&f->instructions);
+        ptd_older_callers_clear(&f->callers);
+}
+
+static int feed_instructions(followers *f, const ptd_item *items, size_t count) {
+        size_t before = PTD_BISECT(i, 0, count, items[i].id <= f->callers.stop_id);
+
+        if (before > 0 && ptd_follower_feed(items, before, &f->instructions) == 0 &&
+            items[before - 1].id == f->callers.stop_id)
+                ptd_older_callers_give(&f->callers, &f->instructions.stack);
+        return ptd_follower_feed(items + before, count - before, &f->instructions);
 }
 
 static int feed(const ptd_item *items, size_t count, void *userdata) {
@@ -23,7 +35,7 @@ static int feed(const ptd_item *items, size_t count, void *userdata) {
         size_t end = PTD_BISECT(i, first, count, items[i].id <= f->last_id);
         int r = count > 0 && items->kind == PTD_ITEM_SAMPLE
                         ? ptd_sample_follower_feed(&f->samples, items + first, end - first)
-                        : ptd_follower_feed(items + first, end - first, &f->instructions);
+                        : feed_instructions(f, items + first, end - first);
 
         f->cut_short = end < count;
         return r ?: f->cut_short;
@@ -90,6 +102,12 @@ int ptd_walk(ptd_analysis *analysis, ptd_thread *thread, const ptd_walk_options 
         if (ptd_stack_init(stack, options->window, options->fn, options->userdata) < 0 ||
             ptd_places_begin(&analysis->places, ptd_thread_process(thread)) < 0)
                 return ptd_error_oom(err);
+
+        r = options->older_callers && options->first_id == 0
+                    ? ptd_older_callers_find(&f.callers, analysis, thread, err)
+                    : 0;
+        if (r < 0)
+                return r;
 
         stack->n_off_cpu = ptd_analysis_off_cpu(analysis, thread, &stack->off_cpu);
         if (options->waits && options->first_id == 0)

@@ -94,35 +94,40 @@ bool ptd_find_panic(ptd_why *why) {
                 { .function = "core::panicking::panic_fmt" },
                 { 0 },
         };
-        const char *cause = panic_cause(why), *callee;
-        size_t frame = 0, own;
-        ptd_phrase through;
+        size_t frame = 0, count = why->stack->n_frames, own;
+        bool begun = find_sign(why, beginnings, &frame);
+        const char *cause = panic_cause(why);
+        const ptd_function *callee;
 
-        if (!why->fired || (!find_sign(why, beginnings, &frame) && !why->trigger->panic) ||
-            (!why->trigger->panic && why->trigger->signal != SIGABRT && !why->trigger->death.exited))
+        if (!why->fired || !(why->trigger->panic ||
+                             (begun && (why->trigger->signal == SIGABRT || why->trigger->death.exited))))
                 return false;
-        /* Rust reports this as it does a panic. */
+        /* Both runtimes report this as they do a panic. */
         if (ptd_find_stack_overflow(why) ||
             (has_frame(why, "runtime.newstack") && ptd_conclude_stack_overflow(why)))
                 return true;
 
         own = ptd_why_own_frame(why, frame);
-        if (own == why->stack->n_frames && frame + 1 < own)
+        if (!begun && why->trigger->signal != 0)
+                return PTD_CONCLUDE(why, "panic", "%s panicked on a fault%s.", ptd_why_blame(why, 0).text,
+                                    ptd_why_fault_detail(why).text);
+        if (own == count && begun && frame + 1 < count)
                 return PTD_CONCLUDE(why, "panic", "The runtime gave up in %s.",
                                     ptd_context_who(&why->frame_contexts[frame + 1]).text);
+        /* Without names, the runtime's frames cannot be told from the program's. */
+        if (own == count || !why->stack->frames[own].function->symbol)
+                return PTD_CONCLUDE(why, "panic",
+                                    "The program panicked, but the saved stack does not show where.");
         if (cause)
                 return PTD_CONCLUDE(why, "panic", "%s panicked on %s.", ptd_why_blame(why, frame).text,
                                     cause);
 
         /* Such as runtime.mapassign_faststr. */
-        through = own > 0 && own < why->stack->n_frames
-                          ? ptd_short_name(why->stack->frames[own - 1].function->name)
-                          : (ptd_phrase){ "" };
-        callee = strstr(through.text, "panic") || !why->stack->frames[own - (own > 0)].function->symbol
-                         ? ""
-                         : through.text;
-        return PTD_CONCLUDE(why, "panic", "%s panicked%s%s%s.", ptd_why_blame(why, frame).text,
-                            *callee ? " in " : "", callee, ptd_why_fault_detail(why).text);
+        callee = own > 0 ? why->stack->frames[own - 1].function : NULL;
+        if (callee && callee->symbol && !strstr(callee->name, "panic"))
+                return PTD_CONCLUDE(why, "panic", "%s panicked in %s.", ptd_why_blame(why, frame).text,
+                                    ptd_short_name(callee->name).text);
+        return PTD_CONCLUDE(why, "panic", "%s panicked.", ptd_why_blame(why, frame).text);
 }
 
 /* The frame that the outermost signal handler interrupted, or n_frames. */

@@ -268,6 +268,17 @@ bool ptd_find_fault(ptd_why *why) {
                                         why->trigger->signal == SIGTRAP ? "hit a breakpoint instruction"
                                                                         : "faulted",
                                         detail.text);
+        /* The sentence begins with whichever of the two has a name. */
+        if (why->activity.callee.text[0] && !why->activity.context.location.function->symbol) {
+                ptd_phrase caller = ptd_why_blame(why, 0);
+                char *last = caller.text + strlen(caller.text) - 1;
+
+                if (*last == ',')
+                        *last = '\0';
+                return PTD_CONCLUDE(why, "fault", "%s faulted%s%s%s, and was called by %s.",
+                                    why->activity.callee.text, known ? " on: " : "",
+                                    known ? instruction.text : "", detail.text, caller.text);
+        }
         if (why->activity.callee.text[0])
                 return PTD_CONCLUDE(why, "fault", "%s called %s, which %s", ptd_why_blame(why, 0).text,
                                     why->activity.callee.text, how.text);

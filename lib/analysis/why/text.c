@@ -103,7 +103,7 @@ static void print_omitted(const page *p, uint64_t count) {
                 fprintf(p->file, "%*s  ... %s more\n", TIME_WIDTH, "", ptd_format_count(count).text);
 }
 
-/* What led to main() is the same in every program. */
+/* What led to main() or to a thread's function is the same in every program. */
 static size_t count_from_main(const ptd_frame_list *stack) {
         for (size_t i = 0; i < stack->n_frames; i++) {
                 const char *name = stack->frames[i].function->name,
@@ -113,6 +113,10 @@ static size_t count_from_main(const ptd_frame_list *stack) {
                 if (ptd_streq(scope_end ? scope_end + 1 : name, "main"))
                         return i + 1;
         }
+        for (size_t i = stack->n_frames; stack->whole && i > 0; i--)
+                if (!ptd_module_is_runtime(stack->frames[i - 1].function->module) &&
+                    !ptd_streq(stack->frames[i - 1].function->name, "_start"))
+                        return i;
         return stack->n_frames;
 }
 
@@ -391,6 +395,6 @@ void ptd_why_print(const ptd_why *why, const ptd_why_style *style, FILE *file) {
                 print_history(&p);
         print_aftermath(&p);
         print_nameless(&p);
-        if (why->trigger->core_dump)
+        if (why->trigger->core_dump && !why->trigger->death.exited)
                 fprintf(file, "Core dump: %s\n", PTD_ESCAPED(why->trigger->core_dump));
 }

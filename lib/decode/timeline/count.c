@@ -163,10 +163,13 @@ static int count_annotations(tally *c, ptd_thread *thread, ptd_thread_stats *sta
         PTD_FOREACH(annotation, timeline->annotations.items, timeline->annotations.count)
                 count_mark(stats, annotation->kind, annotation->code);
 
-        stats->samples = thread->samples.count;
-        if (stats->samples > 0) {
-                stats->first_ns = thread->samples.items[0].time_ns;
-                stats->last_ns = thread->samples.items[stats->samples - 1].time_ns;
+        PTD_FOREACH(item, thread->samples.items, thread->samples.count) {
+                if (item->kind == PTD_ITEM_SAMPLE)
+                        stats->samples++;
+                else
+                        stats->events[item->event]++;
+                stats->first_ns = stats->first_ns ?: item->time_ns;
+                stats->last_ns = item->time_ns;
         }
 
         stats->executions = timeline->n_slices;

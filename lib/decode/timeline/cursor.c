@@ -20,6 +20,8 @@ int ptd_cursor_new(ptd_thread *thread, ptd_cursor **ret, ptd_error *err) {
         if (!cursor)
                 return ptd_error_oom(err);
         cursor->thread = thread;
+        if (thread->trace->bundle->type != PTD_BUNDLE_SAMPLE)
+                cursor->samples = thread->samples;
         *ret = cursor;
         return 0;
 }

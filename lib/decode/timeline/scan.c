@@ -109,12 +109,8 @@ int ptd_thread_scan(ptd_thread *thread, const ptd_scan_options *options, ptd_sca
         };
         int r;
 
-        if (options->samples && thread->samples.count > 0) {
-                ptd_sample_list list =
-                        ptd_sample_list_between(thread->samples, options->since_ns, options->until_ns);
-
-                return list.count > 0 ? fn(list.items, list.count, userdata) : 0;
-        }
+        if (thread->samples.count > 0 && (options->samples || trace->bundle->type != PTD_BUNDLE_SAMPLE))
+                return ptd_sample_list_scan(thread->samples, options, fn, userdata);
         if (options->level == PTD_SCAN_CALLS &&
             ptd_call_filter_prepare(&trace->filter, &trace->engines.graph, &trace->tracks.code_index,
                                     options) < 0)
@@ -185,7 +181,7 @@ int ptd_thread_scan_addresses(ptd_thread *thread, ptd_address_fn fn, void *userd
         PTD_AUTO(reader_clear) chunk_reader chunks = { .thread = thread };
         address_batch batch = { .fn = fn, .userdata = userdata };
         int r = reader_start(&chunks, 0, 0);
-        uint64_t gaps = 0;
+        uint64_t gaps = thread->samples.count > 0 && ptd_item_is_gap(thread->samples.items);
 
         while (r >= 0 && (r = reader_next(&chunks)) > 0)
                 PTD_FOREACH(part, chunks.layout.parts, chunks.layout.n_parts) {

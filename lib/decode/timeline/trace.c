@@ -87,11 +87,10 @@ static int list_threads(ptd_trace *trace) {
 }
 
 static int index_samples(ptd_trace *trace) {
-        if (ptd_sample_index_init(&trace->samples, trace->bundle) < 0)
+        if (ptd_sample_index_init(&trace->samples, trace->bundle, &trace->tracks.schedule) < 0)
                 return -ENOMEM;
-        PTD_FOREACH(thread, trace->threads, trace->n_threads)
-                thread->samples =
-                        ptd_sample_index_find(&trace->samples, thread->process->pid, thread->task->tid);
+        for (size_t i = 0; i < trace->n_threads; i++)
+                trace->threads[i].samples = trace->samples.lists[i];
         return 0;
 }
 
