@@ -2,6 +2,7 @@
 
 #include "lib/symbols/disassemble.h"
 
+#define MAX_CYCLE_INSTRUCTIONS 128
 #define MAX_PROLOGUE_INSTRUCTIONS 48
 
 bool ptd_call_site_find(ptd_symbols *symbols, const ptd_process *process, uint64_t return_address,
@@ -57,4 +58,51 @@ uint64_t ptd_location_frame_size(const ptd_location *location) {
                         size += d.operands[1].imm.value.u;
         }
         return size;
+}
+
+bool ptd_code_recurses_silently(ptd_symbols *symbols, const ptd_process *process, uint64_t address,
+                                uint64_t time_ns) {
+        uint64_t at = address;
+        bool called = false;
+
+        for (unsigned i = 0; i < MAX_CYCLE_INSTRUCTIONS; i++) {
+                ZydisInstructionCategory category;
+                ptd_location location;
+                ptd_decoded d;
+
+                ptd_symbols_locate(symbols, process, at, time_ns, &location);
+                if (!ptd_location_decode(&location, &d))
+                        return false;
+                category = d.instruction.meta.category;
+                at += d.instruction.length;
+
+                if ((category == ZYDIS_CATEGORY_CALL || category == ZYDIS_CATEGORY_UNCOND_BR) &&
+                    d.operands[0].type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
+                        at += d.operands[0].imm.value.s;
+                        called |= category == ZYDIS_CATEGORY_CALL && d.operands[0].imm.value.s != 0;
+                } else if (d.instruction.meta.branch_type != ZYDIS_BRANCH_TYPE_NONE ||
+                           category == ZYDIS_CATEGORY_SYSCALL) {
+                        return false;
+                }
+                if (at == address)
+                        return called;
+        }
+        return false;
+}
+
+/* The stack pointer is loaded from the handler's record, which %r14 leads to, and the record is popped. */
+bool ptd_location_ends_raise(const ptd_location *location) {
+        static const uint8_t load[] = { 0x49, 0x8b, 0x66 }, pop[] = { 0x41, 0x8f, 0x46 },
+                             pop_r11[] = { 0x41, 0x5b };
+        uint8_t before[10];
+        const uint8_t *code = before;
+
+        if (!location->file || location->file_offset < sizeof(before) ||
+            ptd_blob_read_at(&location->file->content, location->file_offset - sizeof(before), before,
+                             sizeof(before)) < 0)
+                return false;
+        if (memcmp(before + 8, pop_r11, sizeof(pop_r11)) != 0)
+                code += sizeof(pop_r11);
+        return memcmp(code, load, sizeof(load)) == 0 && memcmp(code + 4, pop, sizeof(pop)) == 0 &&
+               code[3] == code[7];
 }

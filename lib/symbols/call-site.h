@@ -15,3 +15,10 @@ bool ptd_call_site_find(ptd_symbols *symbols, const ptd_process *process, uint64
 /* How far the prologue of a location's function moves the stack pointer below the frame pointer. 0 if it
  * cannot be told. */
 uint64_t ptd_location_frame_size(const ptd_location *location);
+
+/* Whether the code at an address calls its way back to that address, with no branch that a trace records. */
+bool ptd_code_recurses_silently(ptd_symbols *symbols, const ptd_process *process, uint64_t address,
+                                uint64_t time_ns);
+
+/* Whether the return or jump at a location ends a raise in OCaml, which may be inlined anywhere. */
+bool ptd_location_ends_raise(const ptd_location *location);

@@ -14,6 +14,10 @@ typedef enum ptd_function_role {
         PTD_ROLE_UNWIND, /* longjmp(), or the end of a throw */
         PTD_ROLE_SWAP_CONTEXT,
         PTD_ROLE_SET_CONTEXT,
+        PTD_ROLE_SPLIT_STACK,  /* __morestack(), which runs its caller's body on a new part of the stack */
+        PTD_ROLE_GO_SUSPEND,   /* saves a goroutine's place, and goes on on the thread's own stack */
+        PTD_ROLE_GO_SCHEDULER, /* chooses another goroutine */
+        PTD_ROLE_GO_RESUME,    /* jumps to a saved place */
 } ptd_function_role;
 
 /* There is one for each function of each file, so pointers may be compared. */

@@ -110,6 +110,18 @@ static const struct {
         { "swapcontext", PTD_ROLE_SWAP_CONTEXT },
         { "jump_fcontext", PTD_ROLE_SWAP_CONTEXT },
         { "setcontext", PTD_ROLE_SET_CONTEXT },
+        { "caml_raise_exn", PTD_ROLE_UNWIND },
+        { "caml_reraise_exn", PTD_ROLE_UNWIND },
+        { "caml_raise_exception", PTD_ROLE_UNWIND },
+        { "morestack", PTD_ROLE_SPLIT_STACK },
+        { "morestack_non_split", PTD_ROLE_SPLIT_STACK },
+        { "morestack_large_model", PTD_ROLE_SPLIT_STACK },
+        { "runtime.mcall", PTD_ROLE_GO_SUSPEND },
+        { "runtime.morestack", PTD_ROLE_GO_SUSPEND },
+        { "runtime.morestack.abi0", PTD_ROLE_GO_SUSPEND },
+        { "runtime.schedule", PTD_ROLE_GO_SCHEDULER },
+        { "runtime.coroswitch_m", PTD_ROLE_GO_SCHEDULER },
+        { "gogo", PTD_ROLE_GO_RESUME },
         { "x86_return_thunk", PTD_ROLE_RETURN_THUNK },
 };
 

@@ -79,6 +79,7 @@ void ptd_places_fill(ptd_places *places, uint64_t address, ptd_place *place) {
                 .generation = places->generation,
                 .entry = location.entry,
                 .mapped = location.file != NULL,
+                .readable = location.file && location.file->content.data,
                 .retpoline = is_retpoline(&location),
         };
 }

@@ -12,6 +12,7 @@ typedef struct ptd_place {
         uint32_t generation;
         bool entry;
         bool mapped;
+        bool readable;
         bool retpoline; /* one begins here: a call whose return address is a trap for speculation */
 } ptd_place;
 

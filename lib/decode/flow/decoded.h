@@ -7,10 +7,11 @@
 
 /* A run of instructions, an event or an error. */
 typedef struct ptd_span {
-        uint8_t kind; /* ptd_item_kind */
-        uint8_t code; /* ptd_event or ptd_fault */
-        bool opens;   /* an interrupt led here */
-        bool closes;  /* nothing is known of what came next */
+        uint8_t kind;   /* ptd_item_kind */
+        uint8_t code;   /* ptd_event or ptd_fault */
+        bool opens;     /* an interrupt led here */
+        bool closes;    /* nothing is known of what came next */
+        bool contained; /* see ptd_item */
         ptd_slice_range slices;
         /* No span from this one on concerns a time slice before the first, and none up to it one from the
          * end on.

@@ -173,6 +173,33 @@ static int resume(driver *d, ptd_run *run) {
         return 0;
 }
 
+/* Whether a return may be among what lies between a failed run and the place at which decoding goes on. */
+static bool may_hide_return(driver *d, const ptd_run *failed, const ptd_run *run, bool resumed) {
+        const ptd_parsed_segment *parsed = &d->decoder->parsed;
+        bool compressed = !d->decoder->view.code_index->bundle->recording.no_return_compression;
+
+        for (uint32_t at = failed->decision; compressed && at < run->decision; at++)
+                if ((parsed->decisions[at] & PTD_DECISION_MASK) == PTD_DECISION_TAKEN)
+                        return true;
+        for (uint32_t at = failed->target; at + resumed < run->target; at++) {
+                const ptd_code_range *range = ptd_code_view_find(&d->decoder->view, parsed->targets[at]);
+
+                if (range->code || range->ambiguous)
+                        return true;
+        }
+        return false;
+}
+
+/* resume(), for a run whose error, if it had one, is the last span. */
+static int go_on(driver *d, ptd_run *run) {
+        const ptd_run failed = *run;
+        int r = resume(d, run);
+
+        if (r >= 0 && failed.fault == PTD_FAULT_MISSING_CODE && failed.address != 0)
+                d->out->spans[d->out->n_spans - 1].contained = !may_hide_return(d, &failed, run, r > 0);
+        return r;
+}
+
 /* Finds where a stretch can be followed from whose first target may be a deferred one. Returns 1 if it can.
  */
 static int enter_at_target(driver *d, ptd_run *run) {
@@ -231,7 +258,7 @@ static int follow_stretch(driver *d) {
                 return -ENOMEM;
 
         d->unbroken = false;
-        for (r = stretch->repeats_target ? enter_at_target(d, &run) : 1; r > 0; r = resume(d, &run)) {
+        for (r = stretch->repeats_target ? enter_at_target(d, &run) : 1; r > 0; r = go_on(d, &run)) {
                 uint32_t first_decision = run.decision;
 
                 r = follow_run(d, &run);

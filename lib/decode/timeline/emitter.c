@@ -297,6 +297,7 @@ static void emit_part(ptd_emitter *e, const ptd_chunk_layout *layout, const ptd_
                 slope = ptd_layout_slope(layout, span->first_tick);
                 item.kind = span->kind;
                 item.cause = span->cause;
+                item.contained = span->contained;
                 item.address = span->address;
                 item.time_ns = ptd_slope_time_ns(&slope, span->position);
                 item.tsc = slope.tsc;

@@ -31,9 +31,12 @@ typedef struct ptd_item {
         uint8_t fault;         /* ptd_fault */
         uint8_t length;        /* of the instruction, in bytes */
         bool indirect;         /* a jump or call whose target is not in the instruction */
+        /* Of an error: all that is missing is the code that could not be read and what that called, so no
+         * call that was open has ended unseen. */
+        bool contained;
 } ptd_item;
 
-/* Whether instructions may be missing at this item. No call may span it. */
+/* Whether instructions may be missing at this item. No call may span it, unless it is contained. */
 bool ptd_item_is_gap(const ptd_item *item);
 
 /* Whether the item says where the thread ran: it is an instruction or a sample. */
