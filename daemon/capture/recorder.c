@@ -81,12 +81,24 @@ static void fire(ptd_recorder *recorder, const ptd_trigger_record *trigger, ptd_
         recorder->evidence = NULL;
 }
 
+static void find_tail(ptd_recorder *recorder, int cpu, pid_t tid, uint64_t time_ns, ptd_blob *ret) {
+        if (recorder->source.driver->find_tail)
+                recorder->source.driver->find_tail(&recorder->source, cpu, tid, time_ns, ret);
+}
+
+static void mute_tails(ptd_recorder *recorder, bool mute) {
+        if (recorder->source.driver->mute_tails)
+                recorder->source.driver->mute_tails(&recorder->source, mute);
+}
+
 static const ptd_trigger_owner trigger_owner = {
         .hold = hold_for_thread,
         .release = ptd_recorder_release,
         .fire = fire,
         .freeze = ptd_recorder_freeze,
         .discard = ptd_frozen_free,
+        .find_tail = find_tail,
+        .mute_tails = mute_tails,
 };
 
 static int watch_cgroup(ptd_recorder *recorder, ptd_error *err) {

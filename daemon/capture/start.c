@@ -36,6 +36,7 @@ static int configure_source(ptd_recorder *recorder, const ptd_recorder_options *
                 .event = capture->event,
                 .budget = &recorder->budget,
                 .clock = &recorder->clock,
+                .fault_tracepoint = options->on_crash ? capture->tracepoints.signal_deliver.id : 0,
         };
         r = recorder->source.driver->configure(&recorder->source, options, &plan, err);
         if (r < 0)

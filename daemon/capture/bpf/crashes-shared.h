@@ -16,6 +16,8 @@
 typedef enum ptd_report_kind {
         PTD_REPORT_PAGE,   /* of a stack; the report that it belongs to follows */
         PTD_REPORT_FAULT,  /* a signal that would dump core, just before its handler runs */
+        PTD_REPORT_STORM,  /* the thread faults so often that a tail of the ring for each would slow it down
+                            */
         PTD_REPORT_UNWIND, /* the first use of the unwinder, which in Rust is a panic */
         PTD_REPORT_FATAL,  /* such a signal without a handler */
         PTD_REPORT_EXIT,   /* the thread ends its process */

@@ -16,6 +16,8 @@
 #define OTHER_STACK_PAGES 16
 #define MAX_STACK_BYTES (1ULL << 30)
 #define MAX_PID_LEVELS 8
+#define STORM_FAULTS 500
+#define STORM_NS 250000000
 #define SIGKILL 9
 #define SA_NODEFER 0x40000000
 #define GO_PANIC_STATUS 2
@@ -82,6 +84,7 @@ struct {
 typedef struct thread_notes {
         ptd_thread_report fault; /* the last one */
         ptd_thread_report draft; /* too large for a program's stack */
+        __u64 counted_since_ns, n_faults;
         bool dead;
 } thread_notes;
 
@@ -433,6 +436,17 @@ static __always_inline void on_fault(ptd_thread_report *fault, int signal, const
         send_with_stack(fault, MAIN_STACK_PAGES);
 }
 
+static __always_inline void count_fault(thread_notes *notes) {
+        if (notes->fault.header.time_ns - notes->counted_since_ns > STORM_NS) {
+                notes->counted_since_ns = notes->fault.header.time_ns;
+                notes->n_faults = 0;
+        }
+        if (++notes->n_faults == STORM_FAULTS) {
+                describe(&notes->draft, PTD_REPORT_STORM);
+                send(&notes->draft);
+        }
+}
+
 SEC("raw_tp/signal_deliver")
 int on_signal(struct bpf_raw_tracepoint_args *context) {
         const void *info = (const void *) context->args[1];
@@ -454,6 +468,7 @@ int on_signal(struct bpf_raw_tracepoint_args *context) {
 
         if (action.handler) {
                 on_fault(&notes->fault, signal, info, &action);
+                count_fault(notes);
                 return 0;
         }
         describe(&notes->draft, PTD_REPORT_FATAL);

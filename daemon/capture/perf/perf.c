@@ -82,6 +82,11 @@ static int explain_open(const struct perf_event_attr *attr, const ptd_scope *sco
 
 int ptd_event_open(const struct perf_event_attr *attr, const ptd_scope *scope, pid_t tid, int cpu,
                    ptd_error *err) {
+        return ptd_event_open_in_group(attr, scope, tid, cpu, -1, err);
+}
+
+int ptd_event_open_in_group(const struct perf_event_attr *attr, const ptd_scope *scope, pid_t tid, int cpu,
+                            int leader_fd, ptd_error *err) {
         struct perf_event_attr copy = *attr;
         unsigned long flags = PERF_FLAG_FD_CLOEXEC;
         int target = tid, fd;
@@ -95,7 +100,7 @@ int ptd_event_open(const struct perf_event_attr *attr, const ptd_scope *scope, p
         copy.inherit_thread = scope->kind == PTD_SCOPE_PROCESSES;
         copy.inherit = copy.inherit_thread || scope->kind == PTD_SCOPE_DESCENDANTS;
 
-        fd = (int) syscall(SYS_perf_event_open, &copy, target, cpu, -1, flags);
+        fd = (int) syscall(SYS_perf_event_open, &copy, target, cpu, leader_fd, flags);
         fd = ptd_descriptor_admit(fd < 0 ? ptd_errno() : fd, PTD_FD_EVENT);
         return fd < 0 ? explain_open(attr, scope, tid, fd, err) : fd;
 }

@@ -40,6 +40,8 @@ typedef struct ptd_scope {
 /* Returns a descriptor. tid is ignored unless the scope is of processes or threads. */
 int ptd_event_open(const struct perf_event_attr *attr, const ptd_scope *scope, pid_t tid, int cpu,
                    ptd_error *err);
+int ptd_event_open_in_group(const struct perf_event_attr *attr, const ptd_scope *scope, pid_t tid, int cpu,
+                            int leader_fd, ptd_error *err);
 void ptd_event_close(int fd);
 
 /* Maps part of an event's ring, shared, and explains a refusal. */

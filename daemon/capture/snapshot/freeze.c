@@ -108,6 +108,14 @@ static int freeze(ptd_recorder *recorder, const ptd_trigger_record *trigger, ptd
         return copy_pids(&recorder->dropped_tids, &frozen->dropped_tids);
 }
 
+static int take_evidence(const ptd_recorder *recorder, ptd_evidence *evidence, ptd_frozen *frozen) {
+        PTD_FOREACH(cpu, frozen->bundle->cpus, evidence->tail.size > 0 ? frozen->bundle->n_cpus : 0)
+                if (cpu->id == (uint64_t) evidence->tail_cpu &&
+                    recorder->source.driver->restore_tail(&evidence->tail, &cpu->stream) < 0)
+                        return -ENOMEM;
+        return ptd_raw_states_take_all(&frozen->states, &evidence->states);
+}
+
 int ptd_recorder_freeze(ptd_recorder *recorder, const ptd_trigger_record *trigger, ptd_frozen **ret,
                         ptd_error *err) {
         ptd_evidence *evidence = recorder->evidence;
@@ -119,7 +127,7 @@ int ptd_recorder_freeze(ptd_recorder *recorder, const ptd_trigger_record *trigge
                 r = frozen ? freeze(recorder, trigger, frozen) : -ENOMEM;
         }
         if (r >= 0 && evidence)
-                r = ptd_raw_states_take_all(&frozen->states, &evidence->states);
+                r = take_evidence(recorder, evidence, frozen);
         if (r >= 0)
                 r = describe_trigger(trigger, frozen->bundle);
         if (r < 0)

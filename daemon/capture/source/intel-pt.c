@@ -228,6 +228,19 @@ static int copy(ptd_source *source, ptd_bundle *bundle) {
         return copies.failed ? -ENOMEM : 0;
 }
 
+static int find_tail(ptd_source *source, int cpu, pid_t tid, uint64_t time_ns, ptd_blob *ret) {
+        const ptd_tracer *tracer = source->state;
+
+        return ptd_pt_tails_find(&tracer->setup.lender->tails, cpu, tid, time_ns, ret);
+}
+
+static void mute_tails(ptd_source *source, bool mute) {
+        ptd_tracer *tracer = source->state;
+
+        ptd_pt_tails_mute(&tracer->setup.lender->tails, mute);
+        ptd_pt_tails_mute(&tracer->tails, mute);
+}
+
 static int report(ptd_source *source, ptd_recorder_status *status) {
         ptd_tracer *tracer = source->state;
         const ptd_tracer_setup *lent = &tracer->setup.lender->setup;
@@ -240,6 +253,8 @@ static int report(ptd_source *source, ptd_recorder_status *status) {
         for (size_t cpu = 0; cpu < source->cpus->n_possible; cpu++)
                 if (ptd_pt_ring_report(&tracer->rings[cpu], (int) cpu, 0, source->clock, end_ns, status) < 0)
                         return -ENOMEM;
+        if (ptd_rings_report(&tracer->tails.rings, status) < 0)
+                return -ENOMEM;
         return ptd_rings_report(&tracer->switches.rings, status);
 }
 
@@ -260,4 +275,7 @@ const ptd_source_driver ptd_intel_pt_driver = {
         .follow_leavers = follow_leavers,
         .yield = yield,
         .take_back = take_back,
+        .find_tail = find_tail,
+        .restore_tail = ptd_pt_tail_restore,
+        .mute_tails = mute_tails,
 };

@@ -56,6 +56,11 @@ typedef struct ptd_source_driver {
         /* Give up the PT unit, and open it again. */
         void (*yield)(ptd_source *source);
         int (*take_back)(ptd_source *source, ptd_error *err);
+        /* What the kernel saved of the ring at a thread's fault; a way to put it back into a copy; and
+         * whether it should save such tails for now. See pt-tails.h. */
+        int (*find_tail)(ptd_source *source, int cpu, pid_t tid, uint64_t time_ns, ptd_blob *ret);
+        int (*restore_tail)(const ptd_blob *tail, ptd_stream *stream);
+        void (*mute_tails)(ptd_source *source, bool mute);
 } ptd_source_driver;
 
 struct ptd_source {
@@ -70,6 +75,7 @@ struct ptd_source {
         sd_event *event;
         ptd_budget *budget;
         ptd_clock *clock;
+        uint64_t fault_tracepoint; /* signal_deliver, if there is a crash trigger; or 0 */
         uint64_t start_ns;
         bool paused;
         bool lost_tsc; /* so that per-CPU packets can no longer be compared with switch records */

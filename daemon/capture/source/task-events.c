@@ -89,8 +89,10 @@ static int attach_on_cpu(ptd_task_events *events, pid_t tid, size_t cpu, bool en
 
         if (fd < 0)
                 return fd;
-        if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, events->rings[cpu].fd) < 0 ||
-            (enable && ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) < 0))
+        if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, events->rings[cpu].fd) < 0)
+                return ptd_error_set(err, ptd_errno(), "Cannot set up a perf event: %m");
+        ptd_pt_tails_attach(events->tails, fd, &events->scope, tid, (int) cpu);
+        if (enable && ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) < 0)
                 return ptd_error_set(err, ptd_errno(), "Cannot set up a perf event: %m");
 
         slot = PTD_APPEND(list->fds, list->count);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/capture/source/pt-ring.h"
+#include "daemon/capture/source/pt-tails.h"
 
 typedef struct ptd_task_event_list {
         int *fds;
@@ -14,6 +15,7 @@ typedef struct ptd_task_events {
         struct perf_event_attr attr;
         ptd_scope scope; /* which says who inherits */
         const ptd_pt_ring *rings;
+        ptd_pt_tails *tails; /* set by the owner */
         ptd_task_event_list *by_cpu;
         size_t n_cpus;
         size_t count, count_after_reaping;

@@ -42,6 +42,7 @@ ptd_tracer *ptd_tracer_new(ptd_source *source, uint64_t buffer_bytes) {
 
 void ptd_tracer_free(ptd_tracer *tracer) {
         TAILQ_REMOVE(&tracer->source->unit->tracers, tracer, siblings);
+        ptd_pt_tails_close(&tracer->tails);
         ptd_task_events_close(&tracer->tasks);
         PTD_FOREACH(ring, tracer->rings, n_rings(tracer))
                 ptd_pt_ring_clear(ring);
@@ -169,6 +170,7 @@ void ptd_tracer_mark_foreign(ptd_tracer *tracer) {
 void ptd_tracer_retire(ptd_tracer *tracer, ptd_stop reason) {
         ptd_pauses *times = &tracer->source->foreign.times;
 
+        ptd_pt_tails_detach(&tracer->tails);
         ptd_task_events_close(&tracer->tasks);
         PTD_FOREACH(ring, tracer->rings, n_rings(tracer))
                 ptd_pt_ring_retire(ring, ptd_stop_cause(reason), tracer->stops.stopped_ns);
@@ -239,6 +241,8 @@ static int open_rings(ptd_tracer *tracer, const ptd_scope *scope, ptd_error *err
                                                       err);
                 if (r < 0 && r != -ENODEV)
                         return r;
+                if (r >= 0 && scope)
+                        ptd_pt_tails_attach(&tracer->tails, ring->fd, scope, 0, (int) cpu);
         }
         return 0;
 }
@@ -267,6 +271,7 @@ static int open_on_tasks(ptd_tracer *tracer, ptd_error *err) {
 
         if (ptd_task_events_init(&tracer->tasks, &attr, follow_forks, tracer->rings, n_rings(tracer)) < 0)
                 return ptd_error_oom(err);
+        tracer->tasks.tails = &tracer->tails;
         r = open_rings(tracer, NULL, err);
         PTD_MAP_FOREACH(ptd_known_thread, thread, &tracer->source->tracker->table.by_tid) {
                 thread->traced_ns = 0;
@@ -281,6 +286,20 @@ static int open_on_tasks(ptd_tracer *tracer, ptd_error *err) {
         return r;
 }
 
+/* For itself or for a borrower, and only with room to spare, since the budget was planned without them. */
+static void open_tails(ptd_tracer *tracer) {
+        const ptd_source *source = tracer->source;
+        ptd_rings settings = { .budget = source->budget, .clock = source->clock };
+        const ptd_tracer *reader;
+
+        TAILQ_FOREACH(reader, &source->unit->tracers, siblings)
+                if (reader->setup.lender == tracer && reader->source->fault_tracepoint &&
+                    ptd_budget_available(source->budget) >
+                            ptd_tracer_cost(tracer) + source->cpus->n_online * PTD_MAX_TAIL_RING_BYTES)
+                        ptd_pt_tails_open(&tracer->tails, settings, source->cpus,
+                                          reader->source->fault_tracepoint, tracer->setup.buffer_bytes);
+}
+
 int ptd_tracer_open(ptd_tracer *tracer, int cpu, ptd_error *err) {
         int r = 0;
 
@@ -291,6 +310,7 @@ int ptd_tracer_open(ptd_tracer *tracer, int cpu, ptd_error *err) {
         if (tracer->setup.foreign)
                 ptd_tracer_mark_foreign(tracer);
 
+        open_tails(tracer);
         if (tracer->setup.tracing == PTD_TRACING_CPUS)
                 r = open_on_cpus(tracer, err);
         if (tracer->setup.tracing == PTD_TRACING_TASKS)

@@ -39,6 +39,7 @@ struct ptd_tracer {
 
         ptd_pt_ring *rings; /* by CPU */
         ptd_task_events tasks;
+        ptd_pt_tails tails;
         uint64_t opened_ns;
         ptd_switch_rings switches;
 };

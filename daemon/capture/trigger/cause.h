@@ -10,7 +10,8 @@ typedef struct ptd_moment {
         ptd_thread_report report;
         ptd_raw_state state;
         ptd_frozen *history; /* the owner's copy of the rings, if it took one then */
-        bool considered;     /* for that */
+        ptd_blob tail;       /* and the kernel's, of one ring's end */
+        bool considered;     /* for these */
 } ptd_moment;
 
 /* Those of one process, in the order in which they came. */

@@ -11,6 +11,8 @@
         "sa_handler == 0 && ((sig >= 3 && sig <= 8) || sig == 11 || sig == 24 || sig == 25 || sig == 31)"
 /* The OOM killer picks no process that has been gone for longer. */
 #define JUST_EXITED_NS PTD_NS_PER_SEC
+/* A storm that goes on is reported more often than this. */
+#define CALM_USEC 1000000
 
 static void advance_in(ptd_crash_trigger *crash, uint64_t delay_ns) {
         sd_event_source_set_time_relative(crash->timer, delay_ns / PTD_NS_PER_USEC + (delay_ns > 0));
@@ -80,6 +82,19 @@ static ptd_suspect *suspect_of(ptd_crash_trigger *crash, pid_t pid) {
         return suspect;
 }
 
+static int on_calm(PTD_UNUSED sd_event_source *source, PTD_UNUSED uint64_t usec, void *userdata) {
+        const ptd_crash_trigger *crash = userdata;
+
+        crash->context->owner->mute_tails(crash->context->recorder, false);
+        return 0;
+}
+
+static void on_storm(ptd_crash_trigger *crash) {
+        crash->context->owner->mute_tails(crash->context->recorder, true);
+        sd_event_source_set_time_relative(crash->calm_timer, CALM_USEC);
+        sd_event_source_set_enabled(crash->calm_timer, SD_EVENT_ONESHOT);
+}
+
 static void on_report(const ptd_thread_report *report, const ptd_page_report *pages, size_t n_pages,
                       void *userdata) {
         ptd_crash_trigger *crash = userdata;
@@ -88,6 +103,10 @@ static void on_report(const ptd_thread_report *report, const ptd_page_report *pa
         /* Another recording has asked for it. */
         if (!(crash->listener.flags & PTD_WATCH_CRASHES) && report->header.kind < PTD_REPORT_FATAL)
                 return;
+        if (report->header.kind == PTD_REPORT_STORM) {
+                on_storm(crash);
+                return;
+        }
         suspect = suspect_of(crash, report->pid);
         if (!suspect)
                 return;
@@ -211,6 +230,9 @@ int ptd_crash_trigger_init(ptd_crash_trigger *crash, ptd_trigger_context *contex
                               crash);
         if (r >= 0)
                 r = sd_event_source_set_priority(crash->timer, context->rings.priority + 1);
+        if (r >= 0)
+                r = sd_event_add_time(context->rings.event, &crash->calm_timer, CLOCK_MONOTONIC, UINT64_MAX,
+                                      0, on_calm, crash);
         return r < 0 ? ptd_error_set(err, r, "Cannot make a timer: %m") : 0;
 }
 
@@ -257,4 +279,5 @@ void ptd_crash_trigger_close(ptd_crash_trigger *crash) {
                 ptd_suspect_free(suspect);
         ptd_map_clear(&crash->suspects);
         sd_event_source_disable_unref(crash->timer);
+        sd_event_source_disable_unref(crash->calm_timer);
 }

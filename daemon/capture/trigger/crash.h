@@ -17,6 +17,7 @@ typedef struct ptd_crash_trigger {
         ptd_map suspects; /* by pid: the processes that have faulted or are dying */
         size_t n_copies;  /* of the rings, that they hold */
         sd_event_source *timer;
+        sd_event_source *calm_timer; /* runs while a storm of faults keeps the tails muted */
 } ptd_crash_trigger;
 
 int ptd_crash_trigger_init(ptd_crash_trigger *crash, ptd_trigger_context *context,

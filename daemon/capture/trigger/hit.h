@@ -22,6 +22,8 @@ typedef struct ptd_hit {
 typedef struct ptd_evidence {
         ptd_frozen *history; /* a copy from that time; or NULL */
         ptd_raw_states states;
+        ptd_blob tail; /* the end of one CPU's ring then, if the kernel has saved it */
+        int tail_cpu;
 } ptd_evidence;
 
 /* What a trigger can ask of its recorder. */
@@ -34,6 +36,9 @@ typedef struct ptd_trigger_owner {
         int (*freeze)(ptd_recorder *recorder, const ptd_trigger_record *trigger, ptd_frozen **ret,
                       ptd_error *err);
         void (*discard)(ptd_frozen *frozen);
+        /* As a source's driver has them; nothing happens with one that does not. */
+        void (*find_tail)(ptd_recorder *recorder, int cpu, pid_t tid, uint64_t time_ns, ptd_blob *ret);
+        void (*mute_tails)(ptd_recorder *recorder, bool mute);
 } ptd_trigger_owner;
 
 /* Filled in by the recorder, along with the budget, clock and event of the rings. */

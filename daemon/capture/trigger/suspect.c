@@ -52,6 +52,7 @@ static void drop_history(ptd_suspect *suspect, ptd_moment *moment) {
 
 static void clear_moment(ptd_suspect *suspect, ptd_moment *moment) {
         drop_history(suspect, moment);
+        ptd_blob_clear(&moment->tail);
         ptd_raw_state_clear(&moment->state);
 }
 
@@ -172,8 +173,13 @@ static uint64_t watch_survivor(ptd_suspect *suspect) {
         uint64_t due_ns = UINT64_MAX;
 
         PTD_FOREACH(moment, suspect->moments.items, suspect->moments.count) {
-                if (!PTD_EXCHANGE(moment->considered, true))
+                if (!PTD_EXCHANGE(moment->considered, true)) {
                         copy_history(suspect, moment);
+                        /* Later faults would overwrite it. */
+                        suspect->context->owner->find_tail(suspect->context->recorder,
+                                                           (int) moment->report.cpu, moment->state.tid,
+                                                           moment->state.time_ns, &moment->tail);
+                }
                 if (moment->state.time_ns + COPY_LIFE_NS <= now(suspect))
                         drop_history(suspect, moment);
                 if (moment->history)
@@ -255,6 +261,12 @@ static void fire(ptd_suspect *suspect) {
         }
         trigger.signature = signature(suspect, &trigger, event);
 
+        evidence.tail_cpu = event ? (int) event->report.cpu : suspect->notice_cpu;
+        if (event)
+                evidence.tail = PTD_EXCHANGE(event->tail, (ptd_blob){ 0 });
+        if (!ptd_blob_present(&evidence.tail) && trigger.signal)
+                context->owner->find_tail(context->recorder, evidence.tail_cpu, (pid_t) trigger.tid,
+                                          trigger.time_ns, &evidence.tail);
         if (event && event->history) {
                 evidence.history = PTD_STEAL(event->history);
                 (*suspect->n_copies)--;
@@ -264,6 +276,7 @@ static void fire(ptd_suspect *suspect) {
                         ptd_raw_states_take(&evidence.states, &moment->state);
         context->owner->fire(context->recorder, &trigger, &evidence);
         context->owner->discard(evidence.history);
+        ptd_blob_clear(&evidence.tail);
         ptd_raw_states_clear(&evidence.states);
 }
 

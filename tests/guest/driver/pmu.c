@@ -6,6 +6,7 @@
 #include <asm/tsc.h>
 #include <linux/hrtimer.h>
 #include <linux/io.h>
+#include <linux/kprobes.h>
 #include <linux/module.h>
 #include <linux/perf_event.h>
 #include <linux/slab.h>
@@ -186,6 +187,37 @@ static void event_del(struct perf_event *event, int flags) {
         event_stop(event, PERF_EF_UPDATE);
 }
 
+/* The kernel keeps this from modules, and a probe is the way to learn its address. */
+static typeof(perf_output_copy_aux) *copy_from_ring;
+
+static int __init find_copy_function(void) {
+        struct kprobe probe = { .symbol_name = "perf_output_copy_aux", .flags = KPROBE_FLAG_DISABLED };
+        int r = register_kprobe(&probe);
+
+        if (r < 0)
+                return r;
+        copy_from_ring = (void *) probe.addr;
+        unregister_kprobe(&probe);
+        return 0;
+}
+
+/* For PERF_SAMPLE_AUX. The real driver too stops the unit while it copies. */
+static long event_snapshot(struct perf_event *event, struct perf_output_handle *sample, unsigned long size) {
+        struct unit *unit = this_cpu_ptr(&units);
+        struct ring *ring = perf_get_aux(&unit->output);
+        struct doorbell *doorbell = unit->doorbell;
+        long copied;
+
+        if (WARN_ON_ONCE(!ring || !ring->overwrite))
+                return 0;
+
+        send(unit, DOORBELL_STOP);
+        copied = copy_from_ring(&unit->output, sample, doorbell->position - size, doorbell->position);
+        doorbell->begin_with_psb = psb_on_enable;
+        send(unit, DOORBELL_START);
+        return copied;
+}
+
 static void event_read(struct perf_event *event) {
         /* PT counts nothing. */
 }
@@ -248,6 +280,7 @@ static struct pmu pt_pmu = {
         .start = event_start,
         .stop = event_stop,
         .read = event_read,
+        .snapshot_aux = event_snapshot,
         .setup_aux = ring_new,
         .free_aux = ring_free,
 };
@@ -281,7 +314,7 @@ static int __init emulated_pt_init(void) {
         }
 
         attach_plugin();
-        return perf_pmu_register(&pt_pmu, "intel_pt", -1);
+        return find_copy_function() ?: perf_pmu_register(&pt_pmu, "intel_pt", -1);
 }
 module_init(emulated_pt_init);
 
