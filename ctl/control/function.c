@@ -6,14 +6,14 @@
 #include "lib/base/file.h"
 #include "lib/base/map.h"
 #include "lib/base/text.h"
-#include "lib/format/elf.h"
-#include "lib/symbols/symbols.h"
+#include "lib/symbols/find-function.h"
 
 typedef struct function_search {
         ptd_json *json;
         const char *name;
         ptd_map seen; /* files, by device and inode */
         size_t n_found;
+        ptd_near_names near;
         bool denied; /* a process or a file could not be read */
 } function_search;
 
@@ -21,41 +21,33 @@ static void search_clear(function_search *s) {
         ptd_map_clear(&s->seen);
 }
 
-/* A symbol may have an @ of its own, before a version, but never a slash after that. */
-static const char *find_separator(const char *function) {
-        const char *at = strchr(function, '@');
-
-        return at && strchr(at, '/') ? at : NULL;
-}
-
-bool ctl_function_names_file(const char *function) {
-        return find_separator(function);
-}
-
 /* path opens the file here; mapped_path is what the target calls it. Returns -ENOENT if the function is not
  * in it. */
 static int search_file(function_search *s, const char *path, const char *mapped_path, ptd_error *err) {
-        PTD_AUTO(ptd_blob_clear) ptd_blob blob = { 0 };
-        PTD_AUTO(ptd_elf_clear) ptd_elf elf = { 0 };
-        uint64_t offset;
+        PTD_AUTO(ptd_file_clear) ptd_file file = { 0 };
+        PTD_AUTO(ptd_module_clear) ptd_module module = { 0 };
+        ptd_function_entry entry;
         int r;
 
-        r = ptd_blob_map(&blob, AT_FDCWD, path);
-        if (r >= 0)
-                r = ptd_elf_inspect(&blob, &elf);
+        if (ptd_set_string(&file.system_path, mapped_path) < 0)
+                return ptd_error_oom(err);
+        r = ptd_blob_map(&file.content, AT_FDCWD, path);
         if (r < 0)
                 return ptd_error_set(err, r, "Cannot read symbols from %s: %m", mapped_path);
-
-        r = ptd_find_function(path, s->name, &offset, err);
+        ptd_module_load(&module, &file, NULL);
+        r = ptd_find_function(&module, s->name, &entry, &s->near, err);
         if (r < 0)
                 return r;
 
+        s->n_found++;
+        /* Only the daemon may look into a process to see what an IFUNC has chosen. */
+        if (entry.indirect)
+                return 0;
         ptd_json_begin_object(s->json, NULL);
         ptd_json_string(s->json, "path", mapped_path);
-        ptd_json_string(s->json, "buildId", elf.build_id);
-        ptd_json_u64(s->json, "offset", offset);
+        ptd_json_string(s->json, "buildId", module.layout.build_id);
+        ptd_json_u64(s->json, "offset", entry.offset);
         ptd_json_end_object(s->json);
-        s->n_found++;
         return 0;
 }
 
@@ -83,7 +75,7 @@ static int search_maps_line(function_search *s, uint64_t pid, const char *line, 
 
         r = search_file(s, path, line + name_at, err);
         s->denied |= r == -EACCES;
-        return r == -ENOTUNIQ || r == -ENOMEM ? r : 0;
+        return r == -ENOTUNIQ || r == -EOPNOTSUPP || r == -ENOMEM ? r : 0;
 }
 
 static int search_process(function_search *s, uint64_t pid, ptd_error *err) {
@@ -115,6 +107,11 @@ static int search_processes(function_search *s, yajl_val pids, ptd_error *err) {
 
         if (s->n_found > 0)
                 return 0;
+        if (s->near.count > 0 && !s->denied)
+                return ptd_error_set(
+                        err, -ENOENT,
+                        "No program or library that the target has loaded has a function %s; %s", s->name,
+                        ptd_near_names_phrase(&s->near).text);
         if (s->denied)
                 return ptd_error_set(err, -EACCES,
                                      "You may not read the target's programs to look for %s; run as root, "
@@ -134,18 +131,31 @@ static int search_named_file(function_search *s, const char *path, ptd_error *er
         return search_file(s, real_path, real_path, err);
 }
 
-int ctl_function_write(ptd_json *json, const char *function, yajl_val pids, ptd_error *err) {
-        const char *at = find_separator(function);
-        PTD_AUTO(ptd_freep) char *name = at ? strndup(function, at - function) : strdup(function);
-        PTD_AUTO(search_clear) function_search s = { .json = json, .name = name };
-        int r;
+/* Links stay, since a deploy may point them elsewhere. */
+static int write_file(ptd_json *json, const char *file, ptd_error *err) {
+        PTD_AUTO(ptd_freep) char *directory = file[0] == '/' ? strdup("") : getcwd(NULL, 0);
+        PTD_AUTO(ptd_freep)
+        char *path = directory ? ptd_format("%s%s%s", directory, *directory ? "/" : "", file) : NULL;
 
-        if (!name)
-                return ptd_error_oom(err);
+        if (!path)
+                return ptd_error_set(err, ptd_errno(), "Cannot tell where %s is: %m", file);
+        ptd_json_string(json, "file", path);
+        return 0;
+}
 
-        ptd_json_string(json, "function", name);
+int ctl_function_write(ptd_json *json, const ptd_function_spec *function, yajl_val pids, bool may_be_idle,
+                       ptd_error *err) {
+        PTD_AUTO(search_clear) function_search s = { .json = json, .name = function->name };
+        int r = function->file ? write_file(json, function->file, err) : 0;
+
+        ptd_json_string(json, "function", function->name);
+        if (function->slow_ns)
+                ptd_json_u64(json, "slowNs", function->slow_ns);
+        if (r < 0 || (!function->file && may_be_idle && (!YAJL_IS_ARRAY(pids) || pids->u.array.len == 0)))
+                return r;
+
         ptd_json_begin_array(json, "locations");
-        r = at ? search_named_file(&s, at + 1, err) : search_processes(&s, pids, err);
+        r = function->file ? search_named_file(&s, function->file, err) : search_processes(&s, pids, err);
         ptd_json_end_array(json);
         return r;
 }

@@ -1,11 +1,12 @@
-/* Finding the function of "--on function:NAME". The daemon reads no symbols, so ptctl does. */
+/* Finds where a function begins before a recording starts, so that a wrong name is refused and the first
+ * call is caught. The daemon finds it by itself in files that come later. */
 #pragma once
 
 #include "lib/base/json.h"
+#include "lib/control/function-spec.h"
 
-/* Whether a function is written NAME@FILE, and so can be found with no process running. */
-bool ctl_function_names_file(const char *function);
-
-/* Writes the members "function" and "locations" of a Trigger. It looks in the file that the function
- * names, or else in all that the processes have mapped. pids is an array. */
-int ctl_function_write(ptd_json *json, const char *function, yajl_val pids, ptd_error *err);
+/* Writes the members of a Trigger that are about its function. It looks in the file that the function names,
+ * or else in all that the processes, a JSON array of pids, have mapped. With none, that is left to the
+ * daemon if may_be_idle is set. */
+int ctl_function_write(ptd_json *json, const ptd_function_spec *function, yajl_val pids, bool may_be_idle,
+                       ptd_error *err);

@@ -45,6 +45,7 @@ static const metric recording_metrics[] = {
 };
 
 static const metric trigger_metrics[] = {
+        { "trigger_armed", "armed", "1 if the trigger can fire now; ptctl status says why another cannot." },
         { "trigger_fired_total", "fired", "Snapshots that the trigger began." },
         { "trigger_suppressed_total", "suppressed",
           "Snapshots that the rate limit or a backlog prevented." },
@@ -71,7 +72,7 @@ static void print_label(char before, const char *label, const char *value) {
 }
 
 static void print_value(const metric *m, yajl_val object) {
-        uint64_t value = ptd_json_get_u64(object, m->key, 0);
+        uint64_t value = ptd_json_get_u64(object, m->key, ptd_json_get_bool(object, m->key));
 
         if (has_suffix(m, "_seconds"))
                 printf(" %" PRIu64 ".%09" PRIu64 "\n", value / PTD_NS_PER_SEC, value % PTD_NS_PER_SEC);

@@ -1,14 +1,12 @@
 #include <limits.h>
 #include <strings.h>
 
-#include "ctl/control/function.h"
 #include "ctl/control/recording.h"
-#include "lib/base/array.h"
-#include "lib/bundle/trigger-kind.h"
+#include "ctl/control/triggers.h"
 
 static const char *cgroup, *unit, *name;
 static ctl_number pid, trigger_burst, trigger_interval;
-static ctl_strings tid_values, triggers;
+static ctl_strings tid_values;
 static bool all, per_cpu, no_cgroup_filter, wait_for_target;
 
 static const ctl_option options[] = {
@@ -21,7 +19,7 @@ static const ctl_option options[] = {
         { "wait", CTL_FLAG, &wait_for_target, NULL, "Let the recording wait for a target that is not up" },
         { "per-cpu", CTL_FLAG, &per_cpu, NULL, "With --pid: a ring for each CPU, not each thread" },
         { "no-cgroup-filter", CTL_FLAG, &no_cgroup_filter, NULL, "With --per-cpu: trace whatever runs" },
-        { "on", CTL_STRINGS, &triggers, "TRIGGER", "Snapshot on \"crash\" or \"function:NAME[@FILE]\"" },
+        CTL_OPTIONS_FROM(ctl_trigger_options),
         { "trigger-burst", CTL_NUMBER, &trigger_burst, "N",
           "Snapshots that a trigger may take per interval" },
         { "trigger-interval", CTL_DURATION, &trigger_interval, "TIME", "The interval of --trigger-burst" },
@@ -39,12 +37,7 @@ static int check_usage(const ctl_tids *tids, ptd_error *err) {
         if (no_cgroup_filter && !per_cpu)
                 return ctl_usage_error(err, "--no-cgroup-filter goes with --pid and --per-cpu; add them");
 
-        PTD_FOREACH(trigger, triggers.items, triggers.count)
-                if (ptd_trigger_kind_parse(*trigger, &(const char *){ NULL }) == PTD_TRIGGER_UNKNOWN)
-                        return ctl_usage_error(
-                                err, "There is no trigger \"%s\"; use --on crash or --on function:NAME",
-                                *trigger);
-        return 0;
+        return ctl_triggers_check(err);
 }
 
 static void write_target(ptd_json *json, const ctl_tids *tids) {
@@ -71,37 +64,16 @@ static void write_options(ptd_json *json) {
         ptd_json_end_object(json);
 }
 
-static int write_triggers(ptd_json *json, yajl_val pids, ptd_error *err) {
-        ptd_json_begin_array(json, "triggers");
-        PTD_FOREACH(trigger, triggers.items, triggers.count) {
-                const char *function;
-                ptd_trigger_kind kind = ptd_trigger_kind_parse(*trigger, &function);
-
-                ptd_json_begin_object(json, NULL);
-                ptd_json_string(json, "kind", ptd_trigger_kind_name(kind));
-                if (function) {
-                        int r = ctl_function_write(json, function, pids, err);
-
-                        if (r < 0)
-                                return r;
-                }
-                ptd_json_end_object(json);
-        }
-        ptd_json_end_array(json);
-        return 0;
-}
-
-/* Asks for the target's processes if a function is to be looked for in them. */
+/* Asks for the target's processes if a function is to be looked for in them. One that is waited for may not
+ * be there. */
 static int resolve_target(ptd_client *client, const ctl_tids *tids, yajl_val *ret, ptd_error *err) {
-        const char *function;
+        int r;
 
-        PTD_FOREACH(trigger, triggers.items, triggers.count)
-                if (ptd_trigger_kind_parse(*trigger, &function) == PTD_TRIGGER_FUNCTION &&
-                    !ctl_function_names_file(function)) {
-                        write_target(ptd_client_begin(client, "Resolve", false), tids);
-                        return ptd_client_call(client, ret, err);
-                }
-        return 0;
+        if (!ctl_triggers_need_processes())
+                return 0;
+        write_target(ptd_client_begin(client, "Resolve", false), tids);
+        r = ptd_client_call(client, ret, err);
+        return wait_for_target && ptd_client_refused_with(client, "NoSuchTarget") ? 0 : r;
 }
 
 static int start(const ctl_tids *tids, yajl_val *ret, ptd_error *err) {
@@ -121,7 +93,9 @@ static int start(const ctl_tids *tids, yajl_val *ret, ptd_error *err) {
         write_options(json);
         ptd_json_string(json, "name", name);
         ptd_json_bool(json, "wait", wait_for_target);
-        r = write_triggers(json, ptd_json_get(resolved, "pids"), err);
+        ptd_json_begin_array(json, "triggers");
+        r = ctl_triggers_write(json, ptd_json_get(resolved, "pids"), wait_for_target, err);
+        ptd_json_end_array(json);
         return r < 0 ? r : ptd_client_call(client, ret, err);
 }
 

@@ -54,8 +54,11 @@ static void print_trigger(const char *name, yajl_val trigger) {
         if (ptd_streq(kind, "program") && fired + suppressed == 0)
                 return;
 
-        printf("%s: on %s%s%s: %" PRIu64 " fired, %" PRIu64 " suppressed\n", name, PTD_ESCAPED(kind),
+        printf("%s: on %s%s%s: %" PRIu64 " fired, %" PRIu64 " suppressed", name, PTD_ESCAPED(kind),
                *function ? ":" : "", PTD_ESCAPED(function), fired, suppressed);
+        if (*function && ptd_json_get(trigger, "problem"))
+                printf("; not armed: %s", PTD_ESCAPED(ctl_text(trigger, "problem")));
+        putchar('\n');
 }
 
 static void print_remarks(yajl_val recording) {

@@ -88,6 +88,9 @@ int ptd_recorder_stop_thread(ptd_recorder *recorder, pid_t tid, ptd_error *err);
 int ptd_recorder_pause(ptd_recorder *recorder, ptd_error *err);
 int ptd_recorder_resume(ptd_recorder *recorder, ptd_error *err);
 
+/* Why the trigger on that one of the options' functions cannot fire now, or NULL. */
+const char *ptd_recorder_function_problem(const ptd_recorder *recorder, size_t index);
+
 /* Whether the process is part of the target, or was until it exited a moment ago. */
 bool ptd_recorder_covers(ptd_recorder *recorder, pid_t pid);
 

@@ -3,7 +3,9 @@
 
 #include <sys/types.h>
 
+#include "daemon/base/helper.h"
 #include "lib/bundle/bundle.h"
+#include "lib/control/function-spec.h"
 
 /* One recording's rings, processes and triggers. */
 typedef struct ptd_recorder ptd_recorder;
@@ -38,14 +40,6 @@ static inline bool ptd_pt_options_equal(const ptd_pt_options *a, const ptd_pt_op
                a->no_return_compression == b->no_return_compression;
 }
 
-/* An instruction, by its offset in a file. Mappings are matched by build id, or else by path. */
-typedef struct ptd_function_location {
-        const char *name;
-        const char *path;
-        const char *build_id; /* in lower-case hex, or NULL */
-        uint64_t offset;
-} ptd_function_location;
-
 /* A trigger has fired, and the rings are already held (see ptd_recorder_hold). Call ptd_recorder_freeze() at
  * once if a snapshot is wanted, since only then it has the history and the states from the event, and then
  * ptd_recorder_release(). trigger lasts for the call, and has no core_dump. The handler must not free the
@@ -75,8 +69,9 @@ typedef struct ptd_recorder_options {
         uint64_t sample_period_ns;
 
         bool on_crash, on_exit;
-        const ptd_function_location *functions;
+        const ptd_function_spec *functions;
         size_t n_functions;
+        ptd_helper *helper; /* that reads symbols for them */
         /* Breakpoints are off for this long after a hit, so that a hot function costs nothing. At least
          * 100 ms. */
         uint64_t function_holdoff_ns;

@@ -34,15 +34,17 @@ static void on_thread(ptd_known_thread *thread, void *userdata) {
         }
 }
 
-static void on_processes_changed(void *userdata) {
-        ptd_recorder *recorder = userdata;
+static void update_triggers(ptd_recorder *recorder) {
         ptd_error err;
 
         if (recorder->started)
                 ptd_capture_refresh_code_filter(recorder->capture);
-        ptd_crash_trigger_on_change(&recorder->triggers.crash);
-        if (recorder->started && ptd_function_trigger_place(&recorder->triggers.functions, &err) < 0)
+        if (recorder->started && ptd_trigger_set_update(&recorder->triggers, &err) < 0)
                 notice_once(recorder, &recorder->noticed_breakpoints, &err);
+}
+
+static void on_processes_changed(void *userdata) {
+        update_triggers(userdata);
 }
 
 static void on_loss(void *userdata) {
@@ -97,6 +99,8 @@ static const ptd_trigger_owner trigger_owner = {
         .fire = fire,
         .freeze = ptd_recorder_freeze,
         .discard = ptd_frozen_free,
+        .changed = update_triggers,
+        .notice = notice,
         .find_tail = find_tail,
         .mute_tails = mute_tails,
 };
@@ -273,6 +277,10 @@ int ptd_recorder_resume(ptd_recorder *recorder, PTD_UNUSED ptd_error *err) {
         if (PTD_EXCHANGE(recorder->source.paused, false))
                 recorder->source.driver->restart(&recorder->source, PTD_STOP_PAUSE);
         return 0;
+}
+
+const char *ptd_recorder_function_problem(const ptd_recorder *recorder, size_t index) {
+        return ptd_watched_problem(&recorder->triggers.watched.functions[index]);
 }
 
 bool ptd_recorder_covers(ptd_recorder *recorder, pid_t pid) {

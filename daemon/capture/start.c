@@ -15,7 +15,7 @@ static int configure_source(ptd_recorder *recorder, const ptd_recorder_options *
                             uint64_t *ret_buffer_bytes, ptd_error *err) {
         ptd_capture *capture = recorder->capture;
         ptd_ring_plan plan = { .n_cpus = capture->cpus.n_online,
-                               .triggers = ptd_trigger_set_wanted(options) };
+                               .trigger_bytes = ptd_trigger_ring_bytes(options) };
         int r;
 
         recorder->allowed_cpus = calloc(capture->cpus.n_possible, sizeof(*recorder->allowed_cpus));
@@ -69,7 +69,7 @@ static int start_tracking(ptd_recorder *recorder, const ptd_recorder_options *op
         r = ptd_tracker_sync(&recorder->tracker);
         if (r < 0)
                 return ptd_error_set(err, r, "Cannot read the target's processes: %m");
-        return ptd_function_trigger_place(&recorder->triggers.functions, err);
+        return ptd_trigger_set_update(&recorder->triggers, err);
 }
 
 int ptd_recorder_start(ptd_capture *capture, const ptd_recorder_options *options, ptd_recorder **ret,

@@ -191,33 +191,34 @@ static char *read_line(char *buffer, int size, void *userdata) {
         return p->result < 0 ? NULL : buffer;
 }
 
+#define TRIGGER_CHOICES "use crash, exit, function:NAME, slow:TIME:NAME or program"
+
+static int add_trigger(ptd_spec *spec, const char *word, ptd_error *err) {
+        PTD_AUTO(ptd_function_spec_clear) ptd_function_spec function = { 0 };
+        const char *argument;
+        ptd_trigger_kind kind = ptd_trigger_kind_parse(word, &argument);
+        int r;
+
+        if (kind == PTD_TRIGGER_UNKNOWN)
+                return ptd_error_set(err, -EINVAL, "'%.200s' is no trigger; " TRIGGER_CHOICES, word);
+        if (!argument) {
+                ptd_spec_arm(spec, kind);
+                return 0;
+        }
+        r = ptd_function_spec_parse(kind, argument, &function, err);
+        return r < 0 ? r : ptd_spec_add_function(spec, &function, err);
+}
+
 static int set_triggers(parser *p, char *list) {
-        ptd_spec *spec = current_spec(p);
         char *state;
+        int r = 0;
 
         if (list[0] == '\0')
-                return ptd_error_set(&p->error, -EINVAL, "on names no trigger; use crash or program");
-
-        for (char *word = strtok_r(list, ", \t", &state); word; word = strtok_r(NULL, ", \t", &state)) {
-                const char *argument;
-                ptd_trigger_kind kind = ptd_trigger_kind_parse(word, &argument);
-
-                if (kind == PTD_TRIGGER_CRASH)
-                        spec->on_crash = true;
-                else if (kind == PTD_TRIGGER_EXIT)
-                        spec->on_exit = true;
-                else if (kind == PTD_TRIGGER_PROGRAM)
-                        spec->on_program = true;
-                else if (strncasecmp(word, "function", strlen("function")) == 0)
-                        return ptd_error_set(
-                                &p->error, -EINVAL,
-                                "ptd.conf cannot hold a function trigger, since ptd reads no symbols; "
-                                "use ptctl start --on function:NAME, as ptd.conf(5) shows");
-                else
-                        return ptd_error_set(&p->error, -EINVAL,
-                                             "'%.200s' is no trigger; use crash or program", word);
-        }
-        return 0;
+                return ptd_error_set(&p->error, -EINVAL, "on names no trigger; " TRIGGER_CHOICES);
+        for (char *word = strtok_r(list, ", \t", &state); word && r >= 0;
+             word = strtok_r(NULL, ", \t", &state))
+                r = add_trigger(current_spec(p), word, &p->error);
+        return r;
 }
 
 static int set_field(parser *p, const ptd_field *field, const char *value, void *target) {

@@ -9,6 +9,7 @@
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
+#define MAX_FUNCTIONS 16
 #define MAX_LOCATIONS 64
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-@:+"
 
@@ -48,12 +49,9 @@ void ptd_spec_clear(ptd_spec *spec) {
         free(spec->target.unit);
         free(spec->target.tids);
         free(spec->options.source);
-        PTD_FOREACH(location, spec->locations, spec->n_locations) {
-                free(location->function);
-                free(location->path);
-                free(location->build_id);
-        }
-        free(spec->locations);
+        PTD_FOREACH(function, spec->functions, spec->n_functions)
+                ptd_function_spec_clear(function);
+        free(spec->functions);
         *spec = PTD_SPEC_INIT;
 }
 
@@ -75,22 +73,49 @@ int ptd_read_tids(yajl_val list, ptd_target_spec *target, ptd_violation *violati
         return 0;
 }
 
-static int read_location(ptd_spec *spec, const char *function, yajl_val object, ptd_violation *violation) {
+void ptd_spec_arm(ptd_spec *spec, ptd_trigger_kind kind) {
+        spec->on_crash |= kind == PTD_TRIGGER_CRASH;
+        spec->on_exit |= kind == PTD_TRIGGER_EXIT;
+        spec->on_program |= kind == PTD_TRIGGER_PROGRAM;
+}
+
+int ptd_spec_add_function(ptd_spec *spec, ptd_function_spec *function, ptd_error *err) {
+        ptd_function_spec *slot;
+
+        if (function->file && (function->file[0] != '/' || strlen(function->file) >= PATH_MAX))
+                return ptd_error_set(err, -EINVAL,
+                                     "The file of function %.200s needs a full path, not %.200s",
+                                     function->name, function->file);
+        PTD_FOREACH(other, spec->functions, spec->n_functions)
+                if (ptd_function_spec_equal(other, function))
+                        return 0;
+        if (spec->n_functions == MAX_FUNCTIONS)
+                return ptd_error_set(err, -EINVAL, "A recording may have triggers on at most %d functions",
+                                     MAX_FUNCTIONS);
+
+        slot = PTD_APPEND(spec->functions, spec->n_functions);
+        if (!slot)
+                return ptd_error_oom(err);
+        *slot = PTD_EXCHANGE(*function, (ptd_function_spec){ 0 });
+        return 0;
+}
+
+static int read_location(ptd_function_spec *function, yajl_val object, ptd_violation *violation) {
         static const ptd_field fields[] = {
-                { "path", NULL, offsetof(ptd_location_spec, path), PTD_FIELD_STRING, false },
-                { "buildId", NULL, offsetof(ptd_location_spec, build_id), PTD_FIELD_STRING, false },
-                { "offset", NULL, offsetof(ptd_location_spec, offset), PTD_FIELD_NUMBER, false },
+                { "path", NULL, offsetof(ptd_function_location, path), PTD_FIELD_STRING, false },
+                { "buildId", NULL, offsetof(ptd_function_location, build_id), PTD_FIELD_STRING, false },
+                { "offset", NULL, offsetof(ptd_function_location, offset), PTD_FIELD_NUMBER, false },
                 { 0 },
         };
-        ptd_location_spec *location;
+        ptd_function_location *location;
         int r;
 
-        if (spec->n_locations == MAX_LOCATIONS)
-                return ptd_violation_set(violation, "locations", "A recording may have at most %d locations",
+        if (function->n_locations == MAX_LOCATIONS)
+                return ptd_violation_set(violation, "locations", "A function may have at most %d locations",
                                          MAX_LOCATIONS);
 
-        location = PTD_APPEND(spec->locations, spec->n_locations);
-        if (!location || ptd_set_string(&location->function, function) < 0)
+        location = PTD_APPEND(function->locations, function->n_locations);
+        if (!location)
                 return ptd_error_oom(&violation->error);
 
         location->offset = PTD_UNSET;
@@ -102,19 +127,43 @@ static int read_location(ptd_spec *spec, const char *function, yajl_val object, 
 }
 
 typedef struct trigger_object {
-        char *kind, *function;
+        char *kind;
+        ptd_function_spec function;
         yajl_val locations;
 } trigger_object;
 
 static void trigger_object_clear(trigger_object *trigger) {
         free(trigger->kind);
-        free(trigger->function);
+        ptd_function_spec_clear(&trigger->function);
+}
+
+static int read_function(ptd_spec *spec, ptd_trigger_kind kind, trigger_object *trigger,
+                         ptd_violation *violation) {
+        ptd_error err;
+
+        if (!trigger->function.name || trigger->function.name[0] == '\0')
+                return ptd_violation_set(violation, "function", "The trigger needs a function's name");
+        if (kind != ptd_function_spec_kind(&trigger->function))
+                return ptd_violation_set(violation, "slowNs",
+                                         "A slow trigger, and no other, has \"slowNs\"");
+        PTD_JSON_FOREACH(location, trigger->locations) {
+                int r = read_location(&trigger->function, location, violation);
+
+                if (r < 0)
+                        return r;
+        }
+        if (ptd_spec_add_function(spec, &trigger->function, &err) >= 0)
+                return 0;
+        return err.code == -ENOMEM ? ptd_error_oom(&violation->error)
+                                   : ptd_violation_set(violation, "triggers", "%s", err.message);
 }
 
 static int read_trigger(ptd_spec *spec, yajl_val object, ptd_violation *violation) {
         static const ptd_field fields[] = {
                 { "kind", NULL, offsetof(trigger_object, kind), PTD_FIELD_STRING, false },
-                { "function", NULL, offsetof(trigger_object, function), PTD_FIELD_STRING, false },
+                { "function", NULL, offsetof(trigger_object, function.name), PTD_FIELD_STRING, false },
+                { "file", NULL, offsetof(trigger_object, function.file), PTD_FIELD_STRING, false },
+                { "slowNs", NULL, offsetof(trigger_object, function.slow_ns), PTD_FIELD_NUMBER, true },
                 { "locations", NULL, offsetof(trigger_object, locations), PTD_FIELD_ARRAY, false },
                 { 0 },
         };
@@ -127,24 +176,12 @@ static int read_trigger(ptd_spec *spec, yajl_val object, ptd_violation *violatio
                 return r;
 
         kind = ptd_trigger_kind_from_name(trigger.kind);
-        if (kind == PTD_TRIGGER_CRASH)
-                spec->on_crash = true;
-        else if (kind == PTD_TRIGGER_EXIT)
-                spec->on_exit = true;
-        else if (kind == PTD_TRIGGER_PROGRAM)
-                spec->on_program = true;
-        else if (kind != PTD_TRIGGER_FUNCTION)
+        if (!ptd_trigger_kind_can_be_armed(kind))
                 return ptd_violation_set(violation, "kind",
-                                         "A trigger's kind must be crash, exit, function or program");
-        else if (!trigger.function || !trigger.locations || trigger.locations->u.array.len == 0)
-                return ptd_violation_set(violation, "locations",
-                                         "A function trigger needs its name and locations");
-        else
-                PTD_JSON_FOREACH(location, trigger.locations) {
-                        r = read_location(spec, trigger.function, location, violation);
-                        if (r < 0)
-                                return r;
-                }
+                                         "A trigger's kind must be crash, exit, function, slow or program");
+        if (ptd_trigger_classes[kind].has_argument)
+                return read_function(spec, kind, &trigger, violation);
+        ptd_spec_arm(spec, kind);
         return 0;
 }
 
@@ -321,11 +358,21 @@ void ptd_spec_print(const ptd_spec *spec, FILE *file) {
                 fputs("on = crash\n", file);
         if (spec->on_exit)
                 fputs("on = exit\n", file);
+        PTD_FOREACH(function, spec->functions, spec->n_functions) {
+                fputs("on = ", file);
+                ptd_function_spec_print(function, file);
+                fputc('\n', file);
+        }
         if (spec->on_program)
                 fputs("on = program\n", file);
 }
 
 bool ptd_spec_equal(const ptd_spec *a, const ptd_spec *b) {
+        if (a->n_functions != b->n_functions)
+                return false;
+        for (size_t i = 0; i < a->n_functions; i++)
+                if (!ptd_function_spec_equal(&a->functions[i], &b->functions[i]))
+                        return false;
         return ptd_fields_equal(ptd_target_fields, &a->target, &b->target) &&
                ptd_fields_equal(ptd_option_fields, &a->options, &b->options) && a->on_crash == b->on_crash &&
                a->on_exit == b->on_exit && a->on_program == b->on_program;

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "daemon/config/fields.h"
-#include "lib/bundle/trigger-kind.h"
+#include "lib/control/function-spec.h"
 
 #define PTD_NAME_MAX 128
 #define PTD_DEFAULT_TRIGGER_BURST 5
@@ -31,19 +31,14 @@ typedef struct ptd_options {
         uint64_t trigger_burst, trigger_interval_ns;
 } ptd_options;
 
-typedef struct ptd_location_spec {
-        char *function, *path, *build_id;
-        uint64_t offset;
-} ptd_location_spec;
-
 typedef struct ptd_spec {
         char *name;
         char *description; /* of the target, as in "unit nginx.service" */
         ptd_target_spec target;
         ptd_options options;
         bool on_crash, on_exit, on_program;
-        ptd_location_spec *locations; /* of function triggers */
-        size_t n_locations;
+        ptd_function_spec *functions; /* of function and slow triggers */
+        size_t n_functions;
 } ptd_spec;
 
 #define PTD_SPEC_INIT                                                         \
@@ -55,6 +50,10 @@ typedef struct ptd_spec {
 extern const ptd_field ptd_target_fields[], ptd_option_fields[];
 
 void ptd_spec_clear(ptd_spec *spec);
+/* For a kind that has no function. */
+void ptd_spec_arm(ptd_spec *spec, ptd_trigger_kind kind);
+/* Takes the function over. One that is there already changes nothing. */
+int ptd_spec_add_function(ptd_spec *spec, ptd_function_spec *function, ptd_error *err);
 
 /* Reads the interface's Target, Options and []Trigger. Each may be NULL. */
 int ptd_spec_read(ptd_spec *spec, yajl_val target, yajl_val options, yajl_val triggers,
@@ -69,5 +68,5 @@ void ptd_target_drop_thread(ptd_target_spec *target, pid_t tid);
 void ptd_target_write(const ptd_target_spec *target, ptd_json *json);
 /* As the body of a configuration section. */
 void ptd_spec_print(const ptd_spec *spec, FILE *file);
-/* For specs from the configuration, which have no threads or functions. */
+/* For specs from the configuration, which have no threads. */
 bool ptd_spec_equal(const ptd_spec *a, const ptd_spec *b);

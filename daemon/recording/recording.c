@@ -51,8 +51,7 @@ static ptd_pt_options pt_options_of(const ptd_options *options) {
         };
 }
 
-static int start_recorder(ptd_recording *recording, const char *cgroup,
-                          const ptd_function_location *functions, ptd_error *err) {
+static int start_recorder(ptd_recording *recording, const char *cgroup, ptd_error *err) {
         const ptd_spec *spec = &recording->spec;
         const ptd_options *options = &spec->options;
         const ptd_recorder_options settings = {
@@ -72,8 +71,9 @@ static int start_recorder(ptd_recording *recording, const char *cgroup,
                 .sample_period_ns = options->sample_period_ns,
                 .on_crash = spec->on_crash,
                 .on_exit = spec->on_exit,
-                .functions = functions,
-                .n_functions = spec->n_locations,
+                .functions = spec->functions,
+                .helper = recording->context->symbol_helper,
+                .n_functions = spec->n_functions,
                 .function_holdoff_ns =
                         PTD_MIN(options->trigger_interval_ns / options->trigger_burst, PTD_NS_PER_SEC),
                 .on_trigger = on_trigger,
@@ -86,24 +86,10 @@ static int start_recorder(ptd_recording *recording, const char *cgroup,
 
 int ptd_recording_open(ptd_recording *recording, const char *cgroup, ptd_error *err) {
         const ptd_spec *spec = &recording->spec;
-        PTD_AUTO(ptd_freep)
-        ptd_function_location *functions = calloc(spec->n_locations + 1, sizeof(*functions));
         ptd_error pause_error;
         int r;
 
-        if (!functions)
-                return ptd_error_oom(err);
-
-        for (size_t i = 0; i < spec->n_locations; i++) {
-                const ptd_location_spec *at = &spec->locations[i];
-
-                functions[i] = (ptd_function_location){ .name = at->function,
-                                                        .path = at->path,
-                                                        .build_id = at->build_id,
-                                                        .offset = at->offset };
-        }
-
-        r = start_recorder(recording, cgroup, functions, err);
+        r = start_recorder(recording, cgroup, err);
         if (r < 0)
                 return r;
 

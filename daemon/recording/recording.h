@@ -18,6 +18,7 @@ typedef struct ptd_recording_context {
         sd_event *event;
         ptd_capture *capture;
         ptd_units units;
+        ptd_helper *symbol_helper; /* looks up the functions of triggers */
         /* A first question to systemd about a unit, or a stop that waits for a copy of the rings. */
         ptd_pending pending;
 
@@ -29,8 +30,8 @@ typedef struct ptd_recording_context {
 } ptd_recording_context;
 
 typedef struct ptd_trigger_state {
-        ptd_trigger_kind kind; /* one that can be armed */
-        const char *function;  /* in the spec; or NULL */
+        ptd_trigger_kind kind;             /* one that can be armed */
+        const ptd_function_spec *function; /* in the spec; or NULL */
         ptd_trigger_limits limits;
         uint64_t fired, suppressed;
         bool announced; /* the journal knows that it is being suppressed */

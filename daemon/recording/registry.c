@@ -180,13 +180,19 @@ int ptd_registry_init(ptd_registry *registry, sd_event *event, ptd_housekeeping 
 }
 
 int ptd_registry_start_threads(ptd_registry *registry) {
-        return ptd_helper_new(registry->context.event, "ptd-summary", &registry->snapshots.announcer.helper);
+        int r = ptd_helper_new(registry->context.event, "ptd-summary",
+                               &registry->snapshots.announcer.helper);
+
+        return r < 0 ? r
+                     : ptd_helper_new(registry->context.event, "ptd-symbols",
+                                      &registry->context.symbol_helper);
 }
 
 void ptd_registry_clear(ptd_registry *registry) {
         PTD_FOREACH_RECORDING(recording, registry)
                 ptd_recording_stop(registry, recording);
         ptd_helper_free(PTD_STEAL(registry->snapshots.announcer.helper));
+        ptd_helper_free(PTD_STEAL(registry->context.symbol_helper));
         ptd_units_clear(&registry->context.units);
         ptd_capture_freep(&registry->context.capture);
 }

@@ -7,15 +7,16 @@
 
 static ptd_trigger_state *find_state(ptd_recording *recording, ptd_trigger_kind kind, const char *function) {
         PTD_FOREACH(state, recording->triggers, recording->n_triggers)
-                if (state->kind == kind && (!function || ptd_streq(state->function, function)))
+                if (state->kind == kind && (!function || ptd_streq(state->function->name, function)))
                         return state;
         return NULL;
 }
 
-static int add_state(ptd_recording *recording, ptd_trigger_kind kind, const char *function) {
+/* Triggers of one kind on functions of one name share a state. */
+static int add_state(ptd_recording *recording, ptd_trigger_kind kind, const ptd_function_spec *function) {
         ptd_trigger_state *state;
 
-        if (find_state(recording, kind, function))
+        if (find_state(recording, kind, function ? function->name : NULL))
                 return 0;
 
         state = PTD_APPEND(recording->triggers, recording->n_triggers);
@@ -33,10 +34,25 @@ int ptd_triggers_init(ptd_recording *recording) {
                 return -ENOMEM;
         if (spec->on_exit && add_state(recording, PTD_TRIGGER_EXIT, NULL) < 0)
                 return -ENOMEM;
-        PTD_FOREACH(location, spec->locations, spec->n_locations)
-                if (add_state(recording, PTD_TRIGGER_FUNCTION, location->function) < 0)
+        PTD_FOREACH(function, spec->functions, spec->n_functions)
+                if (add_state(recording, ptd_function_spec_kind(function), function) < 0)
                         return -ENOMEM;
         return spec->on_program ? add_state(recording, PTD_TRIGGER_PROGRAM, NULL) : 0;
+}
+
+const char *ptd_trigger_problem(const ptd_recording *recording, const ptd_trigger_state *state) {
+        const ptd_spec *spec = &recording->spec;
+        const char *problem = NULL;
+
+        if (!recording->recorder)
+                return "The recording has not begun";
+        PTD_FOREACH(function, spec->functions, state->function ? spec->n_functions : 0)
+                if (ptd_function_spec_kind(function) == state->kind &&
+                    ptd_streq(function->name, state->function->name))
+                        problem = problem
+                                          ?: ptd_recorder_function_problem(recording->recorder,
+                                                                           function - spec->functions);
+        return problem;
 }
 
 /* A program chooses its own reasons, so all of its calls share one limit. */
@@ -78,7 +94,7 @@ void ptd_trigger_fire(ptd_snapshots *snapshots, ptd_recording *recording,
                       const ptd_trigger_record *trigger) {
         ptd_trigger_state *state =
                 find_state(recording, ptd_trigger_classes[trigger->kind].armed_by,
-                           trigger->kind == PTD_TRIGGER_FUNCTION ? trigger->reason : NULL);
+                           ptd_trigger_classes[trigger->kind].has_argument ? trigger->reason : NULL);
         uint64_t signature = ptd_trigger_signature(trigger);
 
         if (state && !recording->stopped && admit(snapshots, recording, state, signature))

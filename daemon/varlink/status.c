@@ -1,5 +1,7 @@
 #include "daemon/varlink/status.h"
 
+#include "daemon/recording/trigger.h"
+
 static const char *state_of(const ptd_recording *recording, const ptd_recorder_status *status) {
         const ptd_target_spec *target = &recording->spec.target;
 
@@ -51,7 +53,14 @@ static void write_triggers(const ptd_recording *recording, ptd_json *json) {
         PTD_FOREACH(state, recording->triggers, recording->n_triggers) {
                 ptd_json_begin_object(json, NULL);
                 ptd_json_string(json, "kind", ptd_trigger_kind_name(state->kind));
-                ptd_json_string(json, "function", state->function);
+                if (state->function) {
+                        ptd_json_string(json, "function", state->function->name);
+                        ptd_json_string(json, "file", state->function->file);
+                        if (state->function->slow_ns)
+                                ptd_json_u64(json, "slowNs", state->function->slow_ns);
+                }
+                ptd_json_bool(json, "armed", !ptd_trigger_problem(recording, state));
+                ptd_json_string(json, "problem", ptd_trigger_problem(recording, state));
                 ptd_json_u64(json, "fired", state->fired);
                 ptd_json_u64(json, "suppressed", state->suppressed);
                 ptd_json_end_object(json);

@@ -10,6 +10,7 @@ typedef enum ptd_trigger_kind {
         PTD_TRIGGER_CRASH,
         PTD_TRIGGER_OOM,
         PTD_TRIGGER_FUNCTION,
+        PTD_TRIGGER_SLOW,
         PTD_TRIGGER_PROGRAM,
         PTD_TRIGGER_UNKNOWN, /* a name that this release does not know */
 } ptd_trigger_kind;

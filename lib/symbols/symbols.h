@@ -73,7 +73,3 @@ const char *ptd_symbols_debug_file(ptd_symbols *symbols, const ptd_file *file);
 
 /* Fits ptd_scan_options, with the ptd_symbols as userdata. */
 bool ptd_symbols_leaves_function(const ptd_file *file, uint64_t from, uint64_t to, void *userdata);
-
-/* The file offset of a function's first instruction in the ELF file at path, by any name that
- * ptd_function_matches() takes. -ENOENT if there is none, -ENOTUNIQ if there are several. */
-int ptd_find_function(const char *path, const char *name, uint64_t *ret_offset, ptd_error *err);

@@ -50,7 +50,7 @@ int ptd_rings_report(const ptd_rings *rings, ptd_recorder_status *status);
 /* Drained rings */
 
 size_t ptd_ring_pending_bytes(const ptd_ring *ring);
-#define PTD_RECORD_MAX_BYTES (8 * PTD_KIB)
+#define PTD_RECORD_MAX_BYTES (32 * PTD_KIB)
 /* Copies out the record that follows the oldest `skipped` bytes, into that much room. False if there is
  * none. */
 bool ptd_ring_peek(const ptd_ring *ring, size_t skipped, struct perf_event_header *ret);

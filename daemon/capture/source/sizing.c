@@ -37,8 +37,8 @@ static uint64_t history_cost(const ptd_ring_plan *plan, uint64_t buffer_bytes, b
 uint64_t ptd_ring_plan_cost(const ptd_ring_plan *plan, uint64_t buffer_bytes) {
         uint64_t bytes = plan->n_cpus * (PTD_PAGE_BYTES + ptd_sideband_ring_bytes(buffer_bytes));
 
-        if (plan->triggers)
-                bytes += plan->n_cpus * (PTD_PAGE_BYTES + PTD_TRIGGER_RING_BYTES);
+        if (plan->trigger_bytes)
+                bytes += plan->n_cpus * (PTD_PAGE_BYTES + plan->trigger_bytes);
         if (plan->n_threads)
                 return bytes + plan->n_threads * (PTD_PAGE_BYTES + buffer_bytes);
         return bytes + (plan->n_cpus - plan->n_spare_cpus) * history_cost(plan, buffer_bytes, false) +

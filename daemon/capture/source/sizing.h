@@ -1,10 +1,19 @@
 /* How large a recording's rings are. docs/guide/sizing.md has the same rules for users. */
 #pragma once
 
+#include "daemon/capture/options.h"
 #include "daemon/capture/perf/budget.h"
 #include "lib/base/error.h"
 
-#define PTD_TRIGGER_RING_BYTES (16 * PTD_KIB)
+/* What the hit of a function trigger takes of its thread's stack. */
+#define PTD_HIT_STACK_BYTES (31 * PTD_KIB)
+
+/* 0 without triggers that the kernel reports. */
+static inline uint64_t ptd_trigger_ring_bytes(const ptd_recorder_options *options) {
+        if (options->n_functions > 0)
+                return 128 * PTD_KIB;
+        return options->on_crash || options->on_exit ? 16 * PTD_KIB : 0;
+}
 /* For a CPU outside the target's cpuset, until ptd hears that this has changed. */
 #define PTD_SPARE_TRACE_BYTES (64 * PTD_KIB)
 
@@ -13,7 +22,7 @@ typedef struct ptd_ring_plan {
         size_t n_cpus;
         size_t n_spare_cpus; /* of those, outside the cpuset */
         size_t n_threads;    /* with a PT ring each; 0 if the rings are per CPU */
-        bool triggers;
+        uint64_t trigger_bytes;
         unsigned switch_ring_divisor;
         uint64_t max_default_bytes;
         bool samples;          /* are records, so their spare rings are as small as those of switches */

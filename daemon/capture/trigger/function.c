@@ -2,7 +2,7 @@
 
 #include <linux/hw_breakpoint.h>
 
-#include "lib/base/text.h"
+#include "daemon/capture/source/sizing.h"
 
 #define MIN_HOLDOFF_NS (100 * PTD_NS_PER_MSEC)
 /* The kernel never throttles a breakpoint, so one with this many stray hits in that time is off as long. */
@@ -18,16 +18,10 @@ struct perf_event_attr ptd_breakpoint_attr(const ptd_clock *clock, uint64_t addr
         return attr;
 }
 
-/* The address of a function in a region, or 0. */
-static uint64_t locate(const ptd_watched_function *function, const ptd_region *region) {
-        const ptd_code *code = ptd_region_code(region);
-
-        if (function->offset - region->offset >= region->end - region->start)
-                return 0;
-        if (function->build_id ? !code->file.build_id || !ptd_streq(code->file.build_id, function->build_id)
-                               : !ptd_streq(code->path, function->path))
-                return 0;
-        return region->start + function->offset - region->offset;
+/* 0 also for a function of a slow trigger. */
+static uint64_t locate(const ptd_function_trigger *watch, const ptd_watched_function *function,
+                       const ptd_region *region) {
+        return function->spec.slow_ns ? 0 : ptd_watched_address(watch->watched, function, region);
 }
 
 static const ptd_watched_function *function_at(const ptd_function_trigger *watch, pid_t pid,
@@ -35,8 +29,8 @@ static const ptd_watched_function *function_at(const ptd_function_trigger *watch
         const ptd_known_process *process = ptd_map_get(&watch->context->tracker->table.by_pid, pid);
         const ptd_region *region = process ? ptd_address_space_find(&process->space, address) : NULL;
 
-        PTD_FOREACH(function, watch->functions, watch->n_functions)
-                if (region && locate(function, region) == address)
+        PTD_FOREACH(function, watch->watched->functions, watch->watched->n_functions)
+                if (region && locate(watch, function, region) == address)
                         return function;
         return NULL;
 }
@@ -72,17 +66,24 @@ static void rest(ptd_function_trigger *watch, sd_event_source **timer, uint64_t 
         update_breakpoints(watch);
 }
 
-static void on_stray(ptd_function_trigger *watch, const ptd_hit *hit) {
-        ptd_breakpoint *breakpoint = hit->address ? find_breakpoint(watch, hit->address) : NULL;
-
-        if (!breakpoint || breakpoint->mute_timer)
+static void count_strays(ptd_function_trigger *watch, ptd_breakpoint *breakpoint, uint64_t count,
+                         uint64_t time_ns) {
+        watch->last_stray = breakpoint;
+        if (!breakpoint || !breakpoint->address || breakpoint->mute_timer)
                 return;
-        if (hit->time_ns > breakpoint->strays_from_ns + MUTE_NS) {
-                breakpoint->strays_from_ns = hit->time_ns;
+        if (time_ns > breakpoint->strays_from_ns + MUTE_NS) {
+                breakpoint->strays_from_ns = time_ns;
                 breakpoint->n_strays = 0;
         }
-        if (++breakpoint->n_strays >= MAX_STRAYS)
+        breakpoint->n_strays += PTD_MIN(count, MAX_STRAYS);
+        if (breakpoint->n_strays >= MAX_STRAYS)
                 rest(watch, &breakpoint->mute_timer, MUTE_NS);
+}
+
+/* A hit has a stack, so the ring holds only a few. */
+void ptd_function_trigger_on_loss(ptd_function_trigger *watch, uint64_t count) {
+        if (watch->last_stray)
+                count_strays(watch, watch->last_stray, count, watch->last_stray->strays_from_ns);
 }
 
 void ptd_function_trigger_on_hit(ptd_function_trigger *watch, const ptd_hit *hit) {
@@ -95,30 +96,21 @@ void ptd_function_trigger_on_hit(ptd_function_trigger *watch, const ptd_hit *hit
                 ptd_tracker_drain(watch->context->tracker);
         function = function_at(watch, hit->pid, hit->address);
         if (!function) {
-                on_stray(watch, hit);
+                count_strays(watch, find_breakpoint(watch, hit->address), 1, hit->time_ns);
                 return;
         }
 
-        trigger.reason = function->name;
+        watch->last_stray = NULL;
+        trigger.reason = function->spec.name;
         rest(watch, &watch->holdoff_timer, watch->holdoff_ns);
         ptd_hit_fire(watch->context, hit, &trigger);
 }
 
-int ptd_function_trigger_init(ptd_function_trigger *watch, ptd_trigger_context *context,
-                              const ptd_recorder_options *options, ptd_error *err) {
+void ptd_function_trigger_init(ptd_function_trigger *watch, ptd_trigger_context *context,
+                               ptd_watched *watched, const ptd_recorder_options *options) {
         watch->context = context;
+        watch->watched = watched;
         watch->holdoff_ns = PTD_MAX(options->function_holdoff_ns, MIN_HOLDOFF_NS);
-
-        PTD_FOREACH(given, options->functions, options->n_functions) {
-                ptd_watched_function *function = PTD_APPEND(watch->functions, watch->n_functions);
-
-                if (!function || ptd_set_string(&function->name, given->name ?: "") < 0 ||
-                    ptd_set_string(&function->path, given->path ?: "") < 0 ||
-                    ptd_set_string(&function->build_id, given->build_id) < 0)
-                        return ptd_error_oom(err);
-                function->offset = given->offset;
-        }
-        return 0;
 }
 
 static void remove_breakpoint(ptd_breakpoint *breakpoint) {
@@ -135,22 +127,20 @@ void ptd_function_trigger_remove_breakpoints(ptd_function_trigger *watch) {
 void ptd_function_trigger_close(ptd_function_trigger *watch) {
         sd_event_source_disable_unref(watch->holdoff_timer);
         ptd_function_trigger_remove_breakpoints(watch);
-        PTD_FOREACH(function, watch->functions, watch->n_functions) {
-                free(function->name);
-                free(function->path);
-                free(function->build_id);
-        }
-        free(watch->functions);
 }
 
+/* Each leads to its function. */
 static int list_addresses(const ptd_function_trigger *watch, ptd_map *addresses) {
         PTD_MAP_FOREACH(ptd_known_process, process, &watch->context->tracker->table.by_pid)
                 PTD_FOREACH(region, process->space.live, process->exit_ns ? 0 : process->space.n_live)
-                        PTD_FOREACH(function, watch->functions, watch->n_functions) {
-                                uint64_t address = locate(function, region);
+                        PTD_FOREACH(function, watch->watched->functions, watch->watched->n_functions) {
+                                uint64_t address = locate(watch, function, region);
+                                ptd_map_entry *entry = address ? ptd_map_ensure(addresses, address) : NULL;
 
-                                if (address && !ptd_map_ensure(addresses, address))
+                                if (address && !entry)
                                         return -ENOMEM;
+                                if (entry)
+                                        entry->pointer = function;
                         }
         return 0;
 }
@@ -176,6 +166,7 @@ static int set_breakpoint(ptd_function_trigger *watch, ptd_breakpoint *breakpoin
                 .rings = &watch->context->rings,
                 .enabled = !watch->holdoff_timer,
         };
+        ptd_raw_state_request(&breakpoint->events.attr, PTD_HIT_STACK_BYTES);
         r = ptd_target_open_scope(watch->context->tracker->target, &scope, &id, err);
         if (r >= 0)
                 r = ptd_event_set_attach(&breakpoint->events, &scope, watch->context->cpus, PTD_ANY_CPU,
@@ -185,32 +176,36 @@ static int set_breakpoint(ptd_function_trigger *watch, ptd_breakpoint *breakpoin
         return r;
 }
 
+static int place(ptd_function_trigger *watch, const ptd_map *wanted, uint64_t address, ptd_error *err) {
+        ptd_breakpoint *breakpoint;
+
+        if (find_breakpoint(watch, address))
+                return 0;
+        breakpoint = make_room(watch, wanted);
+        if (!breakpoint)
+                return ptd_error_set(err, -EBUSY,
+                                     "The functions to trigger on lie at %zu addresses, but a CPU has only "
+                                     "four breakpoints; name fewer, or record fewer processes",
+                                     wanted->count);
+        return set_breakpoint(watch, breakpoint, address, err);
+}
+
 int ptd_function_trigger_place(ptd_function_trigger *watch, ptd_error *err) {
         PTD_AUTO(ptd_map_clear) ptd_map wanted = { 0 };
+        ptd_error failure = { 0 };
 
-        if (watch->n_functions == 0)
+        if (!watch->watched || watch->watched->n_functions == 0)
                 return 0;
         if (list_addresses(watch, &wanted) < 0)
                 return ptd_error_oom(err);
 
-        for (ptd_map_entry *at = ptd_map_next(&wanted, NULL); at; at = ptd_map_next(&wanted, at)) {
-                ptd_breakpoint *breakpoint;
-                int r;
-
-                if (find_breakpoint(watch, at->key))
-                        continue;
-                breakpoint = make_room(watch, &wanted);
-                if (!breakpoint)
-                        return ptd_error_set(
-                                err, -EBUSY,
-                                "The functions to trigger on lie at %zu addresses, but a CPU has only "
-                                "four breakpoints; name fewer, or record fewer processes",
-                                wanted.count);
-                r = set_breakpoint(watch, breakpoint, at->key, err);
-                if (r < 0)
-                        return r;
-        }
-        return 0;
+        PTD_FOREACH(function, watch->watched->functions, watch->watched->n_functions)
+                if (!function->spec.slow_ns)
+                        function->obstacle.code = 0;
+        for (ptd_map_entry *at = ptd_map_next(&wanted, NULL); at; at = ptd_map_next(&wanted, at))
+                if (place(watch, &wanted, at->key, &failure) < 0)
+                        ((ptd_watched_function *) at->pointer)->obstacle = failure;
+        return failure.code < 0 ? ptd_error_set(err, failure.code, "%s", failure.message) : 0;
 }
 
 size_t ptd_function_trigger_count_breakpoints(const ptd_function_trigger *watch) {

@@ -1,15 +1,10 @@
 /* The function trigger: hardware breakpoints on the functions' first instructions. */
 #pragma once
 
-#include "daemon/capture/trigger/hit.h"
+#include "daemon/capture/trigger/watched.h"
 
 /* The CPU has four debug registers. */
 #define PTD_MAX_BREAKPOINTS 4
-
-typedef struct ptd_watched_function {
-        char *name, *path, *build_id;
-        uint64_t offset;
-} ptd_watched_function;
 
 /* It fires in every process of the target that runs the address, whatever that has mapped there. */
 typedef struct ptd_breakpoint {
@@ -23,17 +18,19 @@ typedef struct ptd_breakpoint {
 
 typedef struct ptd_function_trigger {
         ptd_trigger_context *context;
-        ptd_watched_function *functions;
-        size_t n_functions;
+        ptd_watched *watched;
+        ptd_breakpoint *last_stray;
         ptd_breakpoint breakpoints[PTD_MAX_BREAKPOINTS];
         uint64_t holdoff_ns;
         sd_event_source *holdoff_timer; /* there while the breakpoints are off */
 } ptd_function_trigger;
 
-int ptd_function_trigger_init(ptd_function_trigger *watch, ptd_trigger_context *context,
-                              const ptd_recorder_options *options, ptd_error *err);
+void ptd_function_trigger_init(ptd_function_trigger *watch, ptd_trigger_context *context,
+                               ptd_watched *watched, const ptd_recorder_options *options);
 void ptd_function_trigger_close(ptd_function_trigger *watch);
 void ptd_function_trigger_on_hit(ptd_function_trigger *watch, const ptd_hit *hit);
+/* The ring had no room for that many records. */
+void ptd_function_trigger_on_loss(ptd_function_trigger *watch, uint64_t count);
 
 struct perf_event_attr ptd_breakpoint_attr(const ptd_clock *clock, uint64_t address);
 /* Sets a breakpoint wherever a live process has one of the functions. */

@@ -36,6 +36,9 @@ typedef struct ptd_trigger_owner {
         int (*freeze)(ptd_recorder *recorder, const ptd_trigger_record *trigger, ptd_frozen **ret,
                       ptd_error *err);
         void (*discard)(ptd_frozen *frozen);
+        /* Breakpoints may have to move. */
+        void (*changed)(ptd_recorder *recorder);
+        void (*notice)(ptd_recorder *recorder, const ptd_error *what);
         /* As a source's driver has them; nothing happens with one that does not. */
         void (*find_tail)(ptd_recorder *recorder, int cpu, pid_t tid, uint64_t time_ns, ptd_blob *ret);
         void (*mute_tails)(ptd_recorder *recorder, bool mute);

@@ -1,10 +1,15 @@
 #include "daemon/capture/trigger/trigger-set.h"
 
 #include "daemon/capture/source/sizing.h"
+#include "lib/format/perf-record.h"
 
 static void on_record(ptd_trigger_set *triggers, const struct perf_event_header *record, int cpu) {
+        const ptd_perf_lost *lost =
+                record->type == PERF_RECORD_LOST ? ptd_perf_body(record, sizeof(*lost)) : NULL;
         ptd_hit hit;
 
+        if (lost)
+                ptd_function_trigger_on_loss(&triggers->functions, lost->count);
         if (!ptd_hit_parse(record, cpu, &hit))
                 return;
         if (hit.tracepoint == 0)
@@ -37,18 +42,21 @@ int ptd_trigger_set_init(ptd_trigger_set *triggers, const ptd_recorder_options *
         ptd_trigger_context *context = &triggers->context;
         int r = 0;
 
-        if (!ptd_trigger_set_wanted(options))
+        if (ptd_trigger_ring_bytes(options) == 0)
                 return 0;
 
         context->rings.kind = "triggers";
-        context->rings.size = PTD_TRIGGER_RING_BYTES;
+        context->rings.size = ptd_trigger_ring_bytes(options);
         context->rings.handler = on_records;
         context->rings.userdata = triggers;
         context->rings.priority = SD_EVENT_PRIORITY_IMPORTANT - 10;
 
         if (options->on_crash || options->on_exit)
                 r = ptd_crash_trigger_init(&triggers->crash, context, options, tracepoints, feed, err);
-        return r < 0 ? r : ptd_function_trigger_init(&triggers->functions, context, options, err);
+        ptd_function_trigger_init(&triggers->functions, context, &triggers->watched, options);
+        if (r >= 0 && options->n_functions > 0 && ptd_watched_init(&triggers->watched, context, options) < 0)
+                return ptd_error_oom(err);
+        return r;
 }
 
 int ptd_trigger_set_attach(ptd_trigger_set *triggers, const ptd_scope *scope, int cpu, ptd_error *err) {
@@ -63,8 +71,16 @@ int ptd_trigger_set_attach(ptd_trigger_set *triggers, const ptd_scope *scope, in
         return r < 0 ? r : ptd_crash_trigger_attach(&triggers->crash, scope, cpu, err);
 }
 
+int ptd_trigger_set_update(ptd_trigger_set *triggers, ptd_error *err) {
+        ptd_crash_trigger_on_change(&triggers->crash);
+        if (ptd_watched_update(&triggers->watched) < 0)
+                return ptd_error_oom(err);
+        return ptd_function_trigger_place(&triggers->functions, err);
+}
+
 void ptd_trigger_set_close(ptd_trigger_set *triggers) {
         ptd_function_trigger_close(&triggers->functions);
+        ptd_watched_clear(&triggers->watched);
         ptd_crash_trigger_close(&triggers->crash);
         ptd_rings_close(&triggers->context.rings);
 }

@@ -7,15 +7,14 @@
 typedef struct ptd_trigger_set {
         ptd_trigger_context context;
         ptd_crash_trigger crash;
+        ptd_watched watched;
         ptd_function_trigger functions;
 } ptd_trigger_set;
-
-static inline bool ptd_trigger_set_wanted(const ptd_recorder_options *options) {
-        return options->on_crash || options->on_exit || options->n_functions > 0;
-}
 
 int ptd_trigger_set_init(ptd_trigger_set *triggers, const ptd_recorder_options *options,
                          const ptd_tracepoints *tracepoints, ptd_crash_feed *feed, ptd_error *err);
 /* Opens the events of one CPU or all, in place of earlier ones. Does nothing without triggers. */
 int ptd_trigger_set_attach(ptd_trigger_set *triggers, const ptd_scope *scope, int cpu, ptd_error *err);
+/* Follows a change in the target's processes. */
+int ptd_trigger_set_update(ptd_trigger_set *triggers, ptd_error *err);
 void ptd_trigger_set_close(ptd_trigger_set *triggers);

@@ -53,7 +53,7 @@ TEST(a_refusal_names_the_limit_that_was_hit) {
 
 TEST(a_fair_share_leaves_half_of_the_budget) {
         for (size_t n_cpus = 1; n_cpus <= 512; n_cpus *= 2) {
-                ptd_ring_plan plan = { LIKE_PT, .n_cpus = n_cpus, .triggers = true };
+                ptd_ring_plan plan = { LIKE_PT, .n_cpus = n_cpus, .trigger_bytes = 16 * PTD_KIB };
                 uint64_t size = choose(&plan, 0, 256 * PTD_MIB, 0, NULL);
 
                 CHECK(size > 0 && ptd_ring_plan_cost(&plan, size) <= 128 * PTD_MIB);
@@ -79,7 +79,7 @@ TEST(a_ring_in_one_piece_is_no_larger_than_the_kernel_can_give) {
 
 static uint64_t default_ring(size_t n_cpus, size_t n_allowed, uint64_t memory_bytes) {
         ptd_ring_plan plan = { LIKE_PT, .n_cpus = n_cpus, .n_spare_cpus = n_cpus - n_allowed,
-                               .triggers = true };
+                               .trigger_bytes = 16 * PTD_KIB };
 
         return choose(&plan, 0, ptd_default_budget_bytes(n_cpus, memory_bytes), 0, NULL);
 }

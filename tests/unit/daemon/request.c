@@ -29,8 +29,8 @@ TEST(start_becomes_a_spec) {
         CHECK_EQUAL(request.spec.options.psb_period, 0);
         CHECK_EQUAL(request.spec.options.mtc_period, PTD_UNSET);
         CHECK(request.wait && request.spec.on_crash);
-        REQUIRE(request.spec.n_locations == 1);
-        CHECK_STRING(request.spec.locations[0].function, "f");
+        REQUIRE(request.spec.n_functions == 1 && request.spec.functions[0].n_locations == 1);
+        CHECK_STRING(request.spec.functions[0].name, "f");
 }
 
 TEST(a_recording_is_named_after_its_target) {

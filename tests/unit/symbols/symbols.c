@@ -1,3 +1,6 @@
+#include <fcntl.h>
+
+#include "lib/symbols/find-function.h"
 #include <sys/auxv.h>
 
 #include "lib/symbols/module.h"
@@ -29,15 +32,41 @@ TEST(a_cold_part_belongs_to_its_function) {
         CHECK(!cold.entry && cold.function == fixture_locate(&f, AT(toy_a, 0)).function);
 }
 
+static int find(const char *path, const char *name, ptd_function_entry *ret, ptd_error *err) {
+        PTD_AUTO(ptd_file_clear) ptd_file file = { .system_path = strdup(path) };
+        PTD_AUTO(ptd_module_clear) ptd_module module = { 0 };
+
+        if (ptd_blob_map(&file.content, AT_FDCWD, path) < 0)
+                return -EIO;
+        ptd_module_load(&module, &file, NULL);
+        return ptd_find_function(&module, name, ret, &(ptd_near_names){ 0 }, err);
+}
+
+TEST(a_slip_gets_the_names_that_are_near) {
+        static const char *const cases[][2] = {
+                { "toy::mehtod", "did you mean toy::method" },
+                { "Toy_A", "did you mean toy_a" },
+                { "ptd_find_functoin", "did you mean ptd_find_function" },
+                { "near_names_off", "did you mean ptd_near_names_offer?" },
+                { "qqqqqqqqqq", "install its debug file" },
+        };
+
+        for (size_t i = 0; i < PTD_ELEMENTS(cases); i++) {
+                ptd_error err = { 0 };
+
+                CHECK_EQUAL(find("/proc/self/exe", cases[i][0], &(ptd_function_entry){ 0 }, &err), -ENOENT);
+                CHECK_CONTAINS(err.message, cases[i][1]);
+        }
+}
+
 TEST(a_name_gives_its_place_in_the_file) {
         PTD_AUTO(fixture_close) fixture f = fixture_open(NULL, 0, (ptd_window){ 0 });
-        uint64_t offset = 0;
+        ptd_function_entry entry = { 0 };
 
-        CHECK_EQUAL(ptd_find_function("/proc/self/exe", "toy::method", &offset, NULL), 0);
-        CHECK_EQUAL(offset, fixture_locate(&f, AT(toy_method, 0)).file_offset);
-        CHECK_EQUAL(ptd_find_function("/proc/self/exe", "nonesuch", &offset, NULL), -ENOENT);
-        CHECK_EQUAL(ptd_find_function(unit_write_file("script", "#!/bin/sh\n", 10), "main", &offset, NULL),
-                    -ENOEXEC);
+        CHECK_EQUAL(find("/proc/self/exe", "toy::method", &entry, NULL), 0);
+        CHECK_EQUAL(entry.offset, fixture_locate(&f, AT(toy_method, 0)).file_offset);
+        CHECK_EQUAL(find("/proc/self/exe", "nonesuch", &entry, NULL), -ENOENT);
+        CHECK_EQUAL(find(unit_write_file("script", "#!/bin/sh\n", 10), "main", &entry, NULL), -ENOEXEC);
 }
 
 /* Whether the ranges are in order and one of them has this name. */
