@@ -42,7 +42,7 @@ static inline bool ptd_pt_options_equal(const ptd_pt_options *a, const ptd_pt_op
 
 /* A trigger has fired, and the rings are already held (see ptd_recorder_hold). Call ptd_recorder_freeze() at
  * once if a snapshot is wanted, since only then it has the history and the states from the event, and then
- * ptd_recorder_release(). trigger lasts for the call, and has no core_dump. The handler must not free the
+ * ptd_recorder_release(). trigger lasts for the call. The handler must not free the
  * recorder. */
 typedef void (*ptd_trigger_handler)(ptd_recorder *recorder, const ptd_trigger_record *trigger,
                                     void *userdata);

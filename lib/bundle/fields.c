@@ -127,9 +127,10 @@ static const field death[] = {
 };
 
 static const field core[] = {
-        VALUE(ptd_bundle, trigger.core.path, "path", STRING, "The file that core_pattern names"),
+        VALUE(ptd_bundle, trigger.core.path, "path", STRING, "The file that core_pattern names, with * for what is unknown"),
         VALUE(ptd_bundle, trigger.core.handler, "handler", STRING, "The program that core_pattern pipes to"),
         VALUE(ptd_bundle, trigger.core.executable, "executable", STRING, "The program that crashed"),
+        VALUE(ptd_bundle, trigger.core.pid, "pid", ID, "The process, as it saw itself in its pid namespace"),
         VALUE(ptd_bundle, trigger.core.boot_id, "bootId", STRING, "With the pid, this finds it in the journal"),
         { 0 },
 };
@@ -141,6 +142,7 @@ static const field trigger[] = {
         VALUE(ptd_bundle, trigger.tid, "tid", ID, "The thread that fired"),
         VALUE(ptd_bundle, trigger.signal, "signal", NUMBER, "The signal that the thread got then", .max = UINT8_MAX),
         VALUE(ptd_bundle, trigger.signal_code, "signalCode", NUMBER, "Its si_code, if the kernel raised it"),
+        VALUE(ptd_bundle, trigger.handled, "handled", BOOL, "The program's own handler ran after it"),
         VALUE(ptd_bundle, trigger.signal_sent, "signalSent", BOOL, "A process sent it"),
         GROUP("sender", sender, "Who sent it"),
         VALUE(ptd_bundle, trigger.has_fault_address, "hasFaultAddress", BOOL, "The fault address is known, though it may be 0"),

@@ -15,6 +15,7 @@ typedef struct ptd_trigger_record {
 
         uint64_t signal;      /* that was delivered then, and not one that its handler went on to raise */
         uint64_t signal_code; /* si_code, if the kernel raised the signal: SEGV_MAPERR, SI_KERNEL, ... */
+        bool handled;         /* the program's own handler ran after it */
         bool signal_sent;     /* a process sent it; with abort(), the very same process */
         struct {
                 int64_t pid, tid;
@@ -37,9 +38,10 @@ typedef struct ptd_trigger_record {
 
         char *core_dump; /* how a person can find it */
         struct {
-                char *path;    /* of the file, if core_pattern names one */
+                char *path;    /* of the file, if core_pattern names one; a pattern for glob() */
                 char *handler; /* or the program that it was piped to */
                 char *executable, *boot_id;
+                int64_t pid; /* as the process saw it, which is what the core has */
         } core;
 } ptd_trigger_record;
 

@@ -10,7 +10,7 @@ setup() {
         prepare_daemon
         start_daemon
         CRASHER=$PTD_BUILD/tests/control/crasher
-        ulimit -c 0
+        ulimit -Sc 0
         run ptctl start --cgroup "$CGROUP" --source sample --on exit
         [[ $output != *BPF* ]] || skip "this machine cannot: $output"
         ptctl stop --all
@@ -154,4 +154,16 @@ assert_waits() {
         crash "$CRASHER" leave fault
         assert_equal "$(event "$LAST" .kind)" crash
         assert_contains "$(ptctl status)" 'on exit: 1 fired'
+}
+
+@test "the bundle says where the core dump is, or why there is none" {
+        [[ $(</proc/sys/kernel/core_pattern) != [\|@/]* ]] || skip 'this machine keeps its core dumps elsewhere'
+        crash "$CRASHER" fault
+        assert_contains "$(event "$LAST" .coreDump)" 'none, since'
+
+        mkdir 'working directory'
+        crash prlimit --core=unlimited env --chdir='working directory' "$CRASHER" give-up fault
+        assert_equal "$(event "$LAST" '[.handled, .core.pid, .core.executable]')" \
+                "[true,$pid,\"$(realpath "$CRASHER")\"]"
+        assert_equal "$(compgen -G "$(event "$LAST" .core.path)")" "$(echo "$PWD/working directory"/*)"
 }

@@ -37,6 +37,11 @@ typedef struct ptd_report_header {
         __u64 time_ns;
 } ptd_report_header;
 
+/* A fatal signal also has pages with these for an address. Each holds the names in a path, the last one
+ * first, with a NUL after each and one more at the root. */
+#define PTD_PAGE_DIRECTORY 1
+#define PTD_PAGE_EXECUTABLE 2
+
 typedef struct ptd_page_report {
         ptd_report_header header;
         __u64 address;
@@ -72,6 +77,8 @@ typedef struct ptd_thread_report {
         __s32 signal, signal_code;
         __u64 fault_address;
         ptd_signal_sender sender;
-        __u32 runtime;   /* whose way of ending after a panic an exit is */
-        __u32 exit_code; /* as wait() has it */
+        char name[16];    /* with a fatal signal, */
+        __u64 core_limit; /* for the core dump */
+        __u32 runtime;    /* whose way of ending after a panic an exit is */
+        __u32 exit_code;  /* as wait() has it */
 } ptd_thread_report;

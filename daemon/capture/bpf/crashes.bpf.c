@@ -18,6 +18,8 @@
 #define MAX_PID_LEVELS 8
 #define STORM_FAULTS 500
 #define STORM_NS 250000000
+#define MAX_PATH_DEPTH 32
+#define RLIMIT_CORE 4
 #define SIGKILL 9
 #define SA_NODEFER 0x40000000
 #define GO_PANIC_STATUS 2
@@ -326,16 +328,68 @@ __noinline __u64 first_frame_outside(__u64 frame, __u64 start, __u64 end) {
         return frame >= start && frame < end ? 0 : frame;
 }
 
+/* Nothing is sent of a path that is too deep or too long. */
+__noinline int send_path(int tid, __u64 time_ns, __u64 which, __u64 mount_address, __u64 entry_address) {
+        struct mount *mount = (void *) (mount_address - bpf_core_field_offset(struct mount, mnt));
+        ptd_page_report *page = bpf_ringbuf_reserve(&reports, sizeof(*page), 0);
+        struct dentry *entry = (void *) entry_address;
+        /* It lives in the page, where the verifier does not follow its value from one round to the next. */
+        volatile __u64 *length;
+
+        if (!page)
+                return 0;
+        page->header = (ptd_report_header){ PTD_REPORT_PAGE, tid, time_ns };
+        length = &page->address;
+        *length = 0;
+        for (int depth = 0; depth < MAX_PATH_DEPTH; depth++) {
+                struct mount *parent = BPF_CORE_READ(mount, mnt_parent);
+                __u64 at = *length;
+
+                if (at > sizeof(page->bytes) - 256)
+                        break;
+                if (entry != BPF_CORE_READ(mount, mnt.mnt_root)) {
+                        *length = at + bpf_probe_read_kernel_str(page->bytes + at, 256,
+                                                                 BPF_CORE_READ(entry, d_name.name));
+                        entry = BPF_CORE_READ(entry, d_parent);
+                } else if (parent != mount) {
+                        entry = BPF_CORE_READ(mount, mnt_mountpoint);
+                        mount = parent;
+                } else {
+                        page->bytes[at] = '\0';
+                        *length = which;
+                        bpf_ringbuf_submit(page, BPF_RB_NO_WAKEUP);
+                        return 0;
+                }
+        }
+        bpf_ringbuf_discard(page, BPF_RB_NO_WAKEUP);
+        return 0;
+}
+
+static __always_inline void describe_core_dump(ptd_thread_report *report) {
+        struct task_struct *task = bpf_get_current_task_btf();
+        struct file *executable = BPF_CORE_READ(task, mm, exe_file);
+        struct fs_struct *fs = BPF_CORE_READ(task, fs);
+
+        bpf_get_current_comm(report->name, sizeof(report->name));
+        report->core_limit = BPF_CORE_READ(task, signal, rlim[RLIMIT_CORE].rlim_cur);
+        send_path(report->header.tid, report->header.time_ns, PTD_PAGE_DIRECTORY,
+                  (__u64) BPF_CORE_READ(fs, pwd.mnt), (__u64) BPF_CORE_READ(fs, pwd.dentry));
+        send_path(report->header.tid, report->header.time_ns, PTD_PAGE_EXECUTABLE,
+                  (__u64) BPF_CORE_READ(executable, f_path.mnt),
+                  (__u64) BPF_CORE_READ(executable, f_path.dentry));
+}
+
 static __noinline void send_death(thread_notes *notes, int n_pages) {
         ptd_thread_report *report = &notes->draft;
         __u64 frame;
 
         notes->dead = true;
-        /* A fault that was held back may turn out to be the last. The frames above it are then as they were.
-         */
+        /* A fault that was held back may be the last. The frames above it are then as they were. */
         if (notes->fault.repeated)
                 send_with_stack(&notes->fault, n_pages);
 
+        if (report->header.kind == PTD_REPORT_FATAL)
+                describe_core_dump(report);
         add_stack(report, 0, report->registers[SP], n_pages);
         if (report->runtime == PTD_RUNTIME_GO) {
                 frame = first_frame_outside(report->registers[BP], report->stacks[0].start,

@@ -48,7 +48,11 @@ struct cgroup {
 struct css_set {
         struct cgroup *dfl_cgrp;
 };
+struct rlimit {
+        unsigned long rlim_cur;
+};
 struct signal_struct {
+        struct rlimit rlim[16];
         int nr_threads, group_exit_code;
 };
 typedef struct {
@@ -56,6 +60,7 @@ typedef struct {
 } sigset_t;
 struct mm_struct {
         unsigned long start_stack;
+        struct file *exe_file;
 };
 struct thread_struct {
         unsigned long fsbase;
@@ -65,9 +70,22 @@ struct qstr {
 };
 struct dentry {
         struct qstr d_name;
+        struct dentry *d_parent;
+};
+struct vfsmount {
+        struct dentry *mnt_root;
+};
+struct mount {
+        struct mount *mnt_parent;
+        struct dentry *mnt_mountpoint;
+        struct vfsmount mnt;
 };
 struct path {
+        struct vfsmount *mnt;
         struct dentry *dentry;
+};
+struct fs_struct {
+        struct path pwd;
 };
 struct file {
         struct path f_path;
@@ -91,6 +109,7 @@ struct task_struct {
         sigset_t blocked;
         unsigned long sas_ss_sp, sas_ss_size;
         struct mm_struct *mm;
+        struct fs_struct *fs;
         struct thread_struct thread;
 };
 struct perf_event_attr {

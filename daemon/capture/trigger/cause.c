@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "daemon/capture/trigger/core-dump.h"
 #include "lib/base/text.h"
 
 /* A handler that recovers is quick, so a thread that is found in one by chance has not been there this long.
@@ -32,6 +33,26 @@ static bool was_interrupted(const ptd_thread_report *report) {
                (error == EINTR || (error >= 512 && error <= 516));
 }
 
+static char *join_path(const ptd_page_report *page) {
+        const char *names = (const char *) page->bytes;
+        char path[sizeof(page->bytes) + 1], *start = path + sizeof(path) - 1;
+
+        *start = '\0';
+        for (size_t length; (length = strlen(names)) > 0; names += length + 1) {
+                start -= length + 1;
+                start[0] = '/';
+                memcpy(start + 1, names, length);
+        }
+        return strdup(*start ? start : "/");
+}
+
+void ptd_moment_clear(ptd_moment *moment) {
+        ptd_raw_state_clear(&moment->state);
+        ptd_blob_clear(&moment->tail);
+        free(PTD_STEAL(moment->directory));
+        free(PTD_STEAL(moment->executable));
+}
+
 int ptd_moment_init(ptd_moment *moment, const ptd_thread_report *report, uint64_t time_ns,
                     const ptd_page_report *pages, size_t n_pages) {
         ptd_raw_state *state = &moment->state;
@@ -56,7 +77,12 @@ int ptd_moment_init(ptd_moment *moment, const ptd_thread_report *report, uint64_
                 state->stacks[i].end = report->stacks[i].end;
         }
         PTD_FOREACH(page, pages, n_pages)
-                if (ptd_raw_state_add_memory(state, page->address, page->bytes, sizeof(page->bytes)) < 0)
+                if (page->address == PTD_PAGE_DIRECTORY)
+                        moment->directory = join_path(page);
+                else if (page->address == PTD_PAGE_EXECUTABLE)
+                        moment->executable = join_path(page);
+                else if (ptd_raw_state_add_memory(state, page->address, page->bytes, sizeof(page->bytes)) <
+                         0)
                         return -ENOMEM;
         return 0;
 }
@@ -240,6 +266,21 @@ static void describe_signal(const ptd_thread_report *report, ptd_trigger_record 
         trigger->fault_address = trigger->has_fault_address ? report->fault_address : 0;
 }
 
+static void describe_core_dump(const ptd_moment *death, ptd_trigger_record *trigger) {
+        const ptd_thread_report *report = &death->report;
+        const ptd_core_facts facts = {
+                .tid = death->state.tid,
+                .own_pid = report->own_pid,
+                .own_tid = report->own_tid,
+                .name = report->name,
+                .executable = death->executable,
+                .directory = death->directory,
+                .limited = report->core_limit == 0,
+        };
+
+        ptd_core_dump_find(&facts, trigger);
+}
+
 /* Short of memory, it lacks some words. */
 static ptd_trigger_record describe(ptd_trigger_kind kind, const ptd_moment *event, const ptd_moment *death) {
         int status = (int) death->report.exit_code;
@@ -249,6 +290,7 @@ static ptd_trigger_record describe(ptd_trigger_kind kind, const ptd_moment *even
                 .tid = event->state.tid,
                 .time_ns = event->state.time_ns,
                 .address = event->report.registers[PTD_REGISTER_IP],
+                .handled = is(event, PTD_REPORT_FAULT),
                 .death = { .time_ns = death->state.time_ns,
                            .signal = WTERMSIG(status),
                            .exited = WIFEXITED(status),
@@ -262,6 +304,8 @@ static ptd_trigger_record describe(ptd_trigger_kind kind, const ptd_moment *even
         else
                 trigger.reason =
                         trigger.panic ? strdup("panic") : ptd_format("exit status %d", WEXITSTATUS(status));
+        if (is(death, PTD_REPORT_FATAL))
+                describe_core_dump(death, &trigger);
         return trigger;
 }
 

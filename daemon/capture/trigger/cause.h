@@ -9,9 +9,10 @@
 typedef struct ptd_moment {
         ptd_thread_report report;
         ptd_raw_state state;
-        ptd_frozen *history; /* the owner's copy of the rings, if it took one then */
-        ptd_blob tail;       /* and the kernel's, of one ring's end */
-        bool considered;     /* for these */
+        char *directory, *executable; /* with a fatal signal */
+        ptd_frozen *history;          /* the owner's copy of the rings, if it took one then */
+        ptd_blob tail;                /* and the kernel's, of one ring's end */
+        bool considered;              /* for these */
 } ptd_moment;
 
 /* Those of one process, in the order in which they came. */
@@ -22,6 +23,9 @@ typedef struct ptd_moments {
 
 int ptd_moment_init(ptd_moment *moment, const ptd_thread_report *report, uint64_t time_ns,
                     const ptd_page_report *pages, size_t n_pages);
+
+/* But for the history. */
+void ptd_moment_clear(ptd_moment *moment);
 
 /* Whether it is the thread's last. */
 static inline bool ptd_moment_is_end(const ptd_moment *moment) {

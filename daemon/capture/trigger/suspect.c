@@ -2,6 +2,7 @@
 
 #include <time.h>
 
+#include "daemon/capture/trigger/core-dump.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
@@ -52,8 +53,7 @@ static void drop_history(ptd_suspect *suspect, ptd_moment *moment) {
 
 static void clear_moment(ptd_suspect *suspect, ptd_moment *moment) {
         drop_history(suspect, moment);
-        ptd_blob_clear(&moment->tail);
-        ptd_raw_state_clear(&moment->state);
+        ptd_moment_clear(moment);
 }
 
 static void clear_moments(ptd_suspect *suspect) {
@@ -105,7 +105,7 @@ void ptd_suspect_add_report(ptd_suspect *suspect, const ptd_thread_report *repor
         if (slot)
                 *slot = moment;
         else
-                ptd_raw_state_clear(&moment.state);
+                ptd_moment_clear(&moment);
 }
 
 void ptd_suspect_add_notice(ptd_suspect *suspect, ptd_trigger_record *notice, int cpu) {
@@ -259,6 +259,8 @@ static void fire(ptd_suspect *suspect) {
                 context->owner->release(context->recorder);
                 return;
         }
+        if (!event && trigger.kind == PTD_TRIGGER_CRASH)
+                ptd_core_dump_find(&(ptd_core_facts){ .tid = (pid_t) trigger.tid }, &trigger);
         trigger.signature = signature(suspect, &trigger, event);
 
         evidence.tail_cpu = event ? (int) event->report.cpu : suspect->notice_cpu;

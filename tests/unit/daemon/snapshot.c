@@ -1,4 +1,5 @@
 /* What the daemon does to a bundle before writing it. */
+#include "daemon/capture/trigger/core-dump.h"
 #include "daemon/recording/compact.h"
 #include "daemon/recording/process.h"
 #include "lib/format/records.h"
@@ -83,13 +84,24 @@ TEST(the_core_dump_hint_follows_the_pattern) {
                 { "/var/crash/%e.%p.%i.%s.%t%%%", "the file /var/crash/web.7.8.11.*%, if" },
                 { "core", "the file core.7 in the program's working directory" },
         };
-        const ptd_trigger_record trigger = { .pid = 7, .tid = 8, .signal = 11 };
+        const ptd_core_facts facts = { .tid = 8, .name = "web" };
 
         for (size_t i = 0; i < PTD_ELEMENTS(cases); i++) {
-                PTD_AUTO(ptd_freep) char *hint = ptd_core_dump_hint(cases[i][0], true, &trigger, "web");
+                PTD_AUTO(ptd_trigger_record_clear)
+                ptd_trigger_record trigger = { .pid = 7, .death.signal = 11 };
 
-                CHECK_CONTAINS(hint, cases[i][1]);
+                ptd_core_dump_describe(cases[i][0], true, &facts, &trigger);
+                CHECK_CONTAINS(trigger.core_dump, cases[i][1]);
         }
+}
+
+TEST(the_core_of_a_container_has_its_own_pid_in_its_name) {
+        const ptd_core_facts facts = { .own_pid = 1, .executable = "/opt/web", .directory = "/srv/[a]" };
+        PTD_AUTO(ptd_trigger_record_clear) ptd_trigger_record trigger = { .pid = 7 };
+
+        ptd_core_dump_describe("core-%p-%P-%E-%f-%t", true, &facts, &trigger);
+        CHECK_STRING(trigger.core.path, "/srv/\\[a]/core-1-7-!opt!web-web-*");
+        CHECK_EQUAL(trigger.core.pid, 1);
 }
 
 TEST(a_program_cannot_claim_a_thread_of_another) {
