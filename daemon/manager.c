@@ -221,6 +221,8 @@ int ptd_manager_new(sd_event *event, const ptd_arguments *arguments, ptd_manager
 
         log_readiness(manager);
         apply(manager, &config);
+        if (ptd_resume_init(&manager->service.resume, manager->control_file.path, &manager->registry) < 0)
+                return ptd_error_oom(err);
         notify_when_idle(manager);
 
         *ret = PTD_STEAL(manager);

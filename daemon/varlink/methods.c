@@ -76,6 +76,10 @@ static int start(const call *c) {
         if (c->request->transient) {
                 recording->owner = c->client;
                 c->client->holds = true;
+        } else {
+                ptd_resume_add(&c->service->resume, recording->spec.name,
+                               PTD_STEAL(c->request->given_triggers));
+                ptd_resume_save(&c->service->resume, c->service->registry);
         }
         ptd_write_recording(recording, c->reply, "recording");
         return REPLIED;
@@ -122,6 +126,7 @@ static int stop(const call *c) {
                         ptd_recording_stop(c->service->registry, recording);
         }
         ptd_json_end_array(c->reply);
+        ptd_resume_save(&c->service->resume, c->service->registry);
         return REPLIED;
 }
 
@@ -135,6 +140,7 @@ static int pause_or_resume(const call *c) {
         if (r < 0)
                 return r;
 
+        ptd_resume_save(&c->service->resume, c->service->registry);
         ptd_json_string(c->reply, "name", recording->spec.name);
         return REPLIED;
 }
@@ -377,4 +383,5 @@ void ptd_service_stop(ptd_service *service) {
         for (ptd_unit_request *next = LIST_FIRST(&service->unit_requests); next;)
                 unit_request_free(PTD_EXCHANGE(next, LIST_NEXT(next, link)));
         free(PTD_STEAL(service->temporaries));
+        ptd_resume_clear(&service->resume);
 }

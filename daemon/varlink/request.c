@@ -61,6 +61,7 @@ void ptd_request_clear(ptd_request *request) {
         free(request->reason);
         free(request->interface);
         ptd_spec_clear(&request->spec);
+        yajl_tree_free(request->given_triggers);
         *request = (ptd_request){ 0 };
 }
 
@@ -116,6 +117,9 @@ static int check_snapshot(ptd_request *request, ptd_violation *violation) {
 static int read_spec(ptd_request *request, ptd_violation *violation) {
         ptd_spec *spec = &request->spec;
         int r;
+
+        if (ptd_json_copy(request->triggers, &request->given_triggers) < 0)
+                return ptd_error_oom(&violation->error);
 
         spec->name = PTD_STEAL(request->name);
         r = ptd_spec_read(spec, request->target, request->options, request->triggers, violation);

@@ -38,6 +38,7 @@ typedef struct ptd_request {
         uint64_t pid, signal;
         ptd_trigger_kind trigger_kind; /* of a snapshot */
         ptd_spec spec;
+        yajl_val given_triggers;                  /* a copy, or NULL */
         yajl_val target, options, triggers, tids; /* only while parsing */
 } ptd_request;
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/recording/yield.h"
+#include "daemon/varlink/resume.h"
 #include "daemon/varlink/server.h"
 
 /* A bundle that goes when its connection does. */
@@ -18,6 +19,7 @@ typedef struct ptd_service {
 
         ptd_server server; /* whose userdata is the service */
         ptd_yield yield;
+        ptd_resume resume;
         LIST_HEAD(, ptd_unit_request) unit_requests; /* which wait for systemd */
         ptd_temporary *temporaries;
         size_t n_temporaries;

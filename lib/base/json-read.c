@@ -45,3 +45,15 @@ int ptd_json_to_u64(yajl_val value, uint64_t *ret) {
                 return ptd_parse_u64(value->u.string, ret);
         return -EINVAL;
 }
+
+int ptd_json_copy(yajl_val value, yajl_val *ret) {
+        PTD_AUTO(ptd_json_freep) ptd_json *json = value ? ptd_json_new(NULL, false) : NULL;
+        const char *text;
+        size_t size;
+
+        *ret = NULL;
+        if (!value)
+                return 0;
+        ptd_json_value(json, NULL, value);
+        return ptd_json_text(json, &text, &size) ?: ptd_json_parse(text, ret, NULL);
+}

@@ -13,6 +13,9 @@ PTD_DEFINE_CLEANUP(struct yajl_val_s, yajl_tree_free)
 /* Parses NUL-terminated text, which may start with a BOM. Free the tree with yajl_tree_free(). */
 int ptd_json_parse(const char *text, yajl_val *ret, ptd_error *err);
 
+/* A tree of its own, for a part of another. NULL gives NULL. */
+int ptd_json_copy(yajl_val value, yajl_val *ret);
+
 /* An object's member; NULL if it is absent or null, or if object is NULL or no object. */
 yajl_val ptd_json_get(yajl_val object, const char *key);
 /* NULL unless the member is a string. */

@@ -190,3 +190,53 @@ triggers_handled_exceed() {
         run -1 ptctl info last
         wait_until test -e started
 }
+
+@test "recordings that a client started go on after a restart, as they were" {
+        local gone before settings='[.recordings[] | {name, target, options, standing, state, triggers}]'
+
+        start_daemon --config ptd.conf
+        start_in_cgroup sleep 600
+        gone=$pid
+        ptctl start --pid "$gone" --source sample --name gone
+        start_subject ready wait request crash
+        ptctl start --cgroup "$CGROUP" --source sample --buffer-size 64K --name web --on crash --trigger-burst 2
+        ptctl start --pid "$pid" --source sample --buffer-size 64K --name paused
+        ptctl pause --name paused
+        ptctl start --cgroup "$CGROUP/later" --source sample --wait
+        ptctl start --cgroup "$CGROUP" --source sample --name stopped
+        ptctl stop --name stopped
+        before=$(daemon_status "${settings}[1:]")
+
+        stop_daemon
+        kill "$gone"
+        wait "$gone" || true
+        start_daemon --config ptd.conf
+        assert_equal "$(daemon_status "$settings")" "$before"
+        grep 'gone: Does not go on after the restart: Its target has exited' "$DAEMON_LOG"
+
+        kill_daemon
+        start_daemon --config ptd.conf
+        ptctl reload
+        assert_equal "$(daemon_status "$settings")" "$before"
+        kill -USR1 "$pid"
+        wait_until bundles_are SIGSEGV
+
+        ptctl stop --all
+        [[ ! -e $PTD_SOCKET.recordings ]]
+}
+
+@test "nothing goes on from another boot, from another user's file, or in a process that only has the same id" {
+        start_daemon
+        start_in_cgroup sleep 600
+        ptctl start --pid "$pid" --source sample
+        stop_daemon
+        cp "$PTD_SOCKET.recordings" saved
+
+        for change in '.bootId = "other"' '.recordings[0].sinceBootNs = "1"' .; do
+                jq "$change" saved >"$PTD_SOCKET.recordings"
+                [[ $change != . ]] || chown 65534 "$PTD_SOCKET.recordings"
+                start_daemon
+                assert_nothing_is_recorded
+                stop_daemon
+        done
+}

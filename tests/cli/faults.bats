@@ -19,6 +19,7 @@ start_recording() {
 drill() {
         start_recording
         ptctl snapshot "$STORE/earlier"
+        ptctl stop
         stop_daemon
 
         "$PTD_BUILD/tests/control/drill" "$1" "$2" "$CGROUP" "${@:3}" "${DAEMON_COMMAND[@]}" --quiet >steps 3>&-

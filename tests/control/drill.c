@@ -67,12 +67,6 @@ static int request(drill *d) {
         return d->snapshots ? rig_snapshot(&d->rig, BUNDLE) : rig_start(&d->rig);
 }
 
-static void bring_up(drill *d) {
-        rig_start_daemon(&d->rig);
-        if (d->snapshots)
-                rig_require(&d->rig, rig_start(&d->rig));
-}
-
 static void recover(drill *d, int result) {
         /* Also where the connection survived, since each may make only so many requests a second. */
         rig_reconnect(&d->rig);
@@ -109,7 +103,7 @@ static bool run_step(drill *d, long step, unsigned *n_failures) {
                 rig_require(&d->rig, result);
         if (reached && kills) {
                 waitpid(d->rig.daemon, NULL, 0);
-                bring_up(d);
+                rig_start_daemon(&d->rig);
         }
         recover(d, result);
         *n_failures += result < 0;
@@ -134,7 +128,9 @@ int main(int argc, char **argv) {
                 rig_fail("Cannot make the countdown");
 
         /* The first request opens what the daemon keeps for good. */
-        bring_up(&d);
+        rig_start_daemon(&d.rig);
+        if (d.snapshots)
+                rig_require(&d.rig, rig_start(&d.rig));
         rig_require(&d.rig, request(&d));
         rig_require(&d.rig, d.snapshots ? rig_remove(&d.rig, BUNDLE) : rig_stop(&d.rig));
         d.usage = rig_measure(&d.rig);

@@ -39,6 +39,7 @@ reset_guest() {
                         ptctl stop --name "$name" &>/dev/null || true
                 done
         fi
+        rm -f /run/ptd/control.recordings
 
         remove_cgroup "$CGROUP"
         for parameter in "$PT_PARAMETERS"/*; do

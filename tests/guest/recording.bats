@@ -100,7 +100,6 @@ run_and_snapshot() {
         run_and_snapshot bare-sort second
 
         systemctl restart ptd
-        record_cgroup
         run_and_snapshot bare-walk third
         run_and_snapshot bare-sort fourth
 }
