@@ -1,6 +1,5 @@
 #include "lib/analysis/stack/phrase.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -34,13 +33,15 @@ ptd_phrase ptd_signal_phrase(uint64_t signal) {
 
 /* The length of what is read as one character: brackets in an operator's name open and close nothing. */
 static size_t token_length(const char *text) {
+        static const char *const operators[] = { "<=>", "<<", ">>", "->", "()", "<", ">", "" };
         const char *rest = ptd_skip_prefix(text, "operator");
+        size_t i = 0;
 
         if (!rest)
                 return ptd_skip_prefix(text, "->") ? 2 : 1;
-        if (isalnum((unsigned char) *rest) || *rest == '_')
-                return rest - text;
-        rest += ptd_skip_prefix(rest, "()") ? 2 : strspn(rest, "<>=-*");
+        while (!ptd_skip_prefix(rest, operators[i]))
+                i++;
+        rest += strlen(operators[i]);
         return rest + (*rest == ' ') - text;
 }
 
@@ -88,6 +89,8 @@ enum {
 static const char *stand_in(const char *name, const char *at, const char *end, int level) {
         if (at == name || at[-1] == '.' || (at[-1] == ':' && (*at == '(' || ptd_skip_prefix(at, "<impl "))))
                 return NULL;
+        if (level >= DROP_PARAMETERS && ptd_skip_prefix(at + (*at == ' '), "[clone "))
+                return "";
         if (*at == '(' && end - at > 2 && level >= DROP_PARAMETERS)
                 return "(...)";
         if (*at == '<' && level >= (*end == ':' ? DROP_SCOPE_ARGUMENTS : DROP_OWN_ARGUMENTS))

@@ -37,6 +37,11 @@ static bool is_runtime_name(const char *name) {
                 "syscall.",
                 "sync.",
                 "reflect.",
+                "gosave_systemstack_switch",
+                "aeshashbody",
+                "cmpbody",
+                "indexbytebody",
+                "memeqbody",
                 "log.",
                 "os.",
                 "time.", /* Go */

@@ -73,7 +73,8 @@ static int add_calls(ptd_why *why, ptd_error *err) {
         keep_last_calls(why);
         PTD_FOREACH(recent, why->calls, why->n_calls)
                 if (recent->call.call_site != 0)
-                        recent->site = ptd_why_context(why, recent->call.call_site, recent->call.start_ns);
+                        recent->site = ptd_context_own(
+                                ptd_why_context(why, recent->call.call_site, recent->call.start_ns));
         return r;
 }
 
@@ -99,7 +100,7 @@ static bool same_line(const ptd_symbol_context *a, const ptd_symbol_context *b) 
 
 /* Each line is listed once, at the last time it ran, so that a loop does not fill the list. */
 static void add_line(ptd_why *why, uint64_t address, uint64_t time_ns) {
-        ptd_symbol_context context = ptd_why_context(why, address, time_ns);
+        ptd_symbol_context context = ptd_context_own(ptd_why_context(why, address, time_ns));
 
         if (context.n_sources > 0 && context.sources->line == 0)
                 return;

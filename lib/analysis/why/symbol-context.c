@@ -35,6 +35,16 @@ const ptd_source_line *ptd_context_own_source(const ptd_symbol_context *context)
         return NULL;
 }
 
+ptd_symbol_context ptd_context_own(ptd_symbol_context context) {
+        const ptd_source_line *own = ptd_context_own_source(&context);
+
+        if (own) {
+                context.n_sources -= own - context.sources;
+                context.sources = own;
+        }
+        return context;
+}
+
 ptd_phrase ptd_context_who(const ptd_symbol_context *context) {
         const ptd_source_line *source = ptd_context_own_source(context) ?: context->sources;
         const ptd_function *function = context->location.function;

@@ -24,6 +24,8 @@ ptd_phrase ptd_context_who(const ptd_symbol_context *context);
 
 /* The innermost of its sources that is the program's own, or NULL. */
 const ptd_source_line *ptd_context_own_source(const ptd_symbol_context *context);
+/* The same place, without the runtime's functions that are inlined into the program's there. */
+ptd_symbol_context ptd_context_own(ptd_symbol_context context);
 /* Where the direct call at this address leads, or 0. */
 uint64_t ptd_context_call_target(const ptd_symbol_context *context);
 
