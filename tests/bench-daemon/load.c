@@ -1,5 +1,6 @@
 /* The programs of the daemon's benchmark. See usage(). */
 #include <err.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <sched.h>
@@ -15,6 +16,7 @@ static volatile uint64_t sink;
 
 static int usage(void) {
         fputs("load switch MS    prints the nanoseconds that two threads on one CPU take to swap a byte\n"
+              "load edge MS DIR  the same for two processes, of which one is in that cgroup\n"
               "load busy         computes and switches on every CPU, for ever\n"
               "load copy BYTES   prints the nanoseconds of a memcpy\n"
               "load crash        prints its thread and the last instruction that it will retire; faults\n",
@@ -65,20 +67,52 @@ static void swap_byte(const pair *p) {
                 err(EXIT_FAILURE, "Cannot swap a byte");
 }
 
-/* In CPU time, which includes the kernel's work at each switch but not other programs' turns. */
-static void time_switches(uint64_t duration_ms) {
-        uint64_t start_ns, spent_ns, swaps = 0;
-        const pair *p;
+static uint64_t cpu_time_ns(pid_t other) {
+        clockid_t clock;
 
-        pin(sched_getcpu());
-        p = pair_new();
-        start_ns = ptd_now_ns(CLOCK_PROCESS_CPUTIME_ID);
+        return ptd_now_ns(CLOCK_PROCESS_CPUTIME_ID) +
+               (other && clock_getcpuclockid(other, &clock) == 0 ? ptd_now_ns(clock) : 0);
+}
+
+/* In CPU time, which includes the kernel's work at each switch but not other programs' turns. */
+static void time_swaps(const pair *p, pid_t other, uint64_t duration_ms) {
+        uint64_t start_ns = cpu_time_ns(other), spent_ns, swaps = 0;
+
         do {
                 for (int i = 0; i < 100; i++, swaps++)
                         swap_byte(p);
-                spent_ns = ptd_now_ns(CLOCK_PROCESS_CPUTIME_ID) - start_ns;
+                spent_ns = cpu_time_ns(other) - start_ns;
         } while (spent_ns < duration_ms * PTD_NS_PER_MSEC);
         printf("%" PRIu64 "\n", spent_ns / swaps);
+}
+
+static void time_switches(uint64_t duration_ms) {
+        pin(sched_getcpu());
+        time_swaps(pair_new(), 0, duration_ms);
+}
+
+/* Every switch then starts or stops the cgroup's events. */
+static void time_crossings(uint64_t duration_ms, const char *cgroup) {
+        PTD_AUTO(ptd_closep)
+        int directory = open(cgroup, O_PATH | O_CLOEXEC),
+            procs = openat(directory, "cgroup.procs", O_WRONLY | O_CLOEXEC);
+        pid_t child;
+        pair p;
+
+        pin(sched_getcpu());
+        if (procs < 0 || pipe(p.there) < 0 || pipe(p.back) < 0 || (child = fork()) < 0)
+                err(EXIT_FAILURE, "Cannot start a pair of processes");
+        if (child == 0) {
+                close(p.there[1]);
+                if (write(procs, "0", 1) == 1)
+                        echo(&p);
+                _exit(EXIT_SUCCESS);
+        }
+        close(p.back[1]);
+        /* The recorder hears of the move meanwhile. */
+        swap_byte(&p);
+        usleep(200000);
+        time_swaps(&p, child, duration_ms);
 }
 
 static void *keep_busy(void *cpu) {
@@ -148,6 +182,8 @@ int main(int argc, char **argv) {
 
         if (ptd_streq(argv[1], "switch") && number > 0)
                 time_switches(number);
+        else if (ptd_streq(argv[1], "edge") && number > 0 && argc > 3)
+                time_crossings(number, argv[3]);
         else if (ptd_streq(argv[1], "copy") && number > 0)
                 time_copy(number);
         else if (ptd_streq(argv[1], "busy"))

@@ -14,7 +14,7 @@ function cell(place, key, style,    value) {
 
         value = figure[place, key]
         if (style == "slowdown")
-                return sprintf("%+.1f%%", 100 * (value / figure[place, "swap/none"] - 1))
+                return sprintf("%+.1f%%", 100 * (value / figure[place, substr(key, 1, index(key, "/")) "none"] - 1))
         if (style == "ratio")
                 return sprintf("%.2f×", value / figure[place, "standstill/memcpy"])
         if (style == "duration")
@@ -36,6 +36,10 @@ END {
         row("Two context switches, unrecorded", "swap/none", "duration")
         row("Slowdown under ptd", "swap/ptd", "slowdown")
         row("Slowdown under perf", "swap/perf", "slowdown")
+        row("Two switches across the cgroup's edge, unrecorded", "edge/none", "duration")
+        row("Slowdown under ptd", "edge/ptd", "slowdown")
+        row("Slowdown under ptd, beside a second PT recording", "edge/pair", "slowdown")
+        row("Slowdown under perf", "edge/perf", "slowdown")
         row("Wake-ups of ptd in 10 s", "wake-ups/ptd")
         row("Wake-ups of perf in 10 s", "wake-ups/perf")
         row("Memory of ptd beyond its rings", "memory/ptd", "size")

@@ -35,7 +35,6 @@ named_pids() {
 @test "recordings that share a CPU are each exact, and name only their own processes" {
         local walk sort
 
-        pt_parameter psb_on_enable 1
         on_cpu1 a bare-walk
         walk=$pid
         on_cpu1 b bare-sort

@@ -160,12 +160,18 @@ static void mark_unclear(stream_filter *f, uint64_t from_ns, uint64_t until_ns) 
 }
 
 static bool judge(stream_filter *f, const packet_run *run) {
+        uint64_t start_ns = f->bundle->recording.start_ns, end_ns = f->bundle->recording.end_ns;
         uint64_t from_ns = ptd_timing_ns(&f->timing, run->from_tsc);
-        uint64_t until_ns = PTD_MIN(ptd_timing_ns(&f->timing, run->until_tsc), f->bundle->recording.end_ns);
+        uint64_t until_ns = PTD_MIN(ptd_timing_ns(&f->timing, run->until_tsc), end_ns);
         const ptd_lane *lane = f->lane;
         /* The switch records know of all that is traced, except for processes that have left. */
         bool own = false, other = false, enclosed = f->foreign->leavers.count == 0;
 
+        /* In a KVM guest the packets may have the host's time, and then nothing tells whose they are. */
+        if (from_ns != 0 && (from_ns + PTD_NS_PER_SEC < start_ns || from_ns > end_ns + PTD_NS_PER_SEC)) {
+                mark_unclear(f, start_ns, end_ns);
+                return false;
+        }
         if (from_ns != 0 && !ptd_foreign_at(f->foreign, from_ns) && !ptd_foreign_at(f->foreign, until_ns))
                 return true;
         for (size_t i = ptd_lane_first_ending_after(lane, from_ns);
@@ -179,7 +185,7 @@ static bool judge(stream_filter *f, const packet_run *run) {
         if (own && !other && enclosed && from_ns <= until_ns)
                 return true;
         if (own && from_ns <= until_ns)
-                mark_unclear(f, PTD_MAX(from_ns, f->bundle->recording.start_ns), until_ns);
+                mark_unclear(f, PTD_MAX(from_ns, start_ns), until_ns);
         return false;
 }
 
