@@ -1,5 +1,11 @@
 #include "lib/bundle/address-space.h"
 
+#include "lib/base/bisect.h"
+
+/* Fewer regions are not worth a list. */
+#define MIN_SHARED_REGIONS 16
+#define MAX_LISTS 256
+
 static bool is_missing(const ptd_region *region) {
         return region->backing && region->backing->missing;
 }
@@ -13,7 +19,59 @@ static void drop_oldest(ptd_region *regions, size_t *count, size_t n_dropped) {
         memmove(regions, regions + n_dropped, *count * sizeof(*regions));
 }
 
+static void drop_list(ptd_address_space *space, size_t index) {
+        ptd_region_list *list = space->shared[index].list;
+
+        memmove(&space->shared[index], &space->shared[index + 1],
+                (--space->n_shared - index) * sizeof(*space->shared));
+        if (--list->n_references > 0)
+                return;
+        drop_oldest(list->regions, &list->count, list->count);
+        free(list);
+}
+
+static int add_list(ptd_address_space *space, ptd_shared_regions shared) {
+        ptd_shared_regions *slot;
+
+        for (size_t i = 0; space->n_shared >= MAX_LISTS && i < space->n_shared; i++)
+                if (space->shared[i].until_ns != 0)
+                        drop_list(space, i);
+        slot = PTD_APPEND(space->shared, space->n_shared);
+        if (!slot)
+                return -ENOMEM;
+        *slot = shared;
+        shared.list->n_references++;
+        return 0;
+}
+
+/* The first that ends after an address, or the list's end. */
+static const ptd_region *first_after(const ptd_region_list *list, uint64_t address) {
+        return &list->regions[PTD_BISECT(i, 0, list->count, list->regions[i].end <= address)];
+}
+
+static const ptd_region *first_overlap(const ptd_shared_regions *shared, uint64_t start, uint64_t end) {
+        const ptd_region *region = first_after(shared->list, start);
+
+        return shared->until_ns == 0 && region < shared->list->regions + shared->list->count &&
+                               region->start < end
+                       ? region
+                       : NULL;
+}
+
+const ptd_region *ptd_address_space_next(const ptd_address_space *space, ptd_region_cursor *cursor) {
+        for (; cursor->list < space->n_shared; cursor->list++, cursor->index = 0) {
+                const ptd_shared_regions *shared = &space->shared[cursor->list];
+
+                if (shared->until_ns == 0 && cursor->index < shared->list->count)
+                        return &shared->list->regions[cursor->index++];
+        }
+        return cursor->index < space->n_live ? &space->live[cursor->index++] : NULL;
+}
+
 void ptd_address_space_clear(ptd_address_space *space) {
+        while (space->n_shared > 0)
+                drop_list(space, space->n_shared - 1);
+        free(space->shared);
         drop_oldest(space->live, &space->n_live, space->n_live);
         drop_oldest(space->past, &space->n_past, space->n_past);
         free(space->live);
@@ -49,11 +107,45 @@ static void remember(ptd_address_space *space, ptd_region region, uint64_t start
                  PTD_MIN(end, region.end));
 }
 
+void ptd_address_space_unshare(ptd_address_space *space, size_t index) {
+        const ptd_shared_regions *shared = &space->shared[index];
+
+        PTD_FOREACH(region, shared->list->regions, shared->list->count) {
+                ptd_region own = *region;
+
+                own.from_ns = PTD_MAX(own.from_ns, shared->from_ns);
+                own.scanned_ns = shared->scanned_ns ?: own.scanned_ns;
+                add_part(&space->live, &space->n_live, own, own.start, own.end);
+        }
+        drop_list(space, index);
+}
+
+/* A list that goes as a whole stays shared, as it does when each of a server's children calls exec. */
+static void cut_lists(ptd_address_space *space, uint64_t start, uint64_t end, uint64_t time_ns,
+                      bool retracting) {
+        for (size_t i = space->n_shared; i-- > 0;) {
+                ptd_shared_regions *shared = &space->shared[i];
+                const ptd_region_list *list = shared->list;
+
+                if (!first_overlap(shared, start, end))
+                        continue;
+                if (retracting || start > list->regions[0].start ||
+                    end < list->regions[list->count - 1].end ||
+                    (shared->scanned_ns ?: list->scanned_ns) > time_ns)
+                        ptd_address_space_unshare(space, i);
+                else if (shared->from_ns < time_ns)
+                        shared->until_ns = time_ns;
+                else
+                        drop_list(space, i);
+        }
+}
+
 /* With only_scanned_ns set, it leaves alone what that scan did not find. */
 static void cut(ptd_address_space *space, uint64_t start, uint64_t end, uint64_t time_ns,
                 uint64_t only_scanned_ns) {
         size_t kept = 0;
 
+        cut_lists(space, start, end, time_ns, only_scanned_ns != 0);
         /* What is left of a region goes to the end of the array, where the loop meets and keeps it. */
         for (size_t i = 0; i < space->n_live; i++) {
                 ptd_region region = space->live[i];
@@ -101,6 +193,7 @@ int ptd_address_space_map(ptd_address_space *space, ptd_region region) {
 }
 
 int ptd_address_space_end(ptd_address_space *space, uint64_t time_ns) {
+        cut_lists(space, 0, UINT64_MAX, time_ns, false);
         PTD_FOREACH(region, space->live, space->n_live) {
                 ptd_region ended = *region;
 
@@ -113,6 +206,13 @@ int ptd_address_space_end(ptd_address_space *space, uint64_t time_ns) {
 }
 
 int ptd_address_space_inherit(ptd_address_space *space, const ptd_address_space *parent, uint64_t from_ns) {
+        PTD_FOREACH(shared, parent->shared, parent->n_shared) {
+                ptd_shared_regions copy = *shared;
+
+                copy.from_ns = PTD_MAX(copy.from_ns, from_ns);
+                if (shared->until_ns == 0 && add_list(space, copy) < 0)
+                        return -ENOMEM;
+        }
         PTD_FOREACH(region, parent->live, parent->n_live) {
                 ptd_region copy = *region;
 
@@ -123,7 +223,95 @@ int ptd_address_space_inherit(ptd_address_space *space, const ptd_address_space 
         return 0;
 }
 
+static int compare_regions(const void *a, const void *b) {
+        return PTD_COMPARE(((const ptd_region *) a)->start, ((const ptd_region *) b)->start);
+}
+
+static bool is_alike(const ptd_region *a, const ptd_region *b) {
+        return a && a->start == b->start && a->end == b->end && a->offset == b->offset &&
+               a->backing == b->backing && a->file == b->file;
+}
+
+/* The space's own regions are sorted. */
+static void take_list(ptd_address_space *space, ptd_region_list *list) {
+        size_t n_alike = 0, kept = 0;
+
+        PTD_FOREACH(region, space->live, space->n_live)
+                n_alike += n_alike < list->count && is_alike(&list->regions[n_alike], region);
+        if (n_alike < list->count || add_list(space, (ptd_shared_regions){ .list = list }) < 0)
+                return;
+
+        n_alike = 0;
+        PTD_FOREACH(region, space->live, space->n_live)
+                if (n_alike < list->count && is_alike(&list->regions[n_alike], region))
+                        ptd_backing_unref(list->regions[n_alike++].backing);
+                else
+                        space->live[kept++] = *region;
+        space->n_live = kept;
+}
+
+/* A JIT maps over its regions all the time, which would undo the sharing. */
+static bool is_shareable(const ptd_region *region, const ptd_address_space *relative) {
+        return !is_missing(region) &&
+               (!relative || is_alike(ptd_address_space_find(relative, region->start), region));
+}
+
+static void make_list(ptd_address_space *space, const ptd_address_space *relative) {
+        ptd_region_list *list;
+        size_t count = 0;
+
+        PTD_FOREACH(region, space->live, space->n_live)
+                count += is_shareable(region, relative);
+        list = count >= MIN_SHARED_REGIONS ? calloc(1, sizeof(*list) + count * sizeof(*list->regions))
+                                           : NULL;
+        if (!list)
+                return;
+
+        PTD_SORT(space->live, space->n_live, compare_regions);
+        PTD_FOREACH(region, space->live, space->n_live)
+                if (is_shareable(region, relative)) {
+                        list->regions[list->count++] = *region;
+                        list->scanned_ns = PTD_MAX(list->scanned_ns, region->scanned_ns);
+                        ptd_backing_ref(region->backing);
+                }
+        take_list(space, list);
+        if (list->n_references == 0) {
+                drop_oldest(list->regions, &list->count, list->count);
+                free(list);
+        }
+}
+
+void ptd_address_space_share(ptd_address_space *space, const ptd_address_space *relative) {
+        size_t n_before = space->n_live;
+        ptd_region *smaller;
+
+        if (n_before < MIN_SHARED_REGIONS)
+                return;
+        if (relative) {
+                PTD_SORT(space->live, space->n_live, compare_regions);
+                PTD_FOREACH(shared, relative->shared, relative->n_shared)
+                        if (shared->until_ns == 0)
+                                take_list(space, shared->list);
+                /* What the two have in common, the next relative is likely to have too. */
+                make_list(space, relative);
+        }
+        make_list(space, NULL);
+
+        /* An array's capacity is a power of two, and at least four. */
+        if (space->n_live < n_before / 2) {
+                size_t capacity = 4;
+
+                while (capacity <= space->n_live)
+                        capacity *= 2;
+                smaller = reallocarray(space->live, capacity, sizeof(*smaller));
+                space->live = smaller ?: space->live;
+        }
+}
+
 const ptd_region *ptd_address_space_find(const ptd_address_space *space, uint64_t address) {
+        PTD_FOREACH(shared, space->shared, space->n_shared)
+                if (first_overlap(shared, address, address + 1))
+                        return first_after(shared->list, address);
         PTD_FOREACH(region, space->live, space->n_live)
                 if (region->start <= address && address < region->end)
                         return region;
@@ -131,6 +319,9 @@ const ptd_region *ptd_address_space_find(const ptd_address_space *space, uint64_
 }
 
 bool ptd_address_space_overlaps(const ptd_address_space *space, const ptd_region *region) {
+        PTD_FOREACH(shared, space->shared, space->n_shared)
+                if (first_overlap(shared, region->start, region->end))
+                        return true;
         PTD_FOREACH(known, space->live, space->n_live)
                 if (known->start < region->end && region->start < known->end)
                         return true;
@@ -149,17 +340,15 @@ bool ptd_address_space_has(const ptd_address_space *space, const ptd_region *reg
         return true;
 }
 
-int ptd_address_space_store(const ptd_address_space *space, ptd_process *process,
-                            int64_t (*file_of)(ptd_backing *backing, void *userdata), void *userdata) {
-        for (size_t i = 0; i < space->n_past + space->n_live; i++) {
-                const ptd_region *region =
-                        i < space->n_past ? &space->past[i] : &space->live[i - space->n_past];
+static int store_regions(const ptd_region *regions, size_t count, ptd_mapping **mappings, size_t *n_mappings,
+                         ptd_file_of_backing file_of, void *userdata) {
+        PTD_FOREACH(region, regions, count) {
                 int64_t file = region->backing ? file_of(region->backing, userdata) : (int64_t) region->file;
                 ptd_mapping *mapping;
 
                 if (file < 0)
                         return (int) file;
-                mapping = PTD_APPEND(process->mappings, process->n_mappings);
+                mapping = PTD_APPEND(*mappings, *n_mappings);
                 if (!mapping)
                         return -ENOMEM;
                 *mapping = (ptd_mapping){
@@ -169,7 +358,22 @@ int ptd_address_space_store(const ptd_address_space *space, ptd_process *process
                         .file = file,
                         .from_ns = region->from_ns,
                         .until_ns = region->until_ns,
+                        .reach = region->end,
                 };
         }
         return 0;
+}
+
+int ptd_address_space_store(const ptd_address_space *space, ptd_process *process,
+                            ptd_file_of_backing file_of, void *userdata) {
+        return store_regions(space->past, space->n_past, &process->mappings, &process->n_mappings, file_of,
+                             userdata)
+                       ?: store_regions(space->live, space->n_live, &process->mappings, &process->n_mappings,
+                                        file_of, userdata);
+}
+
+int ptd_region_list_store(const ptd_region_list *list, ptd_mapping_list *ret, ptd_file_of_backing file_of,
+                          void *userdata) {
+        return store_regions(list->regions, list->count, &ret->mappings, &ret->n_mappings, file_of,
+                             userdata);
 }

@@ -34,13 +34,46 @@ typedef struct ptd_region {
         /* When it was read from /proc; 0 if the kernel reported it. Records from before that time may still
          * be on their way, and show that it was not yet there. */
         uint64_t scanned_ns;
+        bool moved; /* it is anonymous memory that was found to equal the file */
 } ptd_region;
 
-/* A zeroed one is empty. It holds a reference to the backing of each region. */
+/* Regions that several spaces have in common, sorted by start. It never changes. */
+typedef struct ptd_region_list {
+        size_t n_references;
+        uint64_t scanned_ns; /* the latest of its regions' */
+        uint64_t mark;       /* for whoever wants to visit it once */
+        size_t count;
+        ptd_region regions[];
+} ptd_region_list;
+
+/* The times in which a space has a list. No region of it begins before from_ns. */
+typedef struct ptd_shared_regions {
+        ptd_region_list *list;
+        uint64_t from_ns, until_ns;
+        uint64_t scanned_ns; /* in place of its regions', unless 0 */
+} ptd_shared_regions;
+
+/* A zeroed one is empty. It holds a reference to each list, and to the backing of each of its own regions.
+ */
 typedef struct ptd_address_space {
         ptd_region *live, *past;
         size_t n_live, n_past;
+        ptd_shared_regions *shared;
+        size_t n_shared;
 } ptd_address_space;
+
+/* A zeroed one is at the start. */
+typedef struct ptd_region_cursor {
+        size_t list, index;
+} ptd_region_cursor;
+
+/* The live regions, shared ones included, in no order; NULL at the end. */
+const ptd_region *ptd_address_space_next(const ptd_address_space *space, ptd_region_cursor *cursor);
+/* The body may not change the space, nor use break. */
+#define PTD_FOREACH_LIVE_REGION(region, space)                                    \
+        for (ptd_region_cursor at_##region = { 0 }; at_##region.list != SIZE_MAX; \
+             at_##region.list = SIZE_MAX)                                         \
+                for (const ptd_region *region; (region = ptd_address_space_next((space), &at_##region));)
 
 void ptd_address_space_clear(ptd_address_space *space);
 
@@ -58,13 +91,25 @@ void ptd_address_space_retract(ptd_address_space *space, uint64_t start, uint64_
 /* Adds the live regions of another space, as fork() does. None begins before from_ns. */
 int ptd_address_space_inherit(ptd_address_space *space, const ptd_address_space *parent, uint64_t from_ns);
 
+/* Moves the live regions that have code into lists, if they are many, so that inheriting them copies
+ * nothing. Where it has all of a list of a relative, which may be NULL, it takes that. Short of memory it
+ * changes nothing. */
+void ptd_address_space_share(ptd_address_space *space, const ptd_address_space *relative);
+/* Makes the regions of a live list its own again. Short of memory, it forgets some. */
+void ptd_address_space_unshare(ptd_address_space *space, size_t index);
+
 /* The live region at an address, or NULL. */
 const ptd_region *ptd_address_space_find(const ptd_address_space *space, uint64_t address);
 bool ptd_address_space_overlaps(const ptd_address_space *space, const ptd_region *region);
 /* Whether the live regions already say all that this one does. */
 bool ptd_address_space_has(const ptd_address_space *space, const ptd_region *region);
 
-/* Appends all regions, the past ones first, to a process's mappings. file_of gives the index of a backing
- * among the bundle's files, or a negative errno; it may be NULL if no region has one. */
+/* Gives the index of a backing among the bundle's files, or a negative errno. */
+typedef int64_t (*ptd_file_of_backing)(ptd_backing *backing, void *userdata);
+
+/* Appends its own regions, the past ones first, to a process's mappings. file_of may be NULL if no region
+ * has a backing. */
 int ptd_address_space_store(const ptd_address_space *space, ptd_process *process,
-                            int64_t (*file_of)(ptd_backing *backing, void *userdata), void *userdata);
+                            ptd_file_of_backing file_of, void *userdata);
+int ptd_region_list_store(const ptd_region_list *list, ptd_mapping_list *ret, ptd_file_of_backing file_of,
+                          void *userdata);

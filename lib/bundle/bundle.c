@@ -42,6 +42,7 @@ void ptd_process_clear(ptd_process *process) {
         free(process->name);
         free(process->tasks);
         free(process->mappings);
+        free(process->lists);
         free(process->execs_ns);
         free(process->modules);
         *process = (ptd_process){ 0 };
@@ -70,6 +71,9 @@ void ptd_bundle_free(ptd_bundle *bundle) {
         ptd_blob_clear(&bundle->stacks);
         ptd_trigger_record_clear(&bundle->trigger);
 
+        PTD_FOREACH(list, bundle->mapping_lists, bundle->n_mapping_lists)
+                free(list->mappings);
+        free(bundle->mapping_lists);
         free(bundle->files);
         free(bundle->processes);
         free(bundle->cpus);
@@ -125,17 +129,35 @@ void ptd_process_sort_mappings(ptd_process *process) {
                 mapping->reach = reach = PTD_MAX(reach, mapping->end);
 }
 
+static bool existed(const ptd_mapping *m, uint64_t address, uint64_t time_ns) {
+        return address < m->end &&
+               (!time_ns || (m->from_ns <= time_ns && (!m->until_ns || time_ns < m->until_ns)));
+}
+
 const ptd_mapping *ptd_process_find_mapping(const ptd_process *process, uint64_t address, uint64_t time_ns) {
         size_t low = PTD_BISECT(i, 0, process->n_mappings, process->mappings[i].start <= address);
         const ptd_mapping *best = NULL;
+        uint64_t best_ns;
 
         while (low-- > 0 && process->mappings[low].reach > address) {
                 const ptd_mapping *m = &process->mappings[low];
-                bool current =
-                        !time_ns || (m->from_ns <= time_ns && (!m->until_ns || time_ns < m->until_ns));
 
-                if (address < m->end && current && (!best || m->from_ns > best->from_ns))
+                if (existed(m, address, time_ns) && (!best || m->from_ns > best->from_ns))
                         best = m;
+        }
+
+        best_ns = best ? best->from_ns : 0;
+        PTD_FOREACH(use, process->lists, process->n_lists) {
+                ptd_mapping m;
+
+                low = PTD_BISECT(i, 0, use->n_mappings, use->mappings[i].start <= address);
+                if (low == 0)
+                        continue;
+                m = ptd_list_use_apply(use, &use->mappings[low - 1]);
+                if (existed(&m, address, time_ns) && (!best || m.from_ns > best_ns)) {
+                        best = &use->mappings[low - 1];
+                        best_ns = m.from_ns;
+                }
         }
         return best;
 }

@@ -12,7 +12,8 @@
 #include "lib/format/stream.h"
 #include "lib/format/tsc.h"
 
-#define PTD_BUNDLE_VERSION 1
+/* Version 2 adds lists of mappings. A bundle without any is written as version 1. */
+#define PTD_BUNDLE_VERSION 2
 #define PTD_BUNDLE_DESCRIPTION "trace.json"
 
 typedef enum ptd_bundle_type {
@@ -38,7 +39,31 @@ typedef struct ptd_mapping {
         uint64_t file;              /* index into the bundle's files */
         uint64_t from_ns, until_ns; /* 0 is open-ended */
         uint64_t reach;             /* set by sorting: the highest end up to this one */
+        bool listed;                /* the process has it from one of its lists, which was spelled out */
 } ptd_mapping;
+
+/* Mappings that several processes have, sorted by start and without overlap. See mapping-lists.h. */
+typedef struct ptd_mapping_list {
+        ptd_mapping *mappings;
+        size_t n_mappings;
+} ptd_mapping_list;
+
+/* A process has a list's mappings, but none of them outside these times. */
+typedef struct ptd_list_use {
+        uint64_t list; /* index into the bundle's */
+        uint64_t from_ns, until_ns;
+        const ptd_mapping *mappings; /* the list's; none while they are spelled out in the process's own */
+        size_t n_mappings;
+} ptd_list_use;
+
+static inline ptd_mapping ptd_list_use_apply(const ptd_list_use *use, const ptd_mapping *listed) {
+        ptd_mapping mapping = *listed;
+
+        mapping.from_ns = PTD_MAX(mapping.from_ns, use->from_ns);
+        if (use->until_ns != 0 && (mapping.until_ns == 0 || use->until_ns < mapping.until_ns))
+                mapping.until_ns = use->until_ns;
+        return mapping;
+}
 
 /* LLDB's view of a mapped file. Only the reader and the writer deal in these. */
 typedef struct ptd_listed_module {
@@ -65,6 +90,8 @@ typedef struct ptd_process {
          * from it when a bundle has none. */
         ptd_mapping *mappings;
         size_t n_mappings;
+        ptd_list_use *lists; /* more mappings; in an opened bundle they are among those above */
+        size_t n_lists;
         uint64_t *execs_ns; /* when the process began another program */
         size_t n_execs;
         ptd_listed_module *modules;
@@ -128,6 +155,8 @@ typedef struct ptd_bundle {
 
         ptd_file *files;
         size_t n_files;
+        ptd_mapping_list *mapping_lists;
+        size_t n_mapping_lists;
         ptd_process *processes;
         size_t n_processes;
         ptd_cpu *cpus; /* none in a per-thread bundle */
@@ -172,7 +201,7 @@ int ptd_bundle_each_blob(ptd_bundle *bundle, ptd_blob_visitor fn, void *userdata
 int ptd_bundle_open(const char *path, ptd_bundle **ret, ptd_error *err);
 
 /* What was mapped at an address then, or NULL. With time_ns 0, what was mapped last. The mappings must be
- * sorted. */
+ * sorted. One from a list has the list's times. */
 const ptd_mapping *ptd_process_find_mapping(const ptd_process *process, uint64_t address, uint64_t time_ns);
 void ptd_process_sort_mappings(ptd_process *process);
 

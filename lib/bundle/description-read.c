@@ -4,6 +4,7 @@
 #include "lib/base/text.h"
 #include "lib/bundle/description.h"
 #include "lib/bundle/fields.h"
+#include "lib/bundle/mapping-lists.h"
 
 /* Where in the document a value is, for messages. */
 typedef struct place {
@@ -224,6 +225,16 @@ static int check_processes(const ptd_bundle *bundle, ptd_error *err) {
         return 0;
 }
 
+static int spell_out_lists(ptd_bundle *bundle, ptd_error *err) {
+        int r = ptd_bundle_spell_out_lists(bundle);
+
+        if (r == -EBADMSG)
+                return ptd_error_set(err, r, "a process names a list that is not in ptd.mappingLists");
+        if (r == -E2BIG)
+                return ptd_error_set(err, r, "its processes have more than %d mappings", PTD_MAX_MAPPINGS);
+        return r < 0 ? ptd_error_oom(err) : 0;
+}
+
 int ptd_description_read(const char *text, ptd_bundle *bundle, ptd_error *err) {
         PTD_AUTO(yajl_tree_freep) yajl_val root = NULL;
         yajl_val own;
@@ -246,5 +257,5 @@ int ptd_description_read(const char *text, ptd_bundle *bundle, ptd_error *err) {
         bundle->kernel = bundle->kernel_image.file;
         if (!bundle->kernel && !ptd_json_get(root, "processes"))
                 return ptd_error_set(err, -EBADMSG, "processes is missing");
-        return check_cpus(bundle, err) ?: check_processes(bundle, err);
+        return spell_out_lists(bundle, err) ?: check_cpus(bundle, err) ?: check_processes(bundle, err);
 }

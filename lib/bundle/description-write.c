@@ -97,7 +97,7 @@ void ptd_description_write(const ptd_bundle *bundle, ptd_json *json) {
         write_members(ptd_lldb_fields, &view, json);
 
         ptd_json_begin_object(json, "ptd");
-        ptd_json_u64(json, "version", PTD_BUNDLE_VERSION);
+        ptd_json_u64(json, "version", view.n_mapping_lists > 0 ? PTD_BUNDLE_VERSION : 1);
         write_members(ptd_own_fields, &view, json);
         ptd_json_end_object(json);
         ptd_json_end_object(json);

@@ -175,6 +175,18 @@ static const field mapping[] = {
         { 0 },
 };
 
+static const field mapping_list[] = {
+        LIST(ptd_mapping_list, mappings, n_mappings, "mappings", ARRAY, mapping, "Executable memory", WRITTEN),
+        { 0 },
+};
+
+static const field list_use[] = {
+        VALUE(ptd_list_use, list, "list", NUMBER, "Index into ptd.mappingLists", REQUIRED),
+        VALUE(ptd_list_use, from_ns, "fromNs", CLOCK, "The process had none of them before"),
+        VALUE(ptd_list_use, until_ns, "untilNs", CLOCK, "Nor from then on"),
+        { 0 },
+};
+
 static const field stream_break[] = {
         VALUE(ptd_break, offset, "offset", NUMBER, "Of the first byte after it", REQUIRED),
         VALUE(ptd_break, cause, "cause", STRING, "Why packets are missing there"),
@@ -220,6 +232,7 @@ static const field own_process[] = {
         VALUE(ptd_process, name, "name", STRING, "Its name"),
         LIST(ptd_process, tasks, n_tasks, "threads", SUPPLEMENT, own_thread, "More about its threads"),
         LIST(ptd_process, mappings, n_mappings, "mappings", ARRAY, mapping, "Its executable memory over time"),
+        LIST(ptd_process, lists, n_lists, "mappingLists", ARRAY, list_use, "More of it, which others have too"),
         LIST(ptd_process, execs_ns, n_execs, "execsNs", ARRAY, moment, "When it began another program"),
         { 0 },
 };
@@ -260,6 +273,8 @@ const field ptd_own_fields[] = {
         GROUP("trigger", trigger, "The event that caused the snapshot"),
         VALUE(ptd_bundle, stacks.path, "stacks", STRING, "File of the threads' registers and stacks, without their data"),
         LIST(ptd_bundle, files, n_files, "files", ARRAY, file, "All that was mapped as code"),
+        LIST(ptd_bundle, mapping_lists, n_mapping_lists, "mappingLists", ARRAY, mapping_list,
+             "Mappings that several processes have; from version 2"),
         LIST(ptd_bundle, processes, n_processes, "processes", SUPPLEMENT, own_process, "More about the processes"),
         LIST(ptd_bundle, cpus, n_cpus, "cpus", SUPPLEMENT, own_cpu, "More about the CPUs"),
         LIST(ptd_bundle, pauses, n_pauses, "pauses", ARRAY, recording_pause, "Times in which nothing was recorded"),

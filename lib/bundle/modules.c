@@ -5,6 +5,7 @@
 
 #include "lib/base/map.h"
 #include "lib/base/text.h"
+#include "lib/bundle/mapping-lists.h"
 #include "lib/bundle/path.h"
 #include "lib/format/elf.h"
 
@@ -272,19 +273,20 @@ static int describe_module(ptd_listed_module *module, const ptd_file *file, cons
 
 static int derive_process(const ptd_bundle *bundle, const layouts *l, ptd_process *process) {
         PTD_AUTO(ptd_freep)
-        module_placement *placed = calloc(process->n_mappings + 1, sizeof(*placed));
-        size_t count = 0;
+        module_placement *placed = calloc(ptd_process_count_mappings(process) + 1, sizeof(*placed));
+        PTD_AUTO(ptd_freep) ptd_mapping *listed = NULL;
+        size_t count = 0, n_listed = 0;
 
-        if (!placed)
+        if (!placed || ptd_process_spell_out_lists(process, &listed, &n_listed) < 0)
                 return -ENOMEM;
 
-        PTD_FOREACH(mapping, process->mappings, process->n_mappings)
+        for (size_t i = 0; i < process->n_mappings + n_listed; i++) {
+                const ptd_mapping *mapping = i < n_listed ? &listed[i] : &process->mappings[i - n_listed];
+
                 if (mapping->file < l->count)
                         count += place(mapping, &l->items[mapping->file], &placed[count]);
+        }
         PTD_SORT(placed, count, compare_latest_first);
-
-        while (process->n_modules > 0)
-                ptd_listed_module_clear(&process->modules[--process->n_modules]);
 
         PTD_FOREACH(p, placed, count) {
                 size_t file = p->mapping->file;
@@ -300,14 +302,29 @@ static int derive_process(const ptd_bundle *bundle, const layouts *l, ptd_proces
         return 0;
 }
 
-int ptd_modules_derive(ptd_bundle *bundle) {
+int ptd_modules_derive(ptd_bundle *bundle, size_t max_modules) {
+        PTD_AUTO(ptd_freep) ptd_process **order = NULL;
         PTD_AUTO(layouts_clear) layouts l = { 0 };
+        size_t count = 0;
         int r = 0;
 
         PTD_FOREACH(file, bundle->files, bundle->n_files)
                 r = r ?: add_layout(&l, file);
-        PTD_FOREACH(process, bundle->processes, bundle->n_processes)
-                r = r ?: derive_process(bundle, &l, process);
+        PTD_FOREACH(process, bundle->processes, bundle->n_processes) {
+                count += ptd_process_count_mappings(process);
+                while (process->n_modules > 0)
+                        ptd_listed_module_clear(&process->modules[--process->n_modules]);
+        }
+        if (count > max_modules && !(order = ptd_bundle_rank_processes(bundle)))
+                return -ENOMEM;
+
+        count = 0;
+        for (size_t i = 0; r == 0 && i < bundle->n_processes && count < max_modules; i++) {
+                ptd_process *process = order ? order[i] : &bundle->processes[i];
+
+                r = derive_process(bundle, &l, process);
+                count += process->n_modules;
+        }
 
         if (r == 0 && bundle->kernel && bundle->n_processes > 0 && bundle->processes->n_modules > 0) {
                 bundle->kernel_image.load_address = bundle->processes->modules->load_address;

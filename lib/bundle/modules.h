@@ -11,5 +11,6 @@
 int ptd_modules_load(ptd_bundle *bundle, int dir_fd);
 
 /* Remakes each process's modules: the binaries that it mapped last, and earlier ones where there is room.
- * The files have their paths by now. Returns 0 or -ENOMEM. */
-int ptd_modules_derive(ptd_bundle *bundle);
+ * Once max_modules are listed, the processes that matter less get none. The files have their paths by now.
+ * Returns 0 or -ENOMEM. */
+int ptd_modules_derive(ptd_bundle *bundle, size_t max_modules);

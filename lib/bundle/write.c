@@ -5,10 +5,16 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/bundle/description.h"
+#include "lib/bundle/mapping-lists.h"
 #include "lib/bundle/modules.h"
 #include "lib/bundle/pool.h"
 
 #define MAX_MODULE_NAME 128
+/* With ordinary paths, these keep a description within what a reader takes. LLDB's part has no lists, so
+ * where those are needed it would be most of the bundle. */
+#define MAX_STATED_MAPPINGS 300000
+#define MAX_MODULES 100000
+#define MAX_MODULES_BESIDE_LISTS 8192
 
 typedef struct bundle_writer {
         ptd_bundle *bundle;
@@ -134,19 +140,33 @@ static int write_module(const bundle_writer *w, ptd_file *file) {
         return r ?: add_checksum(w, blob, crc);
 }
 
+/* Of the processes, and then of the lists. NULL after the last. */
+static ptd_mapping *next_mapping(const ptd_bundle *bundle, size_t *owner, size_t *index) {
+        for (; *owner < bundle->n_processes + bundle->n_mapping_lists; ++*owner, *index = 0) {
+                ptd_mapping_list list = *owner < bundle->n_processes
+                                                ? (ptd_mapping_list){ bundle->processes[*owner].mappings,
+                                                                      bundle->processes[*owner].n_mappings }
+                                                : bundle->mapping_lists[*owner - bundle->n_processes];
+
+                if (*index < list.n_mappings)
+                        return &list.mappings[(*index)++];
+        }
+        return NULL;
+}
+
 static int drop_unused_files(ptd_bundle *bundle) {
         PTD_AUTO(ptd_freep) size_t *renumbered = calloc(bundle->n_files + 1, sizeof(*renumbered));
+        ptd_mapping *mapping;
         size_t kept = 0;
 
         if (!renumbered)
                 return -ENOMEM;
 
-        PTD_FOREACH(process, bundle->processes, bundle->n_processes)
-                PTD_FOREACH(mapping, process->mappings, process->n_mappings) {
-                        if (mapping->file >= bundle->n_files)
-                                return -EINVAL;
-                        renumbered[mapping->file] = true;
-                }
+        for (size_t owner = 0, index = 0; (mapping = next_mapping(bundle, &owner, &index));) {
+                if (mapping->file >= bundle->n_files)
+                        return -EINVAL;
+                renumbered[mapping->file] = true;
+        }
 
         for (size_t i = 0; i < bundle->n_files; i++)
                 if (renumbered[i]) {
@@ -156,9 +176,8 @@ static int drop_unused_files(ptd_bundle *bundle) {
                         ptd_file_clear(&bundle->files[i]);
         bundle->n_files = kept;
 
-        PTD_FOREACH(process, bundle->processes, bundle->n_processes)
-                PTD_FOREACH(mapping, process->mappings, process->n_mappings)
-                        mapping->file = renumbered[mapping->file];
+        for (size_t owner = 0, index = 0; (mapping = next_mapping(bundle, &owner, &index));)
+                mapping->file = renumbered[mapping->file];
         return 0;
 }
 
@@ -175,10 +194,30 @@ static int write_description(const bundle_writer *w) {
                 return r;
         /* Such a bundle could never be opened. */
         if (blob.size > PTD_DESCRIPTION_MAX_BYTES)
-                return -EFBIG;
+                return -E2BIG;
 
         blob.data = (const uint8_t *) text;
         return copy_blob(w, &blob, &crc);
+}
+
+/* Says less about the processes' code until a reader would take it. */
+static int write_fitting_description(const bundle_writer *w) {
+        size_t max_stated = MAX_STATED_MAPPINGS;
+        size_t max_modules = w->bundle->n_mapping_lists > 0 ? MAX_MODULES_BESIDE_LISTS : MAX_MODULES;
+
+        for (;;) {
+                int r = ptd_modules_derive(w->bundle, max_modules) ?: write_description(w);
+
+                if (r != -E2BIG)
+                        return r;
+                if (max_stated == 0)
+                        return -EFBIG;
+                max_stated /= 4;
+                max_modules /= 16;
+                r = ptd_bundle_fit_mappings(w->bundle, max_stated);
+                if (r < 0)
+                        return r;
+        }
 }
 
 static int sync_path(int dir_fd, const char *path) {
@@ -221,7 +260,7 @@ static int write_extra(const bundle_writer *w) {
 
 static int write_contents(const bundle_writer *w) {
         ptd_bundle *bundle = w->bundle;
-        int r = drop_unused_files(bundle);
+        int r = ptd_bundle_fit_mappings(bundle, MAX_STATED_MAPPINGS) ?: drop_unused_files(bundle);
 
         while (bundle->n_checksums > 0)
                 free(bundle->checksums[--bundle->n_checksums].path);
@@ -235,8 +274,7 @@ static int write_contents(const bundle_writer *w) {
                         r = r ?: write_thread(w, task);
         PTD_FOREACH(file, bundle->files, bundle->n_files)
                 r = r ?: write_module(w, file);
-        r = r ?: ptd_modules_derive(bundle);
-        r = r ?: write_description(w);
+        r = r ?: write_fitting_description(w);
         r = r ?: write_extra(w);
         return r ?: sync_contents(w);
 }

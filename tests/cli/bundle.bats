@@ -44,8 +44,8 @@ refused() {
         refused 'has no trace.json' b/threads
         printf PERFILE2 >perf.data
         refused 'ptctl import' perf.data
-        edit_description b '.ptd.version = 2'
-        refused 'format version 2' b
+        edit_description b '.ptd.version = 3'
+        refused 'format version 3' b
 }
 
 @test "a description past the limits is refused" {

@@ -18,6 +18,14 @@ static uint64_t look_up(const ptd_address_space *space, uint64_t address, uint64
                         found = (uintptr_t) r->backing + r->offset + address - r->start;
                 }
         }
+        PTD_FOREACH(shared, space->shared, space->n_shared)
+                PTD_FOREACH(r, shared->list->regions, shared->list->count)
+                        if (r->start <= address && address < r->end &&
+                            PTD_MAX(r->from_ns, shared->from_ns) <= time_ns &&
+                            (!shared->until_ns || time_ns < shared->until_ns)) {
+                                CHECK_EQUAL(found, 0);
+                                found = (uintptr_t) r->backing + r->offset + address - r->start;
+                        }
         return found;
 }
 
@@ -68,4 +76,59 @@ TEST(a_long_history_is_bounded_and_forgets_into_gaps) {
         CHECK(space.n_past <= PTD_MAX_PAST_REGIONS);
         CHECK_EQUAL(look_up(&space, 0, 1), 0);
         CHECK_EQUAL(look_up(&space, 0, last - 1), (uintptr_t) &file + last - 1);
+}
+
+static void map_pages(ptd_address_space *space, ptd_backing *file, uint64_t first, uint64_t end) {
+        for (uint64_t page = first; page < end; page++)
+                REQUIRE(ptd_address_space_map(space, (ptd_region){ .start = page * PAGE,
+                                                                   .end = (page + 1) * PAGE,
+                                                                   .offset = page * PAGE,
+                                                                   .backing = file,
+                                                                   .from_ns = 1 }) == 0);
+}
+
+TEST(children_share_regions_through_exec_and_until_they_change_one) {
+        ptd_backing file = { .n_references = 1 };
+        ptd_address_space parent = { 0 }, child = { 0 }, changer = { 0 };
+
+        map_pages(&parent, &file, 0, 100);
+        ptd_address_space_share(&parent, NULL);
+        REQUIRE(ptd_address_space_inherit(&child, &parent, 5) == 0 &&
+                ptd_address_space_inherit(&changer, &parent, 0) == 0);
+        ptd_address_space_unmap(&child, 0, UINT64_MAX, 10);
+        CHECK_EQUAL(file.n_references, 101);
+        CHECK(!ptd_address_space_find(&child, 7 * PAGE));
+        for (uint64_t time = 1; time < 12; time++)
+                CHECK_EQUAL(look_up(&child, 7 * PAGE, time),
+                            time >= 5 && time < 10 ? (uintptr_t) &file + 7 * PAGE : 0);
+
+        ptd_address_space_unmap(&changer, 7 * PAGE, 8 * PAGE, 10);
+        CHECK(look_up(&changer, 7 * PAGE, 9) && !look_up(&changer, 7 * PAGE, 10) &&
+              look_up(&changer, 8 * PAGE, 10));
+        CHECK(ptd_address_space_find(&parent, 7 * PAGE));
+
+        ptd_address_space_clear(&parent);
+        ptd_address_space_clear(&child);
+        ptd_address_space_clear(&changer);
+        CHECK_EQUAL(file.n_references, 1);
+}
+
+TEST(relatives_that_each_have_a_region_of_their_own_come_to_share_the_rest) {
+        ptd_backing file = { .n_references = 1 };
+        ptd_address_space spaces[20] = { 0 };
+
+        for (size_t i = 0; i < PTD_ELEMENTS(spaces); i++) {
+                size_t count = 0;
+
+                map_pages(&spaces[i], &file, 0, 100);
+                map_pages(&spaces[i], &file, 200 + i, 201 + i);
+                ptd_address_space_share(&spaces[i], i > 0 ? &spaces[i - 1] : NULL);
+                PTD_FOREACH_LIVE_REGION(region, &spaces[i])
+                        count += region->start < 100 * PAGE || region->start == (200 + i) * PAGE;
+                CHECK_EQUAL(count, 101);
+        }
+        CHECK_EQUAL(file.n_references, 1 + 2 * 100 + PTD_ELEMENTS(spaces));
+        PTD_FOREACH(space, spaces, PTD_ELEMENTS(spaces))
+                ptd_address_space_clear(space);
+        CHECK_EQUAL(file.n_references, 1);
 }

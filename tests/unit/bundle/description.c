@@ -1,5 +1,5 @@
-#include "lib/base/text.h"
 #include "lib/bundle/description.h"
+#include "lib/base/text.h"
 #include "tests/unit/unit.h"
 
 #define CPU_INFO "'cpuInfo': {'vendor': 'GenuineIntel', 'family': 6, 'model': 85, 'stepping': 4}"
@@ -32,7 +32,7 @@ TEST(each_mistake_is_named) {
         static const char *const cases[][2] = {
                 { "[]", "no \"type\"" },
                 { "{'type': 'etm'}", "\"etm\"" },
-                { "{'ptd': {'version': 2}}", "format version 2" },
+                { "{'ptd': {'version': 3}}", "format version 3" },
                 { START "'processes': [], 'ptd': {}}", "ptd.version is missing" },
                 { "{'type': 'intel-pt', 'processes': []}", "cpuInfo is missing" },
                 { START "'x': 1}", "processes is missing" },
