@@ -46,6 +46,16 @@ static void set_log_level(const ptd_config *config) {
         ptd_log_set_level(config->log_level ? ptd_log_parse_level(config->log_level) : LOG_INFO);
 }
 
+/* The default floor is below what copies leave free anyway. Short of memory, none are made. */
+static void keep_code(ptd_manager *manager, const ptd_retention *retention) {
+        PTD_AUTO(ptd_freep) char *directory = ptd_format("%s/.code", manager->housekeeping.store.path);
+
+        if (directory)
+                ptd_capture_keep_code_in(
+                        manager->registry.context.capture, directory,
+                        retention->keep_free_bytes == PTD_UNSET ? 0 : retention->keep_free_bytes);
+}
+
 /* Recordings that did not change keep running, with their history. */
 static void apply(ptd_manager *manager, ptd_config *config) {
         ptd_housekeeping *housekeeping = &manager->housekeeping;
@@ -53,6 +63,7 @@ static void apply(ptd_manager *manager, ptd_config *config) {
 
         set_log_level(config);
         registry->budget.limit_bytes = config->budget_bytes;
+        keep_code(manager, &config->retention);
         housekeeping->retention = config->retention;
         if (housekeeping->retention.keep_free_bytes == PTD_UNSET)
                 housekeeping->retention.keep_free_bytes = PTD_DEFAULT_KEEP_FREE;

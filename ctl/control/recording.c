@@ -54,7 +54,7 @@ void ctl_warn_of_recording(yajl_val recording) {
                 ctl_warn("This machine has no Intel PT, so ptd is sampling call stacks instead of tracing "
                          "instructions");
         if (ptd_json_get_bool(recording, "shared"))
-                ctl_warn("The rings are shared, and also hold the trace of other cgroups");
+                ctl_warn("The rings are shared, so other processes can overwrite this recording's history");
         if (note)
                 ctl_warn("%s", note);
 }

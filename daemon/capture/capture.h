@@ -27,6 +27,10 @@ int ptd_capture_new(sd_event *event, ptd_budget *budget, ptd_capture **ret, ptd_
 void ptd_capture_free(ptd_capture *capture);
 PTD_DEFINE_CLEANUP(ptd_capture, ptd_capture_free)
 
+/* Names a directory of its own for copies of the files that no recorded process maps any more, and the space
+ * that they must leave free beside it. */
+int ptd_capture_keep_code_in(ptd_capture *capture, const char *directory, uint64_t keep_free_bytes);
+
 /* Closes every PT event, so that perf or gdb can have the unit. Recorders keep as much history as the budget
  * has room for and can still be frozen; PT starts are refused. Calls do not nest. */
 void ptd_capture_yield(ptd_capture *capture);

@@ -1,9 +1,12 @@
 /* The ptd_capture object: the CPUs, cgroups and PT unit that all recorders share. */
 #include <cpuid.h>
+#include <time.h>
 
 #include "daemon/capture/host/cgroup.h"
+#include "daemon/capture/process/rewritten.h"
 #include "daemon/capture/recorder.h"
 #include "lib/base/text.h"
+#include "lib/base/units.h"
 
 static void on_hotplug(int cpu, bool online, void *userdata) {
         ptd_capture *capture = userdata;
@@ -26,13 +29,44 @@ static void list_code(uint8_t *filter, void *userdata) {
 
         LIST_FOREACH(recorder, &capture->recorders, siblings)
                 PTD_MAP_FOREACH(ptd_known_process, process, &recorder->tracker.table.by_pid)
-                        PTD_FOREACH(region, process->space.live,
-                                    process->exit_ns ? 0 : process->space.n_live)
+                        PTD_FOREACH_LIVE_REGION(region, ptd_live_space(process))
                                 ptd_code_filter_add(filter, region->start, region->end);
 }
 
 void ptd_capture_refresh_code_filter(ptd_capture *capture) {
         ptd_stack_programs_refresh_filter(&capture->stacks, list_code, capture);
+}
+
+static void on_code_write(const ptd_code_write *write, void *userdata) {
+        const ptd_capture *capture = userdata;
+        ptd_recorder *recorder;
+
+        LIST_FOREACH(recorder, &capture->recorders, siblings) {
+                uint64_t before_ns, now_ns, after_ns;
+
+                if (recorder->source.driver->kind != PTD_SOURCE_INTEL_PT)
+                        continue;
+                ptd_tracker_drain(&recorder->tracker);
+                /* The two clocks cannot be read at once, so the write is taken to be a little longer. */
+                before_ns = ptd_clock_now(&recorder->clock);
+                now_ns = ptd_now_ns(CLOCK_MONOTONIC);
+                after_ns = ptd_clock_now(&recorder->clock);
+                ptd_rewritten_apply(&recorder->tracker.table, &recorder->clock, (pid_t) write->pid,
+                                    write->start, write->end, before_ns - (now_ns - write->began_ns),
+                                    after_ns - (now_ns - write->ended_ns));
+        }
+}
+
+static void list_tables(ptd_code_release *release, void *userdata) {
+        const ptd_capture *capture = userdata;
+        const ptd_recorder *recorder;
+
+        LIST_FOREACH(recorder, &capture->recorders, siblings)
+                ptd_code_release_keep(release, &recorder->tracker.table);
+}
+
+int ptd_capture_keep_code_in(ptd_capture *capture, const char *directory, uint64_t keep_free_bytes) {
+        return ptd_code_release_configure(&capture->code_release, directory, keep_free_bytes);
 }
 
 int ptd_capture_new(sd_event *event, ptd_budget *budget, ptd_capture **ret, ptd_error *err) {
@@ -46,6 +80,11 @@ int ptd_capture_new(sd_event *event, ptd_budget *budget, ptd_capture **ret, ptd_
                 .budget = budget,
                 .pt.tracers = TAILQ_HEAD_INITIALIZER(capture->pt.tracers),
                 .code = { .on_mapping = on_mapping, .userdata = &capture->stacks },
+                .code_watch = { .on_write = on_code_write, .userdata = capture },
+                .code_release = { .event = event,
+                                  .cache = &capture->code,
+                                  .list_tables = list_tables,
+                                  .userdata = capture },
                 .hotplug = { .on_change = on_hotplug, .userdata = capture },
         };
 
@@ -73,6 +112,8 @@ void ptd_capture_free(ptd_capture *capture) {
                 return;
         sd_event_source_disable_unref(capture->hotplug.source);
         ptd_priority_close(&capture->priority);
+        ptd_code_watch_stop(&capture->code_watch);
+        ptd_code_release_close(&capture->code_release);
         ptd_map_clear(&capture->code.by_path);
         ptd_stack_programs_clear(&capture->stacks);
         ptd_crash_feed_clear(&capture->crashes);

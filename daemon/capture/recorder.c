@@ -37,6 +37,12 @@ static void on_thread(ptd_known_thread *thread, void *userdata) {
 static void update_triggers(ptd_recorder *recorder) {
         ptd_error err;
 
+        /* Writes belong among the records, above all before a snapshot. */
+        ptd_code_watch_drain(&recorder->capture->code_watch);
+        ptd_code_release_schedule(&recorder->capture->code_release);
+        if (recorder->started && recorder->source.driver->follow_code &&
+            recorder->source.driver->follow_code(&recorder->source, &err) < 0)
+                notice(recorder, &err);
         if (recorder->started)
                 ptd_capture_refresh_code_filter(recorder->capture);
         if (recorder->started && ptd_trigger_set_update(&recorder->triggers, &err) < 0)

@@ -1,9 +1,11 @@
 /* The insides of the objects of capture.h. */
 #pragma once
 
+#include "daemon/capture/bpf/code-writes.h"
 #include "daemon/capture/capture.h"
 #include "daemon/capture/host/hotplug.h"
 #include "daemon/capture/host/priority.h"
+#include "daemon/capture/process/release.h"
 #include "daemon/capture/source/pt-unit.h"
 #include "daemon/capture/trigger/trigger-set.h"
 
@@ -18,6 +20,8 @@ struct ptd_capture {
         ptd_priority priority;
         char *cgroup_mount; /* once it was needed */
         ptd_code_cache code;
+        ptd_code_release code_release;
+        ptd_code_watch code_watch; /* from the first PT recording on */
         ptd_stack_programs stacks;
 
         LIST_HEAD(, ptd_recorder) recorders;

@@ -104,6 +104,9 @@ int ptd_recorder_start(ptd_capture *capture, const ptd_recorder_options *options
         if (r < 0)
                 return r;
 
+        /* Without it, patches are found only in processes that are alive at the snapshot. */
+        if (recorder->source.driver->kind == PTD_SOURCE_INTEL_PT)
+                ptd_code_watch_start(&capture->code_watch, capture->event, NULL);
         recorder->source.start_ns = ptd_clock_now(&recorder->clock);
         r = recorder->source.driver->start(&recorder->source, buffer_bytes, err);
         if (r < 0)
@@ -131,6 +134,8 @@ void ptd_recorder_free(ptd_recorder *recorder) {
         if (recorder->source.driver)
                 recorder->source.driver->close(&recorder->source);
 
+        /* Another recording's history may now be all that needs some files. */
+        ptd_code_release_schedule(&recorder->capture->code_release);
         ptd_target_clear(&recorder->target);
         ptd_pids_clear(&recorder->dropped_tids);
         free(recorder->allowed_cpus);

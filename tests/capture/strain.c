@@ -73,12 +73,41 @@ static void call_often(char **arguments) {
                 hot_function();
 }
 
-static void map_files(char **paths) {
+static void map_each(char **paths) {
         for (; *paths; paths++) {
                 PTD_AUTO(ptd_closep) int fd = open(*paths, O_RDONLY | O_CLOEXEC);
 
                 need(mmap(NULL, PAGE_BYTES, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0) != MAP_FAILED);
         }
+}
+
+static void map_files(char **paths) {
+        map_each(paths);
+        stay();
+}
+
+static void fork_workers(char **arguments) {
+        map_each(arguments + 1);
+        for (long left = strtol(arguments[0], NULL, 10); left > 0; left--) {
+                pid_t child = fork();
+
+                need(child >= 0);
+                if (child == 0)
+                        idle(NULL);
+        }
+        stay();
+}
+
+/* As programs do that put their code on huge pages. */
+static void move_code(char **arguments) {
+        PTD_AUTO(ptd_closep) int fd = open(arguments[0], O_RDONLY | O_CLOEXEC);
+        size_t size = 2 * PTD_MIB;
+        char *code = mmap(NULL, size + PAGE_BYTES, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0);
+
+        need(code != MAP_FAILED);
+        need(mmap(code, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) ==
+             code);
+        need(read(fd, code, size) == (ssize_t) size && mprotect(code, size, PROT_READ | PROT_EXEC) == 0);
         stay();
 }
 
@@ -90,6 +119,8 @@ static const struct {
         { "idle", idle_threads }, /* COUNT threads that sleep */
         { "busy", busy_threads }, /* COUNT threads that spin */
         { "map", map_files },     /* maps each FILE as code */
+        { "move", move_code }, /* maps FILE, and replaces 2 MiB of it by anonymous memory with those bytes */
+        { "workers", fork_workers }, /* the same, and then forks COUNT children that sleep */
 
         { "call", call_often }, /* COUNT calls of hot_function() */
         { "fork", fork_storm }, /* COUNT children, one after another */

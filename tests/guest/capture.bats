@@ -10,7 +10,14 @@ teardown() {
         echo 1 >"$CPU1"
         mountpoint --quiet /sys/kernel/tracing || mount --types tracefs tracefs /sys/kernel/tracing
         reset_guest
-        echo 127 >"$MAX_STACK"
+        set_max_stack 127
+}
+
+# The kernel refuses while a program that takes its stacks is loaded.
+set_max_stack() {
+        [[ $(<"$MAX_STACK") != "$1" ]] || return 0
+        systemctl stop ptd
+        wait_until sysctl --quiet "kernel.perf_event_max_stack=$1"
 }
 
 # on_cpu1 CHILD PROGRAM...: readies it in a child of $CGROUP, and sets $pid.
@@ -241,18 +248,34 @@ named_pids() {
         [[ -s $(addresses bundle "$(<pid)") ]]
 }
 
-@test "code that is patched in memory is a named gap, not the file's instructions" {
-        local way
+@test "code that is patched in memory is the bytes that ran or a named gap, never the file's instructions" {
+        local way patched pids=()
 
+        patched=$(address_of patched bare-patch)
         record_cgroup
-        for way in 0 1; do
-                stopped_in_cgroup bare-patch "$way"
+        for way in 0 1 2 '1 exit' '2 exit'; do
+                # shellcheck disable=SC2086 # It has the arguments.
+                stopped_in_cgroup bare-patch $way
+                pids+=("$pid")
+                [[ $way == *exit ]] && continue
                 kill -CONT "$pid"
                 wait_until is_stopped "$pid"
-                ptctl snapshot "bundle$way"
-                ptctl decode --tid "$pid" "bundle$way" >listing
-                grep 'in memory' listing
-                run ! grep "$(address_of patched bare-patch)" "$(addresses "bundle$way" "$pid")"
+        done
+        # So that these two are gone before it can look at them.
+        ptctl status >/dev/null
+        systemctl kill --signal=STOP ptd
+        run_to_end "${pids[@]:3}"
+        systemctl kill --signal=CONT ptd
+        ptctl snapshot bundle
+
+        for pid in "${pids[0]}" "${pids[@]:3}"; do
+                ptctl decode --tid "$pid" bundle | grep 'in memory'
+                run ! grep "$patched" "$(addresses bundle "$pid")"
+        done
+        # The file has two more instructions there.
+        for pid in "${pids[@]:1:2}"; do
+                assert_equal "$(grep "${patched%?}" "$(addresses bundle "$pid")")" "$patched"
+                assert_equal "$(ptctl decode --tid "$pid" bundle | grep --count 'in memory')" 0
         done
 }
 
@@ -280,7 +303,7 @@ named_pids() {
         start_in_cgroup bare-deep
         systemctl start ptd
         for limits in 1000:127 20:20; do
-                echo "${limits%:*}" >"$MAX_STACK"
+                set_max_stack "${limits%:*}"
                 ptctl start --cgroup "$CGROUP" --source sample
                 let_run "$pid" 20
                 ptctl snapshot "bundle$limits"

@@ -2,8 +2,10 @@
 
 #include <dirent.h>
 #include <sys/resource.h>
+#include <time.h>
 
 #include "lib/base/file.h"
+#include "lib/base/units.h"
 
 #define MAX_CPUS 65536
 #define DESCRIPTORS_FOR_WRITING 12
@@ -178,6 +180,24 @@ int ptd_thread_state(pid_t pid, pid_t tid, char ret_name[16]) {
                 return -ESRCH;
         unescape_name(status_field(status, "Name:\t"), ret_name);
         return state;
+}
+
+time_t ptd_process_start_time(pid_t pid) {
+        PTD_AUTO(ptd_freep) char *line = NULL;
+        const char *field;
+        char path[32];
+
+        snprintf(path, sizeof(path), "/proc/%d/stat", pid);
+        if (ptd_read_line(AT_FDCWD, path, &line) < 0)
+                return 0;
+        /* It is the 20th field after the name, in ticks since the boot. */
+        field = strrchr(line, ')');
+        for (int i = 0; field && i < 20; i++)
+                field = strchr(field + 1, ' ');
+        if (!field)
+                return 0;
+        return (time_t) ((ptd_now_ns(CLOCK_REALTIME) - ptd_now_ns(CLOCK_BOOTTIME)) / PTD_NS_PER_SEC +
+                         strtoull(field, NULL, 10) / sysconf(_SC_CLK_TCK));
 }
 
 int ptd_descriptor_admit(int fd, ptd_descriptor_use use) {

@@ -44,6 +44,8 @@ int ptd_list_threads(pid_t pid, ptd_pids *tids);
 
 /* The process that a thread belongs to, or -ESRCH. */
 pid_t ptd_process_of(pid_t tid);
+/* In seconds since 1970, rounded down; 0 if it is unknown. */
+time_t ptd_process_start_time(pid_t pid);
 /* Returns the letter that ps shows for its state, or -ESRCH if the thread is gone or a zombie. */
 int ptd_thread_state(pid_t pid, pid_t tid, char ret_name[16]);
 

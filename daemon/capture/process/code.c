@@ -1,14 +1,15 @@
 #include "daemon/capture/process/code.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <sys/auxv.h>
 #include <zlib.h>
 
+#include "daemon/capture/host/system.h"
 #include "lib/base/text.h"
 #include "lib/format/elf.h"
 
 #define VDSO "[vdso]"
-#define DELETED " (deleted)"
 
 #define WHY_JIT "a JIT wrote it"
 #define WHY_HUNG "its file system did not answer in time"
@@ -51,7 +52,11 @@ static void code_free(ptd_backing *backing) {
         if (map->count == 0)
                 ptd_map_clear(map);
 
+        if (ptd_blob_present(&code->copy))
+                code->cache->remove_copy(&code->copy, code->cache->remover);
+        ptd_blob_clear(&code->copy);
         ptd_mapped_file_clear(&code->file);
+        ptd_blob_clear(&code->bytes);
         free(code->path);
         free(code);
 }
@@ -83,6 +88,22 @@ ptd_code *ptd_code_get_missing(ptd_code_cache *cache, const char *path, const ch
                 made->backing.missing = true;
         }
         return made;
+}
+
+static int copy_bytes(const uint8_t *bytes, size_t size, ptd_blob *ret) {
+        uint8_t *copy = malloc(size);
+
+        if (!copy)
+                return -ENOMEM;
+        *ret = (ptd_blob){ .storage = PTD_BLOB_HEAP, .data = memcpy(copy, bytes, size), .size = size };
+        return 0;
+}
+
+ptd_code *ptd_code_from_memory(const ptd_code *original, const uint8_t *bytes, size_t size) {
+        PTD_AUTO(ptd_freep) char *path = ptd_format("%s (patched)", original->path);
+        PTD_AUTO(ptd_code_unrefp) ptd_code *made = path ? code_new(original->cache, path) : NULL;
+
+        return made && copy_bytes(bytes, size, &made->bytes) >= 0 ? PTD_STEAL(made) : NULL;
 }
 
 static int find_own_vdso(const ptd_code_query *mapping, void *userdata) {
@@ -123,8 +144,13 @@ static ptd_code *adopt(ptd_code_cache *cache, const char *path, ptd_mapped_file 
         ptd_code *made;
 
         for (ptd_code *code = first_at(cache, path); code; code = next_at(code))
-                if (ptd_mapped_file_same(&code->file, &file->opened))
+                if (ptd_mapped_file_same(&code->file, &file->opened)) {
+                        if (code->released && file->fd >= 0) {
+                                code->file.fd = PTD_STEAL_FD(file->fd);
+                                code->released = false;
+                        }
                         return ptd_code_ref(code);
+                }
         made = code_new(cache, path);
         if (made) {
                 made->file = PTD_EXCHANGE(*file, (ptd_mapped_file){ .fd = -1 });
@@ -136,9 +162,11 @@ static ptd_code *adopt(ptd_code_cache *cache, const char *path, ptd_mapped_file 
 static const char *why_not_found(int r) {
         if (r == -EMFILE || r == -ENFILE)
                 return WHY_NO_DESCRIPTOR;
+        if (r == -ENODATA)
+                return "the file changed or went away after its last process, and ptd could keep no copy";
         if (r == -EACCES || r == -EPERM)
                 return "ptd may not read the file";
-        return r == -ETIMEDOUT ? WHY_HUNG : "the file was deleted or replaced before ptd could open it";
+        return r == -ETIMEDOUT ? WHY_HUNG : PTD_CODE_REPLACED;
 }
 
 static ptd_code *get_file(ptd_code_cache *cache, const ptd_code_query *query) {
@@ -147,7 +175,8 @@ static ptd_code *get_file(ptd_code_cache *cache, const ptd_code_query *query) {
         int r;
 
         for (ptd_code *code = first_at(cache, query->path); code; code = next_at(code))
-                if (known.count < PTD_ELEMENTS(known.items) && ptd_mapped_file_answers(&code->file, query))
+                if (known.count < PTD_ELEMENTS(known.items) && !code->released &&
+                    ptd_mapped_file_answers(&code->file, query))
                         known.items[known.count++] = code->file.opened;
         r = ptd_mapped_file_find(query, &known, &found);
         if (r >= 0)
@@ -155,10 +184,13 @@ static ptd_code *get_file(ptd_code_cache *cache, const ptd_code_query *query) {
         if (r == -ENOMEM)
                 return NULL;
 
-        /* Another process may have mapped it while it could still be had. */
+        /* Another process may have mapped it while it could still be had. The inode of a closed file may be
+         * another's by now. */
         for (ptd_code *code = first_at(cache, query->path); code; code = next_at(code))
-                if (code->file.fd >= 0 && ptd_mapped_file_answers(&code->file, query) &&
-                    ptd_mapped_file_check(&code->file, NULL) != -ESTALE)
+                if (ptd_mapped_file_answers(&code->file, query) &&
+                    (code->released
+                             ? query->build_id && ptd_blob_present(&code->copy)
+                             : code->file.fd >= 0 && ptd_mapped_file_check(&code->file, NULL) != -ESTALE))
                         return ptd_code_ref(code);
         return ptd_code_get_missing(cache, query->path, why_not_found(r));
 }
@@ -179,20 +211,56 @@ ptd_code *ptd_code_get(ptd_code_cache *cache, const ptd_code_query *query) {
         if (query->path[0] != '/')
                 return ptd_code_get_missing(cache, query->path, WHY_JIT);
 
-        if (length > strlen(DELETED) && ptd_streq(query->path + length - strlen(DELETED), DELETED))
-                length -= strlen(DELETED);
+        if (length > strlen(PTD_DELETED) &&
+            ptd_streq(query->path + length - strlen(PTD_DELETED), PTD_DELETED))
+                length -= strlen(PTD_DELETED);
         snprintf(path, sizeof(path), "%.*s", (int) length, query->path);
         named.path = path;
         return query->writable ? ptd_code_get_missing(cache, path, PTD_CODE_PATCHED)
                                : get_file(cache, &named);
 }
 
+static int export_copy(const ptd_code *code, ptd_blob *ret) {
+        int fd = ptd_descriptor_admit(fcntl(code->copy.fd, F_DUPFD_CLOEXEC, 0), PTD_FD_SNAPSHOT);
+
+        if (fd < 0)
+                return -EMFILE;
+        *ret = (ptd_blob){
+                .storage = PTD_BLOB_FD, .fd = fd, .size = code->copy.size, .version = code->copy.version
+        };
+        return 0;
+}
+
+/* For a file that there was no room to copy. It may still be where it was. */
+static int export_by_path(const ptd_code *code, ptd_blob *ret) {
+        PTD_AUTO(ptd_mapped_file_clear) ptd_mapped_file found = { .fd = -1 };
+        ptd_code_query query = { .path = code->path,
+                                 .inode = code->file.backing_inode ?: code->file.opened.st_ino };
+        int r = ptd_mapped_file_find(&query, &(ptd_known_files){ 0 }, &found);
+
+        if (r == -ENOMEM)
+                return r;
+        return r >= 0 && found.fd >= 0 && ptd_mapped_file_same(&code->file, &found.opened)
+                       ? ptd_mapped_file_check(&found, ret)
+                       : -ENODATA;
+}
+
+bool ptd_code_is_jit(const ptd_code *code) {
+        return code->file.missing && strstr(code->file.missing, WHY_JIT);
+}
+
 int ptd_code_export(const ptd_code *code, ptd_file *ret) {
         const char *missing = code->file.missing;
         int r = 0;
 
-        if (code->file.fd >= 0)
+        if (ptd_blob_present(&code->copy))
+                r = export_copy(code, &ret->content);
+        else if (code->released)
+                r = export_by_path(code, &ret->content);
+        else if (code->file.fd >= 0)
                 r = ptd_mapped_file_check(&code->file, &ret->content);
+        else if (ptd_blob_present(&code->bytes))
+                r = copy_bytes(code->bytes.data, code->bytes.size, &ret->content);
         else if (!missing)
                 ret->content = code->cache->vdso;
         if (r == -ENOMEM)
@@ -201,6 +269,8 @@ int ptd_code_export(const ptd_code *code, ptd_file *ret) {
                 missing = r == -ESTALE ? "the file was changed in place after it was mapped"
                                        : why_not_found(r);
 
+        ret->modified_realtime_ns =
+                code->file.opened.st_mtim.tv_sec * PTD_NS_PER_SEC + code->file.opened.st_mtim.tv_nsec;
         if (ptd_set_string(&ret->system_path, code->path) < 0 ||
             ptd_set_string(&ret->build_id, code->file.build_id) < 0)
                 return -ENOMEM;

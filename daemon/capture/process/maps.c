@@ -115,23 +115,20 @@ int ptd_maps_read(pid_t pid, pid_t tid, ptd_maps_fn fn, void *userdata) {
         return r;
 }
 
-typedef struct page_run {
-        uint64_t start, end;
-} page_run;
+#define CHUNK_BYTES (256 * PTD_KIB)
 
 typedef struct patches {
         pid_t pid, tid;
-        page_run searched;
-        page_run *runs;
-        size_t count;
+        ptd_page_range searched[256], *runs;
+        size_t n_searched, count;
 } patches;
 
 static void patches_clear(void *data) {
         free(((patches *) data)->runs);
 }
 
-static int add_patched_page(patches *p, uint64_t address) {
-        if (p->count == 0 || p->runs[p->count - 1].end != address) {
+static int add_patched_page(patches *p, uint64_t address, bool first) {
+        if (first || p->count == 0 || p->runs[p->count - 1].end != address) {
                 if (!PTD_APPEND(p->runs, p->count))
                         return -ENOMEM;
                 p->runs[p->count - 1].start = address;
@@ -140,47 +137,149 @@ static int add_patched_page(patches *p, uint64_t address) {
         return 0;
 }
 
-static int list_patches(void *data) {
-        PTD_AUTO(ptd_closep) int fd = -1;
+static int search_range(patches *p, int fd, const ptd_page_range *range) {
         uint64_t entries[512];
-        patches *p = data;
-        char path[32];
 
-        if (!ptd_guarded_call_enter(PTD_HAZARD_PROCESS, p->pid))
-                return -ETIMEDOUT;
-        snprintf(path, sizeof(path), "/proc/%d/pagemap", p->tid);
-        fd = open(path, O_RDONLY | O_CLOEXEC);
-
-        for (uint64_t address = p->searched.start; address < p->searched.end;) {
+        for (uint64_t address = range->start; address < range->end;) {
                 size_t count = PTD_MIN(PTD_ELEMENTS(entries),
-                                       ptd_round_to_pages(p->searched.end - address) / PTD_PAGE_BYTES);
+                                       ptd_round_to_pages(range->end - address) / PTD_PAGE_BYTES);
                 ssize_t size = count * sizeof(*entries);
 
-                if (fd < 0 || pread(fd, entries, size, address / PTD_PAGE_BYTES * sizeof(*entries)) != size)
+                if (pread(fd, entries, size, address / PTD_PAGE_BYTES * sizeof(*entries)) != size)
                         return -ESRCH;
                 for (size_t i = 0; i < count; i++, address += PTD_PAGE_BYTES)
                         if (entries[i] & (PAGE_PRESENT | PAGE_SWAPPED) && !(entries[i] & PAGE_OF_FILE) &&
-                            add_patched_page(p, address) < 0)
+                            add_patched_page(p, address, address == range->start) < 0)
                                 return -ENOMEM;
         }
         return 0;
 }
 
-int ptd_find_patched_pages(const ptd_code_query *mapping, uint64_t file_bytes, ptd_pages_fn fn,
+static int open_in_process(pid_t pid, pid_t tid, const char *name) {
+        char path[32];
+        int fd;
+
+        if (!ptd_guarded_call_enter(PTD_HAZARD_PROCESS, pid))
+                return -ETIMEDOUT;
+        snprintf(path, sizeof(path), "/proc/%d/%s", tid, name);
+        fd = open(path, O_RDONLY | O_CLOEXEC);
+        return fd < 0 ? -ESRCH : fd;
+}
+
+static int list_patches(void *data) {
+        patches *p = data;
+        PTD_AUTO(ptd_closep) int fd = open_in_process(p->pid, p->tid, "pagemap");
+        int r = PTD_MIN(fd, 0);
+
+        PTD_FOREACH(range, p->searched, p->n_searched)
+                r = r ?: search_range(p, fd, range);
+        return r;
+}
+
+int ptd_find_private_pages(pid_t pid, pid_t tid, const ptd_page_range *ranges, size_t count, ptd_pages_fn fn,
                            void *userdata) {
         static const ptd_guarded_call call = { .run = list_patches,
                                                .discard = patches_clear,
                                                .size = sizeof(patches) };
-        /* A mapping may reach terabytes past the end of its file. */
-        uint64_t size =
-                PTD_MIN(mapping->end - mapping->start, file_bytes - PTD_MIN(file_bytes, mapping->offset));
-        PTD_AUTO(patches_clear)
-        patches p = { .pid = mapping->pid,
-                      .tid = mapping->tid,
-                      .searched = { mapping->start, mapping->start + size } };
-        int r = ptd_guarded_call_run(&call, &p);
+        int r = 0, n_runs = 0;
 
-        for (size_t i = 0; fn && r >= 0 && i < p.count; i++)
-                r = fn(p.runs[i].start, p.runs[i].end, userdata);
-        return r < 0 ? r : (int) p.count;
+        for (size_t done = 0; r >= 0 && done < count;) {
+                PTD_AUTO(patches_clear) patches p = { .pid = pid, .tid = tid };
+
+                while (done < count && p.n_searched < PTD_ELEMENTS(p.searched))
+                        p.searched[p.n_searched++] = ranges[done++];
+                r = ptd_guarded_call_run(&call, &p);
+                for (size_t i = 0; fn && r >= 0 && i < p.count; i++)
+                        r = fn(p.runs[i].start, p.runs[i].end, userdata);
+                n_runs += (int) p.count;
+        }
+        return r < 0 ? r : n_runs;
+}
+
+/* A mapping may reach terabytes past the end of its file. */
+static uint64_t bytes_in_file(const ptd_code_query *mapping, uint64_t file_bytes) {
+        return PTD_MIN(mapping->end - mapping->start, file_bytes - PTD_MIN(file_bytes, mapping->offset));
+}
+
+int ptd_find_patched_pages(const ptd_code_query *mapping, uint64_t file_bytes, ptd_pages_fn fn,
+                           void *userdata) {
+        ptd_page_range range = { mapping->start, mapping->start + bytes_in_file(mapping, file_bytes) };
+
+        return ptd_find_private_pages(mapping->pid, mapping->tid, &range, 1, fn, userdata);
+}
+
+typedef struct memory_read {
+        pid_t pid, tid;
+        uint64_t address;
+        size_t size;
+        uint8_t *bytes;
+} memory_read;
+
+static void memory_read_clear(void *data) {
+        free(((memory_read *) data)->bytes);
+}
+
+static int read_memory(void *data) {
+        memory_read *m = data;
+        PTD_AUTO(ptd_closep) int fd = open_in_process(m->pid, m->tid, "mem");
+
+        if (fd < 0)
+                return fd;
+        m->bytes = malloc(m->size);
+        if (!m->bytes)
+                return -ENOMEM;
+        return pread(fd, m->bytes, m->size, (off_t) m->address) == (ssize_t) m->size ? 0 : -ESRCH;
+}
+
+typedef struct page_comparison {
+        ptd_comparison_fn fn;
+        void *userdata;
+        ptd_page_range equal; /* the run that fn is still to hear of */
+} page_comparison;
+
+static int flush_equal(page_comparison *c) {
+        ptd_page_range run = PTD_EXCHANGE(c->equal, (ptd_page_range){ 0 });
+
+        return run.start < run.end ? c->fn(run.start, run.end, NULL, c->userdata) : 0;
+}
+
+static int compare_chunk(page_comparison *c, const memory_read *m, const uint8_t *expected) {
+        int r = 0;
+
+        for (size_t at = 0, end; r == 0 && at < m->size; at = end) {
+                for (end = at; end < m->size && memcmp(m->bytes + end, expected + end, PTD_PAGE_BYTES) != 0;)
+                        end += PTD_PAGE_BYTES;
+                if (end > at) {
+                        r = flush_equal(c)
+                                    ?: c->fn(m->address + at, m->address + end, m->bytes + at, c->userdata);
+                        continue;
+                }
+                end += PTD_PAGE_BYTES;
+                c->equal = (ptd_page_range){ c->equal.start ?: m->address + at, m->address + end };
+        }
+        return r;
+}
+
+int ptd_compare_memory(const ptd_code_query *mapping, const ptd_blob *file, ptd_comparison_fn fn,
+                       void *userdata) {
+        static const ptd_guarded_call call = { .run = read_memory,
+                                               .discard = memory_read_clear,
+                                               .size = sizeof(memory_read) };
+        uint64_t in_file = bytes_in_file(mapping, file->size);
+        PTD_AUTO(ptd_freep) uint8_t *expected = malloc(CHUNK_BYTES);
+        page_comparison c = { .fn = fn, .userdata = userdata };
+        int r = expected ? 0 : -ENOMEM;
+
+        for (uint64_t done = 0; r == 0 && done < in_file; done += CHUNK_BYTES) {
+                size_t size = PTD_MIN(in_file - done, CHUNK_BYTES);
+                PTD_AUTO(memory_read_clear)
+                memory_read m = { mapping->pid, mapping->tid, mapping->start + done,
+                                  ptd_round_to_pages(size), NULL };
+
+                /* The rest of a file's last page reads as zeros. */
+                memset(expected + size, 0, m.size - size);
+                r = ptd_guarded_call_run(&call, &m) ?: ptd_blob_read_at(file, mapping->offset + done, expected, size)
+                                                    ?: compare_chunk(&c, &m, expected);
+        }
+        return flush_equal(&c) ?: r;
 }

@@ -120,6 +120,7 @@ ptd_known_process *ptd_processes_begin(ptd_processes *table, pid_t pid, uint64_t
                 ptd_processes_end(table, process, time_ns);
                 unlist_exited(table, process);
                 process->parent = 0;
+                process->born_ns = 0;
                 return ptd_processes_exec(table, process, time_ns) < 0 ? NULL : process;
         }
 
@@ -211,7 +212,7 @@ void ptd_processes_prune(ptd_processes *table, uint64_t now_ns) {
 
 typedef struct file_export {
         ptd_bundle *bundle;
-        ptd_map indexes; /* from a ptd_code's address to its place in the bundle's files, plus one */
+        ptd_map indexes; /* from the address of a ptd_code or a list to its place in the bundle, plus one */
 } file_export;
 
 static void file_export_clear(file_export *files) {
@@ -232,6 +233,32 @@ static int64_t export_file(ptd_backing *backing, void *userdata) {
                 index->number = files->bundle->n_files;
         }
         return (int64_t) index->number - 1;
+}
+
+static int export_list(file_export *files, const ptd_shared_regions *shared, ptd_process *process) {
+        ptd_map_entry *index = ptd_map_ensure(&files->indexes, (uintptr_t) shared->list);
+        ptd_list_use *use = index ? PTD_APPEND(process->lists, process->n_lists) : NULL;
+        ptd_bundle *bundle = files->bundle;
+        ptd_mapping_list *list;
+
+        if (!use)
+                return -ENOMEM;
+        if (index->number != 0) {
+                list = &bundle->mapping_lists[index->number - 1];
+        } else {
+                list = PTD_APPEND(bundle->mapping_lists, bundle->n_mapping_lists);
+                index->number = bundle->n_mapping_lists;
+                if (!list || ptd_region_list_store(shared->list, list, export_file, files) < 0)
+                        return -ENOMEM;
+        }
+        *use = (ptd_list_use){
+                .list = list - bundle->mapping_lists,
+                .from_ns = shared->from_ns,
+                .until_ns = shared->until_ns,
+                .mappings = list->mappings,
+                .n_mappings = list->n_mappings,
+        };
+        return 0;
 }
 
 static int export_threads(const ptd_known_process *known, ptd_process *process) {
@@ -257,6 +284,9 @@ static int export_code(const ptd_known_process *known, file_export *files, ptd_p
                         return -ENOMEM;
                 *slot = *time;
         }
+        PTD_FOREACH(shared, known->space.shared, known->space.n_shared)
+                if (export_list(files, shared, process) < 0)
+                        return -ENOMEM;
         return ptd_address_space_store(&known->space, process, export_file, files);
 }
 

@@ -43,6 +43,7 @@ struct ptd_known_process {
         size_t n_execs;
         TAILQ_HEAD(, ptd_known_thread) threads;
         size_t n_live_threads;
+        uint64_t born_ns;    /* if its fork was seen */
         uint64_t scanned_ns; /* of the scan that it, or the ancestor it has its code from, was found by */
         uint64_t exit_ns;    /* or when it was found to have left the target */
         /* Its scan hung, so the code that it has had since that time is still to be read. */
@@ -61,7 +62,15 @@ typedef struct ptd_processes {
         TAILQ_HEAD(, ptd_known_process) exited_processes;
         TAILQ_HEAD(, ptd_known_thread) exited_threads;
         size_t n_exited_processes, n_exited_threads;
+        uint64_t jit_ns; /* when a process first had a JIT's code; or 0 */
 } ptd_processes;
+
+/* Its code, or none if it has exited. */
+static inline const ptd_address_space *ptd_live_space(const ptd_known_process *process) {
+        static const ptd_address_space none;
+
+        return process->exit_ns ? &none : &process->space;
+}
 
 void ptd_processes_init(ptd_processes *table, ptd_code_cache *cache);
 void ptd_processes_clear(ptd_processes *table);

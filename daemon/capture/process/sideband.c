@@ -2,13 +2,9 @@
 
 #include <sys/mman.h>
 
-#include "daemon/capture/process/maps.h"
+#include "daemon/capture/process/rewritten.h"
+#include "daemon/capture/process/scan.h"
 #include "lib/format/elf.h"
-
-typedef struct scan {
-        ptd_code_cache *cache;
-        ptd_address_space found;
-} scan;
 
 struct perf_event_attr ptd_sideband_attr(const ptd_clock *clock) {
         struct perf_event_attr attr = ptd_dummy_attr(clock);
@@ -17,26 +13,9 @@ struct perf_event_attr ptd_sideband_attr(const ptd_clock *clock) {
         return attr;
 }
 
-static int scan_mapping(const ptd_code_query *mapping, void *userdata) {
-        scan *s = userdata;
-        PTD_AUTO(ptd_code_unrefp) ptd_code *code = NULL;
-
-        /* Every process lists it, but the kernel emulates calls to it. */
-        if (ptd_streq(mapping->path, "[vsyscall]"))
-                return 0;
-        code = ptd_code_get(s->cache, mapping);
-        if (!code)
-                return -ENOMEM;
-        return ptd_address_space_map(&s->found, (ptd_region){ .start = mapping->start,
-                                                              .end = mapping->end,
-                                                              .offset = mapping->offset,
-                                                              .backing = &code->backing });
-}
-
 /* Adds the threads that run now, and reads the code. A process that is gone has none of either. */
 static int scan_process(ptd_processes *table, ptd_known_process *process, ptd_address_space *ret) {
         PTD_AUTO(ptd_pids_clear) ptd_pids tids = { 0 };
-        scan s = { .cache = table->cache };
         pid_t live = 0;
         int r;
 
@@ -52,8 +31,7 @@ static int scan_process(ptd_processes *table, ptd_known_process *process, ptd_ad
                 r = r == -ESRCH ? 0 : r;
         }
         if (r >= 0 && live)
-                r = ptd_maps_read(process->pid, live, scan_mapping, &s);
-        *ret = s.found;
+                r = ptd_scan_code(table, process->pid, live, ret);
         process->unread = r == -ETIMEDOUT;
         return r == -ESRCH || r == -EACCES || r == -ETIMEDOUT ? 0 : r;
 }
@@ -63,11 +41,29 @@ int ptd_sideband_complete(ptd_processes *table, const ptd_clock *clock, ptd_know
         int r = scan_process(table, process, &found);
 
         process->scanned_ns = ptd_clock_now(clock);
-        PTD_FOREACH(region, found.live, found.n_live) {
-                region->from_ns = process->unread_from_ns;
-                region->scanned_ns = process->scanned_ns;
-                if (r >= 0 && !ptd_address_space_overlaps(&process->space, region))
-                        r = ptd_address_space_map(&process->space, *region);
+        PTD_FOREACH(region, found.live, found.n_live)
+                if (ptd_code_is_jit(ptd_region_code(region)))
+                        table->jit_ns = table->jit_ns ?: process->scanned_ns;
+        if (r >= 0 && !ptd_address_space_next(&process->space, &(ptd_region_cursor){ 0 })) {
+                PTD_FOREACH(shared, found.shared, found.n_shared)
+                        shared->scanned_ns = process->scanned_ns;
+                PTD_FOREACH(region, found.live, found.n_live)
+                        region->scanned_ns = process->scanned_ns;
+                r = ptd_address_space_inherit(&process->space, &found, process->unread_from_ns);
+                PTD_FOREACH(region, found.live, found.n_live)
+                        if (r >= 0 && region->backing->missing)
+                                r = ptd_rewritten_recognize(clock, process, region->start, region->end,
+                                                            process->unread_from_ns);
+                return r;
+        }
+
+        PTD_FOREACH_LIVE_REGION(region, &found) {
+                ptd_region added = *region;
+
+                added.from_ns = process->unread_from_ns;
+                added.scanned_ns = process->scanned_ns;
+                if (r >= 0 && !ptd_address_space_overlaps(&process->space, &added))
+                        r = ptd_address_space_map(&process->space, added);
         }
         return r;
 }
@@ -97,6 +93,13 @@ static void end_missing_threads(ptd_processes *table, ptd_known_process *process
                         ptd_processes_end_thread(table, thread->tid, now_ns);
 }
 
+static bool has_all(const ptd_address_space *space, const ptd_region_list *list) {
+        PTD_FOREACH(region, list->regions, list->count)
+                if (!ptd_address_space_has(space, region))
+                        return false;
+        return true;
+}
+
 int ptd_sideband_repair(ptd_processes *table, const ptd_clock *clock, ptd_known_process *process,
                         uint64_t lost_ns) {
         PTD_AUTO(ptd_address_space_clear) ptd_address_space found = { 0 };
@@ -110,6 +113,9 @@ int ptd_sideband_repair(ptd_processes *table, const ptd_clock *clock, ptd_known_
         now_ns = process->unread_from_ns = ptd_clock_now(clock);
         end_missing_threads(table, process, now_ns);
 
+        for (size_t i = space->n_shared; i-- > 0;)
+                if (!space->shared[i].until_ns && !has_all(&found, space->shared[i].list))
+                        ptd_address_space_unshare(space, i);
         for (size_t i = 0; i < space->n_live;) {
                 const ptd_region *region = &space->live[i];
 
@@ -120,9 +126,12 @@ int ptd_sideband_repair(ptd_processes *table, const ptd_clock *clock, ptd_known_
                         ptd_address_space_unmap(space, region->start, region->end,
                                                 region->from_ns > lost_ns ? now_ns : lost_ns);
         }
-        PTD_FOREACH(region, found.live, found.n_live) {
-                region->from_ns = now_ns;
-                if (!ptd_address_space_has(space, region) && ptd_address_space_map(space, *region) < 0)
+        PTD_FOREACH_LIVE_REGION(region, &found) {
+                ptd_region added = *region;
+
+                added.from_ns = now_ns;
+                added.scanned_ns = 0;
+                if (!ptd_address_space_has(space, &added) && ptd_address_space_map(space, added) < 0)
                         return -ENOMEM;
         }
         return 0;
@@ -152,11 +161,14 @@ static void retract_scan(ptd_processes *table, const ptd_known_process *process,
 static bool is_patched(const ptd_known_process *process, const ptd_code_query *query, const ptd_code *code) {
         const ptd_region *old = ptd_address_space_find(&process->space, query->start);
 
+        if (old && code->file.fd >= 0 && ptd_blob_present(&ptd_region_code(old)->bytes))
+                return true;
         if (!old || code->file.fd < 0 || !ptd_streq(ptd_region_code(old)->path, code->path) ||
             old->start - old->offset != query->start - query->offset)
                 return false;
         if (ptd_region_code(old)->file.missing)
-                return ptd_streq(ptd_region_code(old)->file.missing, PTD_CODE_PATCHED);
+                return ptd_streq(ptd_region_code(old)->file.missing, PTD_CODE_PATCHED) ||
+                       ptd_streq(ptd_region_code(old)->file.missing, PTD_CODE_REWRITTEN);
         if (ptd_region_code(old) != code)
                 return false;
         if (query->end - query->start < old->end - old->start)
@@ -211,14 +223,18 @@ static int apply_mmap(ptd_processes *table, const ptd_clock *clock, const struct
                 ptd_address_space_unmap(&process->space, query.start, query.end, time_ns);
                 return -ENOMEM;
         }
+        if (ptd_code_is_jit(code))
+                table->jit_ns = table->jit_ns ?: time_ns;
         region = (ptd_region){ .start = query.start,
                                .end = query.end,
                                .offset = query.offset,
                                .backing = &code->backing,
                                .from_ns = time_ns };
-        return ptd_address_space_has(&process->space, &region)
-                       ? 0
-                       : ptd_address_space_map(&process->space, region);
+        r = ptd_address_space_has(&process->space, &region) ? 0
+                                                            : ptd_address_space_map(&process->space, region);
+        return r < 0 || !ptd_is_anonymous(&query)
+                       ? r
+                       : ptd_rewritten_recognize(clock, process, query.start, query.end, time_ns);
 }
 
 static int apply_comm(ptd_processes *table, const ptd_clock *clock, const struct perf_event_header *header,
@@ -269,14 +285,16 @@ static int apply_fork(ptd_processes *table, const ptd_clock *clock, const ptd_pe
         if (record->pid == record->parent_pid || (child && child->scanned_ns > time_ns))
                 return 0;
         /* A parent that came from outside may have left again before it could be scanned. */
-        if (parent->space.n_live == 0 || parent->unread)
+        if (!ptd_address_space_next(&parent->space, &(ptd_region_cursor){ 0 }) || parent->unread)
                 return ptd_sideband_discover(table, clock, record->pid, time_ns, NULL);
         reused = ptd_map_find(&table->by_pid, record->pid);
         child = ptd_processes_begin(table, record->pid, time_ns);
         if (!child)
                 return -ENOMEM;
         child->parent = parent->pid;
+        child->born_ns = time_ns;
         child->scanned_ns = parent->scanned_ns;
+        ptd_address_space_share(&parent->space, NULL);
         r = ptd_address_space_inherit(&child->space, &parent->space, reused ? time_ns : 0);
         creator = ptd_map_get(&table->by_tid, record->parent_tid);
         return r < 0 ? r

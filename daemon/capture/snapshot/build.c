@@ -1,8 +1,8 @@
 /* The slow half of a snapshot: it puts the records in order, and leaves out what the trace does not need. */
 #include "daemon/capture/perf/ring.h"
-#include "daemon/capture/process/maps.h"
 #include "daemon/capture/snapshot/foreign.h"
 #include "daemon/capture/snapshot/frozen.h"
+#include "daemon/capture/snapshot/patches.h"
 #include "daemon/capture/snapshot/stack-records.h"
 #include "daemon/capture/snapshot/switches.h"
 #include "lib/base/map.h"
@@ -137,20 +137,37 @@ static int compare_processes(const void *a, const void *b) {
         return PTD_COMPARE(((const ptd_process *) a)->pid, ((const ptd_process *) b)->pid);
 }
 
-/* 0 if none is left. */
-static pid_t live_thread(const ptd_process *process) {
-        PTD_FOREACH(task, process->tasks, process->n_tasks)
-                if (!task->exit_ns)
-                        return task->tid;
-        return 0;
-}
-
 /* An idle thread is listed, but not every idle process of the host. */
 static bool needs_task(const builder *b, const ptd_task *task) {
         if (b->bundle->n_cpus == 0 || ptd_map_find(&b->ran_tids, task->tid) ||
             task->tid == b->bundle->trigger.tid || task->state.time_ns)
                 return true;
         return !task->exit_ns && b->frozen->target != PTD_TARGET_ALL && !is_left_out(b, task->tid);
+}
+
+static bool has_state(const ptd_process *process) {
+        PTD_FOREACH(task, process->tasks, process->n_tasks)
+                if (task->state.time_ns != 0)
+                        return true;
+        return false;
+}
+
+/* A process without history needs only its present code, and without a stack not even that. */
+static void drop_unneeded_code(const builder *b, ptd_process *process) {
+        size_t n_mappings = 0, n_lists = 0;
+        bool present = has_state(process);
+
+        if (b->bundle->n_cpus == 0 || ptd_map_find(&b->ran_pids, process->pid) ||
+            process->pid == b->bundle->trigger.pid)
+                return;
+        PTD_FOREACH(mapping, process->mappings, process->n_mappings)
+                if (present && (!mapping->until_ns || mapping->until_ns >= b->bundle->trigger.time_ns))
+                        process->mappings[n_mappings++] = *mapping;
+        PTD_FOREACH(use, process->lists, process->n_lists)
+                if (present && (!use->until_ns || use->until_ns >= b->bundle->trigger.time_ns))
+                        process->lists[n_lists++] = *use;
+        process->n_mappings = n_mappings;
+        process->n_lists = n_lists;
 }
 
 static void drop_unneeded(builder *b) {
@@ -177,74 +194,12 @@ static void drop_unneeded(builder *b) {
         PTD_SORT(bundle->processes, bundle->n_processes, compare_processes);
 }
 
-/* The search for pages of one mapping that no longer are as the file has them. */
-typedef struct patch_search {
-        ptd_bundle *bundle;
-        ptd_process *process;
-        ptd_mapping mapping;
-        size_t file; /* that stands for the patched pages; 0 until there are some */
-} patch_search;
-
-static int cover_patch(uint64_t start, uint64_t end, void *userdata) {
-        patch_search *search = userdata;
-        ptd_bundle *bundle = search->bundle;
-        ptd_mapping *cover;
-
-        if (search->file == 0) {
-                ptd_file *file = PTD_APPEND(bundle->files, bundle->n_files);
-
-                if (!file ||
-                    ptd_set_string(&file->system_path, bundle->files[search->mapping.file].system_path) <
-                            0 ||
-                    ptd_set_string(&file->missing, "the process's copy was changed in memory") < 0)
-                        return -ENOMEM;
-                search->file = bundle->n_files - 1;
-        }
-        cover = PTD_APPEND(search->process->mappings, search->process->n_mappings);
-        if (!cover)
-                return -ENOMEM;
-        /* Nothing tells when it happened, and the later of two mappings counts. */
-        *cover = (ptd_mapping){
-                .start = start,
-                .end = end,
-                .offset = search->mapping.offset + start - search->mapping.start,
-                .file = search->file,
-                .from_ns = search->mapping.from_ns + 1,
-        };
-        return 0;
-}
-
-/* The kernel does not report munmap(), so the pages may belong to something else by now. */
-static int cover_patches_of(const ptd_code_query *now, void *userdata) {
-        patch_search *search = userdata;
-        ptd_process *process = search->process;
-
-        for (size_t i = 0, count = process->n_mappings; i < count && now->inode; i++) {
-                ptd_mapping mapping = process->mappings[i];
-                const ptd_blob *content = &search->bundle->files[mapping.file].content;
-                ptd_code_query part = *now;
-
-                part.start = PTD_MAX(mapping.start, now->start);
-                part.end = PTD_MIN(mapping.end, now->end);
-                if (mapping.until_ns || part.start >= part.end || content->storage != PTD_BLOB_FD)
-                        continue;
-                part.offset = mapping.offset + part.start - mapping.start;
-                search->mapping = mapping;
-                search->file = 0;
-                if (ptd_find_patched_pages(&part, content->size, cover_patch, search) == -ENOMEM)
-                        return -ENOMEM;
-        }
-        return 0;
-}
-
-/* A debugger's breakpoints, uprobes and writes to /proc/PID/mem change code without any record. */
+/* Samples and stacks need only the names of code, which patches do not change. */
 static int cover_patches(const builder *b, ptd_process *process) {
-        patch_search search = { .bundle = b->bundle, .process = process };
-        pid_t tid = live_thread(process);
-
-        if (b->bundle->type == PTD_BUNDLE_SAMPLE || !tid)
+        if (b->bundle->type == PTD_BUNDLE_SAMPLE ||
+            (b->bundle->n_cpus > 0 && !ptd_map_find(&b->ran_pids, process->pid)))
                 return 0;
-        return ptd_maps_read(process->pid, tid, cover_patches_of, &search) == -ENOMEM ? -ENOMEM : 0;
+        return ptd_cover_patches(b->bundle, process, b->frozen->moves_known);
 }
 
 static int build(builder *b) {
@@ -266,6 +221,7 @@ static int build(builder *b) {
 
         PTD_FOREACH(process, bundle->processes, bundle->n_processes) {
                 forget_harmless_attachments(b, process);
+                drop_unneeded_code(b, process);
                 if (cover_patches(b, process) < 0)
                         return -ENOMEM;
                 ptd_process_sort_mappings(process);

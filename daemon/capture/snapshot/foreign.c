@@ -87,7 +87,8 @@ static int follow_packet(stream_filter *f, run_finder *finder, const ptd_packet 
 
         switch (packet->type) {
         case PTD_PACKET_TSC:
-                ptd_clock_tsc(&finder->clock, packet->payload);
+                if (!ptd_clock_overtaken(&finder->clock, packet->payload, f->data + offset, f->data + end))
+                        ptd_clock_tsc(&finder->clock, packet->payload);
                 take_reading(f, finder);
                 return 0;
         case PTD_PACKET_TMA:

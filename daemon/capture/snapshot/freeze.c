@@ -101,6 +101,7 @@ static int freeze(ptd_recorder *recorder, const ptd_trigger_record *trigger, ptd
                                 &frozen->collector) < 0)
                 return -ENOMEM;
         frozen->target = recorder->target.kind;
+        frozen->moves_known = ptd_code_watch_is_complete(&recorder->capture->code_watch);
         if (describe(recorder, bundle) < 0 || copy_pauses(recorder, frozen) < 0 ||
             ptd_foreign_copy(&recorder->source.foreign, &frozen->foreign) < 0 ||
             copy_pids(&recorder->target.tids, &frozen->only_tids) < 0)

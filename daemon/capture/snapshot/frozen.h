@@ -12,6 +12,7 @@ struct ptd_frozen {
         ptd_bundle *bundle;
         ptd_pauses pauses; /* of the per-CPU rings */
         ptd_foreign foreign;
+        bool moves_known; /* every mremap() over code was reported */
         ptd_target_kind target;
         ptd_pids only_tids, dropped_tids;
 

@@ -57,9 +57,11 @@ static void take_share(const arrangement *a, size_t index) {
                 .foreign = share->foreign,
         };
         tracer->next.cgroup = PTD_STEAL(share->cgroup);
-        /* A CPU's return stack spans tasks, so calls that a bundle lacks would spoil it. */
+        /* A CPU's return stack spans tasks, so calls that a bundle lacks would spoil it. So do those of a
+         * JIT's code. */
         tracer->next.no_return_compression = tracer->source->pt.no_return_compression || share->foreign ||
-                                             share->tracing == PTD_TRACING_TASKS;
+                                             share->tracing == PTD_TRACING_TASKS ||
+                                             tracer->source->tracker->table.jit_ns;
 }
 
 /* Sets each tracer's next setup. */

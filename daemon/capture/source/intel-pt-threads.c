@@ -163,6 +163,8 @@ static int start(ptd_source *source, uint64_t buffer_bytes, ptd_error *err) {
                 return ptd_error_oom(err);
         if (!source->psb_period_given)
                 source->pt.psb_period = ptd_pmu_psb_period_for(pmu, buffer_bytes);
+        /* One call of a JIT's code would lose every compressed return until the next PSB. */
+        source->pt.no_return_compression |= source->tracker->table.jit_ns != 0;
         threads->attr = ptd_event_attr(source->clock, pmu->type, ptd_pmu_config(pmu, &source->pt));
         threads->buffer_bytes = buffer_bytes;
         TAILQ_INIT(&threads->exited);

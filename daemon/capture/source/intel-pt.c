@@ -8,6 +8,8 @@
  * birth. */
 #define LEAVING_USEC 1000000
 #define MAX_LEAVERS 1024
+/* Reopening is a gap, which a program that ends before this is spared. */
+#define JIT_DELAY_NS (5 * PTD_NS_PER_SEC)
 
 static bool overlap(const ptd_source *a, const ptd_source *b) {
         return ptd_target_contains(ptd_source_target(a), ptd_source_target(b)) ||
@@ -145,6 +147,27 @@ static int follow_thread(ptd_source *source, ptd_known_thread *thread, ptd_error
         return ptd_tracer_attach(tracer, thread, err);
 }
 
+/* With return compression, one call of code that a bundle lacks loses every return until the next PSB. */
+static int follow_code(ptd_source *source, ptd_error *err) {
+        uint64_t due_ns = source->tracker->table.jit_ns + JIT_DELAY_NS,
+                 now_ns = ptd_clock_now(source->clock);
+        const ptd_processes *table = &source->tracker->table;
+        ptd_tracer *tracer = source->state;
+
+        if (table->jit_ns == 0 || tracer->setup.lender->setup.no_return_compression ||
+            table->by_pid.count == table->n_exited_processes)
+                return 0;
+        if (now_ns < due_ns || !tracer->running) {
+                if (!tracer->stops.by_reason[PTD_STOP_PAUSE] && !tracer->stops.by_reason[PTD_STOP_YIELD])
+                        ptd_tracker_sync_later(source->tracker,
+                                               (now_ns < due_ns ? due_ns - now_ns : JIT_DELAY_NS) /
+                                                       PTD_NS_PER_USEC);
+                return 0;
+        }
+        tracer->stale = true;
+        return ptd_tracers_arrange(source->unit, NULL, err);
+}
+
 /* Only closing the events that they have inherited takes them away. */
 static int follow_leavers(ptd_source *source, const ptd_pids *pids, ptd_error *err) {
         ptd_tracer *tracer = source->state, *reader;
@@ -272,6 +295,7 @@ const ptd_source_driver ptd_intel_pt_driver = {
         .follow_cgroup = follow_cgroup,
         .reopen_cpu = reopen_cpu,
         .follow_thread = follow_thread,
+        .follow_code = follow_code,
         .follow_leavers = follow_leavers,
         .yield = yield,
         .take_back = take_back,

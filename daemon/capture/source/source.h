@@ -49,6 +49,8 @@ typedef struct ptd_source_driver {
         int (*reopen_cpu)(ptd_source *source, int cpu, ptd_error *err);
         /* A thread has appeared or, if it has exit_ns, exited. */
         int (*follow_thread)(ptd_source *source, ptd_known_thread *thread, ptd_error *err);
+        /* The tracker has applied records. */
+        int (*follow_code)(ptd_source *source, ptd_error *err);
         /* Processes have been moved out of the target. */
         int (*follow_leavers)(ptd_source *source, const ptd_pids *pids, ptd_error *err);
         bool (*has_thread)(const ptd_source *source, pid_t tid);

@@ -132,7 +132,7 @@ void ptd_function_trigger_close(ptd_function_trigger *watch) {
 /* Each leads to its function. */
 static int list_addresses(const ptd_function_trigger *watch, ptd_map *addresses) {
         PTD_MAP_FOREACH(ptd_known_process, process, &watch->context->tracker->table.by_pid)
-                PTD_FOREACH(region, process->space.live, process->exit_ns ? 0 : process->space.n_live)
+                PTD_FOREACH_LIVE_REGION(region, ptd_live_space(process))
                         PTD_FOREACH(function, watch->watched->functions, watch->watched->n_functions) {
                                 uint64_t address = locate(watch, function, region);
                                 ptd_map_entry *entry = address ? ptd_map_ensure(addresses, address) : NULL;

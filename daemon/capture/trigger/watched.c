@@ -311,7 +311,7 @@ int ptd_watched_update(ptd_watched *watched) {
                         file->mapped = false;
 
         PTD_MAP_FOREACH(ptd_known_process, process, &watched->context->tracker->table.by_pid)
-                PTD_FOREACH(region, process->space.live, process->exit_ns ? 0 : process->space.n_live)
+                PTD_FOREACH_LIVE_REGION(region, ptd_live_space(process))
                         if (update_region(watched, process->pid, region) < 0)
                                 return -ENOMEM;
 

@@ -1,8 +1,9 @@
-/* bare-patch [1]: changes an instruction of its own and runs it, then stops itself. It writes after
- * mprotect(), or with an argument through /proc/self/mem, as a debugger does. */
+/* bare-patch [WAY [exit]]: changes an instruction of its own and runs it, then stops itself or exits. Way 0
+ * writes after mprotect(), way 1 through /proc/self/mem as a debugger does, and way 2 moves a changed copy
+ * over the page. */
 #include <fcntl.h>
+#include <linux/mman.h>
 #include <signal.h>
-#include <sys/mman.h>
 
 #include "bare.h"
 #include "work.h"
@@ -22,11 +23,29 @@ __asm__(".pushsection .text.patched, \"ax\"\n"
         ".popsection\n");
 /* clang-format on */
 
+static void move_copy_over(long address) {
+        long copy =
+                system_call(SYS_mmap, 0, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS);
+        long number = SYS_mremap;
+
+        *(volatile char *) copy = (char) RET;
+        system_call(SYS_mprotect, copy, PAGE_BYTES, PROT_READ | PROT_EXEC, 0);
+
+        register long flags __asm__("r10") = MREMAP_MAYMOVE | MREMAP_FIXED;
+        register long target __asm__("r8") = address;
+        __asm__ volatile("syscall"
+                         : "+a"(number)
+                         : "D"(copy), "S"(PAGE_BYTES), "d"(PAGE_BYTES), "r"(flags), "r"(target)
+                         : "rcx", "r11", "memory");
+}
+
 int run(int argc, char **argv) {
         static const char replacement = (char) RET;
         long address = (long) patched;
 
-        if (count_argument(argc, argv, 0)) {
+        if (count_argument(argc, argv, 0) == 2) {
+                move_copy_over(address);
+        } else if (count_argument(argc, argv, 0) == 1) {
                 long fd = system_call(SYS_open, (long) "/proc/self/mem", O_RDWR, 0, 0);
 
                 system_call(SYS_pwrite64, fd, (long) &replacement, 1, address);
@@ -38,6 +57,7 @@ int run(int argc, char **argv) {
         work(1, 1);
         patched();
         work(1, 1);
-        system_call(SYS_kill, system_call(SYS_getpid, 0, 0, 0, 0), SIGSTOP, 0, 0);
+        if (argc < 3)
+                system_call(SYS_kill, system_call(SYS_getpid, 0, 0, 0, 0), SIGSTOP, 0, 0);
         return 0;
 }
