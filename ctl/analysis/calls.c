@@ -35,6 +35,11 @@ static int show_event(const ptd_call_event *event, void *userdata) {
         bool wanted = !function || ptd_subtrees_follow(&f->subtrees, event);
         uint32_t depth = event->depth - PTD_MIN(f->subtrees.root.depth, event->depth);
 
+        /* One that calls outlast concerns only those. */
+        if (event->kind == PTD_CALL_GAP && event->depth > 0 && !wanted)
+                return 0;
+        if (event->kind == PTD_CALL_GAP && max_depth.given)
+                depth = PTD_MIN(depth, max_depth.value);
         if (event->kind != PTD_CALL_GAP && (!wanted || (max_depth.given && depth >= max_depth.value) ||
                                             duration_of(event) < min_duration.value))
                 return 0;
@@ -52,8 +57,8 @@ static int show_trees(const ctl_subject *subject, ptd_error *err) {
                 r = ctl_tree_begin_thread(&f.tree, thread, err);
                 f.subtrees.inside = false;
                 r = r ?: ptd_calls_list(subject->analysis, thread, subject->window, show_event, &f, err);
+                f.failure = f.failure ?: ctl_tree_end_thread(&f.tree);
         }
-        f.failure = f.failure ?: ctl_tree_flush(&f.tree);
         if (f.failure < 0)
                 return ptd_error_set(err, f.failure, "Cannot list the calls: %m");
         if (r < 0)

@@ -91,6 +91,8 @@ void ctl_json_call(const ctl_subject *subject, ptd_json *json, const ptd_call *c
                 ptd_json_u64(json, "samples", call->samples);
         } else {
                 ptd_json_u64(json, "instructions", call->instructions);
+                if (call->incomplete)
+                        ptd_json_bool(json, "hasGaps", true);
                 ptd_json_decimal(json, "firstId", call->first_id);
                 ptd_json_decimal(json, "lastId", call->last_id);
         }

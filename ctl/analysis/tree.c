@@ -148,7 +148,8 @@ static char *put_call(ctl_tree *tree, char *text, const ptd_call *call) {
         if (call->end_ns != 0)
                 put_microseconds(tree, duration_end, call->end_ns - call->start_ns)[-1] =
                         ptd_call_is_partial(call) ? '>' : ' ';
-        put_count(tree, duration_end + COUNT_WIDTH, call->instructions + call->samples);
+        put_count(tree, duration_end + COUNT_WIDTH, call->instructions + call->samples)[-1] =
+                call->incomplete ? '>' : ' ';
         text = mempcpy(text, name->text, name->length);
 
         /* In a stripped library, the stub's is the only name there is. */
@@ -191,9 +192,47 @@ static char *put_wait(const ctl_tree *tree, char *text, const ptd_call_event *ev
         return text + sprintf(text, "]%s", ctl_paint(CTL_PLAIN));
 }
 
+/* A JIT makes a gap in every request. So one that calls outlast gets a line only the first time, and one
+ * that ends them only if that is not the line above. */
+static bool count_repeated_gap(ctl_tree *tree, const ptd_call_event *event) {
+        PTD_FOREACH(known, tree->gaps, tree->n_causes) {
+                bool repeated = event->depth > 0 || tree->last_line == known;
+
+                if (!ptd_streq(known->cause, event->cause))
+                        continue;
+                known->unlisted += repeated;
+                tree->last_line = event->depth == 0 ? known : tree->last_line;
+                return repeated;
+        }
+        tree->last_line = NULL;
+        if (tree->n_causes < CTL_TREE_MAX_CAUSES) {
+                tree->gaps[tree->n_causes] = (ctl_tree_gaps){ event->cause, 0 };
+                tree->last_line = event->depth == 0 ? &tree->gaps[tree->n_causes] : NULL;
+                tree->n_causes++;
+        }
+        return false;
+}
+
+int ctl_tree_end_thread(ctl_tree *tree) {
+        int r = ctl_tree_flush(tree);
+
+        PTD_FOREACH(gaps, tree->gaps, tree->n_causes)
+                if (gaps->unlisted > 0)
+                        printf("%*s%s[%s more gap%s: %s]%s\n", COLUMNS_WIDTH, "", ctl_paint(CTL_YELLOW),
+                               ptd_format_count(gaps->unlisted).text, gaps->unlisted == 1 ? "" : "s",
+                               PTD_ESCAPED(gaps->cause), ctl_paint(CTL_PLAIN));
+        tree->n_causes = 0;
+        tree->last_line = NULL;
+        return r;
+}
+
 static int print_text(ctl_tree *tree, const ptd_call_event *event, uint32_t depth) {
         char *text;
 
+        if (PTD_LIKELY(event->kind != PTD_CALL_GAP))
+                tree->last_line = NULL;
+        else if (count_repeated_gap(tree, event))
+                return 0;
         if (PTD_UNLIKELY(is_after_event(tree, event)) && !PTD_EXCHANGE(tree->event_shown, true))
                 tree->used += sprintf(tree->buffer + tree->used, "%s%*s  --- after the event ---%s\n",
                                       ctl_paint(CTL_BOLD), COLUMNS_WIDTH - 2, "", ctl_paint(CTL_PLAIN));

@@ -4,12 +4,18 @@
 #include "ctl/analysis/subject.h"
 
 #define CTL_TREE_BUFFER_SIZE 65536
+#define CTL_TREE_MAX_CAUSES 16
 
 /* A function's name, ready to be copied out. */
 typedef struct ctl_tree_name {
         char *text;
         size_t length;
 } ctl_tree_name;
+
+typedef struct ctl_tree_gaps {
+        const char *cause;
+        uint64_t unlisted;
+} ctl_tree_gaps;
 
 typedef struct ctl_tree {
         const ctl_subject *subject;
@@ -18,6 +24,9 @@ typedef struct ctl_tree {
         bool event_shown;
         bool thread_shown;
         bool any_shown;
+        ctl_tree_gaps gaps[CTL_TREE_MAX_CAUSES]; /* of the thread */
+        size_t n_causes;
+        const ctl_tree_gaps *last_line; /* if that was a gap */
 
         ctl_tree_name *names; /* by function id */
         size_t n_names;
@@ -34,4 +43,6 @@ void ctl_tree_clear(ctl_tree *tree);
 int ctl_tree_begin_thread(ctl_tree *tree, ptd_thread *thread, ptd_error *err);
 /* For any event but a LEAVE. These return a negative errno. */
 int ctl_tree_print(ctl_tree *tree, const ptd_call_event *event, uint32_t depth);
+/* Says how many of the thread's gaps had no line of their own. */
+int ctl_tree_end_thread(ctl_tree *tree);
 int ctl_tree_flush(ctl_tree *tree);

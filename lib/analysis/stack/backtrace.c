@@ -21,6 +21,7 @@ int ptd_frame_list_add(ptd_frame_list *list, ptd_backtrace_frame frame) {
                 return 0;
         if (last && last->function == frame.function && last->address == frame.address) {
                 last->count += frame.count;
+                last->uncounted |= frame.uncounted;
                 return 0;
         }
         last = PTD_APPEND(list->frames, list->n_frames);
@@ -41,6 +42,7 @@ static int add_frame(ptd_frame_list *list, const ptd_frame *frame, uint64_t addr
                                                 .start_ns = frame->call.start_ns,
                                                 .start = frame->call.start,
                                                 .count = 1,
+                                                .uncounted = frame->uncounted,
                                         });
 }
 

@@ -11,6 +11,7 @@ typedef struct ptd_backtrace_frame {
         ptd_call_start start;
         uint64_t count;  /* of such frames in a row */
         bool from_state; /* it was unwound, and the history does not have it */
+        bool uncounted;  /* there may be many more than count */
 } ptd_backtrace_frame;
 
 typedef struct ptd_frame_list {

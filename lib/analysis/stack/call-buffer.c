@@ -26,7 +26,7 @@ typedef struct distance {
 /* A call is put down when it starts, and filled in when it ends. */
 typedef struct call_entry {
         uint32_t kind : 4, start : 4, end : 4;
-        uint32_t depth : 20;
+        uint32_t incomplete : 1, depth : 19;
         distance after; /* the entry before */
         distance length;
         uint32_t function, stub; /* ids; no stub has 0 */
@@ -38,7 +38,7 @@ typedef struct call_entry {
         };
 } call_entry;
 
-_Static_assert(PTD_STACK_MAX_FRAMES < 1 << 20, "an entry must hold any depth");
+_Static_assert(PTD_STACK_MAX_FRAMES < 1 << 19, "an entry must hold any depth");
 
 typedef struct revealed_call {
         uint64_t stretch;
@@ -171,6 +171,7 @@ static inline int play_short_call(const ptd_call_buffer *buffer, const call_entr
                 .depth = e->depth,
                 .start = e->start,
                 .end = e->end,
+                .incomplete = e->incomplete,
         };
 
         return play_call(buffer, &call, e->depth);
@@ -208,7 +209,7 @@ static int play_other(ptd_call_buffer *buffer, const call_entry *e) {
                 buffer->at.unrevealed--;
                 return 0;
         case ENTRY_GAP:
-                event = event_at(buffer, PTD_CALL_GAP, 0);
+                event = event_at(buffer, PTD_CALL_GAP, e->depth);
                 event.cause = e->cause;
                 return buffer->fn(&event, buffer->userdata);
         default:
@@ -367,6 +368,7 @@ static int record_end(ptd_call_buffer *buffer, const ptd_stack *stack, const ptd
                 return keep_long_call(buffer, &buffer->entries[index], call);
 
         buffer->entries[index].end = call->end;
+        buffer->entries[index].incomplete = call->incomplete;
         buffer->entries[index].length = (distance){ id, time_ns, position };
         return 0;
 }
@@ -389,6 +391,7 @@ COLD static int record_other(ptd_call_buffer *buffer, const ptd_stack *stack, co
                 return push_open(buffer, REVEALED);
         case PTD_STEP_GAP:
                 e->kind = ENTRY_GAP;
+                e->depth = stack->depth;
                 e->cause = step->cause;
                 return 0;
         default:

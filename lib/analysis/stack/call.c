@@ -11,6 +11,7 @@ void ptd_call_extend(ptd_call *call, const ptd_call *tail) {
         call->off_cpu_ns += tail->off_cpu_ns;
         call->instructions += tail->instructions;
         call->end = tail->end;
+        call->incomplete |= tail->incomplete;
 }
 
 const char *ptd_call_start_name(ptd_call_start start) {

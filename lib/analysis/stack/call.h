@@ -43,6 +43,7 @@ typedef struct ptd_call {
         uint32_t depth;        /* 0 is the outermost */
         uint8_t start;         /* ptd_call_start */
         uint8_t end;           /* ptd_call_end */
+        bool incomplete;       /* it outlasted a gap, so it ran more instructions than it counts */
 } ptd_call;
 
 /* Whether the trace holds only a part of the call. */
@@ -60,7 +61,8 @@ void ptd_call_extend(ptd_call *call, const ptd_call *tail);
 typedef enum ptd_call_event_kind {
         PTD_CALL_ENTER,
         PTD_CALL_LEAVE,
-        PTD_CALL_GAP,     /* every call was left before it */
+        PTD_CALL_GAP, /* at depth 0 every call was left before it; otherwise those that are open outlast it
+                       */
         PTD_CALL_OFF_CPU, /* inside the calls that are open */
 } ptd_call_event_kind;
 

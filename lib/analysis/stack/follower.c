@@ -1,19 +1,11 @@
-/* The ordinary ways in and out of functions. unwind.c has the others. */
+/* The ordinary ways in and out of functions. unwind.c, switching.c and unread.c have the others. */
 #include "lib/analysis/stack/follower.h"
+
+#include "lib/symbols/call-site.h"
 
 void ptd_follower_clear(ptd_follower *follower) {
         ptd_coroutines_clear(&follower->coroutines);
         ptd_stack_clear(&follower->stack);
-}
-
-static void move_to(ptd_frame *frame, const ptd_place *place) {
-        frame->call.function = place->function;
-        frame->code_start = place->start;
-        frame->code_end = place->end;
-}
-
-static bool holds(const ptd_frame *frame, uint64_t address) {
-        return address - frame->code_start < frame->code_end - frame->code_start;
 }
 
 static bool is_stub(const ptd_function *function) {
@@ -26,7 +18,7 @@ static void run_in_top(ptd_follower *follower, const ptd_place *place, ptd_call_
         ptd_stack *stack = &follower->stack;
         ptd_frame *top = ptd_stack_top(stack);
 
-        move_to(top, place);
+        ptd_frame_move(top, place);
         if (PTD_UNLIKELY(passing || place->retpoline || is_stub(place->function)) && !follower->keep_stubs) {
                 top->call.start = start;
                 if (!top->call.stub && place->function->role == PTD_ROLE_STUB && !place->retpoline)
@@ -41,13 +33,17 @@ static void run_in_top(ptd_follower *follower, const ptd_place *place, ptd_call_
         ptd_stack_enter(stack, start);
 }
 
+void ptd_follower_run_in_top(ptd_follower *follower, const ptd_place *place, ptd_call_start start) {
+        run_in_top(follower, place, start, false);
+}
+
 void ptd_follower_start_at(ptd_follower *follower, const ptd_place *place, ptd_call_start start) {
-        move_to(ptd_stack_push(&follower->stack), place);
+        ptd_frame_move(ptd_stack_push(&follower->stack), place);
         ptd_stack_enter(&follower->stack, start);
 }
 
 void ptd_follower_reveal(ptd_follower *follower, const ptd_place *place) {
-        move_to(ptd_stack_push(&follower->stack), place);
+        ptd_frame_move(ptd_stack_push(&follower->stack), place);
         ptd_stack_reveal(&follower->stack);
 }
 
@@ -75,13 +71,19 @@ static void jump(ptd_follower *follower, uint64_t target, bool direct) {
         /* A fault or a gap follows, and the function that jumped is what the reader wants to see. */
         if (!place.mapped)
                 return;
+        if (PTD_UNLIKELY(top->call.function->role == PTD_ROLE_GO_RESUME) &&
+            ptd_follower_switch_by_jump(follower, &place))
+                return;
+        /* The gap that follows tells more. */
+        if (PTD_UNLIKELY(!place.readable && ptd_unread_called_top(&follower->stack)))
+                return;
 
         /* A return thunk is the function's own return, and no tail call. */
         if (place.function->role == PTD_ROLE_RETURN_THUNK && !top->hidden && !follower->keep_stubs)
                 place.function = top->call.function;
 
         if (place.function == top->call.function && !top->hidden)
-                move_to(top, &place);
+                ptd_frame_move(top, &place);
         else if (direct || place.entry || top->hidden || is_stub(place.function) ||
                  is_stub(top->call.function))
                 ptd_follower_replace_top(follower, &place, PTD_END_TAIL_CALL);
@@ -93,10 +95,10 @@ static void break_off(ptd_follower *follower, const char *cause) {
         ptd_stack_end_stretch(&follower->stack, PTD_END_GAP);
         ptd_stack_emit(&follower->stack, &(ptd_step){ PTD_STEP_GAP, .cause = cause });
         ptd_coroutines_clear(&follower->coroutines);
+        follower->in_gap = NULL;
 }
 
-/* Returns false, with an empty stack, if there is no room for another frame. */
-static bool check_depth(ptd_follower *follower) {
+bool ptd_follower_check_depth(ptd_follower *follower) {
         if (PTD_LIKELY(follower->stack.n_frames < PTD_STACK_MAX_FRAMES))
                 return true;
         break_off(follower, "the call stack grew deeper than 262,144 frames");
@@ -107,8 +109,9 @@ static void call(ptd_follower *follower, const ptd_item *item) {
         ptd_stack *stack = &follower->stack;
         uint64_t next = item->address + item->length;
         ptd_frame *frame = ptd_stack_top(stack);
+        const ptd_place *place;
 
-        if (PTD_UNLIKELY(holds(frame, item->target))) {
+        if (PTD_UNLIKELY(ptd_frame_holds(frame, item->target))) {
                 /* It only fetches its own address. */
                 if (item->target == next)
                         return;
@@ -117,13 +120,18 @@ static void call(ptd_follower *follower, const ptd_item *item) {
                         return;
                 }
         }
-        if (!check_depth(follower))
+        if (!ptd_follower_check_depth(follower))
+                return;
+
+        place = ptd_places_find(follower->places, item->target);
+        if (PTD_UNLIKELY(place->function->role == PTD_ROLE_GO_SCHEDULER || !place->entry) &&
+            ptd_follower_switch_by_call(follower, place))
                 return;
 
         frame = ptd_stack_push(stack);
         frame->call.call_site = item->address;
         frame->return_address = next;
-        run_in_top(follower, ptd_places_find(follower->places, item->target), PTD_START_CALL, false);
+        run_in_top(follower, place, PTD_START_CALL, false);
 }
 
 /* A retpoline overwrites its return address with the place to jump to, or drops it in order to return. */
@@ -133,7 +141,7 @@ static bool return_is_jump(ptd_follower *follower, ptd_frame *top, uint64_t targ
         if (!PTD_EXCHANGE(top->retpoline, false) || target == top->return_address)
                 return false;
         place = ptd_places_find(follower->places, target);
-        return place->entry || holds(top, target) || (top->return_address != 0 && !top->handler);
+        return place->entry || ptd_frame_holds(top, target) || (top->return_address != 0 && !top->handler);
 }
 
 static void return_to(ptd_follower *follower, const ptd_item *item) {
@@ -168,8 +176,8 @@ static void come_back(ptd_follower *follower, uint64_t address) {
                 return;
 
         place = *ptd_places_find(follower->places, address);
-        if (place.entry || (!place.function->bounded && !holds(top, address))) {
-                if (!check_depth(follower))
+        if (place.entry || (!place.function->bounded && !ptd_frame_holds(top, address))) {
+                if (!ptd_follower_check_depth(follower))
                         return;
                 top = ptd_stack_push(stack);
                 top->handler = true;
@@ -186,8 +194,14 @@ static void come_back(ptd_follower *follower, uint64_t address) {
 static void arrive(ptd_follower *follower, uint64_t address) {
         ptd_stack *stack = &follower->stack;
 
-        if (stack->n_frames > 0 && follower->stopped)
+        follower->in_gap = NULL;
+        if (stack->n_frames > 0 && ptd_stack_top(stack)->unread) {
+                ptd_place place = *ptd_places_find(follower->places, address);
+
+                ptd_unread_resume(follower, &place);
+        } else if (stack->n_frames > 0 && follower->stopped) {
                 come_back(follower, address);
+        }
         if (stack->n_frames == 0) {
                 const ptd_place *place = ptd_places_find(follower->places, address);
 
@@ -196,7 +210,7 @@ static void arrive(ptd_follower *follower, uint64_t address) {
         }
         follower->stopped = follower->in_syscall = false;
 
-        if (!holds(ptd_stack_top(stack), address))
+        if (!ptd_frame_holds(ptd_stack_top(stack), address))
                 jump(follower, address, false);
 }
 
@@ -217,7 +231,7 @@ static void follow_instruction(ptd_follower *follower, const ptd_item *item) {
         ptd_stack *stack = &follower->stack;
 
         if (PTD_UNLIKELY(stack->n_frames == 0 || follower->stopped ||
-                         !holds(ptd_stack_top(stack), item->address)))
+                         !ptd_frame_holds(ptd_stack_top(stack), item->address)))
                 arrive(follower, item->address);
         stack->now.position += item->instructions;
 
@@ -230,7 +244,7 @@ static void follow_instruction(ptd_follower *follower, const ptd_item *item) {
                 break;
         case PTD_FLOW_JUMP:
         case PTD_FLOW_BRANCH_TAKEN:
-                if (!holds(ptd_stack_top(stack), item->target))
+                if (!ptd_frame_holds(ptd_stack_top(stack), item->target))
                         jump(follower, item->target, !item->indirect);
                 break;
         case PTD_FLOW_FAR_CALL:
@@ -241,6 +255,43 @@ static void follow_instruction(ptd_follower *follower, const ptd_item *item) {
         default:
                 break;
         }
+}
+
+/* A gap inside the calls that are open. One that an interrupt splits counts once. */
+static void bridge(ptd_follower *follower, const char *cause) {
+        ptd_stack *stack = &follower->stack;
+
+        stack->n_incomplete = stack->n_frames;
+        if (PTD_EXCHANGE(follower->in_gap, cause) != cause)
+                ptd_stack_emit(stack, &(ptd_step){ PTD_STEP_GAP, .cause = cause });
+}
+
+static void follow_unread_code(ptd_follower *follower, const ptd_item *item) {
+        ptd_stack *stack = &follower->stack;
+        ptd_place place;
+
+        ptd_places_advance(follower->places, item->time_ns);
+        /* The kernel may have begun a handler there, or ended one. */
+        if (follower->stopped && !ptd_stack_top(stack)->unread)
+                come_back(follower, item->address);
+        if (stack->n_frames == 0)
+                return;
+        place = *ptd_places_find(follower->places, item->address);
+        ptd_unread_enter(follower, &place);
+        bridge(follower, item->cause);
+        follower->stopped = true;
+        follower->in_syscall = false;
+}
+
+/* An interrupt is all that the trace has of such a recursion, and tells nothing of how deep it went. */
+static void check_for_silent_recursion(ptd_follower *follower, uint64_t address) {
+        const ptd_places *places = follower->places;
+
+        if (follower->stack.n_frames == 0 ||
+            !ptd_code_recurses_silently(places->symbols, places->process, address, places->time_ns))
+                return;
+        ptd_stack_top(&follower->stack)->uncounted = true;
+        bridge(follower, "a recursion without a branch writes no trace, so its depth is unknown");
 }
 
 static void follow_gap(ptd_follower *follower, const ptd_item *item) {
@@ -260,7 +311,9 @@ static void follow_event(ptd_follower *follower, const ptd_item *item) {
                 ptd_stack_advance(stack, item->time_ns);
         stack->now.position += item->instructions;
 
-        if (ptd_item_is_gap(item)) {
+        if (item->contained && stack->n_frames > 0) {
+                follow_unread_code(follower, item);
+        } else if (ptd_item_is_gap(item)) {
                 follow_gap(follower, item);
         } else if (item->event == PTD_EVENT_EXEC) {
                 ptd_stack_end_stretch(stack, PTD_END_UNWOUND);
@@ -268,6 +321,7 @@ static void follow_event(ptd_follower *follower, const ptd_item *item) {
         } else if (item->event == PTD_EVENT_DISABLED_HARDWARE && !follower->stopped) {
                 follower->stopped = true;
                 follower->next_address = item->address;
+                check_for_silent_recursion(follower, item->address);
         }
 }
 

@@ -134,8 +134,8 @@ ptd_frame *ptd_stack_push(ptd_stack *stack) {
         /* Zeroing it whole would take longer than following the call. The rest is set before it is read. */
         frame = &stack->frames[stack->n_frames++];
         frame->call.stub = frame->origin = NULL;
-        frame->call.call_site = frame->return_address = frame->setjmp_return = 0;
-        frame->handler = frame->sigreturn = frame->retpoline = false;
+        frame->call.call_site = frame->return_address = frame->setjmp_return = frame->split_return = 0;
+        frame->handler = frame->sigreturn = frame->retpoline = frame->unread = frame->uncounted = false;
         frame->hidden = true;
         return frame;
 }
@@ -165,6 +165,9 @@ void ptd_stack_leave(ptd_stack *stack, ptd_call_end end) {
         ptd_call *call = &frame->call;
         uint64_t count = stack->now.position - call->instructions;
 
+        call->incomplete = stack->n_frames <= stack->n_incomplete;
+        if (PTD_UNLIKELY(call->incomplete))
+                stack->n_incomplete = stack->n_frames - 1;
         if (frame->hidden)
                 return;
         frame->hidden = true;

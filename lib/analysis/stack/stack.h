@@ -14,17 +14,20 @@ typedef struct ptd_frame {
         uint64_t return_address; /* 0 if unknown. For a signal handler, where the thread was interrupted. */
         uint64_t code_start, code_end; /* the part of the function that it was last seen in */
         uint64_t setjmp_return;        /* where a longjmp() to this frame lands */
+        uint64_t split_return;         /* where __morestack() returns to once this frame's body has ended */
         const ptd_function *origin;    /* what ran in this frame before a jump out of it */
         bool hidden;                   /* it is no call of its own, and makes no step */
         bool handler;                  /* a signal put it here */
         bool sigreturn;                /* the handler has returned, and the way back is running */
         bool retpoline;                /* its next return is a jump */
+        bool unread;                   /* it runs code that the bundle lacks */
+        bool uncounted;                /* it stands for an unknown number of frames of a recursion */
 } ptd_frame;
 
 typedef enum ptd_step_kind {
         PTD_STEP_ENTER,
         PTD_STEP_LEAVE,
-        PTD_STEP_GAP,
+        PTD_STEP_GAP, /* the frames that are there outlast it; mostly there are none */
         PTD_STEP_OFF_CPU,
         PTD_STEP_STRETCH, /* one begins, with an empty stack */
         PTD_STEP_REVEAL,  /* enters a call that has been open since the stretch began */
@@ -52,7 +55,8 @@ typedef int (*ptd_step_fn)(const ptd_stack *stack, const ptd_step *step, void *u
 struct ptd_stack {
         ptd_frame *frames; /* outermost first */
         size_t n_frames, capacity;
-        uint32_t depth; /* the frames that are not hidden */
+        size_t n_incomplete; /* so many frames, the outermost, have outlasted a gap */
+        uint32_t depth;      /* the frames that are not hidden */
         ptd_moment now, stretch_start;
         /* The functions below the frames, innermost first, if the thread's state has told them. */
         const ptd_function *const *callers;

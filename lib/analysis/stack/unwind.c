@@ -1,6 +1,7 @@
 /* Leaving a function for somewhere other than its caller: longjmp(), exceptions, coroutines, the end of a
  * signal handler, a caller from before the history, and a smashed stack. */
 #include "lib/analysis/stack/follower.h"
+#include "lib/symbols/call-site.h"
 #include "lib/symbols/module.h"
 
 /* How far below the top longjmp() may be, under the C library's nameless helpers. */
@@ -52,9 +53,8 @@ static void unwind_to(ptd_follower *follower, const ptd_frame *frame, const ptd_
                 ptd_follower_replace_top(follower, place, PTD_END_UNWOUND);
 }
 
-void ptd_follower_land(ptd_follower *follower, const ptd_place *place) {
+static void land(ptd_follower *follower, const ptd_place *place, bool unwinding) {
         ptd_stack *stack = &follower->stack;
-        bool unwinding = is_unwinding(stack);
         bool comes_home = ptd_stack_top(stack)->origin == place->function;
         ptd_frame *frame = comes_home ? NULL : find_landing(follower, place, unwinding);
 
@@ -66,6 +66,21 @@ void ptd_follower_land(ptd_follower *follower, const ptd_place *place) {
         } else {
                 ptd_follower_replace_top(follower, place, PTD_END_TAIL_CALL);
         }
+}
+
+void ptd_follower_land(ptd_follower *follower, const ptd_place *place) {
+        land(follower, place, is_unwinding(&follower->stack));
+}
+
+void ptd_follower_unwind(ptd_follower *follower, const ptd_place *place) {
+        land(follower, place, true);
+}
+
+static bool is_inlined_raise(const ptd_places *places, uint64_t address) {
+        ptd_location location;
+
+        ptd_symbols_locate(places->symbols, places->process, address, places->time_ns, &location);
+        return ptd_location_ends_raise(&location);
 }
 
 /* Whether the thread will come back to the stack that it leaves decides `park`. */
@@ -123,7 +138,9 @@ void ptd_follower_return_elsewhere(ptd_follower *follower, uint64_t address, con
         ptd_stray_return stray = { address, place->address, top->handler ? 0 : top->return_address,
                                    stack->now };
 
-        if (!place->mapped) {
+        if (ptd_unread_called_top(stack) && !top->handler) {
+                ptd_unread_return(follower, place);
+        } else if (!place->mapped) {
                 /* A fault or a gap follows. The stack stays, to show who returned. */
                 follower->stray = stray;
         } else if (role == PTD_ROLE_SET_CONTEXT) {
@@ -133,6 +150,11 @@ void ptd_follower_return_elsewhere(ptd_follower *follower, uint64_t address, con
                 switch_stacks(follower, place, true);
         } else if (role == PTD_ROLE_UNWIND) {
                 ptd_follower_land(follower, place);
+        } else if (ptd_follower_switch_by_return(follower, place)) {
+                return;
+        } else if (is_inlined_raise(follower->places, address)) {
+                if (place->function != top->call.function)
+                        ptd_follower_unwind(follower, place);
         } else if (top->handler) {
                 top->sigreturn = true;
                 ptd_follower_replace_top(follower, place, PTD_END_RETURN);
@@ -140,8 +162,10 @@ void ptd_follower_return_elsewhere(ptd_follower *follower, uint64_t address, con
                 ptd_stack_pop(stack, PTD_END_RETURN);
                 ptd_follower_reveal(follower, place);
         } else if (!return_past_frames(stack, place->address)) {
-                /* A hand-written coroutine switch looks the same as a smashed stack. */
-                follower->stray = stray;
+                /* A hand-written coroutine switch looks the same as a smashed stack. So may what happened in
+                 * a gap that this call outlasted. */
+                if (stack->n_frames > stack->n_incomplete)
+                        follower->stray = stray;
                 switch_stacks(follower, place, true);
         }
 }

@@ -91,6 +91,8 @@ static void add_stack(const ptd_why *why, const ptd_thread *thread, const ptd_fr
                 ptd_json_string(json, "start", ptd_call_start_name(frame->start));
                 ptd_json_string(json, "tailCallFrom", frame->origin ? frame->origin->name : NULL);
                 ptd_json_u64(json, "count", frame->count);
+                if (frame->uncounted)
+                        ptd_json_bool(json, "countIsLowerBound", true);
                 if (thread == why->activity.thread)
                         add_time(why, json, frame->start_ns);
                 ptd_json_end_object(json);

@@ -61,7 +61,8 @@ static ptd_phrase frame_note(const ptd_backtrace_frame *frame, const ptd_symbol_
         ptd_phrase note = { "" };
 
         if (frame->count > 1)
-                snprintf(note.text, sizeof(note.text), "%s times", ptd_format_count(frame->count).text);
+                snprintf(note.text, sizeof(note.text), "%s%s times", frame->uncounted ? "at least " : "",
+                         ptd_format_count(frame->count).text);
         else if (frame->start == PTD_START_SIGNAL)
                 strcpy(note.text, "signal handler");
         else if (frame->origin)

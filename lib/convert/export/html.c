@@ -108,7 +108,7 @@ static int put_slice(const ptd_slice *slice, void *userdata) {
         };
 
         if (slice->end - slice->start < state->min_length &&
-            state->slicer.names[slice->name].kind != PTD_SLICE_GAP) {
+            (state->slicer.names[slice->name].kind != PTD_SLICE_GAP || slice->depth > 0)) {
                 state->left_out += call != NULL;
                 return 0;
         }

@@ -18,6 +18,8 @@ __asm__(".pushsection .text\n"                                               //
         TOY("toy_a.cold", "")                                                //
         TOY("_ZN3toy6methodEi", "")                                          //
         TOY("___longjmp", "")                                                //
+        TOY("runtime.mcall", "")                                             //
+        TOY("gogo", "")                                                      //
         TOY("___swapcontext", "")                                            //
         TOY("toy_spin", "mov (%rdi), %rax; test %rax, %rax; ds jz toy_spin") //
         TOY("toy_copy", "mov (%rdi), %rax; inc %rdi; ds jnz toy_copy")       //

@@ -16,6 +16,8 @@ extern const char toy_a_cold[] __asm__("toy_a.cold");
 extern const char toy_method[] __asm__("_ZN3toy6methodEi");
 extern const char toy_longjmp[] __asm__("___longjmp");
 extern const char toy_swapcontext[] __asm__("___swapcontext");
+extern const char toy_mcall[] __asm__("runtime.mcall");
+extern const char toy_gogo[] __asm__("gogo");
 /* These begin with a loop of three instructions, each three bytes long. */
 extern const char toy_spin[], toy_copy[];
 

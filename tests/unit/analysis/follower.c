@@ -44,6 +44,20 @@ TEST(a_history_that_starts_in_a_handler_reveals_what_it_interrupted) {
                      "b()^d()^a()");
 }
 
+TEST(a_goroutine_that_meets_no_scheduler_keeps_its_stack) {
+        CHECK_STRING(FOLLOW(CALL(AT(toy_a, 4), AT(toy_b, 0)), CALL(AT(toy_b, 4), AT(toy_mcall, 0)),
+                            CALL(AT(toy_mcall, 4), AT(toy_gogo, 0)), JUMP(AT(toy_gogo, 4), AT(toy_b, 9)),
+                            CALL(AT(toy_b, 9), AT(toy_c, 0))),
+                     "a(b(runtime.mcall(gogo())c()))");
+}
+
+TEST(a_recovered_panic_unwinds_to_the_function_that_deferred) {
+        CHECK_STRING(FOLLOW(CALL(AT(toy_a, 4), AT(toy_b, 0)), CALL(AT(toy_b, 4), AT(toy_mcall, 0)),
+                            CALL(AT(toy_mcall, 4), AT(toy_gogo, 0)), JUMP(AT(toy_gogo, 4), AT(toy_a, 20)),
+                            CALL(AT(toy_a, 20), AT(toy_c, 0))),
+                     "a(b(runtime.mcall(gogo()))c())");
+}
+
 static int note_depth(const ptd_stack *stack, PTD_UNUSED const ptd_step *step, void *userdata) {
         size_t *deepest = userdata;
 
@@ -69,7 +83,7 @@ static int check_balance(const ptd_stack *stack, const ptd_step *step, void *use
 
         *open += (step->kind == PTD_STEP_ENTER || step->kind == PTD_STEP_REVEAL) -
                  (step->kind == PTD_STEP_LEAVE);
-        if (step->kind == PTD_STEP_STRETCH || step->kind == PTD_STEP_GAP)
+        if (step->kind == PTD_STEP_STRETCH || (step->kind == PTD_STEP_GAP && stack->n_incomplete == 0))
                 return *open != 0;
         if (step->kind == PTD_STEP_REVEAL)
                 return *open != 1;
@@ -95,6 +109,11 @@ TEST(any_items_give_balanced_steps) {
                         item.kind = PTD_ITEM_EVENT;
                         item.event = unit_random(&seed) % PTD_EVENT_COUNT;
                 }
+                if (unit_random(&seed) % 16 == 0)
+                        item = (ptd_item){ .kind = PTD_ITEM_ERROR,
+                                           .address = item.address,
+                                           .cause = "",
+                                           .contained = true };
                 ptd_follower_feed(&item, 1, &follower);
         }
         CHECK_EQUAL(follower.stack.result, 0);
