@@ -146,6 +146,15 @@ static int64_t add_revealed_frames(ptd_call_tree *tree, uint64_t id, ptd_tree_st
         return (int64_t) k;
 }
 
+static int add_unwound_callers(const ptd_call_tree *tree, size_t first, ptd_tree_stack *stack) {
+        for (size_t k = first; k < tree->unwound.n_frames; k++) {
+                stack->frames[stack->n_frames - 1].handler |= tree->unwound.frames[k].interrupted;
+                if (add_frame(stack, tree->unwound.frames[k]) < 0)
+                        return -ENOMEM;
+        }
+        return 0;
+}
+
 /* Frames are counted from the outermost, as far in as they were open when the image was taken. */
 static int add_unwound_frames(const ptd_call_tree *tree, ptd_tree_stack *stack) {
         for (size_t i = stack->n_frames, k = tree->first_older; i-- > 0 && k-- > 0;) {
@@ -157,12 +166,7 @@ static int add_unwound_frames(const ptd_call_tree *tree, ptd_tree_stack *stack) 
                         break;
                 frame->frame_address = tree->unwound.frames[k].frame_address;
         }
-        for (size_t k = tree->first_older; k < tree->unwound.n_frames; k++) {
-                stack->frames[stack->n_frames - 1].handler |= tree->unwound.frames[k].interrupted;
-                if (add_frame(stack, tree->unwound.frames[k]) < 0)
-                        return -ENOMEM;
-        }
-        return 0;
+        return add_unwound_callers(tree, tree->first_older, stack);
 }
 
 int ptd_call_tree_stack(ptd_call_tree *tree, uint64_t id, ptd_tree_stack *ret) {
@@ -176,7 +180,7 @@ int ptd_call_tree_stack(ptd_call_tree *tree, uint64_t id, ptd_tree_stack *ret) {
                                                                             : 0;
 }
 
-static int unwind(ptd_call_tree *tree, const ptd_stack_image *image, uint64_t time_ns) {
+int ptd_call_tree_add_image(ptd_call_tree *tree, const ptd_stack_image *image, uint64_t time_ns) {
         ptd_tree_stack *stack = &tree->unwound;
         bool after_frame = false;
         ptd_unwinder u;
@@ -195,13 +199,22 @@ static int unwind(ptd_call_tree *tree, const ptd_stack_image *image, uint64_t ti
         return 0;
 }
 
-int ptd_call_tree_add_image(ptd_call_tree *tree, const ptd_stack_image *image, uint64_t id,
-                            uint64_t time_ns) {
-        PTD_AUTO(ptd_tree_stack_clear) ptd_tree_stack seen = { 0 };
-        int64_t exit = unwind(tree, image, time_ns) ?: add_seen_frames(tree, id, &seen);
+int ptd_call_tree_image_stack(const ptd_call_tree *tree, uint64_t address, ptd_tree_stack *ret) {
+        const ptd_tree_stack *unwound = &tree->unwound;
 
-        if (exit == 0)
-                exit = add_revealed_frames(tree, id, &seen);
+        ret->n_frames = 0;
+        if (add_frame(ret, (ptd_tree_frame){ .until_id = PTD_NO_ITEM }) < 0)
+                return -ENOMEM;
+        if (unwound->n_frames == 0 || unwound->frames[0].address != address)
+                return 0;
+        ret->frames[0].frame_address = unwound->frames[0].frame_address;
+        return add_unwound_callers(tree, 1, ret);
+}
+
+int ptd_call_tree_join_image(ptd_call_tree *tree, uint64_t id) {
+        PTD_AUTO(ptd_tree_stack_clear) ptd_tree_stack seen = { 0 };
+        int64_t exit = add_seen_frames(tree, id, &seen) ?: add_revealed_frames(tree, id, &seen);
+
         if (exit < 0)
                 return (int) exit;
 

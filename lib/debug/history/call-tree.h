@@ -47,9 +47,13 @@ typedef struct ptd_call_tree {
 int ptd_call_tree_build(ptd_call_tree *tree, ptd_analysis *analysis, ptd_thread *thread, ptd_error *err);
 void ptd_call_tree_clear(ptd_call_tree *tree);
 
-/* Adds the callers that are older than the history, from an image of the stack just before an item. */
-int ptd_call_tree_add_image(ptd_call_tree *tree, const ptd_stack_image *image, uint64_t id,
-                            uint64_t time_ns);
+/* Unwinds an image of the stack. time_ns chooses the mappings. */
+int ptd_call_tree_add_image(ptd_call_tree *tree, const ptd_stack_image *image, uint64_t time_ns);
+/* Says that the image is from just before an item, so that it supplies the callers that are older than the
+ * history. */
+int ptd_call_tree_join_image(ptd_call_tree *tree, uint64_t id);
+/* The image's own stack if it is at that address, and else one frame. */
+int ptd_call_tree_image_stack(const ptd_call_tree *tree, uint64_t address, ptd_tree_stack *ret);
 
 /* The stack just before an instruction, or with PTD_NO_ITEM at the end. It has at least one frame. */
 int ptd_call_tree_stack(ptd_call_tree *tree, uint64_t id, ptd_tree_stack *ret);

@@ -23,6 +23,10 @@ static int walk_to_instruction(ptd_cursor *cursor, int r, ptd_direction directio
                         ret->gap = item->cause
                                            ?: item->kind == PTD_ITEM_ERROR ? ptd_fault_name(item->fault)
                                                                            : ptd_event_name(item->event);
+                if (ptd_item_is_gap(item)) {
+                        ret->gap_id = item->id;
+                        ret->gap_ns = item->time_ns;
+                }
                 if (item->event == PTD_EVENT_DISABLED_HARDWARE &&
                     !(ret->interrupted && direction == PTD_BACKWARD)) {
                         ret->interrupted = true;

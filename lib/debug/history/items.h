@@ -8,10 +8,11 @@ int ptd_thread_item(ptd_thread *thread, uint64_t id, ptd_item *ret);
 
 /* The way from an item to the nearest instruction on one side of it. */
 typedef struct ptd_neighbour {
-        ptd_item instruction; /* its id is PTD_NO_ITEM if there is none since the last exec */
-        const char *gap;      /* the cause of the first gap on the way, or NULL */
-        bool exec;            /* that is where the way ends */
-        bool interrupted;     /* the last item before the end of the way is an interrupt, and then: */
+        ptd_item instruction;    /* its id is PTD_NO_ITEM if there is none since the last exec */
+        const char *gap;         /* the cause of the first gap on the way, or NULL */
+        uint64_t gap_id, gap_ns; /* of the last one */
+        bool exec;               /* that is where the way ends */
+        bool interrupted;        /* an interrupt lies on the way, and the newest one has: */
         uint64_t due_address;
 } ptd_neighbour;
 

@@ -34,8 +34,10 @@ static void describe_host(ptd_bundle *b) {
 
 static void add_processes(program *p) {
         PTD_FOREACH(t, p->threads, p->n_threads) {
-                thread *leader = &p->threads[t->pid - p->threads[0].pid];
+                thread *leader = p->threads;
 
+                while (leader->tid != t->pid)
+                        leader++;
                 if (t == leader) {
                         t->process = MUST(calloc(1, sizeof(*t->process)));
                         t->process->pid = t->pid;

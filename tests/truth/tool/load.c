@@ -10,7 +10,7 @@ typedef struct loader {
         program *program;
         ptd_bundle *bundle;
         const uint32_t *at, *end;
-        int32_t first_id;
+        int32_t first_id;       /* 0 if threads keep their ids */
         ptd_map thread_indexes; /* by real tid */
         size_t current;
         ZydisDecoder decoder;
@@ -96,7 +96,10 @@ static void select_thread(loader *l, const log_record *record) {
                 int32_t tid = l->first_id + p->n_threads;
                 int32_t pid =
                         l->first_id + MUST(ptd_map_find(&l->thread_indexes, record->values[0]))->number;
-                *APPEND(p->threads, p->n_threads) = (thread){ .program = p, .pid = pid, .tid = tid };
+                *APPEND(p->threads, p->n_threads) =
+                        (thread){ .program = p,
+                                  .pid = l->first_id ? pid : (int32_t) record->values[0],
+                                  .tid = l->first_id ? tid : (int32_t) record->values[1] };
         }
         l->current = ptd_map_find(&l->thread_indexes, record->values[1])->number;
 }
@@ -146,6 +149,8 @@ static void read_record(loader *l) {
 
         if (record->type == LOG_DEFINE)
                 define(l, record);
+        else if (record->type == LOG_TRUE_IDS)
+                l->first_id = 0;
         else if (record->type == LOG_THREAD)
                 select_thread(l, record);
         else if (record->type == LOG_MAP)

@@ -19,6 +19,8 @@ enum {
         LOG_SLEEP, /* for values[0] nanoseconds */
         LOG_CRASH, /* by signal values[0], at address values[1] */
         LOG_EXIT,
+        LOG_TRUE_IDS, /* the threads keep their ids, which a core dump has too */
+        LOG_MEET,     /* no thread goes on before all have come this far */
 };
 
 /* The payload follows, padded to whole words. A string's includes the NUL. */

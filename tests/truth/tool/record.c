@@ -1,4 +1,5 @@
 /* Logs a program and all that it starts by single-stepping it, so the CPU itself says what ran. */
+#include <dirent.h>
 #include <getopt.h>
 #include <sched.h>
 #include <stddef.h>
@@ -9,11 +10,18 @@
 #include <sys/wait.h>
 
 #include "lib/base/map.h"
+#include "lib/base/text.h"
 #include "tests/truth/tool/tracee.h"
+#include "tests/truth/tool/values.h"
 
 #define SYSCALL_BYTES "\x0f\x05"
 #define SYSCALL_SIZE 2
 #define INT3 0xcc
+/* With --values: the most steps of one thread in a row, and between two meetings of all. */
+#define MAX_TURN_STEPS 400
+#define MEETING_STEPS 300
+/* It dumps core, and no program here handles it. */
+#define DUMP_SIGNAL SIGXCPU
 
 typedef struct tracee {
         pid_t pid, tid;
@@ -22,11 +30,17 @@ typedef struct tracee {
         uint8_t bytes[LOG_MAX_INSTRUCTION_SIZE];
         size_t size;
         int last_signal;
+        bool held; /* before that instruction, until its turn comes */
+        logged_values values;
+        uint64_t last_address;
 } tracee;
 
 static ptd_map tracees;        /* by tid */
 static ptd_map known_mappings; /* by pid */
 static uint64_t n_steps;
+/* If this is set, threads take turns, so that the log has the true order of their instructions. */
+static FILE *values_file;
+static uint64_t seed = 1;
 
 static void select_thread(const tracee *t) {
         static pid_t selected;
@@ -58,6 +72,12 @@ static bool at_syscall(const tracee *t) {
 static void end_step(tracee *t, bool ran) {
         if (t->stepping)
                 log_instruction(t->address, t->bytes, ran ? t->size : 0);
+        /* Each repeat of a string instruction is a step. */
+        if (values_file && t->stepping && ran && (t->address != t->last_address || at_syscall(t)))
+                fwrite(&t->values, sizeof(t->values), 1, values_file);
+        if (values_file && tracees.count > 1 && (at_syscall(t) || n_steps % MEETING_STEPS == 0))
+                log_write((log_record){ .type = LOG_MEET }, NULL);
+        t->last_address = ran ? t->address : 0;
         t->stepping = false;
         n_steps++;
 }
@@ -80,7 +100,15 @@ static void begin_step(tracee *t, const struct user_regs_struct *regs) {
         t->address = regs->rip - (will_restart(regs) ? SYSCALL_SIZE : 0);
         t->size = tracee_read(t->tid, t->address, t->bytes, sizeof(t->bytes));
         t->last_signal = 0;
-        ptrace(PTRACE_SINGLESTEP, t->tid, NULL, NULL);
+        t->held = values_file;
+        t->values =
+                (logged_values){ t->tid, t->address,
+                                 .registers = { will_restart(regs) ? regs->orig_rax : regs->rax, regs->rdx,
+                                                regs->rcx, regs->rbx, regs->rsi, regs->rdi, regs->rbp,
+                                                regs->rsp, regs->r8, regs->r9, regs->r10, regs->r11,
+                                                regs->r12, regs->r13, regs->r14, regs->r15 } };
+        if (!t->held)
+                ptrace(PTRACE_SINGLESTEP, t->tid, NULL, NULL);
 }
 
 static void log_sleep(const tracee *t, uint64_t address) {
@@ -134,7 +162,7 @@ static void on_event(tracee *t, int event) {
 }
 
 static void on_end(tracee *t, int status) {
-        end_step(t, at_syscall(t) && t->last_signal == 0);
+        end_step(t, at_syscall(t) && t->last_signal == 0 && !t->held);
         if (WIFSIGNALED(status) && WTERMSIG(status) == t->last_signal)
                 log_write((log_record){ LOG_CRASH, 0, { t->last_signal, t->address } }, NULL);
         log_write((log_record){ .type = LOG_EXIT }, NULL);
@@ -162,6 +190,69 @@ static void on_stop(pid_t tid, int status) {
         else {
                 t->last_signal = WSTOPSIG(status);
                 ptrace(PTRACE_SINGLESTEP, tid, NULL, (long) t->last_signal);
+        }
+}
+
+static void probe_memory(tracee *t) {
+        logged_values *v = &t->values;
+
+        v->probe_address =
+                v->registers[random_below(&seed, PTD_ELEMENTS(v->registers))] + 4 * random_below(&seed, 8);
+        if (tracee_read(t->tid, v->probe_address, &v->probe_value, sizeof(v->probe_value)) <
+            sizeof(v->probe_value))
+                v->probe_address = 0;
+}
+
+/* Steps a thread that is held, and waits for it unless it may block. Returns whether it is held again. */
+static bool take_step(tracee *t) {
+        pid_t tid = t->tid;
+        int status;
+
+        probe_memory(t);
+        t->held = false;
+        ptrace(PTRACE_SINGLESTEP, tid, NULL, NULL);
+        while (!t->held && (!at_syscall(t) || t->last_signal != 0) &&
+               waitpid(tid, &status, __WALL | (t->last_signal ? WNOHANG : 0)) > 0)
+                on_stop(tid, status);
+        return t->held && ptd_map_get(&tracees, tid);
+}
+
+static tracee *pick_held(void) {
+        tracee *picked = NULL;
+        uint64_t n_held = 0;
+
+        PTD_MAP_FOREACH(tracee, t, &tracees)
+                if (t->held && random_below(&seed, ++n_held) == 0)
+                        picked = t;
+        return picked;
+}
+
+/* After so many steps, the thread whose turn it is gets a fatal signal. */
+static void take_turns(uint64_t max_steps) {
+        bool dying = false;
+        int status;
+
+        while (tracees.count > 0) {
+                tracee *t = dying ? NULL : pick_held();
+                pid_t tid = waitpid(-1, &status, __WALL | (t ? WNOHANG : 0));
+
+                if (tid > 0) {
+                        on_stop(tid, status);
+                        continue;
+                }
+                if (!t)
+                        return;
+                for (uint64_t left = random_below(&seed, MAX_TURN_STEPS); left > 0 && t->held; left--) {
+                        dying = n_steps >= max_steps && t->address != t->last_address && !at_syscall(t);
+                        if (dying)
+                                tgkill(t->pid, t->tid, DUMP_SIGNAL);
+                        if (!take_step(t))
+                                break;
+                }
+                /* No other thread runs between a signal and its handler, or the core dump. */
+                while (!t->held && t->last_signal != 0 && ptd_map_get(&tracees, t->tid) &&
+                       (tid = waitpid(-1, &status, __WALL)) > 0)
+                        on_stop(tid, status);
         }
 }
 
@@ -206,6 +297,33 @@ static pid_t launch(char **command) {
         return pid;
 }
 
+static void follow(pid_t tid) {
+        ptrace(PTRACE_SETOPTIONS, tid, NULL,
+               PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC |
+                       PTRACE_O_EXITKILL);
+}
+
+/* The main thread is listed first. */
+static void attach(pid_t pid) {
+        DIR *tasks = MUST(opendir(MUST(ptd_format("/proc/%d/task", pid))));
+        cpu_set_t set;
+        int status;
+
+        sched_getaffinity(0, sizeof(set), &set);
+        for (struct dirent *entry; (entry = readdir(tasks));) {
+                pid_t tid = (pid_t) strtol(entry->d_name, NULL, 10);
+
+                if (tid == 0)
+                        continue;
+                if (ptrace(PTRACE_ATTACH, tid, NULL, NULL) < 0 || waitpid(tid, &status, __WALL) < 0)
+                        err(EXIT_FAILURE, "cannot attach to %d", tid);
+                sched_setaffinity(tid, sizeof(set), &set);
+                follow(tid);
+                on_stop(tid, status);
+        }
+        closedir(tasks);
+}
+
 /* A step is much quicker if it does not have to wake another CPU. */
 static void stay_on_this_cpu(void) {
         cpu_set_t set;
@@ -217,10 +335,11 @@ static void stay_on_this_cpu(void) {
 
 int command_record(int argc, char **argv) {
         static const struct option options[] = {
-                { "from", required_argument, NULL, 'f' },
-                { "steps", required_argument, NULL, 's' },
-                { 0 },
+                { "from", required_argument, NULL, 'f' },   { "steps", required_argument, NULL, 's' },
+                { "values", required_argument, NULL, 'v' }, { "seed", required_argument, NULL, 'r' },
+                { "attach", required_argument, NULL, 'a' }, { 0 },
         };
+        pid_t pid = 0;
         const char *from = NULL, *output = NULL;
         uint64_t max_steps = UINT64_MAX;
         int c, status;
@@ -230,25 +349,38 @@ int command_record(int argc, char **argv) {
                         output = optarg;
                 else if (c == 'f')
                         from = optarg;
+                else if (c == 'v')
+                        values_file = MUST(fopen(optarg, "we"));
+                else if (c == 'r')
+                        seed = parse_number(optarg);
+                else if (c == 'a')
+                        pid = (pid_t) parse_number(optarg);
                 else
                         max_steps = parse_number(optarg);
         }
-        if (c == '?' || !output || optind == argc)
-                errx(2, "usage: record -o LOG [--from FUNCTION] [--steps N] PROGRAM [ARGUMENT...]");
+        if (c == '?' || !output || (optind == argc) != (pid != 0))
+                errx(2, "usage: record -o LOG [--from FUNCTION] [--steps N] [--values FILE [--seed N]] "
+                        "PROGRAM [ARGUMENT...] | --attach PID");
 
         stay_on_this_cpu();
-        pid_t pid = launch(argv + optind);
-        ptrace(PTRACE_SETOPTIONS, pid, NULL,
-               PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC |
-                       PTRACE_O_EXITKILL);
-        if (from)
-                run_to(pid, tracee_find_function(pid, from));
-
         log_open(output);
-        on_stop(pid, W_STOPCODE(SIGSTOP));
-        while (n_steps < max_steps && (pid = waitpid(-1, &status, __WALL)) > 0)
+        if (values_file)
+                log_write((log_record){ .type = LOG_TRUE_IDS }, NULL);
+        if (pid != 0) {
+                attach(pid);
+        } else {
+                pid = launch(argv + optind);
+                follow(pid);
+                if (from)
+                        run_to(pid, tracee_find_function(pid, from));
+                on_stop(pid, W_STOPCODE(SIGSTOP));
+        }
+
+        if (values_file)
+                take_turns(max_steps);
+        while (!values_file && n_steps < max_steps && (pid = waitpid(-1, &status, __WALL)) > 0)
                 on_stop(pid, status);
         leave_running();
         log_close();
-        return 0;
+        return values_file && fclose(values_file) != 0;
 }

@@ -109,13 +109,14 @@ static void apply_due_events(machine *m, program *p) {
              allow_until_next_event(p)) {
                 const event *e = &p->events[p->next_event++];
                 thread *t = &p->threads[e->thread];
-                bool changes_code = e->record->type == LOG_MAP || e->record->type == LOG_EXEC;
+                bool stops_all = e->record->type == LOG_MAP || e->record->type == LOG_EXEC ||
+                                 e->record->type == LOG_MEET;
 
                 if (t->position == t->end && t->end < t->n_steps - 1)
                         continue; /* after the --limit */
-                if (changes_code && tsc == 0)
+                if (stops_all && tsc == 0)
                         tsc = stop_the_world(p);
-                uint64_t when = changes_code ? tsc : t->ready_tsc;
+                uint64_t when = stops_all ? tsc : t->ready_tsc;
                 apply_event(m, t, e, when ? machine_time_ns(m, when) : 0);
         }
 }

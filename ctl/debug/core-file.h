@@ -1,0 +1,11 @@
+/* Gets hold of a core dump. This may start a program, so it comes before the sandbox. */
+#pragma once
+
+#include "lib/bundle/bundle.h"
+
+/* Stands for the core dump that the bundle points to. */
+#define CTL_CORE_AUTO "auto"
+
+/* Maps the file, unpacked under $TMPDIR if it is compressed. Returns 0 without content if the bundle was to
+ * point to one and does not. */
+int ctl_map_core(const char *name, const ptd_bundle *bundle, ptd_blob *ret, ptd_error *err);
