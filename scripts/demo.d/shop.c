@@ -1,5 +1,6 @@
 /* shop [BURST]: the demo's service. Three threads price bursts of orders; SIGUSR1 brings the one order
  * that crashes it. */
+#include <execinfo.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -98,10 +99,21 @@ static void on_signal(int number) {
         bad_order_is_due = true;
 }
 
+/* As in most real services, the signal that ends the process comes from here, long after the fault. */
+static void report_crash(int number) {
+        void *frames[16];
+
+        dprintf(STDERR_FILENO, "shop: crashed, with takings of %ld cents\n", takings);
+        backtrace_symbols_fd(frames, backtrace(frames, 16), STDERR_FILENO);
+        signal(number, SIG_DFL);
+        raise(number);
+}
+
 int main(int argc, char **argv) {
         if (argc > 1)
                 orders_per_burst = strtol(argv[1], NULL, 10);
         signal(SIGUSR1, on_signal);
+        signal(SIGSEGV, report_crash);
 
         for (int i = 0; i < N_WORKERS; i++) {
                 pthread_t thread;
