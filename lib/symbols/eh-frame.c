@@ -6,62 +6,31 @@
 #include <elfutils/libdw.h>
 
 #include "lib/base/map.h"
+#include "lib/symbols/byte-reader.h"
 
 #define FORMAT_MASK 0x0f
 #define BASE_MASK 0x70
 
-typedef struct byte_reader {
-        const uint8_t *at, *end;
-        uint64_t bias; /* added to a pointer into the data, gives its address */
-        bool narrow;   /* a pointer has 32 bits */
-        bool failed;
-} byte_reader;
-
-static uint64_t read_fixed(byte_reader *r, size_t size) {
-        uint64_t value = 0;
-
-        if (r->at > r->end || (size_t) (r->end - r->at) < size) {
-                r->failed = true;
-                return 0;
-        }
-        memcpy(&value, r->at, size);
-        r->at += size;
-        return value;
-}
-
-static uint64_t read_uleb128(byte_reader *r) {
-        uint64_t value = 0;
-
-        for (unsigned shift = 0; shift < 64; shift += 7) {
-                uint64_t byte = read_fixed(r, 1);
-
-                value |= (byte & 0x7f) << shift;
-                if (!(byte & 0x80))
-                        break;
-        }
-        return value;
-}
-
-static uint64_t read_number(byte_reader *r, uint8_t encoding) {
+static uint64_t read_number(ptd_byte_reader *r, uint8_t encoding) {
         switch (encoding & FORMAT_MASK) {
         case DW_EH_PE_uleb128:
-                return read_uleb128(r);
+                return ptd_read_uleb128(r);
         case DW_EH_PE_udata4:
-                return read_fixed(r, 4);
+                return ptd_read_fixed(r, 4);
         case DW_EH_PE_sdata4:
-                return (int32_t) read_fixed(r, 4);
+                return (int32_t) ptd_read_fixed(r, 4);
         case DW_EH_PE_absptr:
-                return read_fixed(r, r->narrow ? 4 : 8);
+                return ptd_read_fixed(r, r->narrow ? 4 : 8);
         case DW_EH_PE_udata8:
         case DW_EH_PE_sdata8:
-                return read_fixed(r, 8);
+                return ptd_read_fixed(r, 8);
         default:
                 r->failed = true;
                 return 0;
         }
 }
 
-static uint64_t read_pointer(byte_reader *r, uint8_t encoding) {
+static uint64_t read_pointer(ptd_byte_reader *r, uint8_t encoding) {
         uint64_t here = (uintptr_t) r->at + r->bias, value = read_number(r, encoding);
 
         return value != 0 && (encoding & BASE_MASK) == DW_EH_PE_pcrel ? here + value : value;
@@ -77,7 +46,7 @@ typedef union encodings {
 
 static encodings read_encodings(const Dwarf_CIE *cie, bool narrow) {
         encodings found = { .packed = 0 };
-        byte_reader r = { .at = cie->augmentation_data, .narrow = narrow };
+        ptd_byte_reader r = { .at = cie->augmentation_data, .narrow = narrow };
 
         found.exception_table = DW_EH_PE_omit;
         if (cie->augmentation[0] != 'z' || !r.at)
@@ -86,37 +55,38 @@ static encodings read_encodings(const Dwarf_CIE *cie, bool narrow) {
         r.end = r.at + cie->augmentation_data_size;
         for (const char *letter = cie->augmentation + 1; *letter; letter++)
                 if (*letter == 'R')
-                        found.address = read_fixed(&r, 1);
+                        found.address = ptd_read_fixed(&r, 1);
                 else if (*letter == 'L')
-                        found.exception_table = read_fixed(&r, 1);
+                        found.exception_table = ptd_read_fixed(&r, 1);
                 else if (*letter == 'P')
-                        read_pointer(&r, read_fixed(&r, 1));
+                        read_pointer(&r, ptd_read_fixed(&r, 1));
         return found;
 }
 
-static bool read_entry(const Dwarf_FDE *fde, encodings how, const byte_reader *section,
+static bool read_entry(const Dwarf_FDE *fde, encodings how, const ptd_byte_reader *section,
                        ptd_unwind_entry *ret) {
-        byte_reader r = {
+        ptd_byte_reader r = {
                 .at = fde->start, .end = fde->end, .bias = section->bias, .narrow = section->narrow
         };
 
         ret->address = read_pointer(&r, how.address);
         ret->size = read_number(&r, how.address);
         ret->exception_table = 0;
-        if (how.exception_table != DW_EH_PE_omit && read_uleb128(&r) > 0)
+        if (how.exception_table != DW_EH_PE_omit && ptd_read_uleb128(&r) > 0)
                 ret->exception_table = read_pointer(&r, how.exception_table);
         return !r.failed && ret->address != 0;
 }
 
 /* Reads a whole section. */
-static bool open_section(const ptd_binary *binary, const char *name, Elf_Data **ret_data, byte_reader *ret) {
+static bool open_section(const ptd_binary *binary, const char *name, Elf_Data **ret_data,
+                         ptd_byte_reader *ret) {
         Elf_Scn *section = ptd_binary_section(binary, name);
         Elf_Data *data = elf_getdata(section, NULL);
         GElf_Shdr header;
 
         if (!data || !data->d_buf || !gelf_getshdr(section, &header))
                 return false;
-        *ret = (byte_reader){ .at = data->d_buf, .bias = header.sh_addr - (uintptr_t) data->d_buf };
+        *ret = (ptd_byte_reader){ .at = data->d_buf, .bias = header.sh_addr - (uintptr_t) data->d_buf };
         ret->end = ret->at + data->d_size;
         ret->narrow = gelf_getclass(binary->elf) == ELFCLASS32;
         *ret_data = data;
@@ -128,7 +98,7 @@ int ptd_eh_frame_visit(const ptd_binary *binary, ptd_unwind_fn fn, void *userdat
         PTD_AUTO(ptd_map_clear) ptd_map cies = { 0 };
         Dwarf_CFI_Entry raw;
         Elf_Data *data;
-        byte_reader section;
+        ptd_byte_reader section;
 
         if (!open_section(binary, ".eh_frame", &data, &section))
                 return 0;
@@ -160,7 +130,7 @@ uint64_t ptd_eh_frame_landing_pad(const ptd_binary *binary, const ptd_unwind_ent
         uint64_t base = entry->address, skip, size;
         uint8_t encoding;
         Elf_Data *data;
-        byte_reader r;
+        ptd_byte_reader r;
 
         if (!open_section(binary, ".gcc_except_table", &data, &r))
                 return 0;
@@ -169,13 +139,13 @@ uint64_t ptd_eh_frame_landing_pad(const ptd_binary *binary, const ptd_unwind_ent
                 return 0;
         r.at += skip;
 
-        encoding = read_fixed(&r, 1);
+        encoding = ptd_read_fixed(&r, 1);
         if (encoding != DW_EH_PE_omit)
                 base = read_pointer(&r, encoding);
-        if (read_fixed(&r, 1) != DW_EH_PE_omit)
-                read_uleb128(&r); /* where the caught types are */
-        encoding = read_fixed(&r, 1);
-        size = read_uleb128(&r);
+        if (ptd_read_fixed(&r, 1) != DW_EH_PE_omit)
+                ptd_read_uleb128(&r); /* where the caught types are */
+        encoding = ptd_read_fixed(&r, 1);
+        size = ptd_read_uleb128(&r);
         if (size < (size_t) (r.end - r.at))
                 r.end = r.at + size;
 
@@ -184,7 +154,7 @@ uint64_t ptd_eh_frame_landing_pad(const ptd_binary *binary, const ptd_unwind_ent
                 uint64_t length = read_number(&r, encoding);
                 uint64_t pad = read_number(&r, encoding);
 
-                read_uleb128(&r); /* what to do there */
+                ptd_read_uleb128(&r); /* what to do there */
                 if (!r.failed && call_site - start < length)
                         return pad != 0 ? base + pad : 0;
         }

@@ -36,4 +36,7 @@ typedef struct ptd_source_line {
         const char *function;  /* demangled; NULL if DWARF does not say */
         const char *path;      /* NULL if DWARF does not say */
         unsigned line, column; /* 0 if unknown */
+        /* What tells the file that was compiled from a later one. */
+        const uint8_t *checksum;    /* or NULL */
+        uint64_t built_realtime_ns; /* the binary's mtime, or 0 */
 } ptd_source_line;

@@ -148,7 +148,9 @@ static bool look_up(const ptd_go_table *go, uint64_t offset, ptd_source_line *re
             !run_program(go, function.line_program, offset - function.start, &line) ||
             !read_at(go->units, ((uint64_t) function.unit + file) * sizeof(path), &path, sizeof(path)))
                 return false;
-        *ret = (ptd_source_line){ .path = (const char *) from(go->files, path).data, .line = line };
+        *ret = (ptd_source_line){ .path = (const char *) from(go->files, path).data,
+                                  .line = line,
+                                  .built_realtime_ns = go->built_realtime_ns };
         return true;
 }
 

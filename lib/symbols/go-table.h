@@ -10,8 +10,9 @@
 typedef struct ptd_go_table {
         ptd_section names, units, files, programs, functions;
         uint64_t n_functions;
-        uint64_t text;   /* what its addresses count from */
-        ptd_map answers; /* by address */
+        uint64_t text;              /* what its addresses count from */
+        ptd_map answers;            /* by address */
+        uint64_t built_realtime_ns; /* for its lines; the caller sets it */
 } ptd_go_table;
 
 /* Leaves it empty if the binary has none. */

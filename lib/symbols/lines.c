@@ -7,6 +7,7 @@
 #include "lib/base/map.h"
 #include "lib/symbols/debug-file.h"
 #include "lib/symbols/names.h"
+#include "lib/symbols/source-checksum.h"
 
 #define MAX_INLINE_DEPTH 64
 #define MAX_SCOPE_DEPTH 256
@@ -26,6 +27,8 @@ typedef struct answer {
 struct ptd_lines {
         Dwarf *dwarf, *shared_dwarf;
         ptd_binary shared;
+        ptd_section tables; /* .debug_line */
+        uint64_t built_realtime_ns;
         unit_range *ranges;
         size_t n_ranges;
         ptd_map answers; /* by address */
@@ -96,7 +99,7 @@ static bool attach_shared(ptd_lines *lines, const char *place) {
         return !shared_path(lines->shared_dwarf);
 }
 
-ptd_lines *ptd_lines_new(const ptd_binary *binary, const char *place) {
+ptd_lines *ptd_lines_new(const ptd_binary *binary, const char *place, uint64_t built_realtime_ns) {
         ptd_lines *lines = calloc(1, sizeof(*lines));
 
         if (!lines)
@@ -106,6 +109,9 @@ ptd_lines *ptd_lines_new(const ptd_binary *binary, const char *place) {
                 ptd_lines_free(lines);
                 return NULL;
         }
+        /* libdw has decompressed it by now. */
+        lines->tables = ptd_binary_read_section(binary, ".debug_line");
+        lines->built_realtime_ns = built_realtime_ns;
         return lines;
 }
 
@@ -190,26 +196,33 @@ static const char *function_name(ptd_lines *lines, Dwarf_Die *die) {
         return entry ? entry->pointer : name;
 }
 
-static ptd_source_line source_of_line(Dwarf_Line *line) {
-        int number = 0, column = 0;
-
-        dwarf_lineno(line, &number);
-        dwarf_linecol(line, &column);
-        return (ptd_source_line){ .path = dwarf_linesrc(line, NULL, NULL),
-                                  .line = number,
-                                  .column = column };
-}
-
-static ptd_source_line source_of_call(Dwarf_Die *unit, Dwarf_Die *inlined) {
-        ptd_source_line source = {
-                .line = number_of(inlined, DW_AT_call_line),
-                .column = number_of(inlined, DW_AT_call_column),
-        };
+static ptd_source_line source_in_file(const ptd_lines *lines, Dwarf_Die *unit, size_t file, unsigned line,
+                                      unsigned column) {
+        ptd_source_line source = { .line = line,
+                                   .column = column,
+                                   .built_realtime_ns = lines->built_realtime_ns };
         Dwarf_Files *files;
 
         if (dwarf_getsrcfiles(unit, &files, NULL) == 0)
-                source.path = dwarf_filesrc(files, number_of(inlined, DW_AT_call_file), NULL, NULL);
+                source.path = dwarf_filesrc(files, file, NULL, NULL);
+        source.checksum = ptd_source_checksum_find(lines->tables, number_of(unit, DW_AT_stmt_list), file);
         return source;
+}
+
+static ptd_source_line source_of_line(const ptd_lines *lines, Dwarf_Die *unit, Dwarf_Line *line) {
+        int number = 0, column = 0;
+        size_t file = SIZE_MAX;
+        Dwarf_Files *files;
+
+        dwarf_lineno(line, &number);
+        dwarf_linecol(line, &column);
+        dwarf_line_file(line, &files, &file);
+        return source_in_file(lines, unit, file, number, column);
+}
+
+static ptd_source_line source_of_call(const ptd_lines *lines, Dwarf_Die *unit, Dwarf_Die *inlined) {
+        return source_in_file(lines, unit, number_of(inlined, DW_AT_call_file),
+                              number_of(inlined, DW_AT_call_line), number_of(inlined, DW_AT_call_column));
 }
 
 static answer *look_up(ptd_lines *lines, Dwarf_Die *unit, uint64_t address) {
@@ -224,13 +237,13 @@ static answer *look_up(ptd_lines *lines, Dwarf_Die *unit, uint64_t address) {
                 return result;
 
         result->count = PTD_MAX(found.count, 1);
-        result->frames[0] = source_of_line(line);
+        result->frames[0] = source_of_line(lines, unit, line);
         for (size_t i = 0; i < found.count; i++) {
                 Dwarf_Die *function = &found.functions[found.count - 1 - i];
 
                 result->frames[i].function = function_name(lines, function);
                 if (i + 1 < found.count)
-                        result->frames[i + 1] = source_of_call(unit, function);
+                        result->frames[i + 1] = source_of_call(lines, unit, function);
         }
         return result;
 }

@@ -9,7 +9,7 @@
 typedef struct ptd_lines ptd_lines;
 
 /* place is the binary's path. NULL if the DWARF cannot be read. The binary must outlive the result. */
-ptd_lines *ptd_lines_new(const ptd_binary *binary, const char *place);
+ptd_lines *ptd_lines_new(const ptd_binary *binary, const char *place, uint64_t built_realtime_ns);
 void ptd_lines_free(ptd_lines *lines);
 
 Dwarf *ptd_lines_dwarf(const ptd_lines *lines);

@@ -43,6 +43,7 @@ void ptd_module_load(ptd_module *module, const ptd_file *file, const char *direc
         if (!ptd_binary_has_dwarf(&module->binary))
                 seek_debug_file(module);
         ptd_go_table_open(&module->go, &module->binary);
+        module->go.built_realtime_ns = file->modified_realtime_ns;
         if (add_symbols(module) < 0 || ptd_symbol_table_finish(&module->table, &module->binary) < 0)
                 ptd_symbol_table_clear(&module->table);
 }
@@ -83,7 +84,7 @@ ptd_lines *ptd_module_lines(ptd_module *module) {
                 if (place)
                         module->lines = ptd_lines_new(ptd_binary_has_dwarf(&module->binary) ? &module->binary
                                                                                             : &module->debug,
-                                                      place);
+                                                      place, module->file->modified_realtime_ns);
         }
         return module->lines;
 }

@@ -7,7 +7,7 @@
  * read. The path must have its links resolved. */
 bool ptd_is_source_name(const char *path);
 
-/* See ptd_symbols_source_text(). NULL also if the file has changed since realtime_ns, unless that is 0. */
+/* See ptd_symbols_source_text(). realtime_ns is the time of the snapshot, or 0. */
 char *ptd_source_file_read_line(const ptd_source_line *source, uint64_t realtime_ns);
 /* The same for a whole file. */
-char *ptd_source_file_read(const char *named, uint64_t realtime_ns);
+char *ptd_source_file_read(const ptd_source_line *source, uint64_t realtime_ns);

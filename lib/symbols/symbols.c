@@ -254,9 +254,9 @@ char *ptd_symbols_source_text(const ptd_symbols *symbols, const ptd_source_line 
                        : NULL;
 }
 
-char *ptd_symbols_source_file(const ptd_symbols *symbols, const char *path) {
+char *ptd_symbols_source_file(const ptd_symbols *symbols, const ptd_source_line *source) {
         return symbols->quotes_sources
-                       ? ptd_source_file_read(path, symbols->bundle->recording.end_realtime_ns)
+                       ? ptd_source_file_read(source, symbols->bundle->recording.end_realtime_ns)
                        : NULL;
 }
 

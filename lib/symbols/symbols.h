@@ -52,10 +52,10 @@ size_t ptd_location_source(const ptd_location *location, const ptd_source_line *
  * the reader should ask for that. */
 void ptd_symbols_quote_sources(ptd_symbols *symbols);
 /* The start of a line's text without its indentation, for the caller to free. NULL if quoting is off, or the
- * file is missing or newer than the bundle. */
+ * file is missing or is not the one that was compiled. */
 char *ptd_symbols_source_text(const ptd_symbols *symbols, const ptd_source_line *source);
 /* The same for a whole file, as it is. */
-char *ptd_symbols_source_file(const ptd_symbols *symbols, const char *path);
+char *ptd_symbols_source_file(const ptd_symbols *symbols, const ptd_source_line *source);
 
 typedef struct ptd_instruction {
         const uint8_t *bytes;

@@ -42,6 +42,28 @@ at() {
         assert_equal "$(why '.thread.lastLines[-1].text')" null
 }
 
+@test "nor is it if the file is newer than the binary, unless that has a made-up time" {
+        cp "$PROGRAMS"/{mishaps.c,probe.h} "$BATS_TEST_TMPDIR"
+        truth_compile edited "$BATS_TEST_TMPDIR/mishaps.c" -Wl,-z,now
+        run_of edited null
+        touch -d @1200000000 "$BATS_TEST_TMPDIR/mishaps.c"
+        for case in 1300000000:true 1100000000:false 1:true; do
+                edit_description "$BUNDLE" ".ptd.files[].modifiedRealtimeNs = \"${case%:*}000000000\""
+                assert_equal "$(why '.thread.lastLines[-1].text != null')" "${case#*:}"
+        done
+}
+
+@test "where the compiler has left a checksum, that decides and not the time" {
+        cp "$PROGRAMS"/{mishaps.c,probe.h} "$BATS_TEST_TMPDIR"
+        clang -O1 -g -gdwarf-5 -gz -w -pthread -D_GNU_SOURCE -Wl,-z,now -o "$TRUTH_CACHE/summed" "$BATS_TEST_TMPDIR/mishaps.c"
+        run_of summed null
+        touch -d tomorrow "$BATS_TEST_TMPDIR/mishaps.c"
+        assert_equal "$(why '.thread.lastLines[-1].text')" 'callback(); /* null call */'
+        echo >>"$BATS_TEST_TMPDIR/mishaps.c"
+        touch -d 2001-01-01 "$BATS_TEST_TMPDIR/mishaps.c"
+        assert_equal "$(why '.thread.lastLines[-1] | "\(.line > 0) \(.text)"')" 'true null'
+}
+
 @test "a source path shows nothing of a FIFO, or of another kind of file that it links to" {
         source=$BATS_TEST_TMPDIR/mishaps.c
         cp "$PROGRAMS"/{mishaps.c,probe.h} "$BATS_TEST_TMPDIR"
