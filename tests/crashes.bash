@@ -23,3 +23,13 @@ function_at() {
         done < <(jq --raw-output --arg path "$(realpath "$2")" '.ptd as $ptd | $ptd.processes[].mappings[]? |
                 select($ptd.files[.file].systemPath == $path) | "\(.start) \(.end) \(.offset // 0)"' "$1/trace.json")
 }
+
+# What tests/control/crasher is given as $SECRET.
+PLANTED=Zq8xV3k
+
+# assert_keeps_secret BUNDLE: it has the crasher's stack, but not the secret: as bytes, or as the number that a
+# description would show.
+assert_keeps_secret() {
+        assert_equal "$(thread_state "$1" crasher '.words > 2')" true
+        run -1 grep --dereference-recursive --files-with-matches -e "${PLANTED:0:6}" -e 33567838715a -e 56446477168986 "$1"
+}

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Which moment --on crash takes for the crash, and the threads' states that it keeps.
-# shellcheck disable=SC2154 # start_in_cgroup sets pid.
+# shellcheck disable=SC2154,SC2030,SC2031 # start_in_cgroup sets pid, and each test its own LAST.
 
 load common
 load daemon
@@ -129,18 +129,25 @@ assert_waits() {
 }
 
 @test "no secret from the stack, the registers or the environment is in a bundle" {
-        local secret=Zq8xV3k bundle
+        SECRET=$PLANTED crash prlimit --core=unlimited "$CRASHER" threads raise-again secret fault
+        assert_keeps_secret "$LAST"
+        # It was there to be found.
+        [[ $(</proc/sys/kernel/core_pattern) != core* ]] || (($(grep --text --only-matching "$PLANTED" core* | wc -l) > 200))
 
-        SECRET=$secret crash "$CRASHER" threads raise-again secret fault
-        SECRET=$secret start_crasher secret threads ready
-        ptctl snapshot asked
+        # Samples and a function trigger take stacks too.
+        SECRET=$PLANTED start_crasher secret threads ready
+        ptctl start --name watch --cgroup "$CGROUP" --source sample --on function:refuse_to_start
+        let_run "$pid" 5
+        ptctl snapshot --name watch asked
+        assert_keeps_secret asked
+        kill "$pid"
 
-        for bundle in "$LAST" asked; do
-                assert_equal "$(thread_state "$bundle" crasher '.timeNs != null')" true
-                # As it is, and as the number that a description would show.
-                run -1 grep --recursive --files-with-matches -e "${secret:0:6}" -e 33567838715a -e 56446477168986 \
-                        "$bundle"
-        done
+        SECRET=$PLANTED start_crasher secret ready exit
+        wait_until daemon_status_is '[.recordings[].triggers[] | select(.function).armed]' '[true]'
+        kill -USR1 "$pid"
+        wait_for_bundle
+        assert_equal "$(event "$LAST" .kind)" function
+        assert_keeps_secret "$LAST"
 }
 
 @test "--on exit takes any status but 0, and a crash is still a crash" {
