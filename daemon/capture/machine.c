@@ -85,6 +85,7 @@ int ptd_capture_new(sd_event *event, ptd_budget *budget, ptd_capture **ret, ptd_
                                   .cache = &capture->code,
                                   .list_tables = list_tables,
                                   .userdata = capture },
+                .call_timer = { .event = event },
                 .hotplug = { .on_change = on_hotplug, .userdata = capture },
         };
 
@@ -116,6 +117,7 @@ void ptd_capture_free(ptd_capture *capture) {
         ptd_code_release_close(&capture->code_release);
         ptd_map_clear(&capture->code.by_path);
         ptd_stack_programs_clear(&capture->stacks);
+        ptd_call_timer_clear(&capture->call_timer);
         ptd_crash_feed_clear(&capture->crashes);
         free(capture->cpus.online);
         free(capture->cgroup_mount);

@@ -99,12 +99,25 @@ static void mute_tails(ptd_recorder *recorder, bool mute) {
                 recorder->source.driver->mute_tails(&recorder->source, mute);
 }
 
+static uint64_t history_ns(ptd_recorder *recorder) {
+        ptd_recorder_status status;
+        bool wrapped = false;
+
+        if (ptd_recorder_status_get(recorder, &status) < 0)
+                return 0;
+        PTD_FOREACH(buffer, status.buffers, status.n_buffers)
+                wrapped |= buffer->wrapped && buffer->history_ns != 0;
+        free(status.buffers);
+        return wrapped ? status.history_ns : 0;
+}
+
 static const ptd_trigger_owner trigger_owner = {
         .hold = hold_for_thread,
         .release = ptd_recorder_release,
         .fire = fire,
         .freeze = ptd_recorder_freeze,
         .discard = ptd_frozen_free,
+        .history_ns = history_ns,
         .changed = update_triggers,
         .notice = notice,
         .find_tail = find_tail,
@@ -380,7 +393,7 @@ int ptd_recorder_status_get(ptd_recorder *recorder, ptd_recorder_status *ret) {
 
         ptd_tracker_drain(&recorder->tracker);
         status.lost_records = recorder->tracker.lost_records;
-        status.n_breakpoints = ptd_function_trigger_count_breakpoints(&recorder->triggers.functions);
+        status.n_breakpoints = ptd_trigger_set_count_breakpoints(&recorder->triggers);
         status.n_processes =
                 recorder->tracker.table.by_pid.count - recorder->tracker.table.n_exited_processes;
         status.target_gone = is_gone(recorder, status.n_processes);

@@ -23,6 +23,7 @@ struct ptd_capture {
         ptd_code_release code_release;
         ptd_code_watch code_watch; /* from the first PT recording on */
         ptd_stack_programs stacks;
+        ptd_call_timer call_timer;
 
         LIST_HEAD(, ptd_recorder) recorders;
 };

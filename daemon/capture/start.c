@@ -60,7 +60,7 @@ static int start_tracking(ptd_recorder *recorder, const ptd_recorder_options *op
          * misses. */
         ptd_stack_programs_load(&capture->stacks, NULL);
         r = ptd_trigger_set_init(&recorder->triggers, options, &capture->tracepoints, &capture->crashes,
-                                 err);
+                                 &capture->call_timer, err);
         if (r >= 0)
                 r = ptd_recorder_attach(recorder, PTD_ANY_CPU, err);
         if (r < 0)

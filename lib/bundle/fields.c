@@ -118,6 +118,19 @@ static const field sender[] = {
         { 0 },
 };
 
+static const field slow_call[] = {
+        VALUE(ptd_bundle, trigger.call.entry, "entry", ADDRESS, "Where the function begins"),
+        VALUE(ptd_bundle, trigger.call.return_address, "returnAddress", ADDRESS, "Where it returns to"),
+        VALUE(ptd_bundle, trigger.call.start_ns, "startNs", CLOCK, "When it was called"),
+        VALUE(ptd_bundle, trigger.call.until_ns, "untilNs", CLOCK, "When it returned, or was last known to go on"),
+        VALUE(ptd_bundle, trigger.call.returned, "returned", BOOL, "It returned then"),
+        VALUE(ptd_bundle, trigger.call.goroutine, "goroutine", BOOL, "It ran in a goroutine"),
+        VALUE(ptd_bundle, trigger.call.threshold_ns, "thresholdNs", NUMBER, "The trigger's time"),
+        VALUE(ptd_bundle, trigger.call.n_timed, "calls", NUMBER, "How many calls had been timed to their end"),
+        VALUE(ptd_bundle, trigger.call.median_ns, "medianNs", NUMBER, "Their median duration, to within 3%"),
+        { 0 },
+};
+
 static const field death[] = {
         VALUE(ptd_bundle, trigger.death.time_ns, "timeNs", CLOCK, "When"),
         VALUE(ptd_bundle, trigger.death.signal, "signal", NUMBER, "The signal that it died of", .max = UINT8_MAX),
@@ -150,6 +163,7 @@ static const field trigger[] = {
         VALUE(ptd_bundle, trigger.panic, "panic", STRING, "go or rust, if that runtime ended the program"),
         VALUE(ptd_bundle, trigger.address, "address", ADDRESS, "Where the thread stood then"),
         VALUE(ptd_bundle, trigger.time_ns, "timeNs", CLOCK, "When the event happened"),
+        GROUP("call", slow_call, "That set off a slow trigger"),
         GROUP("death", death, "How the process ended"),
         VALUE(ptd_bundle, trigger.core_dump, "coreDump", STRING, "How a person can find the core dump"),
         GROUP("core", core, "How a program can find it"),

@@ -28,6 +28,18 @@ typedef struct ptd_trigger_record {
         /* The same for crashes that look like one bug. Only the daemon has it, and 0 for other events. */
         uint64_t signature;
 
+        /* That set off a slow trigger. */
+        struct {
+                uint64_t entry; /* the function's address */
+                uint64_t return_address;
+                uint64_t start_ns;
+                uint64_t until_ns; /* when it returned, or else was last known to go on */
+                bool returned;
+                bool goroutine; /* so the thread is only where it began or returned */
+                uint64_t threshold_ns;
+                uint64_t n_timed, median_ns; /* of the function's calls that have returned */
+        } call;
+
         /* How the process ended. */
         struct {
                 uint64_t time_ns;

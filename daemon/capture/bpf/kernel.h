@@ -18,6 +18,7 @@ struct cfs_rq {
         int throttle_count;
 };
 struct sched_entity {
+        __u64 sum_exec_runtime;
         struct cfs_rq *cfs_rq;
 };
 struct ns_common {

@@ -36,7 +36,7 @@ static int configure(ptd_source *source, const ptd_recorder_options *options, pt
 
         source->sample_period_ns = options->sample_period_ns ?: DEFAULT_PERIOD_NS;
         plan->switch_ring_divisor = SWITCH_RING_DIVISOR;
-        plan->max_default_bytes = 4 * PTD_MIB;
+        plan->max_default_bytes = 8 * PTD_MIB;
         plan->samples = true;
         return 0;
 }

@@ -18,19 +18,10 @@ struct perf_event_attr ptd_breakpoint_attr(const ptd_clock *clock, uint64_t addr
         return attr;
 }
 
-/* 0 also for a function of a slow trigger. */
-static uint64_t locate(const ptd_function_trigger *watch, const ptd_watched_function *function,
-                       const ptd_region *region) {
-        return function->spec.slow_ns ? 0 : ptd_watched_address(watch->watched, function, region);
-}
-
 static const ptd_watched_function *function_at(const ptd_function_trigger *watch, pid_t pid,
                                                uint64_t address) {
-        const ptd_known_process *process = ptd_map_get(&watch->context->tracker->table.by_pid, pid);
-        const ptd_region *region = process ? ptd_address_space_find(&process->space, address) : NULL;
-
         PTD_FOREACH(function, watch->watched->functions, watch->watched->n_functions)
-                if (region && locate(watch, function, region) == address)
+                if (!function->spec.slow_ns && ptd_watched_begins_at(watch->watched, function, pid, address))
                         return function;
         return NULL;
 }
@@ -129,19 +120,11 @@ void ptd_function_trigger_close(ptd_function_trigger *watch) {
         ptd_function_trigger_remove_breakpoints(watch);
 }
 
-/* Each leads to its function. */
 static int list_addresses(const ptd_function_trigger *watch, ptd_map *addresses) {
-        PTD_MAP_FOREACH(ptd_known_process, process, &watch->context->tracker->table.by_pid)
-                PTD_FOREACH_LIVE_REGION(region, ptd_live_space(process))
-                        PTD_FOREACH(function, watch->watched->functions, watch->watched->n_functions) {
-                                uint64_t address = locate(watch, function, region);
-                                ptd_map_entry *entry = address ? ptd_map_ensure(addresses, address) : NULL;
-
-                                if (address && !entry)
-                                        return -ENOMEM;
-                                if (entry)
-                                        entry->pointer = function;
-                        }
+        PTD_FOREACH(function, watch->watched->functions, watch->watched->n_functions)
+                if (!function->spec.slow_ns &&
+                    ptd_watched_list_addresses(watch->watched, function, addresses) < 0)
+                        return -ENOMEM;
         return 0;
 }
 

@@ -36,6 +36,8 @@ typedef struct ptd_trigger_owner {
         int (*freeze)(ptd_recorder *recorder, const ptd_trigger_record *trigger, ptd_frozen **ret,
                       ptd_error *err);
         void (*discard)(ptd_frozen *frozen);
+        /* How long it takes until the rings overwrite what runs now; 0 if none has wrapped yet. */
+        uint64_t (*history_ns)(ptd_recorder *recorder);
         /* Breakpoints may have to move. */
         void (*changed)(ptd_recorder *recorder);
         void (*notice)(ptd_recorder *recorder, const ptd_error *what);

@@ -37,8 +37,25 @@ static int on_records(PTD_UNUSED sd_event_source *source, PTD_UNUSED int fd, PTD
         return 0;
 }
 
+static int init_slow(ptd_trigger_set *triggers, ptd_call_timer *timer, ptd_error *err) {
+        ptd_watched *watched = &triggers->watched;
+        int r = 0;
+
+        PTD_FOREACH(function, watched->functions, watched->n_functions) {
+                if (r < 0 || !function->spec.slow_ns)
+                        continue;
+                triggers->slow = triggers->slow ?: calloc(watched->n_functions, sizeof(*triggers->slow));
+                r = triggers->slow
+                            ? ptd_slow_trigger_init(&triggers->slow[triggers->n_slow++], watched, function,
+                                                    timer, triggers->functions.holdoff_ns, err)
+                            : ptd_error_oom(err);
+        }
+        return r;
+}
+
 int ptd_trigger_set_init(ptd_trigger_set *triggers, const ptd_recorder_options *options,
-                         const ptd_tracepoints *tracepoints, ptd_crash_feed *feed, ptd_error *err) {
+                         const ptd_tracepoints *tracepoints, ptd_crash_feed *feed, ptd_call_timer *timer,
+                         ptd_error *err) {
         ptd_trigger_context *context = &triggers->context;
         int r = 0;
 
@@ -56,7 +73,7 @@ int ptd_trigger_set_init(ptd_trigger_set *triggers, const ptd_recorder_options *
         ptd_function_trigger_init(&triggers->functions, context, &triggers->watched, options);
         if (r >= 0 && options->n_functions > 0 && ptd_watched_init(&triggers->watched, context, options) < 0)
                 return ptd_error_oom(err);
-        return r;
+        return r < 0 ? r : init_slow(triggers, timer, err);
 }
 
 int ptd_trigger_set_attach(ptd_trigger_set *triggers, const ptd_scope *scope, int cpu, ptd_error *err) {
@@ -66,19 +83,37 @@ int ptd_trigger_set_attach(ptd_trigger_set *triggers, const ptd_scope *scope, in
                 return 0;
         /* There may be no debug register for a new event beside the old, so they are placed afresh. */
         ptd_function_trigger_remove_breakpoints(&triggers->functions);
+        PTD_FOREACH(slow, triggers->slow, triggers->n_slow)
+                ptd_slow_breakpoints_remove(&slow->breakpoints);
 
         r = ptd_rings_open(&triggers->context.rings, triggers->context.cpus, err);
         return r < 0 ? r : ptd_crash_trigger_attach(&triggers->crash, scope, cpu, err);
 }
 
 int ptd_trigger_set_update(ptd_trigger_set *triggers, ptd_error *err) {
+        int r;
+
         ptd_crash_trigger_on_change(&triggers->crash);
         if (ptd_watched_update(&triggers->watched) < 0)
                 return ptd_error_oom(err);
-        return ptd_function_trigger_place(&triggers->functions, err);
+        r = ptd_function_trigger_place(&triggers->functions, err);
+        PTD_FOREACH(slow, triggers->slow, triggers->n_slow)
+                r = ptd_slow_trigger_place(slow, err) ?: r;
+        return r;
+}
+
+size_t ptd_trigger_set_count_breakpoints(const ptd_trigger_set *triggers) {
+        size_t count = ptd_function_trigger_count_breakpoints(&triggers->functions);
+
+        PTD_FOREACH(slow, triggers->slow, triggers->n_slow)
+                count += ptd_slow_breakpoints_count(&slow->breakpoints);
+        return count;
 }
 
 void ptd_trigger_set_close(ptd_trigger_set *triggers) {
+        PTD_FOREACH(slow, triggers->slow, triggers->n_slow)
+                ptd_slow_trigger_close(slow);
+        free(triggers->slow);
         ptd_function_trigger_close(&triggers->functions);
         ptd_watched_clear(&triggers->watched);
         ptd_crash_trigger_close(&triggers->crash);

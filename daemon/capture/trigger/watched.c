@@ -369,3 +369,26 @@ void ptd_watched_clear(ptd_watched *watched) {
                 ptd_function_spec_clear(&function->spec);
         free(watched->functions);
 }
+
+bool ptd_watched_begins_at(const ptd_watched *watched, const ptd_watched_function *function, pid_t pid,
+                           uint64_t address) {
+        const ptd_known_process *process = ptd_map_get(&watched->context->tracker->table.by_pid, pid);
+        const ptd_region *region = process ? ptd_address_space_find(&process->space, address) : NULL;
+
+        return region && ptd_watched_address(watched, function, region) == address;
+}
+
+int ptd_watched_list_addresses(const ptd_watched *watched, ptd_watched_function *function,
+                               ptd_map *addresses) {
+        PTD_MAP_FOREACH(ptd_known_process, process, &watched->context->tracker->table.by_pid)
+                PTD_FOREACH_LIVE_REGION(region, ptd_live_space(process)) {
+                        uint64_t address = ptd_watched_address(watched, function, region);
+                        ptd_map_entry *entry = address ? ptd_map_ensure(addresses, address) : NULL;
+
+                        if (address && !entry)
+                                return -ENOMEM;
+                        if (entry)
+                                entry->pointer = function;
+                }
+        return 0;
+}

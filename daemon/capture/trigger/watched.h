@@ -38,5 +38,10 @@ int ptd_watched_update(ptd_watched *watched);
 /* Where the function begins in a region, or 0. */
 uint64_t ptd_watched_address(const ptd_watched *watched, const ptd_watched_function *function,
                              const ptd_region *region);
+bool ptd_watched_begins_at(const ptd_watched *watched, const ptd_watched_function *function, pid_t pid,
+                           uint64_t address);
+/* Adds each address at which a live process has the function, which leads to the function. */
+int ptd_watched_list_addresses(const ptd_watched *watched, ptd_watched_function *function,
+                               ptd_map *addresses);
 /* Why the function's trigger cannot fire now, or NULL. */
 const char *ptd_watched_problem(const ptd_watched_function *function);
