@@ -201,8 +201,8 @@ int ctl_show_slowest(const ctl_subject *subject, const char *function, ptd_error
         r = ptd_comparison_finish(&c, err);
         if (r >= 0 && slowest->call.start_ns != 0 && slowest->call.end_ns > slowest->call.start_ns)
                 r = ptd_delay_explain(c.analysis, slowest->thread, slowest->call.function,
-                                      (ptd_window){ slowest->call.start_ns, slowest->call.end_ns }, &delay,
-                                      err);
+                                      (ptd_window){ slowest->call.start_ns, slowest->call.end_ns }, false,
+                                      &delay, err);
         if (r < 0)
                 return r;
         return ctl_common.json ? print_json(subject, &c, &delay, err) : print_text(subject, &c, &delay, err);

@@ -9,6 +9,7 @@
 #define MAX_SHARES 64
 /* The second largest share is named too, unless it is less than this part of the largest. */
 #define NOTABLE_PART 3
+#define NOTABLE_WORK_PART 100
 #define MAX_CALL_BYTES 5
 
 void ptd_delay_clear(ptd_delay *delay) {
@@ -171,11 +172,26 @@ static int blame_holder(ptd_analysis *analysis, ptd_window window, ptd_delay *de
         return r;
 }
 
+/* The runtime parks a goroutine without the kernel's knowledge, so only the time in which it ran is known.
+ */
+static int explain_goroutine(ptd_analysis *analysis, ptd_thread *thread, const ptd_function *function,
+                             ptd_window window, ptd_delay *ret, ptd_error *err) {
+        ptd_delay delay = { .unknown_ns = overlap_ns(window, window), .shared_thread = true };
+        int r = ptd_hot_path_find(analysis, thread, window, false, &delay.path, err);
+
+        if (!ptd_hot_path_cut(&delay.path, function, delay.path.functions[0] != function))
+                delay.path.count = 0;
+        *ret = delay;
+        return r;
+}
+
 int ptd_delay_explain(ptd_analysis *analysis, ptd_thread *thread, const ptd_function *function,
-                      ptd_window window, ptd_delay *ret, ptd_error *err) {
+                      ptd_window window, bool shares_thread, ptd_delay *ret, ptd_error *err) {
         PTD_AUTO(ptd_delay_clear) ptd_delay delay = { 0 };
         int r;
 
+        if (shares_thread)
+                return explain_goroutine(analysis, thread, function, window, ret, err);
         if (divide(analysis, thread, window, &delay) < 0)
                 return ptd_error_oom(err);
         r = ptd_hot_path_find(analysis, thread, window, true, &delay.path, err);
@@ -217,10 +233,26 @@ static void describe_share(const ptd_delay *delay, const ptd_delay_share *share,
         }
 }
 
+/* A thread lacks a CPU only while it has work to do, so that work is a part of the cause. */
+static const ptd_delay_share *second_cause(const ptd_delay *delay) {
+        const ptd_delay_share *first = delay->shares;
+
+        if (!first->running && first->wait.interval->preempted)
+                PTD_FOREACH(share, delay->shares, delay->n_shares)
+                        if (share->running && share->time_ns >= first->time_ns / NOTABLE_WORK_PART)
+                                return share;
+        return delay->n_shares > 1 && first[1].time_ns >= first->time_ns / NOTABLE_PART ? first + 1 : NULL;
+}
+
 ptd_phrase ptd_delay_describe(const ptd_delay *delay) {
         const ptd_delay_share *share = delay->shares;
         ptd_phrase text = { "" };
 
+        if (delay->shared_thread && delay->path.count > 0)
+                return ptd_phrase_format("it ran in a goroutine, which its thread mostly had in %s",
+                                         ptd_hot_path_describe(&delay->path).text);
+        if (delay->shared_thread)
+                return ptd_phrase_format("it ran in a goroutine, whose waits the kernel does not see");
         if (delay->n_shares == 0 || delay->unknown_ns > share->time_ns) {
                 ptd_phrase_append(
                         &text,
@@ -234,9 +266,10 @@ ptd_phrase ptd_delay_describe(const ptd_delay *delay) {
 
         ptd_phrase_append(&text, "%s of it ", ptd_format_duration(share->time_ns).text);
         describe_share(delay, share, &text);
-        if (delay->n_shares > 1 && share[1].time_ns >= share->time_ns / NOTABLE_PART) {
-                ptd_phrase_append(&text, ", and %s ", ptd_format_duration(share[1].time_ns).text);
-                describe_share(delay, share + 1, &text);
+        share = second_cause(delay);
+        if (share) {
+                ptd_phrase_append(&text, ", and %s ", ptd_format_duration(share->time_ns).text);
+                describe_share(delay, share, &text);
         }
         return text;
 }

@@ -16,15 +16,17 @@ typedef struct ptd_delay {
         size_t n_shares;
         uint64_t unknown_ns; /* no record says whether the thread ran then */
 
+        bool shared_thread;
         ptd_hot_path path; /* where it ran */
         /* If the largest share is a lock: who held it, and where that thread was meanwhile. */
         int64_t holder_tid;
         ptd_hot_path holder_path;
 } ptd_delay;
 
-/* function is what was called, for the whole window. */
+/* function is what was called, for the whole window. If the call shares its thread, as a goroutine does, the
+ * thread's time is not the call's, and there are no shares. */
 int ptd_delay_explain(ptd_analysis *analysis, ptd_thread *thread, const ptd_function *function,
-                      ptd_window window, ptd_delay *ret, ptd_error *err);
+                      ptd_window window, bool shares_thread, ptd_delay *ret, ptd_error *err);
 /* Instead of that, sums up only the waits, of any number of threads. */
 int ptd_delay_add_waits(ptd_delay *delay, const ptd_analysis *analysis, const ptd_thread *thread,
                         ptd_window window);

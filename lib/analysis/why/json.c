@@ -47,6 +47,48 @@ static void add_trigger(const ptd_why *why, ptd_json *json) {
         ptd_json_end_object(json);
 }
 
+static void add_wait(const ptd_why *why, const ptd_thread *thread, ptd_json *json) {
+        const ptd_off_cpu *interval =
+                why->end_ns > 1 ? ptd_analysis_off_cpu_at(why->analysis, thread, why->end_ns - 1) : NULL;
+        ptd_wait wait;
+
+        if (!interval)
+                return;
+        ptd_wait_explain(why->analysis, thread, interval, &wait);
+        ptd_json_begin_object(json, "wait");
+        ptd_wait_json(why->analysis, &wait, json);
+        ptd_json_end_object(json);
+}
+
+static void add_slow_call(const ptd_why *why, ptd_json *json) {
+        const ptd_trigger_record *trigger = why->trigger;
+
+        ptd_json_begin_object(json, "slowCall");
+        ptd_json_string(json, "function", trigger->reason);
+        ptd_json_decimal(json, "timeNs", trigger->call.start_ns);
+        ptd_json_u64(json, "durationNs", trigger->call.until_ns - trigger->call.start_ns);
+        ptd_json_bool(json, "returned", trigger->call.returned);
+        ptd_json_u64(json, "thresholdNs", trigger->call.threshold_ns);
+        ptd_json_u64(json, "calls", trigger->call.n_timed);
+        ptd_json_u64(json, "medianNs", trigger->call.median_ns);
+        ptd_delay_json(why->analysis, &why->delay, json);
+        ptd_json_end_object(json);
+}
+
+static void add_deadlock(const ptd_why *why, ptd_json *json) {
+        ptd_json_begin_array(json, "cycle");
+        for (size_t i = 0; i < why->n_deadlocked; i++) {
+                ptd_json_begin_object(json, NULL);
+                ptd_json_i64(json, "tid", ptd_thread_tid(why->deadlock[i].thread));
+                ptd_json_i64(json, "waitsFor",
+                             ptd_thread_tid(why->deadlock[(i + 1) % why->n_deadlocked].thread));
+                if (why->deadlock[i].context.location.function)
+                        ptd_context_json(&why->deadlock[i].context, json);
+                ptd_json_end_object(json);
+        }
+        ptd_json_end_array(json);
+}
+
 static void add_activity(const ptd_why *why, const ptd_activity *activity, ptd_json *json) {
         ptd_json_i64(json, "pid", ptd_thread_pid(activity->thread));
         ptd_json_i64(json, "tid", ptd_thread_tid(activity->thread));
@@ -57,6 +99,7 @@ static void add_activity(const ptd_why *why, const ptd_activity *activity, ptd_j
         if (activity->last_ns != 0)
                 ptd_json_decimal(json, "lastNs", activity->last_ns);
         ptd_json_string(json, "endsInGap", activity->gap);
+        add_wait(why, activity->thread, json);
 
         if (activity->context.location.function) {
                 ptd_json_begin_object(json, "at");
@@ -152,6 +195,10 @@ void ptd_why_json(const ptd_why *why, ptd_json *json, const char *key) {
         ptd_json_string(json, "finding", why->finding);
         ptd_json_string(json, "explanation", why->explanation);
         add_trigger(why, json);
+        if (why->trigger->kind == PTD_TRIGGER_SLOW)
+                add_slow_call(why, json);
+        if (why->n_deadlocked > 0)
+                add_deadlock(why, json);
         ptd_json_bool(json, "sampled", why->sampled);
         if (why->resolution_ns != 0)
                 ptd_json_u64(json, "clockResolutionNs", why->resolution_ns);
@@ -176,6 +223,9 @@ void ptd_why_json(const ptd_why *why, ptd_json *json, const char *key) {
                 ptd_json_begin_object(json, NULL);
                 add_activity(why, &other->activity, json);
                 ptd_json_string(json, "description", other->description);
+                if (other->first_alike != other)
+                        ptd_json_i64(json, "sameStackAs",
+                                     ptd_thread_tid(other->first_alike->activity.thread));
                 add_stack(why, other->activity.thread, &other->stack, json);
                 ptd_json_end_object(json);
         }

@@ -1,6 +1,7 @@
 /* What each thread but the explained one was doing at the moment. */
 #include "lib/analysis/stack/saved.h"
 #include "lib/analysis/why/private.h"
+#include "lib/base/map.h"
 
 /* The first few threads whose stack is all in the runtime have it rebuilt from so many items. */
 #define OTHER_REACH 2000000
@@ -121,4 +122,37 @@ ptd_thread *ptd_why_take_likeliest(ptd_why *why) {
         why->n_others--;
         memmove(best, best + 1, (why->others + why->n_others - best) * sizeof(*best));
         return thread;
+}
+
+static uint64_t mix(uint64_t hash, uint64_t value) {
+        return (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15) + (hash >> 29);
+}
+
+static bool are_alike(const ptd_other_thread *a, const ptd_other_thread *b) {
+        if (a->activity.state != b->activity.state || a->stack.n_frames != b->stack.n_frames)
+                return false;
+        for (size_t i = 0; i < a->stack.n_frames; i++)
+                if (a->stack.frames[i].function != b->stack.frames[i].function)
+                        return false;
+        return a->activity.context.location.link_address == b->activity.context.location.link_address;
+}
+
+int ptd_why_group_others(ptd_why *why) {
+        PTD_AUTO(ptd_map_clear) ptd_map firsts = { 0 };
+
+        PTD_FOREACH(other, why->others, why->n_others) {
+                uint64_t hash = mix(other->activity.state, other->activity.context.location.link_address);
+                ptd_map_entry *first;
+
+                PTD_FOREACH(frame, other->stack.frames, other->stack.n_frames)
+                        hash = mix(hash, frame->function->id);
+                first = ptd_map_ensure(&firsts, hash);
+                if (!first)
+                        return -ENOMEM;
+                if (!first->pointer || other->stack.n_frames == 0 || !are_alike(first->pointer, other))
+                        first->pointer = other;
+                other->first_alike = first->pointer;
+                other->first_alike->n_alike++;
+        }
+        return 0;
 }

@@ -2,6 +2,7 @@
  * and json.c show it. */
 #pragma once
 
+#include "lib/analysis/waits/delay.h"
 #include "lib/analysis/why/activity.h"
 #include "lib/base/text.h"
 
@@ -26,7 +27,16 @@ typedef struct ptd_other_thread {
         ptd_activity activity;
         ptd_frame_list stack;
         char *description;
+        /* Of those with the same state and stack, the first stands for all, and counts them. */
+        struct ptd_other_thread *first_alike;
+        size_t n_alike;
 } ptd_other_thread;
+
+/* It waits for a lock that the next one holds. */
+typedef struct ptd_deadlocked {
+        ptd_thread *thread;
+        ptd_symbol_context context; /* without a function if its stack is unknown */
+} ptd_deadlocked;
 
 typedef struct ptd_why {
         ptd_analysis *analysis;
@@ -58,6 +68,9 @@ typedef struct ptd_why {
         /* Binaries in which a frame of the stack has no name. */
         const ptd_file *nameless[PTD_WHY_NAMELESS];
         size_t n_nameless;
+        ptd_delay delay; /* of a slow call */
+        ptd_deadlocked *deadlock;
+        size_t n_deadlocked;
 
         ptd_other_thread *others; /* those of the event's process first, and then the busiest */
         size_t n_others;
@@ -80,6 +93,8 @@ static inline uint64_t ptd_why_origin_ns(const ptd_why *why) {
 int ptd_why_add_others(ptd_why *why, const ptd_thread *except, ptd_error *err);
 /* Takes a spinning thread, or else the last one to run, out of the others. NULL if there are none. */
 ptd_thread *ptd_why_take_likeliest(ptd_why *why);
+/* Finds those that are alike, once the others are final. */
+int ptd_why_group_others(ptd_why *why);
 void ptd_other_thread_clear(ptd_other_thread *other);
 
 /* Needs a tail that is not empty. */
@@ -108,6 +123,15 @@ bool ptd_find_fault(ptd_why *why);
 bool ptd_conclude_stack_overflow(ptd_why *why);
 /* Whether the backtrace's stray return is what brought the thread down. */
 bool ptd_why_stray_was_fatal(const ptd_why *why);
+
+/* In hang.c. */
+int ptd_why_add_deadlock(ptd_why *why);
+bool ptd_find_deadlock(ptd_why *why);
+bool ptd_find_watchdog_kill(ptd_why *why);
+
+/* In slow.c. */
+int ptd_why_add_delay(ptd_why *why, ptd_error *err);
+bool ptd_find_slow_call(ptd_why *why);
 
 /* In abort.c. */
 bool ptd_find_sender(ptd_why *why);

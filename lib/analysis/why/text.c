@@ -11,6 +11,7 @@
 #define OUTER_FRAMES 4
 #define RUNTIME_FRAMES 4
 #define MAX_OTHER_LINES 8
+#define MAX_ALIKE_IDS 6
 #define MAX_INLINED 3
 #define MAX_OTHER_FRAMES 8
 #define OTHER_STACK_WIDTH 100
@@ -253,33 +254,108 @@ static void print_other(const page *p, const ptd_other_thread *other, int name_w
         print_callers(p, other, TIME_WIDTH + name_width + 6);
 }
 
+static void print_alike(const page *p, const ptd_other_thread *first, int indent) {
+        const ptd_other_thread *end = p->why->others + p->why->n_others;
+        size_t named = 0;
+
+        fprintf(p->file, "%*sand %s more with this stack:", indent, "",
+                ptd_format_count(first->n_alike - 1).text);
+        for (const ptd_other_thread *other = first + 1; other < end && named < MAX_ALIKE_IDS; other++)
+                if (other->first_alike == first)
+                        fprintf(p->file, "%s %" PRId64, named++ > 0 ? "," : "",
+                                ptd_thread_tid(other->activity.thread));
+        fputs(named + 1 < first->n_alike ? ", ...\n" : "\n", p->file);
+}
+
+static bool is_deadlocked(const ptd_why *why, const ptd_thread *thread) {
+        PTD_FOREACH(member, why->deadlock, PTD_MIN(why->n_deadlocked, MAX_OTHER_LINES))
+                if (member->thread == thread)
+                        return true;
+        return false;
+}
+
+/* Whether it gets lines of its own. *n_groups counts those that were asked about. */
+static bool is_shown(const ptd_why *why, const ptd_other_thread *other, size_t *n_groups) {
+        return (other->n_alike > 0 && ++*n_groups <= MAX_OTHER_LINES) ||
+               is_deadlocked(why, other->activity.thread);
+}
+
 static void print_others(const page *p) {
         const ptd_why *why = p->why;
-        size_t shown = why->n_others > MAX_OTHER_LINES ? MAX_OTHER_LINES - 1 : why->n_others;
-        size_t rest[PTD_STATE_UNSEEN + 1] = { 0 };
+        size_t rest[PTD_STATE_UNSEEN + 1] = { 0 }, n_groups = 0, n_rest = 0;
         const char *separator = "";
         int name_width = 0;
 
         if (why->n_others == 0)
                 return;
         print_heading(p, "Other threads", "");
-        PTD_FOREACH(other, why->others, shown)
-                name_width =
-                        PTD_MAX(name_width,
+        PTD_FOREACH(other, why->others, why->n_others)
+                if (is_shown(why, other, &n_groups))
+                        name_width = PTD_MAX(
+                                name_width,
                                 (int) strlen(PTD_ESCAPED(ptd_thread_name(other->activity.thread) ?: "")));
-        PTD_FOREACH(other, why->others, shown)
+
+        n_groups = 0;
+        PTD_FOREACH(other, why->others, why->n_others) {
+                if (!is_shown(why, other, &n_groups)) {
+                        rest[other->activity.state] += other->n_alike;
+                        n_rest += other->n_alike;
+                        continue;
+                }
                 print_other(p, other, name_width);
-        if (shown == why->n_others)
+                if (other->n_alike > 1)
+                        print_alike(p, other, TIME_WIDTH + name_width + 6);
+        }
+        if (n_rest == 0)
                 return;
 
-        for (size_t i = shown; i < why->n_others; i++)
-                rest[why->others[i].activity.state]++;
         fprintf(p->file, "%*s  ... ", TIME_WIDTH, "");
         for (ptd_state state = 0; state <= PTD_STATE_UNSEEN; state++)
                 if (rest[state] > 0)
                         fprintf(p->file, "%s%s %s", PTD_EXCHANGE(separator, ", "),
                                 ptd_format_count(rest[state]).text, ptd_state_name(state));
         fputs("; --json lists them all\n", p->file);
+}
+
+/* The stack of the longest wait, on one line. */
+static void print_wait_stack(const page *p, const ptd_wait *wait) {
+        ptd_call_chain chain;
+        int width = 0;
+
+        ptd_chain_of_wait(p->why->analysis, wait->thread, wait->interval, &chain);
+        PTD_FOREACH(link, chain.links, chain.count)
+                if (width < OTHER_STACK_WIDTH &&
+                    (link->function == wait->callee || !ptd_function_is_runtime(link->function)))
+                        width += fprintf(p->file, "%*s%s%s", width > 0 ? 0 : TIME_WIDTH + 4, "",
+                                         width > 0 ? " < " : p->style.faint,
+                                         PTD_ESCAPED(ptd_short_name(link->function->name).text));
+        if (width > 0)
+                fprintf(p->file, "%s\n", p->style.plain);
+}
+
+static void print_delay(const page *p) {
+        const ptd_delay *delay = &p->why->delay;
+
+        if (delay->n_shares > 0)
+                print_heading(p, "Where the call's time went", "");
+        PTD_FOREACH(share, delay->shares, PTD_MIN(delay->n_shares, MAX_OTHER_LINES)) {
+                ptd_phrase what = ptd_delay_share_describe(share);
+
+                if (share->running && delay->path.count > 0)
+                        ptd_phrase_append(&what, ", mostly in %s", ptd_hot_path_describe(&delay->path).text);
+                if (share->n_waits > 1)
+                        ptd_phrase_append(&what, ", %s times", ptd_format_count(share->n_waits).text);
+                if (!share->running && ptd_wait_describe_end(&share->wait).text[0])
+                        ptd_phrase_append(&what, "; %s%s", share->n_waits > 1 ? "the longest " : "",
+                                          ptd_wait_describe_end(&share->wait).text);
+                fprintf(p->file, "%*s  %s\n", TIME_WIDTH, ptd_format_duration(share->time_ns).text,
+                        PTD_ESCAPED(what.text));
+                if (!share->running)
+                        print_wait_stack(p, &share->wait);
+        }
+        if (delay->n_shares > 0 && delay->unknown_ns > 0)
+                fprintf(p->file, "%*s  not in the history\n", TIME_WIDTH,
+                        ptd_format_duration(delay->unknown_ns).text);
 }
 
 static void print_top(const page *p) {
@@ -390,6 +466,7 @@ void ptd_why_print(const ptd_why *why, const ptd_why_style *style, FILE *file) {
         print_sections(&p);
         p.file = file;
         print_top(&p);
+        print_delay(&p);
         print_sections(&p);
         print_others(&p);
         if (why->frame_contexts)

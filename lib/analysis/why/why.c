@@ -17,6 +17,8 @@ void ptd_why_free(ptd_why *why) {
         PTD_FOREACH(line, why->lines, why->n_lines)
                 free(line->text);
         free(why->others);
+        free(why->deadlock);
+        ptd_delay_clear(&why->delay);
         free(why->calls);
         free(why->explanation);
         free(why->frame_contexts);
@@ -197,12 +199,18 @@ int ptd_why_new(ptd_analysis *analysis, ptd_thread *thread, ptd_window window, p
         why->resolution_ns = ptd_clock_resolution_ns(analysis);
         choose_moment(why);
 
+        if (ptd_why_add_deadlock(why) < 0)
+                return ptd_error_oom(err);
         thread = thread ?: ptd_time_zero_thread(analysis->trace);
+        if (!thread && why->n_deadlocked > 0)
+                thread = why->deadlock->thread;
         r = ptd_why_add_others(why, thread, err);
         if (r >= 0 && !thread)
                 thread = ptd_why_take_likeliest(why);
         if (r >= 0 && thread)
                 r = explain_thread(why, thread, err);
+        if (r >= 0)
+                r = ptd_why_group_others(why) < 0 ? ptd_error_oom(err) : ptd_why_add_delay(why, err);
         if (r >= 0)
                 r = ptd_why_add_finding(why, err);
         if (r < 0)

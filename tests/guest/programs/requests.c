@@ -7,7 +7,7 @@
  *   hang      the request never returns
  *   none      no request is slow
  *
- * It serves once a file "go" exists. */
+ * It serves once a file "go" exists. $SLOW_EVERY stands in for the 10,000. */
 #include <fcntl.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -18,14 +18,12 @@
 #include <time.h>
 #include <unistd.h>
 
-#ifndef SLOW_EVERY
-#define SLOW_EVERY 10000
-#endif
 #define SLOW_MS 600
 #define BLOCK_BYTES (16 << 20)
 #define STEP __attribute__((noinline, noclone))
 
 static const char *cause;
+static long slow_every;
 static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
 static sem_t reload;
 static atomic_long n_requests;
@@ -94,7 +92,7 @@ STEP static void call_partner(void) {
 }
 
 STEP static void handle_request(bool slow) {
-        for (int i = 0; i < 200; i++)
+        for (int i = 0; i < 50; i++)
                 work++;
         cache_get();
         if (!slow)
@@ -113,7 +111,7 @@ STEP static void handle_request(bool slow) {
 
 static void *serve(void *unused) {
         for (long n; (n = ++n_requests) > 0;) {
-                handle_request(n % SLOW_EVERY == 0);
+                handle_request(n % slow_every == 0);
                 if (n % 16 == 0)
                         usleep(2000);
         }
@@ -125,6 +123,7 @@ int main(int argc, char **argv) {
         pthread_t thread;
 
         cause = argc > 1 ? argv[1] : "none";
+        slow_every = strtol(getenv("SLOW_EVERY") ?: "10000", NULL, 10);
         block = aligned_alloc(4096, BLOCK_BYTES);
         sem_init(&reload, 0, 0);
         while (access("go", F_OK) < 0)

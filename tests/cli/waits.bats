@@ -1,0 +1,170 @@
+#!/usr/bin/env bats
+# Slow calls, hangs and whole stacks, with the sampling source.
+# shellcheck disable=SC2154 # start_in_cgroup sets pid, and await_slow_call sentence.
+
+load common
+load daemon
+load ../waits
+
+setup_file() {
+        export PROGRAMS=$BATS_FILE_TMPDIR
+        for program in requests hangs; do
+                gcc -D_GNU_SOURCE -O2 -g -pthread "$PTD_SOURCE/tests/guest/programs/$program.c" -o "$PROGRAMS/$program"
+        done
+        g++ -O2 -g "$PTD_SOURCE/tests/cli/analysis/exits.cc" -o "$PROGRAMS/exits"
+}
+
+setup() {
+        prepare_daemon
+        start_daemon
+        START_OPTIONS=(--source sample)
+        CPU_GROUP=
+}
+
+teardown() {
+        clean_up_daemon
+        [[ -z $CPU_GROUP ]] || wait_until rmdir "$CPU_GROUP"
+}
+
+# limit_cpu: gives the process 5 ms in every 100.
+limit_cpu() {
+        local mount
+
+        if [[ -e $CGROUP_MOUNT$CGROUP/cpu.max ]]; then
+                echo '5000 100000' >"$CGROUP_MOUNT$CGROUP/cpu.max"
+                return
+        fi
+        mount=$(findmnt --noheadings --types cgroup --options cpu --output TARGET) ||
+                skip 'this machine gives the test no cpu controller'
+        CPU_GROUP=$mount$(sed -n 's/^[0-9]*:cpu\(,cpuacct\)\?://p' /proc/self/cgroup)/ptd-test-$BASHPID
+        mkdir "$CPU_GROUP"
+        echo 5000 >"$CPU_GROUP/cpu.cfs_quota_us"
+        echo "$pid" >"$CPU_GROUP/cgroup.procs"
+}
+
+@test "a lock convoy names the thread that held the lock, in every verb" {
+        assert_lock_convoy_is_named
+        assert_equal "$(jq '.slowCall | .returned and .calls > 9000 and .medianNs < 100e6 and .durationNs > 400e6' answer)" true
+
+        run -0 ptctl calls last --min-duration 400ms
+        assert_matches "$output" 'cache_get.*\[off the CPU: blocked in futex, woken by thread [0-9]+'
+        run -0 ptctl profile last
+        assert_contains "$output" 'waiting for a lock in cache_get'
+        assert_matches "$output" 'sleeping in read_settings +woken by a timer'
+        run -0 ptctl calls last --slowest cache_get
+        assert_contains "$output" "which thread $pid held while in reload_config"
+}
+
+@test "a rare expensive branch is named" {
+        assert_expensive_branch_is_named
+}
+
+@test "a slow disk write is named" {
+        [[ $(findmnt --noheadings --output SOURCE --target .) == /dev/* ]] || skip 'this machine has no disk under TMPDIR'
+        assert_disk_is_named
+}
+
+@test "CPU throttling is named" {
+        serve_timed 400ms handle_request requests throttle
+        limit_cpu
+        assert_throttling_was_named
+}
+
+@test "a call that never returns fires, and its wait lasts until the event" {
+        serve_timed 300ms handle_request requests hang 1
+        await_slow_call
+        assert_matches "$sentence" '^handle_request had not returned after .* of it blocked in pause, called by call_partner'
+        assert_equal "$(ptctl profile last --json | jq '.functions[] | select(.function == "call_partner") | .total.offCpuNs > 3e8')" true
+}
+
+@test "a tail call counts as part of the call" {
+        serve_timed 500ms serve exits tail
+        await_slow_call
+        assert_equal "$(jq '.slowCall | .returned and .durationNs >= 1.2e9' answer)" true
+}
+
+@test "a recursion is timed from its outermost call" {
+        serve_timed 500ms serve exits recursion
+        await_slow_call
+        assert_equal "$(jq '.slowCall | .returned and .durationNs >= 1.2e9 and .calls <= 21' answer)" true
+}
+
+@test "calls that an exception or longjmp leaves are not slow, and the program comes to no harm" {
+        for how in throw longjmp; do
+                serve_timed 500ms serve exits "$how"
+                wait_until test -e 'done'
+                assert_equal "$(daemon_status '[.recordings[0].triggers[].fired] | add')" 0
+                ptctl stop
+                kill "$pid"
+                rm go 'done'
+        done
+}
+
+@test "a goroutine is timed while its stack moves" {
+        command -v go || skip 'go is missing'
+        GOCACHE=${XDG_CACHE_HOME:-$HOME/.cache}/go-build go build -o "$PROGRAMS/slow" "$PTD_SOURCE/tests/cli/analysis/slow.go"
+        serve_timed 600ms main.handle slow
+        await_slow_call
+        assert_equal "$(jq '.slowCall | .returned and .durationNs >= 1.2e9 and .calls > 10 and .shares == []' answer)" true
+}
+
+@test "a function that is too hot is disarmed, and status says why" {
+        serve_timed 10s serve exits hot
+        wait_until daemon_status_is '.recordings[0].breakpoints' 0
+        assert_contains "$(ptctl status)" 'serve is too hot to time'
+}
+
+@test "fast calls never wake the daemon, and the service outlives it" {
+        serve_timed 100s handle_request requests none
+        wait_until daemon_status_is '.recordings[0].breakpoints' 2
+        wait_until stays_asleep 1 "/proc/$DAEMON_PID/task"/*/status
+        kill_daemon
+        let_run "$pid" 2
+}
+
+@test "a deadlock from before the recording is named, and 500 idle workers take three lines" {
+        start_hung two
+        ptctl start --cgroup "$CGROUP" --source sample
+        sleep 0.5
+        ptctl snapshot bundle
+        assert_deadlock bundle "$(tid_named debit)" "$(tid_named credit)"
+
+        run -0 ptctl why bundle
+        assert_matches "$output" "Deadlock: thread [0-9]+ waits in debit at hangs.c:[0-9]+ for a lock that thread $(tid_named credit) holds"
+        assert_contains "$output" 'and 499 more with this stack'
+        ((${#lines[@]} < 25))
+        assert_equal "$(ptctl profile bundle --json | jq '.functions[] | select(.function == "debit") | .total.offCpuNs >= 5e8')" true
+        assert_contains "$(ptctl calls bundle --tid "$(tid_named debit)")" "held by thread $(tid_named credit) in credit, not ended]"
+}
+
+@test "a thread that waits for itself is a deadlock, and a queue is none" {
+        ptctl start --cgroup "$CGROUP" --source sample
+        start_hung queue
+        ptctl snapshot queue
+        assert_equal "$(why queue .finding)" blocked
+        assert_equal "$(why queue '[.thread, .otherThreads[]][] | select(.name == "queued").wait | [.waitingFor, .lockOwner]')" "[\"lock\",$pid]"
+
+        rm ready
+        start_hung self
+        ptctl snapshot self
+        assert_matches "$(why self .explanation)" '^Deadlock: thread [0-9]+ waits in relock .* for a lock that it holds itself.$'
+}
+
+# assert_whole_stacks COMMAND...: 95% of the samples of a program that runs until it is killed reach its start.
+assert_whole_stacks() {
+        start_in_cgroup "$@"
+        ptctl start --cgroup "$CGROUP" --source sample
+        let_run "$pid" 40
+        ptctl snapshot "$pid"
+        ptctl stop
+        kill "$pid"
+        ptctl profile "$pid" --json | jq --exit-status '.total.samples as $all | $all > 100 and
+                (.functions[] | select(.function == "__libc_start_main") | .total.samples) >= 0.95 * $all'
+}
+
+@test "samples of programs without frame pointers have whole stacks" {
+        # shellcheck disable=SC2016 # They are perl's variables.
+        assert_whole_stacks /usr/bin/perl -e 'while (1) { $h{$i++ % 5000} = join ",", sort map { $_ * $i } 1..3 }'
+        assert_whole_stacks /usr/bin/python3 -c 'import json
+while True: json.loads(json.dumps(list(range(3000))))'
+}
