@@ -6,6 +6,7 @@
 
 #include "daemon/systemd/unit-name.h"
 #include "lib/base/array.h"
+#include "lib/base/cgroup.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
@@ -302,6 +303,11 @@ static bool is_valid_name(const char *name) {
                name[strspn(name, NAME_CHARACTERS)] == '\0';
 }
 
+static bool covers_everything(const ptd_target_spec *target) {
+        return target->all || (target->cgroup && ptd_cgroup_is_root(target->cgroup)) ||
+               (target->unit && ptd_streq(target->unit, "-.slice"));
+}
+
 int ptd_spec_complete(ptd_spec *spec, ptd_error *err) {
         int r;
 
@@ -313,8 +319,8 @@ int ptd_spec_complete(ptd_spec *spec, ptd_error *err) {
         if (r < 0)
                 return r;
 
-        /* Every process is part of "all", so there any user could take snapshots. */
-        if (!spec->target.all)
+        /* Where every process is recorded, any user could take snapshots. */
+        if (!covers_everything(&spec->target))
                 spec->on_program = true;
 
         spec->description = describe(&spec->target);

@@ -1,6 +1,5 @@
 #include "daemon/capture/host/cgroup.h"
 
-#include <ctype.h>
 #include <libcgroup.h>
 #include <limits.h>
 #include <sys/stat.h>
@@ -8,7 +7,6 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 
-#define USUAL_MOUNT "/sys/fs/cgroup"
 /* What libcgroup calls the v2 hierarchy as a whole. */
 #define UNIFIED "cgroup"
 
@@ -33,56 +31,12 @@ int ptd_cgroup_find_mount(char **ret, ptd_error *err) {
         return 0;
 }
 
-bool ptd_cgroup_contains(const char *ancestor, const char *path) {
-        const char *rest = ptd_skip_prefix(path, ancestor);
-
-        return rest && (*rest == '\0' || *rest == '/' || ptd_streq(ancestor, "/"));
-}
-
 void ptd_cgroup_widen(char *path, const char *other) {
         while (!ptd_cgroup_contains(path, other)) {
                 char *slash = strrchr(path, '/');
 
                 slash[slash == path] = '\0';
         }
-}
-
-/* Writes the components of text after single slashes. result has room for two more bytes than text. */
-static int clean_path(char *text, char *result) {
-        char *end = result, *state;
-
-        for (char *part = strtok_r(text, "/", &state); part; part = strtok_r(NULL, "/", &state)) {
-                if (ptd_streq(part, ".."))
-                        return -EINVAL;
-                if (!ptd_streq(part, "."))
-                        end = stpcpy(stpcpy(end, "/"), part);
-        }
-        if (end == result)
-                stpcpy(end, "/");
-        return 0;
-}
-
-int ptd_cgroup_normalize(const char *mount, const char *typed, char **ret, ptd_error *err) {
-        const char *start = typed + strspn(typed, " \t"), *rest;
-        PTD_AUTO(ptd_freep) char *text = strdup(ptd_skip_prefix(start, "0::") ?: start);
-        PTD_AUTO(ptd_freep) char *path = malloc(strlen(typed) + 2);
-
-        if (!text || !path)
-                return ptd_error_oom(err);
-        for (size_t n = strlen(text); n > 0 && isspace((unsigned char) text[n - 1]); n--)
-                text[n - 1] = '\0';
-        if (!*text || clean_path(text, path) < 0)
-                return ptd_error_set(err, -EINVAL,
-                                     "\"%s\" is not a cgroup path; give it as /proc/PID/cgroup shows it",
-                                     typed);
-
-        rest = path;
-        if (ptd_cgroup_contains(mount, path))
-                rest += strlen(mount);
-        else if (ptd_cgroup_contains(USUAL_MOUNT, path))
-                rest += strlen(USUAL_MOUNT);
-        *ret = strdup(*rest ? rest : "/");
-        return *ret ? 0 : ptd_error_oom(err);
 }
 
 int ptd_cgroup_open(const char *mount, const char *path, uint64_t *ret_id, ptd_error *err) {

@@ -7,16 +7,12 @@
 
 /* The caller frees each string that these return. */
 int ptd_cgroup_find_mount(char **ret, ptd_error *err);
-/* Takes a path with or without the mount point, the "0::" or the leading slash. */
-int ptd_cgroup_normalize(const char *mount, const char *typed, char **ret, ptd_error *err);
 
 /* Returns a descriptor. A cgroup that is removed and made again has another id. */
 int ptd_cgroup_open(const char *mount, const char *path, uint64_t *ret_id, ptd_error *err);
 /* 0 if there is no such cgroup. */
 uint64_t ptd_cgroup_id(const char *mount, const char *path);
 
-/* Whether path is ancestor or lies below it. */
-bool ptd_cgroup_contains(const char *ancestor, const char *path);
 /* Shortens path to the nearest cgroup that also contains other. */
 void ptd_cgroup_widen(char *path, const char *other);
 

@@ -70,6 +70,22 @@ TEST(only_a_recording_of_everything_ignores_programs) {
         CHECK(config.recordings[1].spec.on_program);
 }
 
+TEST(the_root_cgroup_is_everything_however_it_is_spelled) {
+        static const char *const targets[] = { "cgroup = /", "cgroup = 0::/", "cgroup = //./",
+                                               "cgroup = /sys/fs/cgroup/", "unit = -.slice" };
+
+        for (size_t i = 0; i < PTD_ELEMENTS(targets); i++) {
+                PTD_AUTO(ptd_config_clear) ptd_config config = PTD_CONFIG_INIT;
+                PTD_AUTO(ptd_freep)
+                char *text = ptd_format("[recording a]\n%s\n[recording b]\n%s\non = program", targets[i],
+                                        targets[i]);
+
+                REQUIRE(parse(&config, text, NULL) == 0);
+                CHECK(!config.recordings[0].spec.on_program);
+                CHECK(config.recordings[1].spec.on_program);
+        }
+}
+
 TEST(recordings_are_equal_only_if_every_setting_is) {
         static const char *const others[] = {
                 "unit=a.service\nbuffer-size=4096\non=program",
