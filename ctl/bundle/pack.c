@@ -3,6 +3,7 @@
 #include "ctl/offline.h"
 #include "ctl/output.h"
 #include "ctl/sandbox/sandbox.h"
+#include "ctl/store/label.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
@@ -11,6 +12,7 @@ static const char *output;
 static int run(char **operands, ptd_error *err) {
         PTD_AUTO(ptd_bundle_freep) ptd_bundle *bundle = NULL;
         PTD_AUTO(ptd_json_freep) ptd_json *json = NULL;
+        PTD_AUTO(ptd_blob_clear) ptd_blob label = { 0 };
         struct stat st;
         int r;
 
@@ -18,7 +20,12 @@ static int run(char **operands, ptd_error *err) {
                 return ctl_usage_error(err, "Name the file to write with -o FILE.tar.zst");
 
         ctl_sandbox_allow_output(output);
-        r = ctl_open_bundle_confined(operands[0], &bundle, err) ?: ptd_bundle_pack(bundle, output, err);
+        r = ctl_open_bundle_confined(operands[0], &bundle, err);
+        if (r < 0)
+                return r;
+        if (ctl_label_export(bundle->directory ?: operands[0], &label) == -ENOMEM)
+                return ptd_error_oom(err);
+        r = ptd_bundle_pack(bundle, ptd_blob_present(&label) ? &label : NULL, output, err);
         if (r < 0)
                 return r;
         if (stat(output, &st) < 0)

@@ -13,14 +13,13 @@ static bool daemon_is_running(void) {
         return access(path, F_OK) == 0;
 }
 
-/* The default store needs no daemon; another one is known only to its own. Any name but "last" may be a
- * mistyped path, which is no reason to start one. */
-static int find_store(const char *name, char **ret, ptd_error *err) {
+/* The default store needs no daemon; another one is known only to its own. */
+int ctl_find_store(bool may_start_daemon, char **ret, ptd_error *err) {
         PTD_AUTO(yajl_tree_freep) yajl_val status = NULL;
         const char *directory = PTD_DEFAULT_STATE_DIR;
         int r;
 
-        if (ptd_streq(name, PTD_STORE_LAST) || daemon_is_running())
+        if (may_start_daemon || daemon_is_running())
                 r = ctl_call("Status", NULL, NULL, &status, err);
         else
                 r = ptd_error_set(err, -ECONNREFUSED, "ptd is not running at %s", ctl_common.socket);
@@ -36,7 +35,8 @@ static int find_in_store(const char *name, char **ret, ptd_error *err) {
         PTD_AUTO(ptd_freep) char *store = NULL, *path = NULL;
         int r;
 
-        r = find_store(name, &store, err);
+        /* Any name but "last" may be a mistyped path, which is no reason to start the daemon. */
+        r = ctl_find_store(ptd_streq(name, PTD_STORE_LAST), &store, err);
         if (r < 0)
                 return r;
 

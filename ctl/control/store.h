@@ -3,6 +3,9 @@
 
 #include "lib/bundle/bundle.h"
 
+/* The store's directory, for the caller to free. */
+int ctl_find_store(bool may_start_daemon, char **ret, ptd_error *err);
+
 /* The path that a BUNDLE operand means, for the caller to free: itself if it exists, or else `last` or a
  * name in the daemon's store. An operand that is neither comes back as it is. */
 int ctl_resolve_bundle(const char *operand, char **ret_path, ptd_error *err);

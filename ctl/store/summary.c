@@ -1,10 +1,9 @@
-/* The daemon runs this for each triggered bundle, and keeps the result in its label. */
-#include "ctl/analysis/subject.h"
+#include "ctl/store/summary.h"
+
 #include "ctl/control/request.h"
 #include "lib/analysis/why/why.h"
 
-/* With these, a summary always fits a label. */
-#define MAX_FRAMES 8
+/* With these and the number of frames, a summary always fits a label. */
 #define NAME_BYTES 300
 #define SENTENCE_BYTES 1200
 
@@ -27,7 +26,7 @@ static void put_frames(ptd_json *json, yajl_val stack, const char *blamed) {
         ptd_json_begin_array(json, "stack");
         PTD_JSON_FOREACH(frame, stack) {
                 reached = reached || ptd_streq(ctl_text(frame, "function"), blamed);
-                if (reached && count++ < MAX_FRAMES)
+                if (reached && count++ < CTL_SUMMARY_FRAMES)
                         put_text(json, NULL, ctl_text(frame, "function"), NAME_BYTES);
         }
         ptd_json_end_array(json);
@@ -48,8 +47,7 @@ static const ptd_file *find_program(const ptd_bundle *bundle, uint64_t pid) {
         return program;
 }
 
-static int print_json(const ptd_bundle *bundle, yajl_val why, ptd_error *err) {
-        PTD_AUTO(ptd_json_freep) ptd_json *json = ptd_json_new(stdout, false);
+static void put_summary(ptd_json *json, const ptd_bundle *bundle, yajl_val why) {
         yajl_val thread = ptd_json_get(why, "thread"), at = ptd_json_get(thread, "at");
         const ptd_file *program = find_program(bundle, ptd_json_get_u64(thread, "pid", bundle->trigger.pid));
 
@@ -65,32 +63,47 @@ static int print_json(const ptd_bundle *bundle, yajl_val why, ptd_error *err) {
                 put_text(json, "buildId", program->build_id, NAME_BYTES);
         }
         ptd_json_end_object(json);
-        return ctl_json_finish(json, err);
+}
+
+static int to_tree(ptd_json *json, yajl_val *ret, ptd_error *err) {
+        const char *text;
+        size_t size;
+
+        return ptd_json_text(json, &text, &size) < 0 ? ptd_error_oom(err) : ptd_json_parse(text, ret, err);
+}
+
+int ctl_summarize(const ctl_subject *subject, yajl_val *ret, ptd_error *err) {
+        PTD_AUTO(ptd_why_freep) ptd_why *why = NULL;
+        PTD_AUTO(ptd_json_freep) ptd_json *whole = ptd_json_new(NULL, false);
+        PTD_AUTO(ptd_json_freep) ptd_json *summary = ptd_json_new(NULL, false);
+        PTD_AUTO(yajl_tree_freep) yajl_val tree = NULL;
+        int r = ptd_why_new(subject->analysis, subject->thread, subject->window, &why, err);
+
+        if (r < 0)
+                return r;
+        ptd_why_json(why, whole, NULL);
+        r = to_tree(whole, &tree, err);
+        if (r < 0)
+                return r;
+        put_summary(summary, ptd_trace_bundle(subject->trace), tree);
+        return to_tree(summary, ret, err);
 }
 
 static int run(char **operands, ptd_error *err) {
         PTD_AUTO(ctl_subject_clear) ctl_subject subject = { 0 };
-        PTD_AUTO(ptd_why_freep) ptd_why *why = NULL;
-        PTD_AUTO(ptd_json_freep) ptd_json *json = ptd_json_new(NULL, false);
-        PTD_AUTO(yajl_tree_freep) yajl_val tree = NULL;
-        const char *text;
-        size_t size;
-        int r;
+        PTD_AUTO(yajl_tree_freep) yajl_val summary = NULL;
+        int r = ctl_subject_open(&subject, operands[0], err) ?: ctl_summarize(&subject, &summary, err);
 
-        r = ctl_subject_open(&subject, operands[0], err);
-        if (r >= 0)
-                r = ptd_why_new(subject.analysis, subject.thread, subject.window, &why, err);
         if (r < 0)
                 return r;
+        if (ctl_common.json) {
+                PTD_AUTO(ptd_json_freep) ptd_json *json = ptd_json_new(stdout, false);
 
-        ptd_why_json(why, json, NULL);
-        r = ptd_json_text(json, &text, &size) < 0 ? ptd_error_oom(err) : ptd_json_parse(text, &tree, err);
-        if (r < 0)
-                return r;
-        if (ctl_common.json)
-                return print_json(ptd_trace_bundle(subject.trace), tree, err);
+                ptd_json_value(json, NULL, summary);
+                return ctl_json_finish(json, err);
+        }
 
-        ptd_fputs_escaped(ptd_json_get_string(tree, "explanation") ?: ctl_text(tree, "headline"), stdout);
+        ptd_fputs_escaped(ctl_text(summary, "explanation"), stdout);
         putchar('\n');
         return 0;
 }

@@ -9,6 +9,13 @@ typedef struct announcement {
         ptd_store_entry entry;
 } announcement;
 
+/* One that ends in an instruction or an address has no full stop of its own. */
+static const char *after_sentence(const char *sentence) {
+        if (!sentence || !*sentence)
+                return "";
+        return sentence[strlen(sentence) - 1] == '.' ? " " : ". ";
+}
+
 /* summary may be NULL. */
 static void write_entry(const ptd_announcer *announcer, const ptd_store_entry *entry, yajl_val summary) {
         const char *reason = ptd_json_get_string(entry->label, "reason");
@@ -29,7 +36,7 @@ static void write_entry(const ptd_announcer *announcer, const ptd_store_entry *e
 
         ptd_log_with(entry->keep ? LOG_INFO : LOG_NOTICE, &fields, "%s: %s%sWrote %s/%s (%s%s%s)",
                      fields.unit ?: fields.recording, fields.explanation ?: "",
-                     fields.explanation ? " " : "", fields.directory, fields.bundle, fields.trigger,
+                     after_sentence(fields.explanation), fields.directory, fields.bundle, fields.trigger,
                      reason ? ": " : "", reason ?: "");
 }
 

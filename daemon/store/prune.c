@@ -33,6 +33,7 @@ static void pass_on_count(const ptd_store *store, const char *heir, const ptd_st
                 .pruned_repeats = 1 + ptd_json_get_u64(pruned->label, "repeats", 0) +
                                   ptd_json_get_u64(pruned->label, "prunedRepeats", 0),
                 .first_ns = ptd_json_get_u64(pruned->label, "firstNs", pruned->time_ns),
+                .last_ns = ptd_json_get_u64(pruned->label, "lastNs", pruned->time_ns),
         };
 
         ptd_store_entry_update(store->fd, heir, &update);

@@ -11,7 +11,7 @@
         X(entry_clear) X(entry_filetype) X(entry_free) X(entry_hardlink) X(entry_new) X(entry_pathname) \
         X(entry_set_mode) X(entry_set_mtime) X(entry_set_pathname) X(entry_set_size) X(entry_size) \
         X(error_string) X(filter_code) X(free) \
-        X(read_data_into_fd) X(read_new) X(read_next_header) X(read_open_fd) X(read_open_memory) \
+        X(read_data) X(read_data_into_fd) X(read_new) X(read_next_header) X(read_open_fd) X(read_open_memory) \
         X(read_support_filter_lz4) X(read_support_filter_xz) X(read_support_filter_zstd) \
         X(read_support_format_raw) X(read_support_format_tar) \
         X(write_add_filter_zstd) X(write_close) X(write_data) X(write_header) X(write_new) X(write_open_fd) \

@@ -72,7 +72,7 @@ static int write_archive(packer *p, ptd_bundle *bundle, const ptd_blob *extra, i
                 return -EOPNOTSUPP;
 
         r = extra ? add_file(p, extra->path, extra) : 0;
-        if (r == 0 && bundle)
+        if (r == 0)
                 r = add_file(p, PTD_BUNDLE_DESCRIPTION, &bundle->description)
                             ?: ptd_bundle_each_blob(bundle, add_blob, p);
         if (r == 0 && p->lib.write_close(p->archive) != ARCHIVE_OK)
@@ -92,14 +92,13 @@ static int count_bytes(ptd_blob *blob, void *total) {
         return 0;
 }
 
-int ptd_bundle_pack_with(ptd_bundle *bundle, const ptd_blob *extra, const char *path, ptd_error *err) {
+static int pack_whole(ptd_bundle *bundle, const ptd_blob *extra, const char *path, ptd_error *err) {
         PTD_AUTO(ptd_stage_freep) ptd_stage *stage = NULL;
         PTD_AUTO(packer_clear) packer p = { .top = top_directory(path) };
-        uint64_t total = bundle ? bundle->description.size : 0;
+        uint64_t total = bundle->description.size;
         int r;
 
-        if (bundle)
-                ptd_bundle_each_blob(bundle, count_bytes, &total);
+        ptd_bundle_each_blob(bundle, count_bytes, &total);
         if (total > PTD_UNPACKED_MAX_BYTES)
                 return ptd_error_set(err, -EFBIG,
                                      "A packed bundle may hold at most %s; copy the directory instead",
@@ -133,7 +132,7 @@ static int refuse_outside_trace(ptd_blob *blob, void *userdata) {
                              blob->path);
 }
 
-int ptd_bundle_pack(ptd_bundle *bundle, const char *path, ptd_error *err) {
+int ptd_bundle_pack(ptd_bundle *bundle, const ptd_blob *extra, const char *path, ptd_error *err) {
         PTD_AUTO(ptd_remove_treep) char *scratch = NULL;
         PTD_AUTO(ptd_bundle_freep) ptd_bundle *whole = NULL;
         PTD_AUTO(ptd_freep) char *copy = NULL;
@@ -142,7 +141,7 @@ int ptd_bundle_pack(ptd_bundle *bundle, const char *path, ptd_error *err) {
         if (r < 0)
                 return r;
         if (!ptd_bundle_each_blob(bundle, lies_outside, NULL))
-                return ptd_bundle_pack_with(bundle, NULL, path, err);
+                return pack_whole(bundle, extra, path, err);
 
         r = ptd_make_temporary_directory(&scratch);
         if (r < 0)
@@ -152,5 +151,5 @@ int ptd_bundle_pack(ptd_bundle *bundle, const char *path, ptd_error *err) {
                 return ptd_error_oom(err);
 
         r = ptd_bundle_write(bundle, AT_FDCWD, copy, NULL, err) ?: ptd_bundle_open(copy, &whole, err);
-        return r ?: ptd_bundle_pack_with(whole, NULL, path, err);
+        return r ?: pack_whole(whole, extra, path, err);
 }

@@ -7,13 +7,13 @@
 #define PTD_UNPACKED_MAX_ENTRIES 200000
 
 /* Packs an opened bundle into the new file path. Its files go in unchanged, unless some lie outside its
- * directory: then a self-contained bundle is written first. Only binaries may come in that way. */
-int ptd_bundle_pack(ptd_bundle *bundle, const char *path, ptd_error *err);
-/* The same for a bundle that is known to hold all its files, with one more file, named by its path. Either
- * may be NULL. */
-int ptd_bundle_pack_with(ptd_bundle *bundle, const ptd_blob *extra, const char *path, ptd_error *err);
+ * directory: then a self-contained bundle is written first. Only binaries may come in that way.
+ * extra, unless it is NULL, is one more file, named by its path. It comes first. */
+int ptd_bundle_pack(ptd_bundle *bundle, const ptd_blob *extra, const char *path, ptd_error *err);
 
 bool ptd_bundle_is_packed(int fd);
+/* Reads only that extra file, as text for the caller to free. -ENOENT if the first file has another name. */
+int ptd_bundle_read_extra(int fd, const char *name, size_t limit_bytes, char **ret);
 
 /* Unpacks fd into an empty directory, and nowhere else. name is for messages. The caller frees the path of
  * the description. */

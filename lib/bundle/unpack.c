@@ -79,17 +79,45 @@ static int unpack_entry(unpacker *u, struct archive_entry *entry, ptd_error *err
         return create_file(u, path, link_target, err);
 }
 
-static int unpack_all(unpacker *u, int fd, ptd_error *err) {
-        struct archive_entry *entry;
-        int status, r = 0;
-
+static int open_archive(unpacker *u, int fd, size_t block_bytes, ptd_error *err) {
         u->archive = u->lib.read_new();
         if (!u->archive)
                 return ptd_error_oom(err);
         if (u->lib.read_support_filter_zstd(u->archive) != ARCHIVE_OK ||
             u->lib.read_support_format_tar(u->archive) != ARCHIVE_OK ||
-            u->lib.read_open_fd(u->archive, fd, PTD_MIB) != ARCHIVE_OK)
+            u->lib.read_open_fd(u->archive, fd, block_bytes) != ARCHIVE_OK)
                 return damaged(u, err);
+        return 0;
+}
+
+int ptd_bundle_read_extra(int fd, const char *name, size_t limit_bytes, char **ret) {
+        PTD_AUTO(unpacker_clear) unpacker u = { .dir_fd = -1 };
+        PTD_AUTO(ptd_freep) char *text = NULL;
+        struct archive_entry *entry;
+        uint64_t size;
+        int r = ptd_libarchive_load(&u.lib, NULL) ?: open_archive(&u, fd, 16 * PTD_KIB, NULL);
+
+        if (r < 0)
+                return r;
+        if (u.lib.read_next_header(u.archive, &entry) != ARCHIVE_OK ||
+            !ptd_streq(basename(u.lib.entry_pathname(entry) ?: ""), name))
+                return -ENOENT;
+
+        size = u.lib.entry_size(entry);
+        if (size > limit_bytes)
+                return -EFBIG;
+        text = calloc(1, size + 1);
+        if (!text)
+                return -ENOMEM;
+        if (u.lib.read_data(u.archive, text, size) != (la_ssize_t) size)
+                return -EBADMSG;
+        *ret = PTD_STEAL(text);
+        return 0;
+}
+
+static int unpack_all(unpacker *u, int fd, ptd_error *err) {
+        struct archive_entry *entry;
+        int status, r = open_archive(u, fd, PTD_MIB, err);
 
         while (r == 0 && (status = u->lib.read_next_header(u->archive, &entry)) != ARCHIVE_EOF)
                 r = status == ARCHIVE_OK || status == ARCHIVE_WARN ? unpack_entry(u, entry, err)

@@ -29,7 +29,7 @@ exports_of() {
 @test "a system install has everything in its place" {
         for file in usr/sbin/ptd usr/bin/ptctl etc/ptd/ptd.conf usr/lib/pkgconfig/ptd{,-trigger}.pc \
                 usr/include/ptd/ptd.h \
-                usr/lib/systemd/system/ptd.{service,socket} usr/lib/{sysusers,tmpfiles}.d/ptd.conf \
+                usr/lib/systemd/system/ptd{.service,.socket,-ship.service} usr/lib/{sysusers,tmpfiles}.d/ptd.conf \
                 usr/share/man/{man1/ptctl.1,man5/ptd.conf.5,man8/ptd.8} \
                 usr/share/{bash-completion/completions/ptctl,zsh/vendor-completions/_ptctl}; do
                 ls "$ROOT/$file"

@@ -64,7 +64,7 @@ listed_is() {
         sentence=$(ptctl why last --json | jq -r '.explanation // .headline')
         assert_equal "$(ptctl list --json | jq -r '.bundles[0].explanation')" "$sentence"
         assert_equal "$(ptctl summary last)" "$sentence"
-        assert_contains "$(grep Wrote "$DAEMON_LOG")" "web.service: $sentence Wrote $STORE/web-crash-"
+        assert_contains "$(grep Wrote "$DAEMON_LOG")" "web.service: ${sentence%.}. Wrote $STORE/web-crash-"
         assert_equal "$(grep -c Wrote "$DAEMON_LOG")" 1
 }
 
