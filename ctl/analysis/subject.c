@@ -10,10 +10,12 @@ const ctl_option ctl_analysis_options[] = {
 };
 
 int ctl_subject_open(ctl_subject *subject, const char *operand, ptd_error *err) {
-        int r = ctl_open_trace(operand, &subject->trace, err);
+        return ctl_open_trace(operand, &subject->trace, err) ?: ctl_subject_prepare(subject, err);
+}
 
-        if (r >= 0)
-                r = ctl_named_thread(subject->trace, &subject->thread, err);
+int ctl_subject_prepare(ctl_subject *subject, ptd_error *err) {
+        int r = ctl_named_thread(subject->trace, &subject->thread, err);
+
         if (r >= 0)
                 r = ctl_window(subject->trace, &subject->window.since_ns, &subject->window.until_ns, err);
         if (r >= 0)

@@ -22,6 +22,8 @@ typedef struct ctl_subject {
 } ctl_subject;
 
 int ctl_subject_open(ctl_subject *subject, const char *operand, ptd_error *err);
+/* The same, once the caller has put the trace in. */
+int ctl_subject_prepare(ctl_subject *subject, ptd_error *err);
 void ctl_subject_clear(ctl_subject *subject);
 
 /* The threads that were asked for. NULL past the last one. */

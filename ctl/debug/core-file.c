@@ -63,7 +63,7 @@ static int unpack(const char *path, ptd_blob *content, ptd_error *err) {
         return r > 0 ? map_scratch(fd, content, err) : r;
 }
 
-static int map_file(const char *path, ptd_blob *ret, ptd_error *err) {
+int ctl_map_core(const char *path, ptd_blob *ret, ptd_error *err) {
         int r = ptd_blob_map(ret, AT_FDCWD, path);
 
         if (r < 0)
@@ -80,7 +80,7 @@ static int map_pattern(const char *pattern, ptd_blob *ret, ptd_error *err) {
         if (found.gl_pathc > 1)
                 return ptd_error_set(err, -ENOTUNIQ, "Several core dumps match %s; name one with --core",
                                      pattern);
-        return map_file(found.gl_pathv[0], ret, err);
+        return ctl_map_core(found.gl_pathv[0], ret, err);
 }
 
 static int ask_coredumpctl(const ptd_trigger_record *trigger, ptd_blob *ret, ptd_error *err) {
@@ -114,11 +114,9 @@ static int ask_coredumpctl(const ptd_trigger_record *trigger, ptd_blob *ret, ptd
         return map_scratch(fd, ret, err);
 }
 
-int ctl_map_core(const char *name, const ptd_bundle *bundle, ptd_blob *ret, ptd_error *err) {
+int ctl_map_own_core(const ptd_bundle *bundle, ptd_blob *ret, ptd_error *err) {
         const ptd_trigger_record *trigger = &bundle->trigger;
 
-        if (!ptd_streq(name, CTL_CORE_AUTO))
-                return map_file(name, ret, err);
         if (trigger->core.path)
                 return map_pattern(trigger->core.path, ret, err);
         if (trigger->core.handler && strstr(trigger->core.handler, "systemd-coredump"))

@@ -6,6 +6,7 @@
 /* Stands for the core dump that the bundle points to. */
 #define CTL_CORE_AUTO "auto"
 
-/* Maps the file, unpacked under $TMPDIR if it is compressed. Returns 0 without content if the bundle was to
- * point to one and does not. */
-int ctl_map_core(const char *name, const ptd_bundle *bundle, ptd_blob *ret, ptd_error *err);
+/* Maps the file, unpacked under $TMPDIR if it is compressed. */
+int ctl_map_core(const char *path, ptd_blob *ret, ptd_error *err);
+/* The same for the one that a bundle points to. Returns 0 without content if it points to none. */
+int ctl_map_own_core(const ptd_bundle *bundle, ptd_blob *ret, ptd_error *err);

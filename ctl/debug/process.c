@@ -15,15 +15,17 @@ int ctl_open_trace_and_core(ctl_process *process, const char *operand, const cha
         PTD_AUTO(ptd_bundle_freep) ptd_bundle *bundle = NULL;
         int r;
 
-        if (!core_name)
-                return ctl_open_trace(operand, ret, err);
+        /* Only to find the bundle's own core dump is it opened before the sandbox. */
+        process->core_name = core_name;
+        if (!core_name || !ptd_streq(core_name, CTL_CORE_AUTO))
+                return (core_name ? ctl_map_core(core_name, &process->content, err) : 0)
+                               ?: ctl_open_trace(operand, ret, err);
         r = ctl_open_bundle(operand, &bundle, err);
         if (r < 0)
                 return r;
 
-        process->core_name =
-                ptd_streq(core_name, CTL_CORE_AUTO) ? "The file that the bundle points to" : core_name;
-        r = ctl_map_core(core_name, bundle, &process->content, err);
+        process->core_name = "The file that the bundle points to";
+        r = ctl_map_own_core(bundle, &process->content, err);
         if (r < 0)
                 ptd_blob_clear(&process->content);
         else if (required && !ptd_blob_present(&process->content))

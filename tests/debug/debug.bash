@@ -8,6 +8,10 @@ can_dump() {
         [[ $(</proc/sys/kernel/core_pattern) == core* && $(ulimit -Hc) == unlimited ]]
 }
 
+need_dumps() {
+        can_dump || { echo 'This needs a core_pattern of "core", and no limit on the size.' >&2 && exit 1; }
+}
+
 # Usage: record_dump DIR OPTION... COMMAND...
 # Single-steps a command in DIR until it dies, or for --steps N, and leaves DIR/{log,values,core}.
 record_dump() {

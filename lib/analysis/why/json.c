@@ -134,6 +134,7 @@ static void add_stack(const ptd_why *why, const ptd_thread *thread, const ptd_fr
                 ptd_json_string(json, "start", ptd_call_start_name(frame->start));
                 ptd_json_string(json, "tailCallFrom", frame->origin ? frame->origin->name : NULL);
                 ptd_json_u64(json, "count", frame->count);
+                ptd_why_arguments_json(ptd_why_values_of(why, stack), stack, frame - stack->frames, json);
                 if (frame->uncounted)
                         ptd_json_bool(json, "countIsLowerBound", true);
                 if (thread == why->activity.thread)
@@ -216,6 +217,7 @@ void ptd_why_json(const ptd_why *why, ptd_json *json, const char *key) {
                 ptd_json_end_object(json);
         }
 
+        ptd_why_values_json(why->values, why->zero_ns, json);
         add_nameless(why, json);
 
         ptd_json_begin_array(json, "otherThreads");

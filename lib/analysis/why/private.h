@@ -4,6 +4,7 @@
 
 #include "lib/analysis/waits/delay.h"
 #include "lib/analysis/why/activity.h"
+#include "lib/analysis/why/values.h"
 #include "lib/base/text.h"
 
 #define PTD_WHY_CALLS 6
@@ -48,6 +49,7 @@ typedef struct ptd_why {
         uint64_t end_ns;   /* the moment that is explained: the event, unless the window says otherwise */
         uint64_t until_ns; /* the same, or 0 if that is simply where the history ends */
         char *headline;
+        const ptd_why_values *values; /* NULL without a core dump */
 
         /* The thread that is explained in full. activity.thread is NULL if the bundle has none. */
         ptd_activity activity;
@@ -83,6 +85,14 @@ static inline ptd_symbol_context ptd_why_context(const ptd_why *why, uint64_t ad
 
 static inline bool ptd_why_crashed(const ptd_why *why) {
         return why->fired && (why->trigger->signal != 0 || why->trigger->panic);
+}
+
+/* NULL unless the values have the arguments of this stack. */
+static inline const ptd_why_values *ptd_why_values_of(const ptd_why *why, const ptd_frame_list *stack) {
+        return why->values && why->values->thread == why->activity.thread && why->fired &&
+                               stack == &why->backtrace.stack && stack->time_ns == 0
+                       ? why->values
+                       : NULL;
 }
 
 /* What times are shown from: the event or, without one, the end of the thread's history. */

@@ -81,7 +81,9 @@ static void print_frame(page *p, size_t index) {
         const ptd_symbol_context *context = &p->why->frame_contexts[index];
         bool runtime = context->location.file && ptd_why_own_frame(p->why, index) != index;
         bool timed = frame->start != PTD_START_EARLIER && !p->why->sampled;
+        ptd_phrase note = frame_note(frame, context);
 
+        ptd_why_arguments_append(ptd_why_values_of(p->why, p->why->stack), p->why->stack, index, &note);
         /* The outermost ones are the program's own. */
         for (size_t i = PTD_MAX(context->n_sources, MAX_INLINED + 1) - (MAX_INLINED + 1);
              !runtime && i + 1 < context->n_sources; i++)
@@ -95,7 +97,7 @@ static void print_frame(page *p, size_t index) {
                         .place = context->n_sources > 0
                                          ? ptd_source_phrase(&context->sources[context->n_sources - 1]).text
                                          : ptd_context_phrase(context).text,
-                        .note = frame_note(frame, context).text,
+                        .note = note.text,
                         .faint = runtime,
                 });
 }
@@ -466,6 +468,7 @@ void ptd_why_print(const ptd_why *why, const ptd_why_style *style, FILE *file) {
         print_sections(&p);
         p.file = file;
         print_top(&p);
+        ptd_why_values_print(why->values, why->zero_ns, p.style.heading, p.style.plain, file);
         print_delay(&p);
         print_sections(&p);
         print_others(&p);

@@ -28,6 +28,10 @@ void ptd_why_free(ptd_why *why) {
         free(why);
 }
 
+void ptd_why_set_values(ptd_why *why, const ptd_why_values *values) {
+        why->values = values;
+}
+
 static int follow_history(ptd_why *why, ptd_error *err) {
         ptd_walk_options options = { .last_id = why->tail.end_id };
         int r = ptd_tail_time_before(&why->tail, why->activity.thread, STACK_REACH, &options.from_ns, err);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/analysis/stack/calls.h"
+#include "lib/analysis/why/values.h"
 #include "lib/base/json.h"
 
 typedef struct ptd_why ptd_why;
@@ -12,6 +13,9 @@ int ptd_why_new(ptd_analysis *analysis, ptd_thread *thread, ptd_window window, p
                 ptd_error *err);
 void ptd_why_free(ptd_why *why);
 PTD_DEFINE_CLEANUP(ptd_why, ptd_why_free)
+
+/* Adds what a core dump shows. The values must outlive the summary. */
+void ptd_why_set_values(ptd_why *why, const ptd_why_values *values);
 
 /* Escape sequences to set parts of the text off. */
 typedef struct ptd_why_style {

@@ -75,10 +75,9 @@ ptd_dumped_word ptd_dump_word(const ptd_dump *dump, uint64_t address) {
         return word;
 }
 
-static int unwind_dumped_stack(const ptd_dump *dump, size_t thread) {
+int ptd_dump_image(const ptd_dump *dump, size_t thread, ptd_stack_image *ret, ptd_stack_word **ret_words) {
         const ptd_dumped_thread *dumped = &dump->threads[thread];
-        ptd_debug_thread *t = &dump->debuggee->threads[thread];
-        PTD_AUTO(ptd_freep) ptd_stack_word *words = NULL;
+        ptd_stack_word *words;
         uint64_t start = dumped->registers.rsp & -sizeof(uint64_t);
         ptd_stack_image image = { 0 };
         size_t size = 0;
@@ -94,8 +93,18 @@ static int unwind_dumped_stack(const ptd_dump *dump, size_t thread) {
         }
         for (unsigned number = 0; number < PTD_REGISTERS; number++)
                 ptd_registers_set(&image.registers, number, ptd_dumped_register(&dumped->registers, number));
+        *ret = image;
+        *ret_words = words;
+        return 0;
+}
 
-        return ptd_call_tree_add_image(&t->calls, &image, 0)
+static int unwind_dumped_stack(const ptd_dump *dump, size_t thread) {
+        const ptd_dumped_thread *dumped = &dump->threads[thread];
+        ptd_debug_thread *t = &dump->debuggee->threads[thread];
+        PTD_AUTO(ptd_freep) ptd_stack_word *words = NULL;
+        ptd_stack_image image;
+
+        return ptd_dump_image(dump, thread, &image, &words) ?: ptd_call_tree_add_image(&t->calls, &image, 0)
                        ?: dumped->ran_on ? 0
                                          : ptd_call_tree_join_image(&t->calls, dumped->cut_id);
 }

@@ -57,6 +57,8 @@ typedef struct ptd_dumped_word {
 
 ptd_dumped_word ptd_dump_word(const ptd_dump *dump, uint64_t address);
 
+/* A thread's registers and the inner part of its stack, for unwinding. The caller frees *ret_words. */
+int ptd_dump_image(const ptd_dump *dump, size_t thread, ptd_stack_image *ret, ptd_stack_word **ret_words);
 /* ptd_debuggee_stack(), with the older callers taken from the dump. */
 int ptd_dump_stack(const ptd_dump *dump, size_t thread, uint64_t id, ptd_tree_stack *ret, ptd_error *err);
 

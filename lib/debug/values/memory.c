@@ -298,11 +298,16 @@ static ptd_bits read_side(ptd_memory *memory, ptd_instant now, uint64_t word, pt
         return result;
 }
 
-ptd_bits ptd_memory_word(ptd_memory *memory, size_t thread, size_t step, uint64_t address) {
-        const ptd_model *model = memory->model;
+static ptd_instant instant_before(const ptd_model *model, size_t thread, size_t step) {
         size_t access =
                 step < model->excerpt.n_steps ? ptd_model_first_access(model, step) : model->n_accesses;
-        ptd_instant now = { access, access, thread, ptd_model_time_ns(model, step), false };
+
+        return (ptd_instant){ access, access, thread, ptd_model_time_ns(model, step), false };
+}
+
+ptd_bits ptd_memory_word(ptd_memory *memory, size_t thread, size_t step, uint64_t address) {
+        const ptd_model *model = memory->model;
+        ptd_instant now = instant_before(model, thread, step);
         ptd_dumped_word dumped = ptd_dump_word(model->dump, address);
         ptd_bits earlier, later, last;
         uint8_t open = ALL_BYTES;
@@ -327,8 +332,8 @@ ptd_bits ptd_memory_word(ptd_memory *memory, size_t thread, size_t step, uint64_
         return (ptd_bits){ earlier.value | later.value, earlier.known | later.known };
 }
 
-size_t ptd_memory_last_store(ptd_memory *memory, size_t access, uint64_t address, unsigned size) {
-        size_t after_last = 0;
+size_t ptd_memory_last_access(ptd_memory *memory, size_t step, uint64_t address, unsigned size) {
+        size_t access = instant_before(memory->model, 0, step).before, after_last = 0;
 
         for (uint64_t word = address & -PTD_WORD_BYTES; ptd_bytes_in_word(word, address, size) != 0;
              word += PTD_WORD_BYTES) {
@@ -339,9 +344,7 @@ size_t ptd_memory_last_store(ptd_memory *memory, size_t access, uint64_t address
 
                 ptd_memory_seek(memory, word, access, around);
                 for (cell = &memory->cells[around[PTD_BACKWARD]];
-                     cell != memory->cells &&
-                     (!(cell->bytes & bytes) ||
-                      memory->model->accesses[cell->access].kind == PTD_ACCESS_LOAD);)
+                     cell != memory->cells && !(cell->bytes & bytes);)
                         cell = &memory->cells[cell->neighbours[PTD_BACKWARD]];
                 if (cell != memory->cells && cell->access >= memory->first_access)
                         after_last = PTD_MAX(after_last, cell->access + (size_t) 1);
@@ -350,7 +353,7 @@ size_t ptd_memory_last_store(ptd_memory *memory, size_t access, uint64_t address
         return after_last - 1;
 }
 
-bool ptd_memory_undisturbed(ptd_memory *memory, size_t store, size_t access, uint64_t address,
+bool ptd_memory_undisturbed(ptd_memory *memory, size_t store, size_t thread, size_t step, uint64_t address,
                             unsigned size) {
         for (uint64_t word = address & -PTD_WORD_BYTES; ptd_bytes_in_word(word, address, size) != 0;
              word += PTD_WORD_BYTES) {
@@ -358,7 +361,7 @@ bool ptd_memory_undisturbed(ptd_memory *memory, size_t store, size_t access, uin
 
                 if (!can_tie(memory, &dumped) ||
                     !ptd_memory_is_quiet(memory, ptd_access_instant(memory, store),
-                                         ptd_access_instant(memory, access), word,
+                                         instant_before(memory->model, thread, step), word,
                                          ptd_bytes_in_word(word, address, size)))
                         return false;
         }

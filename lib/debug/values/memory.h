@@ -62,8 +62,9 @@ ptd_bits ptd_memory_word(ptd_memory *memory, size_t thread, size_t step, uint64_
 
 /* Whether an access has been placed on any of these bytes. */
 bool ptd_memory_touches(const ptd_memory *memory, size_t access, uint64_t address, uint64_t size);
-/* The last store to any of up to 8 bytes before an access, or SIZE_MAX. */
-size_t ptd_memory_last_store(ptd_memory *memory, size_t access, uint64_t address, unsigned size);
-/* Whether nothing can have stored to those bytes between that store and the access. */
-bool ptd_memory_undisturbed(ptd_memory *memory, size_t store, size_t access, uint64_t address,
+/* The last access of any of up to 8 bytes before a step, or SIZE_MAX. */
+size_t ptd_memory_last_access(ptd_memory *memory, size_t step, uint64_t address, unsigned size);
+/* Whether nothing can have stored to those bytes between a store and a thread's step, if no store that has
+ * been placed did. */
+bool ptd_memory_undisturbed(ptd_memory *memory, size_t store, size_t thread, size_t step, uint64_t address,
                             unsigned size);

@@ -8,6 +8,9 @@
 #define MAX_PROVING_ROUNDS 6
 #define ASSUMING_ROUNDS 3
 #define GROWTH 4
+/* From a call to its function, through the PLT and perhaps the dynamic linker. */
+#define MAX_STUB_STEPS 10000
+#define MAX_CALL_BYTES 15
 
 void ptd_past_free(ptd_past *past) {
         if (!past)
@@ -133,6 +136,13 @@ bool ptd_past_find(const ptd_past *past, size_t thread, uint64_t id, size_t *ret
         return excerpt->steps[*ret_step].id == id && *ret_step >= excerpt->first;
 }
 
+size_t ptd_past_event(const ptd_past *past) {
+        const ptd_debuggee *d = past->model.dump->debuggee;
+        size_t step;
+
+        return ptd_past_find(past, 0, PTD_MIN(d->event.id, d->threads[0].end_id), &step) ? step : SIZE_MAX;
+}
+
 const ptd_excerpt_step *ptd_past_nearest(const ptd_past *past, size_t thread, uint64_t id,
                                          ptd_direction direction) {
         const ptd_excerpt_step *steps = past->model.excerpt.steps;
@@ -143,6 +153,18 @@ const ptd_excerpt_step *ptd_past_nearest(const ptd_past *past, size_t thread, ui
         if (k == 0 || k == t->n_steps)
                 return NULL;
         return &steps[t->steps[direction == PTD_FORWARD ? k : k - 1]];
+}
+
+size_t ptd_past_call(const ptd_past *past, size_t thread, const ptd_tree_frame *frame) {
+        const ptd_excerpt_step *steps = past->model.excerpt.steps;
+        const ptd_thread_model *t = &past->model.threads[thread];
+        size_t end = PTD_BISECT(i, 0, t->n_steps, steps[t->steps[i]].id < frame->from_id);
+
+        for (size_t k = end; !frame[1].interrupted && k-- > 0 && end - k < MAX_STUB_STEPS;)
+                if (steps[t->steps[k]].kind == PTD_EXCERPT_INSTRUCTION &&
+                    frame[1].address - 1 - steps[t->steps[k]].address < MAX_CALL_BYTES)
+                        return t->steps[k];
+        return SIZE_MAX;
 }
 
 ptd_value ptd_past_term(const ptd_past *past, ptd_term term, unsigned width) {

@@ -29,9 +29,16 @@ int ptd_past_extend(ptd_past **past, ptd_error *err);
 /* The step of a thread's instruction, or for PTD_NO_ITEM the end. False if it has not been recovered. */
 bool ptd_past_find(const ptd_past *past, size_t thread, uint64_t id, size_t *ret_step);
 
+/* The step that the event's thread was due to take at the event; SIZE_MAX if it has not been recovered. */
+size_t ptd_past_event(const ptd_past *past);
+
 /* A thread's first step from an id on, or its last one before that; NULL if it has not been recovered. */
 const ptd_excerpt_step *ptd_past_nearest(const ptd_past *past, size_t thread, uint64_t id,
                                          ptd_direction direction);
+
+/* The step of the call that made one of a thread's frames, or SIZE_MAX. The next frame must be its caller.
+ */
+size_t ptd_past_call(const ptd_past *past, size_t thread, const ptd_tree_frame *frame);
 
 typedef struct ptd_value {
         uint64_t value;
