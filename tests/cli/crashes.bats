@@ -65,6 +65,7 @@ stack_of() {
 		give-up [6,null]
 		leave [null,139]
 		fault-in-handler [11,null]
+		fault-far-below [11,null]
 	END
 }
 

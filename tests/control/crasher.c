@@ -72,10 +72,19 @@ static void leave(int number) {
         _exit(128 + number);
 }
 
-static void fault_in_handler(int number) {
+KEPT_APART static void fault_in_handler(int number) {
         volatile int *volatile nowhere = NULL;
 
         *nowhere = number; /* NOLINT(clang-analyzer-core.NullDereference) */
+}
+
+/* Below a buffer that is larger than what ptd copies of a stack. */
+static void fault_far_below(int number) {
+        char backup[1024 * 1024];
+
+        __asm__ volatile("" : : "r"(backup) : "memory");
+        fault_in_handler(number);
+        __asm__ volatile("" : : "r"(backup) : "memory");
 }
 
 static void handle(void (*handler)(int), int flags) {
@@ -287,6 +296,7 @@ static const struct {
         { "give-up", .handler = give_up, .flags = SA_ONSTACK },
         { "leave", .handler = leave },
         { "fault-in-handler", .handler = fault_in_handler },
+        { "fault-far-below", .handler = fault_far_below, .flags = SA_NODEFER | (int) SA_RESETHAND },
 };
 
 /* NOLINTNEXTLINE(misc-no-recursion) */

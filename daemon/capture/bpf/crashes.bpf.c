@@ -15,6 +15,8 @@
 #define MAIN_STACK_PAGES 64
 #define OTHER_STACK_PAGES 16
 #define MAX_STACK_BYTES (1ULL << 30)
+/* The red zone, and what the kernel puts below it for a handler, with the registers of AMX. */
+#define SIGNAL_FRAME_PAGES 4
 #define MAX_PID_LEVELS 8
 #define STORM_FAULTS 500
 #define STORM_NS 250000000
@@ -302,6 +304,23 @@ static __always_inline void add_stack(ptd_thread_report *report, int index, __u6
         };
 }
 
+/* The daemon tells that a thread is in a handler by the kernel's frame, just below where the fault left the
+ * stack. A handler can take more stack than is copied, as Redis's does. */
+static __noinline void add_stack_and_signal_frame(ptd_thread_report *report, __u64 fault_sp, int n_pages) {
+        __u64 start = report->registers[SP], frame = fault_sp - SIGNAL_FRAME_PAGES * PAGE_BYTES, end;
+
+        add_stack(report, 0, start, n_pages);
+        end = report->stacks[0].end;
+        if (end < (start & ~(PAGE_BYTES - 1)) + n_pages * PAGE_BYTES || fault_sp <= end ||
+            fault_sp - end > MAX_STACK_BYTES)
+                return;
+        report->stacks[1] = (ptd_stack_range){
+                frame,
+                send_stack(report->header.tid, report->header.time_ns, frame, fault_sp,
+                           SIGNAL_FRAME_PAGES + 1),
+        };
+}
+
 static __noinline void send(ptd_thread_report *report) {
         struct task_struct *task = bpf_get_current_task_btf();
         struct cgroup *cgroup = BPF_CORE_READ(task, cgroups, dfl_cgrp);
@@ -390,7 +409,7 @@ static __noinline void send_death(thread_notes *notes, int n_pages) {
 
         if (report->header.kind == PTD_REPORT_FATAL)
                 describe_core_dump(report);
-        add_stack(report, 0, report->registers[SP], n_pages);
+        add_stack_and_signal_frame(report, notes->fault.registers[SP], n_pages);
         if (report->runtime == PTD_RUNTIME_GO) {
                 frame = first_frame_outside(report->registers[BP], report->stacks[0].start,
                                             report->stacks[0].end);
@@ -423,12 +442,14 @@ int note_sender(struct bpf_raw_tracepoint_args *context) {
         ptd_signal_sender sender;
         signal_info info;
 
-        if (!is_one_of(PTD_CORE_SIGNALS, signal) || !watch_flags_of_task((__u64) target))
+        if (!is_one_of(PTD_CORE_SIGNALS, signal))
                 return 0;
         /* 0 stands for a signal from the present task, and 1 for one from the kernel. */
         if (context->args[1] != 0 &&
             (bpf_probe_read_kernel(&info, sizeof(info), (const void *) context->args[1]) < 0 ||
              info.code > 0))
+                return 0;
+        if (!watch_flags_of_task((__u64) target))
                 return 0;
 
         sender.pid = process_id(task);
@@ -475,6 +496,8 @@ static __always_inline void on_killed(void) {
 
 static __always_inline void on_fault(ptd_thread_report *fault, int signal, const void *info,
                                      const signal_action *action) {
+        __u64 earlier_sp = fault->registers[SP];
+
         describe(fault, PTD_REPORT_FAULT);
         describe_signal(fault, signal, info);
         fault->handler_blocks = action->mask | (action->flags & SA_NODEFER ? 0 : 1ULL << (signal - 1));
@@ -487,7 +510,8 @@ static __always_inline void on_fault(ptd_thread_report *fault, int signal, const
                 return;
         mark_seen(fault->registers[IP]);
         mark_seen(WAS_REPORTED);
-        send_with_stack(fault, MAIN_STACK_PAGES);
+        add_stack_and_signal_frame(fault, earlier_sp, MAIN_STACK_PAGES);
+        send(fault);
 }
 
 static __always_inline void count_fault(thread_notes *notes) {
