@@ -73,10 +73,6 @@ int ptd_capture_watch_cgroup(ptd_capture *capture, const char *typed, ptd_cgroup
 
 /* Starting and stopping */
 
-/* Does ahead of time what is slow about the first start with on_crash or on_exit, so that a service which
- * crashes as it starts is not missed. */
-void ptd_capture_expect_crashes(ptd_capture *capture);
-
 /* The cgroup must exist. If it is later removed and made again, the recorder follows by itself. */
 int ptd_recorder_start(ptd_capture *capture, const ptd_recorder_options *options, ptd_recorder **ret,
                        ptd_error *err);

@@ -165,10 +165,6 @@ int ptd_capture_cgroup_processes(ptd_capture *capture, const char *typed, pid_t 
         return 0;
 }
 
-void ptd_capture_expect_crashes(ptd_capture *capture) {
-        ptd_crash_feed_load(&capture->crashes, NULL);
-}
-
 void ptd_capture_yield(ptd_capture *capture) {
         ptd_pt_unit_yield(&capture->pt);
 }

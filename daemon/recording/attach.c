@@ -141,6 +141,7 @@ static bool is_absence(int code) {
 
 static void handle_outcome(ptd_recording *recording, int result, const ptd_error *err) {
         if (result >= 0) {
+                ptd_standby_free(PTD_STEAL(recording->standby));
                 recording->obstacle = (ptd_error){ 0 };
                 recording->retry_usec = 0;
                 return;
@@ -203,8 +204,12 @@ int ptd_attach_begin(ptd_recording *recording, ptd_start_mode mode, const ptd_un
         if (r < 0)
                 return ptd_error_set(err, r, "Cannot make a timer: %m");
 
-        if (recording->spec.on_crash || recording->spec.on_exit)
-                ptd_capture_expect_crashes(recording->context->capture);
+        if (mode != PTD_START_NOW && (recording->spec.on_crash || recording->spec.on_exit)) {
+                recording->standby =
+                        ptd_standby_new(recording->context->capture, ptd_recording_uses_pt(recording));
+                if (!recording->standby)
+                        return ptd_error_oom(err);
+        }
         if (recording->spec.target.unit && !unit) {
                 begin_with_lookup(recording);
                 return 0;
@@ -222,6 +227,7 @@ int ptd_attach_begin(ptd_recording *recording, ptd_start_mode mode, const ptd_un
 
 void ptd_attach_end(ptd_recording *recording) {
         end_lookup(recording);
+        ptd_standby_free(PTD_STEAL(recording->standby));
         ptd_cgroup_watch_close(&recording->cgroup_watch);
         ptd_unit_watch_free(PTD_STEAL(recording->unit_watch));
         recording->retry = sd_event_source_disable_unref(recording->retry);

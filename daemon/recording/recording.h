@@ -7,6 +7,7 @@
 #include "daemon/base/pending.h"
 #include "daemon/base/ratelimit.h"
 #include "daemon/capture/capture.h"
+#include "daemon/capture/standby.h"
 #include "daemon/config/spec.h"
 #include "daemon/recording/signature.h"
 #include "daemon/systemd/units.h"
@@ -56,6 +57,7 @@ struct ptd_recording {
         bool first_lookup; /* it counts as pending */
         ptd_unit_watch *unit_watch;
         ptd_cgroup_watch cgroup_watch; /* while its cgroup is awaited */
+        ptd_standby *standby;          /* likewise */
         sd_event_source *retry;
         uint64_t retry_usec;
         ptd_ratelimit retries;

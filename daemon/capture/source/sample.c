@@ -103,6 +103,11 @@ static int start(ptd_source *source, uint64_t buffer_bytes, ptd_error *err) {
         r = ptd_stack_events_init(&s->switches.stacks, source->stacks, &s->rings, &s->timers, err);
         if (r >= 0)
                 r = open_events(source, PTD_ANY_CPU, err);
+        /* The cgroup has just gone, perhaps with a crash that the triggers have seen. Its return opens the
+         * rest. */
+        if (r == -ENOENT)
+                r = ptd_rings_open(&s->rings, source->cpus, err)
+                            ?: ptd_rings_open(&s->switches.rings, source->cpus, err);
         if (r < 0)
                 return r;
         ptd_switch_rings_run(&s->switches);
