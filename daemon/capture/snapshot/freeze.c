@@ -89,9 +89,12 @@ static int freeze(ptd_recorder *recorder, const ptd_trigger_record *trigger, ptd
         ptd_bundle *bundle = frozen->bundle = ptd_bundle_new();
         int r;
 
-        ptd_recorder_refresh_clock(recorder);
         if (!bundle || recorder->source.driver->copy(&recorder->source, bundle) < 0)
                 return -ENOMEM;
+        /* Only now, since it opens an event, and a busy ring would have run on meanwhile. */
+        ptd_recorder_refresh_clock(recorder);
+        if (recorder->source.driver->describe)
+                recorder->source.driver->describe(&recorder->source, bundle);
         r = copy_processes(recorder, bundle);
         if (r < 0)
                 return r;

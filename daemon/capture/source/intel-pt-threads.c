@@ -301,7 +301,6 @@ static int copy(ptd_source *source, ptd_bundle *bundle) {
                 r = r ?: add_task(source, thread, bundle);
                 ptd_stream_clear(&thread->copy);
         }
-        ptd_pt_describe(source, bundle);
         return r;
 }
 
@@ -336,6 +335,7 @@ const ptd_source_driver ptd_intel_pt_threads_driver = {
         .restart = restart,
         .copy = copy,
         .report = report,
+        .describe = ptd_pt_describe,
         .stop_ring = stop_ring,
         .follow_thread = follow_thread,
         .has_thread = has_thread,

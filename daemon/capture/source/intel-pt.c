@@ -242,13 +242,15 @@ static int copy(ptd_source *source, ptd_bundle *bundle) {
                 ptd_fan_out(bundle->n_cpus, copy_ring, &copies);
         }
         ptd_source_end_copy(source);
+        return copies.failed ? -ENOMEM : 0;
+}
 
+static void describe(const ptd_source *source, ptd_bundle *bundle) {
         PTD_FOREACH(cpu, bundle->cpus, source->lost_tsc ? bundle->n_cpus : 0) {
                 ptd_copy_trim(&cpu->switches, 0);
                 cpu->switches_wrapped = true;
         }
         ptd_pt_describe(source, bundle);
-        return copies.failed ? -ENOMEM : 0;
 }
 
 static int find_tail(ptd_source *source, int cpu, pid_t tid, uint64_t time_ns, ptd_blob *ret) {
@@ -291,6 +293,7 @@ const ptd_source_driver ptd_intel_pt_driver = {
         .restart = restart,
         .copy = copy,
         .report = report,
+        .describe = describe,
         .stop_ring = stop_ring,
         .follow_cgroup = follow_cgroup,
         .reopen_cpu = reopen_cpu,

@@ -35,12 +35,14 @@ typedef struct ptd_source_driver {
         /* The rings run again when each stop has had its restart. */
         void (*stop)(ptd_source *source, ptd_stop reason);
         void (*restart)(ptd_source *source, ptd_stop reason);
-        /* Fills in a bundle's traces, its recording's end and all that is needed to decode them. */
+        /* Fills in a bundle's traces, and its recording's end. */
         int (*copy)(ptd_source *source, ptd_bundle *bundle);
         int (*report)(ptd_source *source, ptd_recorder_status *status);
 
         /* The rest may be NULL. */
 
+        /* Adds to a copy what is needed to decode it. */
+        void (*describe)(const ptd_source *source, ptd_bundle *bundle);
         /* Stops only the ring that a thread on a CPU writes to. stop must follow. */
         void (*stop_ring)(ptd_source *source, int cpu, pid_t tid);
         /* The target's path leads to another cgroup than before. */
