@@ -5,6 +5,8 @@
 /* Fewer regions are not worth a list. */
 #define MIN_SHARED_REGIONS 16
 #define MAX_LISTS 256
+/* Workers that each load the same libraries come to share them this many at a time. */
+#define BATCH_REGIONS 32
 
 static bool is_missing(const ptd_region *region) {
         return region->backing && region->backing->missing;
@@ -19,15 +21,20 @@ static void drop_oldest(ptd_region *regions, size_t *count, size_t n_dropped) {
         memmove(regions, regions + n_dropped, *count * sizeof(*regions));
 }
 
+static void free_if_unused(ptd_region_list *list) {
+        if (list->n_references > 0)
+                return;
+        drop_oldest(list->regions, &list->count, list->count);
+        free(list);
+}
+
 static void drop_list(ptd_address_space *space, size_t index) {
         ptd_region_list *list = space->shared[index].list;
 
         memmove(&space->shared[index], &space->shared[index + 1],
                 (--space->n_shared - index) * sizeof(*space->shared));
-        if (--list->n_references > 0)
-                return;
-        drop_oldest(list->regions, &list->count, list->count);
-        free(list);
+        list->n_references--;
+        free_if_unused(list);
 }
 
 static int add_list(ptd_address_space *space, ptd_shared_regions shared) {
@@ -233,12 +240,13 @@ static bool is_alike(const ptd_region *a, const ptd_region *b) {
 }
 
 /* The space's own regions are sorted. */
-static void take_list(ptd_address_space *space, ptd_region_list *list) {
+static void take_list(ptd_address_space *space, ptd_region_list *list, uint64_t from_ns) {
         size_t n_alike = 0, kept = 0;
 
         PTD_FOREACH(region, space->live, space->n_live)
                 n_alike += n_alike < list->count && is_alike(&list->regions[n_alike], region);
-        if (n_alike < list->count || add_list(space, (ptd_shared_regions){ .list = list }) < 0)
+        if (n_alike < list->count ||
+            add_list(space, (ptd_shared_regions){ .list = list, .from_ns = from_ns }) < 0)
                 return;
 
         n_alike = 0;
@@ -274,16 +282,23 @@ static void make_list(ptd_address_space *space, const ptd_address_space *relativ
                         list->scanned_ns = PTD_MAX(list->scanned_ns, region->scanned_ns);
                         ptd_backing_ref(region->backing);
                 }
-        take_list(space, list);
-        if (list->n_references == 0) {
-                drop_oldest(list->regions, &list->count, list->count);
-                free(list);
-        }
+        take_list(space, list, 0);
+        free_if_unused(list);
+}
+
+/* An array's capacity is a power of two, and at least four. */
+static void shrink(ptd_address_space *space, size_t n_before) {
+        size_t capacity = 4;
+
+        if (space->n_live >= n_before / 2)
+                return;
+        while (capacity <= space->n_live)
+                capacity *= 2;
+        space->live = reallocarray(space->live, capacity, sizeof(*space->live)) ?: space->live;
 }
 
 void ptd_address_space_share(ptd_address_space *space, const ptd_address_space *relative) {
         size_t n_before = space->n_live;
-        ptd_region *smaller;
 
         if (n_before < MIN_SHARED_REGIONS)
                 return;
@@ -291,21 +306,94 @@ void ptd_address_space_share(ptd_address_space *space, const ptd_address_space *
                 PTD_SORT(space->live, space->n_live, compare_regions);
                 PTD_FOREACH(shared, relative->shared, relative->n_shared)
                         if (shared->until_ns == 0)
-                                take_list(space, shared->list);
+                                take_list(space, shared->list, 0);
                 /* What the two have in common, the next relative is likely to have too. */
                 make_list(space, relative);
         }
         make_list(space, NULL);
+        shrink(space, n_before);
+}
 
-        /* An array's capacity is a power of two, and at least four. */
-        if (space->n_live < n_before / 2) {
-                size_t capacity = 4;
+/* Nothing has been taken out of the space since then. So a region that came later may be dated back to that
+ * time: no code can have run at its addresses in between. */
+static uint64_t last_removal_ns(const ptd_address_space *space) {
+        uint64_t last_ns = 0;
 
-                while (capacity <= space->n_live)
-                        capacity *= 2;
-                smaller = reallocarray(space->live, capacity, sizeof(*smaller));
-                space->live = smaller ?: space->live;
-        }
+        PTD_FOREACH(region, space->past, space->n_past)
+                last_ns = PTD_MAX(last_ns, region->until_ns);
+        PTD_FOREACH(shared, space->shared, space->n_shared)
+                last_ns = PTD_MAX(last_ns, shared->until_ns);
+        return last_ns;
+}
+
+static bool is_added_since(const ptd_region *region, uint64_t since_ns) {
+        return !is_missing(region) && region->scanned_ns == 0 && region->from_ns >= since_ns;
+}
+
+static size_t count_added_since(const ptd_address_space *space, uint64_t since_ns) {
+        size_t count = 0;
+
+        PTD_FOREACH(region, space->live, space->n_live)
+                count += is_added_since(region, since_ns);
+        return count;
+}
+
+/* The space's own regions are sorted. */
+static void take_batch(ptd_address_space *space, ptd_region_list *list, uint64_t since_ns) {
+        uint64_t first_ns = UINT64_MAX;
+        size_t n_alike = 0;
+
+        PTD_FOREACH(region, space->live, space->n_live)
+                if (n_alike < list->count && is_alike(&list->regions[n_alike], region) &&
+                    is_added_since(region, since_ns)) {
+                        first_ns = PTD_MIN(first_ns, region->from_ns);
+                        n_alike++;
+                }
+        if (n_alike == list->count)
+                take_list(space, list, first_ns);
+}
+
+/* Of the highest addresses, since the kernel gives those out first. The space's own regions are sorted. */
+static bool make_batch(ptd_address_space *space, size_t count, uint64_t since_ns) {
+        ptd_region_list *list = calloc(1, sizeof(*list) + count * sizeof(*list->regions));
+        bool taken;
+
+        if (!list)
+                return false;
+        *list = (ptd_region_list){ .undated = true, .count = count };
+        for (size_t i = space->n_live; count > 0;)
+                if (is_added_since(&space->live[--i], since_ns)) {
+                        list->regions[--count] = space->live[i];
+                        list->regions[count].from_ns = 0;
+                        ptd_backing_ref(space->live[i].backing);
+                }
+        take_batch(space, list, since_ns);
+        taken = list->n_references > 0;
+        free_if_unused(list);
+        return taken;
+}
+
+bool ptd_address_space_share_added(ptd_address_space *space, const ptd_address_space *sibling,
+                                   uint64_t since_ns, bool all) {
+        size_t n_before = space->n_live, fewest = all ? MIN_SHARED_REGIONS : BATCH_REGIONS, count;
+        bool made = false;
+
+        if (n_before < fewest || space->n_shared >= MAX_LISTS / 2)
+                return false;
+        since_ns = PTD_MAX(since_ns, last_removal_ns(space));
+        if (count_added_since(space, since_ns) < fewest)
+                return false;
+
+        PTD_SORT(space->live, space->n_live, compare_regions);
+        for (size_t i = 0; sibling && sibling != space && i < sibling->n_shared; i++)
+                if (sibling->shared[i].list->undated)
+                        take_batch(space, sibling->shared[i].list, since_ns);
+        /* With fewer, it may just be out of step with the sibling's batches. */
+        while ((count = count_added_since(space, since_ns)) >= (all ? fewest : 2 * fewest) &&
+               make_batch(space, PTD_MIN(count, BATCH_REGIONS), since_ns))
+                made = true;
+        shrink(space, n_before);
+        return made;
 }
 
 const ptd_region *ptd_address_space_find(const ptd_address_space *space, uint64_t address) {

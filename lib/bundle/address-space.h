@@ -42,6 +42,7 @@ typedef struct ptd_region_list {
         size_t n_references;
         uint64_t scanned_ns; /* the latest of its regions' */
         uint64_t mark;       /* for whoever wants to visit it once */
+        bool undated;        /* its regions have no from_ns */
         size_t count;
         ptd_region regions[];
 } ptd_region_list;
@@ -95,6 +96,11 @@ int ptd_address_space_inherit(ptd_address_space *space, const ptd_address_space 
  * nothing. Where it has all of a list of a relative, which may be NULL, it takes that. Short of memory it
  * changes nothing. */
 void ptd_address_space_share(ptd_address_space *space, const ptd_address_space *relative);
+/* The same for what it has mapped since a time from which none of its mappings can have been missed. Where a
+ * sibling, which may be NULL, has mapped the same, it takes its lists. Unless all is set, it waits until it
+ * has many. Returns whether it made new lists, which its siblings would then want. */
+bool ptd_address_space_share_added(ptd_address_space *space, const ptd_address_space *sibling,
+                                   uint64_t since_ns, bool all);
 /* Makes the regions of a live list its own again. Short of memory, it forgets some. */
 void ptd_address_space_unshare(ptd_address_space *space, size_t index);
 

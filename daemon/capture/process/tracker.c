@@ -104,6 +104,29 @@ static void collect(ptd_tracker *tracker, ptd_ring *ring, uint64_t until_ns, bat
         ptd_ring_consume(ring, taken);
 }
 
+/* Workers that load their libraries after the fork get them at the same addresses. An exec ends that. */
+static void share_code(ptd_tracker *tracker, ptd_known_process *process, bool all) {
+        const ptd_known_process *leader = ptd_map_get(&tracker->table.by_pid, tracker->leading_worker);
+
+        if (process && !process->exit_ns && !process->unread &&
+            (process->n_execs == 0 || process->execs_ns[process->n_execs - 1] == process->born_ns) &&
+            ptd_address_space_share_added(&process->space, leader ? &leader->space : NULL,
+                                          process->unread_from_ns, all))
+                tracker->leading_worker = process->pid;
+}
+
+static void apply(ptd_tracker *tracker, const batch_entry *entry) {
+        const ptd_perf_ids *ids = ptd_perf_body_before_id(entry->record, sizeof(*ids));
+
+        if (ptd_sideband_apply(&tracker->table, tracker->rings.clock, ptd_target_filter(tracker->target),
+                               entry->record) < 0) {
+                tracker->lost_records++;
+                mark_loss(tracker, entry->time_ns);
+        } else if (ids && entry->record->type == PERF_RECORD_MMAP2 && !tracker->lost_ns) {
+                share_code(tracker, ptd_map_get(&tracker->table.by_pid, ids->pid), false);
+        }
+}
+
 void ptd_tracker_drain(ptd_tracker *tracker) {
         const ptd_clock *clock = tracker->rings.clock;
         PTD_AUTO(batch_clear) batch b = { 0 };
@@ -120,11 +143,7 @@ void ptd_tracker_drain(ptd_tracker *tracker) {
 
         PTD_SORT(b.entries, b.count, compare_entries);
         PTD_FOREACH(entry, b.entries, b.count)
-                if (ptd_sideband_apply(&tracker->table, clock, ptd_target_filter(tracker->target),
-                                       entry->record) < 0) {
-                        tracker->lost_records++;
-                        mark_loss(tracker, entry->time_ns);
-                }
+                apply(tracker, entry);
         ptd_processes_prune(&tracker->table, now_ns);
         if (b.count > 0)
                 tracker->on_change(tracker->userdata);
@@ -145,6 +164,7 @@ static int repair(ptd_tracker *tracker) {
                                                 tracker->lost_ns);
                 if (r < 0)
                         return r;
+                share_code(tracker, process, true);
         }
         return 0;
 }
@@ -226,6 +246,8 @@ int ptd_tracker_sync(ptd_tracker *tracker) {
                                });
                 tracker->on_loss(tracker->userdata);
         }
+        PTD_MAP_FOREACH(ptd_known_process, process, &tracker->table.by_pid)
+                share_code(tracker, process, true);
         r = end_leavers(tracker, &members);
         tracker->on_change(tracker->userdata);
         return r;

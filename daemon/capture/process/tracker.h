@@ -18,6 +18,7 @@ typedef struct ptd_tracker {
         ptd_rings rings;
         ptd_event_set events;
         ptd_processes table;
+        pid_t leading_worker; /* the last to make lists of what it mapped after its fork */
 
         uint64_t lost_records;
         uint64_t lost_ns;    /* from when on records are missing; 0 once that is repaired */

@@ -132,3 +132,50 @@ TEST(relatives_that_each_have_a_region_of_their_own_come_to_share_the_rest) {
                 ptd_address_space_clear(space);
         CHECK_EQUAL(file.n_references, 1);
 }
+
+/* As the kernel places libraries: each below the last. */
+static void load_library(ptd_address_space *space, ptd_backing *file, uint64_t index, uint64_t time_ns) {
+        uint64_t start = (1000 - index) * PAGE;
+
+        REQUIRE(ptd_address_space_map(space, (ptd_region){ .start = start,
+                                                           .end = start + PAGE,
+                                                           .offset = start,
+                                                           .backing = file,
+                                                           .from_ns = time_ns }) == 0);
+}
+
+TEST(workers_that_each_load_the_same_libraries_share_them_and_hide_no_other_code) {
+        enum {
+                N_WORKERS = 20,
+                N_LIBRARIES = 500,
+                REPLACER = 7,
+                BLINDED = 9,
+                CHANGED = 100
+        };
+        ptd_backing file = { .n_references = 1 }, other = { .n_references = 1 };
+        ptd_address_space spaces[N_WORKERS] = { 0 }, *leader = NULL;
+        uint64_t changed_ns = 10 * CHANGED, changed = (1000 - CHANGED) * PAGE;
+
+        for (size_t i = 0; i < N_WORKERS; i++)
+                for (uint64_t library = 1; library <= N_LIBRARIES; library++) {
+                        if (i == REPLACER && library == CHANGED)
+                                load_library(&spaces[i], &other, library, changed_ns - 5);
+                        load_library(&spaces[i], &file, library, 10 * library);
+                        if (ptd_address_space_share_added(
+                                    &spaces[i], leader, i == BLINDED && library >= CHANGED ? changed_ns : 0,
+                                    library == N_LIBRARIES))
+                                leader = &spaces[i];
+                }
+
+        CHECK(file.n_references < 2 * N_LIBRARIES);
+        for (size_t i = 0; i < N_WORKERS; i++)
+                for (uint64_t library = 1; library <= N_LIBRARIES; library++)
+                        CHECK_EQUAL(look_up(&spaces[i], (1000 - library) * PAGE, 10 * library),
+                                    (uintptr_t) &file + (1000 - library) * PAGE);
+        CHECK_EQUAL(look_up(&spaces[REPLACER], changed, changed_ns - 1), (uintptr_t) &other + changed);
+        CHECK_EQUAL(look_up(&spaces[BLINDED], changed, changed_ns - 1), 0);
+
+        PTD_FOREACH(space, spaces, N_WORKERS)
+                ptd_address_space_clear(space);
+        CHECK_EQUAL(file.n_references + other.n_references, 2);
+}
