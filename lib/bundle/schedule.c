@@ -278,8 +278,17 @@ void ptd_lane_link_owners(ptd_lane *lane) {
         }
 }
 
-static uint64_t thread_key(int64_t pid, int64_t tid) {
-        return (uint64_t) pid << 32 | (uint32_t) tid;
+static uint64_t exit_ns_of(const ptd_scheduled_thread *thread) {
+        return thread->task->exit_ns ?: PTD_NEVER;
+}
+
+/* Of two threads that had one tid, whether a user who gives that tid more likely means the first. */
+static bool goes_before(const ptd_scheduled_thread *a, const ptd_scheduled_thread *b,
+                        const ptd_trigger_record *trigger) {
+        if (trigger->tid == a->task->tid &&
+            (trigger->pid == a->process->pid) != (trigger->pid == b->process->pid))
+                return trigger->pid == a->process->pid;
+        return exit_ns_of(a) > exit_ns_of(b);
 }
 
 static int list_threads(ptd_schedule *schedule, const ptd_bundle *bundle) {
@@ -294,22 +303,23 @@ static int list_threads(ptd_schedule *schedule, const ptd_bundle *bundle) {
         PTD_FOREACH(process, bundle->processes, bundle->n_processes)
                 PTD_FOREACH(task, process->tasks, process->n_tasks) {
                         ptd_scheduled_thread *thread = &schedule->threads[schedule->n_threads++];
-                        ptd_map_entry *by_id =
-                                ptd_map_ensure(&schedule->thread_by_id, thread_key(process->pid, task->tid));
+                        ptd_map_entry *by_id = ptd_map_ensure(&schedule->thread_by_id,
+                                                              ptd_thread_key(process->pid, task->tid));
                         ptd_map_entry *by_tid = ptd_map_ensure(&schedule->thread_by_tid, task->tid);
 
                         if (!by_id || !by_tid)
                                 return -ENOMEM;
                         *thread = (ptd_scheduled_thread){ .process = process, .task = task };
                         by_id->pointer = thread;
-                        by_tid->pointer = by_tid->pointer ?: thread;
+                        if (!by_tid->pointer || goes_before(thread, by_tid->pointer, &bundle->trigger))
+                                by_tid->pointer = thread;
                 }
         return 0;
 }
 
 int ptd_schedule_init(ptd_schedule *schedule, const ptd_bundle *bundle) {
         *schedule = (ptd_schedule){};
-        if (ptd_pause_index_init(&schedule->pauses, bundle) < 0 || list_threads(schedule, bundle) < 0 ||
+        if (list_threads(schedule, bundle) < 0 || ptd_pause_index_init(&schedule->pauses, bundle) < 0 ||
             add_lanes(schedule, bundle) < 0)
                 return -ENOMEM;
         return hand_out_slices(schedule);
@@ -329,7 +339,7 @@ void ptd_schedule_clear(ptd_schedule *schedule) {
 }
 
 ptd_scheduled_thread *ptd_schedule_thread(const ptd_schedule *schedule, int32_t pid, int32_t tid) {
-        return ptd_map_get(&schedule->thread_by_id, thread_key(pid, tid));
+        return ptd_map_get(&schedule->thread_by_id, ptd_thread_key(pid, tid));
 }
 
 ptd_scheduled_thread *ptd_schedule_find_tid(const ptd_schedule *schedule, int64_t tid) {

@@ -6,6 +6,11 @@
 #include "lib/bundle/pauses.h"
 #include "lib/format/records.h"
 
+/* For maps. A tid alone may be of several processes over time. */
+static inline uint64_t ptd_thread_key(int64_t pid, int64_t tid) {
+        return (uint64_t) pid << 32 | (uint32_t) tid;
+}
+
 /* The switches of one CPU, oldest first. A zeroed one is empty. */
 typedef struct ptd_switch_list {
         ptd_switch *items;
@@ -70,7 +75,8 @@ void ptd_schedule_clear(ptd_schedule *schedule);
 
 /* NULL if there is none. */
 ptd_scheduled_thread *ptd_schedule_thread(const ptd_schedule *schedule, int32_t pid, int32_t tid);
-/* The first thread that had this tid, or NULL. */
+/* Of the threads that had this tid, the trigger's, or else the one that lived last. NULL if there is none.
+ */
 ptd_scheduled_thread *ptd_schedule_find_tid(const ptd_schedule *schedule, int64_t tid);
 
 /* Whether records prove that the thread was off all CPUs from the end of one of its time slices until

@@ -1,8 +1,11 @@
 /* A program that makes recording hard. Usage: strain MODE [ARGUMENT]; see modes[]. */
 #include <fcntl.h>
+#include <linux/sched.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
+#include <time.h>
 
 #include "lib/base/macro.h"
 
@@ -98,6 +101,64 @@ static void fork_workers(char **arguments) {
         stay();
 }
 
+/* One after another, as a server does that loads its application in each worker. */
+static void fork_loading_workers(char **arguments) {
+        int loaded[2];
+
+        need(pipe(loaded) == 0);
+        for (long left = strtol(arguments[0], NULL, 10); left > 0; left--) {
+                pid_t child = fork();
+
+                if (child == 0) {
+                        map_each(arguments + 1);
+                        need(write(loaded[1], "", 1) == 1);
+                        idle(NULL);
+                }
+                need(child > 0 && read(loaded[0], &(char){ 0 }, 1) == 1);
+        }
+        stay();
+}
+
+static inline __attribute__((always_inline)) void use_cpu_time(void) {
+        for (clock_t end = clock() + CLOCKS_PER_SEC / 20; clock() < end;)
+                for (volatile int count = 0; count < 100000; count++)
+                        continue;
+}
+
+static __attribute__((noinline)) void *first_life(void *tid) {
+        *(pid_t *) tid = gettid();
+        use_cpu_time();
+        return NULL;
+}
+
+static __attribute__((noinline)) void second_life(void) {
+        use_cpu_time();
+        __builtin_trap();
+}
+
+static void reuse_id(char **arguments) {
+        pid_t id = 0, child;
+        struct clone_args chosen = { .exit_signal = SIGCHLD, .set_tid = (uintptr_t) &id, .set_tid_size = 1 };
+        pthread_t thread;
+
+        if (ptd_streq(arguments[0], "thread")) {
+                need(pthread_create(&thread, NULL, first_life, &id) == 0 && pthread_join(thread, NULL) == 0);
+        } else if ((id = fork()) == 0) {
+                first_life(&id);
+                _exit(EXIT_SUCCESS);
+        } else {
+                need(id > 0 && waitpid(id, NULL, 0) == id);
+        }
+
+        /* A thread's id is free only a moment after it can be joined. */
+        while ((child = syscall(SYS_clone3, &chosen, sizeof(chosen))) < 0 && errno == EEXIST)
+                sched_yield();
+        if (child == 0)
+                second_life();
+        need(child > 0 && waitpid(child, NULL, 0) == child);
+        printf("%d\n", child);
+}
+
 /* As programs do that put their code on huge pages. */
 static void move_code(char **arguments) {
         PTD_AUTO(ptd_closep) int fd = open(arguments[0], O_RDONLY | O_CLOEXEC);
@@ -120,10 +181,14 @@ static const struct {
         { "busy", busy_threads }, /* COUNT threads that spin */
         { "map", map_files },     /* maps each FILE as code */
         { "move", move_code }, /* maps FILE, and replaces 2 MiB of it by anonymous memory with those bytes */
-        { "workers", fork_workers }, /* the same, and then forks COUNT children that sleep */
+        { "workers",
+          fork_workers }, /* after COUNT, maps each FILE, and forks that many children that sleep */
+        { "loaders", fork_loading_workers }, /* the same, but each child maps them */
 
         { "call", call_often }, /* COUNT calls of hot_function() */
         { "fork", fork_storm }, /* COUNT children, one after another */
+        { "reuse",
+          reuse_id }, /* a "thread" or "process" ends; a process gets its id and crashes; prints the id */
 };
 
 int main(int argc, char **argv) {

@@ -52,6 +52,56 @@ holds_no() {
                 (($(awk '/^VmHWM/ { print $2 * 1024 }' "/proc/$DAEMON_PID/status") - rings < 64000000))
 }
 
+@test "workers that load their libraries after the fork share those mappings too" {
+        mkdir lib
+        tee lib/{1..100} </bin/true >/dev/null
+        # The records of all fit into one ring, so none is lost, however late the daemon runs.
+        ptctl start --cgroup "$CGROUP" --source sample --buffer-size 1M
+        start_strain loaders 10 "$PWD"/lib/*
+        # Only a large bundle has lists.
+        start_strain workers 100 "$PWD"/lib/*
+        ptctl snapshot bundle
+
+        (($(described bundle '[.ptd.processes[].mappings // [] | length] | max') < 32))
+        (($(described bundle '[.ptd.mappingLists[].mappings | length] | add') < 300))
+        ptctl verify bundle
+}
+
+@test "a bundle leaves out the binaries of a process that has nothing in it" {
+        cp /bin/true unused
+        cp /bin/false used
+        start_strain map "$PWD/unused"
+        ptctl start --cgroup "$CGROUP" --source sample
+        ptctl pause
+        empty_cgroup "$CGROUP"
+        ptctl resume
+        start_strain map "$PWD/used"
+        ptctl snapshot bundle
+
+        cmp "$(copy_in bundle "$PWD/used")" /bin/false
+        assert_prints_nothing copy_in bundle "$PWD/unused"
+        assert_prints_nothing find bundle -type f -exec cmp --quiet /bin/true {} ';' -print
+}
+
+@test "a crash is not given to an earlier thread or process that had the same id" {
+        local earlier id
+
+        ulimit -Sc 0
+        for earlier in thread process; do
+                ptctl start --cgroup "$CGROUP" --source sample --on crash
+                id=$(in_cgroup "$STRAIN" reuse "$earlier")
+                wait_until test -e "$STORE/last"
+
+                assert_equal "$(described "$STORE/last" '.ptd.trigger | [.pid, .tid]')" "[$id,$id]"
+                run -0 ptctl why last --tid "$id"
+                assert_contains "$output" 'second_life at strain.c'
+                assert_contains "$output" "of process $id"
+                refute_contains "$output" first_life
+                ptctl stop
+                ptctl rm last
+        done
+}
+
 @test "a volume can be unmounted and a deleted file is let go when their last process ends, and the code is kept" {
         mkdir volume
         mount --types tmpfs tmpfs volume

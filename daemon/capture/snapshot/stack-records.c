@@ -4,6 +4,7 @@
 
 #include "daemon/capture/perf/ring.h"
 #include "lib/base/map.h"
+#include "lib/bundle/schedule.h"
 #include "lib/format/records.h"
 
 /* How far up the stack a saved frame pointer may lead. */
@@ -72,9 +73,9 @@ static uint32_t raw_size(const void *raw, const void *end) {
 
 /* Both take a record that has been moved to its new place, and return its new end, or NULL to drop it. */
 
-static void *sanitize_sample(const ptd_map *by_tid, struct perf_event_header *record) {
+static void *sanitize_sample(const ptd_map *by_thread, struct perf_event_header *record) {
         ptd_perf_sample *sample = (ptd_perf_sample *) (record + 1);
-        const ptd_process *process = ptd_map_get(by_tid, sample->tid);
+        const ptd_process *process = ptd_map_get(by_thread, ptd_thread_key(sample->pid, sample->tid));
         ptd_packed_stack stack = ptd_sample_read_stack(record);
         ptd_stack_head head = stack.head ? *stack.head : (ptd_stack_head){ 0 };
         size_t n_frames = 0;
@@ -96,7 +97,7 @@ static void *sanitize_sample(const ptd_map *by_tid, struct perf_event_header *re
         return end;
 }
 
-static void *sanitize_wait(const ptd_map *by_tid, struct perf_event_header *record) {
+static void *sanitize_wait(const ptd_map *by_thread, struct perf_event_header *record) {
         const ptd_process *process;
         ptd_wait_record wait;
         ptd_wait_body *body;
@@ -105,7 +106,7 @@ static void *sanitize_wait(const ptd_map *by_tid, struct perf_event_header *reco
         if (!ptd_wait_read(record, &wait))
                 return NULL;
         body = (ptd_wait_body *) wait.body;
-        process = ptd_map_get(by_tid, body->tid);
+        process = ptd_map_get(by_thread, ptd_thread_key(body->pid, body->tid));
         if (!process)
                 return NULL;
 
@@ -116,14 +117,14 @@ static void *sanitize_wait(const ptd_map *by_tid, struct perf_event_header *reco
                 body->argument = 0;
         end = keep_stack(process, wait.time_ns - body->blocked_ns, &body->stack, wait.stack.words,
                          (__u64 *) (body + 1));
-        end = keep_stack(ptd_map_get(by_tid, body->waker_tid), wait.time_ns, &body->waker_stack,
-                         wait.waker_stack.words, end);
+        end = keep_stack(ptd_map_get(by_thread, ptd_thread_key(body->waker_pid, body->waker_tid)),
+                         wait.time_ns, &body->waker_stack, wait.waker_stack.words, end);
         body->size = raw_size(body, end);
         return end;
 }
 
-static void sanitize_each(const ptd_map *by_tid, ptd_blob *blob,
-                          void *(*sanitize)(const ptd_map *by_tid, struct perf_event_header *record)) {
+static void sanitize_each(const ptd_map *by_thread, ptd_blob *blob,
+                          void *(*sanitize)(const ptd_map *by_thread, struct perf_event_header *record)) {
         uint8_t *data = (uint8_t *) blob->data;
         size_t kept = 0;
 
@@ -133,7 +134,7 @@ static void sanitize_each(const ptd_map *by_tid, ptd_blob *blob,
 
                 size = ((const struct perf_event_header *) (data + offset))->size;
                 memmove(record, data + offset, size);
-                end = sanitize(by_tid, record);
+                end = sanitize(by_thread, record);
                 if (end) {
                         record->size = end - (data + kept);
                         kept += record->size;
@@ -143,19 +144,20 @@ static void sanitize_each(const ptd_map *by_tid, ptd_blob *blob,
 }
 
 int ptd_sanitize_stacks(ptd_bundle *bundle) {
-        PTD_AUTO(ptd_map_clear) ptd_map by_tid = { 0 };
+        PTD_AUTO(ptd_map_clear) ptd_map by_thread = { 0 };
 
         PTD_FOREACH(process, bundle->processes, bundle->n_processes)
                 PTD_FOREACH(task, process->tasks, process->n_tasks) {
-                        ptd_map_entry *entry = ptd_map_ensure(&by_tid, task->tid);
+                        ptd_map_entry *entry =
+                                ptd_map_ensure(&by_thread, ptd_thread_key(process->pid, task->tid));
 
                         if (!entry)
                                 return -ENOMEM;
                         entry->pointer = process;
                 }
         PTD_FOREACH(cpu, bundle->cpus, bundle->n_cpus) {
-                sanitize_each(&by_tid, &cpu->samples, sanitize_sample);
-                sanitize_each(&by_tid, &cpu->waits, sanitize_wait);
+                sanitize_each(&by_thread, &cpu->samples, sanitize_sample);
+                sanitize_each(&by_thread, &cpu->waits, sanitize_wait);
         }
         return 0;
 }
