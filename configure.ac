@@ -30,6 +30,8 @@ AC_DEFUN([PTD_LIB], [
 AC_CHECK_PROG([LOWDOWN], [lowdown], [lowdown])
 AS_IF([test -z "$LOWDOWN"], [PTD_MISSING([lowdown])])
 
+AC_CHECK_FUNC([posix_spawn_file_actions_addclosefrom_np], [], [AC_MSG_ERROR([ptd needs glibc 2.34 or later])])
+
 PTD_PKG([BPF], [libbpf >= 1.0])
 PTD_PKG([CAP], [libcap])
 PTD_PKG([CGROUP], [libcgroup])
@@ -39,13 +41,16 @@ PTD_PKG([INIH], [inih])
 PTD_PKG([LZMA], [liblzma])
 PTD_PKG([SECCOMP], [libseccomp])
 PTD_PKG([SMARTCOLS], [smartcols])
-PTD_PKG([SYSTEMD], [libsystemd])
+PTD_PKG([SYSTEMD], [libsystemd >= 248])
 PTD_PKG([YAJL], [yajl])
 PTD_PKG([ZLIB], [zlib])
 PTD_PKG([ZSTD], [libzstd])
-PTD_LIB([IBERTY], [iberty], [cplus_demangle], [libiberty/demangle.h])
+# Debian has libiberty's headers in a folder, and Red Hat has not.
+AC_CHECK_HEADER([libiberty/demangle.h], [iberty_header=libiberty/demangle.h], [iberty_header=demangle.h])
+PTD_LIB([IBERTY], [iberty], [rust_demangle_callback], [$iberty_header])
 PTD_LIB([IPT], [ipt], [pt_insn_next], [intel-pt.h])
-PTD_LIB([ZYDIS], [Zydis], [ZydisDecoderInit], [Zydis/Zydis.h])
+# Version 3 lacks this function.
+PTD_LIB([ZYDIS], [Zydis], [ZydisDecoderDecodeFull], [Zydis/Zydis.h])
 # It compiles the programs that run in the kernel, whatever compiles the rest.
 AC_ARG_VAR([CLANG], [clang with the BPF target])
 AC_CHECK_PROG([CLANG], [clang], [clang])

@@ -1,7 +1,8 @@
 #include "daemon/capture/host/tracepoints.h"
 
 #include <fcntl.h>
-#include <sys/mount.h>
+#include <linux/mount.h>
+#include <sys/syscall.h>
 
 #include "daemon/capture/host/system.h"
 
@@ -39,13 +40,13 @@ static bool read_formats(int tracefs_fd, ptd_tracepoints *ret) {
         return ret->signal_deliver.id != 0;
 }
 
-/* It is attached to no directory, and goes with its descriptor. */
+/* It is attached to no directory, and goes with its descriptor. glibc has these calls only from 2.36 on. */
 static int mount_detached(void) {
-        PTD_AUTO(ptd_closep) int context = fsopen("tracefs", FSOPEN_CLOEXEC);
+        PTD_AUTO(ptd_closep) int context = (int) syscall(SYS_fsopen, "tracefs", FSOPEN_CLOEXEC);
 
-        if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+        if (context < 0 || syscall(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
                 return -1;
-        return fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
+        return (int) syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
 }
 
 void ptd_tracepoints_find(ptd_tracepoints *ret) {

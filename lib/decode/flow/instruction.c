@@ -75,6 +75,9 @@ static bool is_common(const ZydisDecodedInstruction *decoded) {
                        (decoded->opcode != 0x78 && decoded->opcode != 0xb9 && decoded->opcode != 0xff);
         case ZYDIS_INSTRUCTION_ENCODING_VEX:
         case ZYDIS_INSTRUCTION_ENCODING_EVEX:
+                /* Zydis takes these for Knights Corner's jumps on a mask. */
+                if (decoded->opcode_map == ZYDIS_OPCODE_MAP_0F && (decoded->opcode & 0xfe) == 0x84)
+                        return false;
                 return decoded->opcode_map >= ZYDIS_OPCODE_MAP_0F &&
                        decoded->opcode_map <= ZYDIS_OPCODE_MAP_0F3A;
         default:

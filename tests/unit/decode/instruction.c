@@ -2,9 +2,12 @@
 
 #include "tests/unit/decode/made.h"
 
+/* From 2.2 on, libipt reads on to the next branch that needs the trace. */
 static int read_bytes(uint8_t *buffer, size_t size, PTD_UNUSED const struct pt_asid *asid, uint64_t address,
                       void *code) {
-        memcpy(buffer, (uint8_t *) code + address, size);
+        if (address > 0)
+                return -pte_nomap;
+        memcpy(buffer, code, size);
         return (int) size;
 }
 
