@@ -1,6 +1,7 @@
 #include "ctl/bundle/info.h"
 #include "ctl/output.h"
 #include "lib/bundle/description.h"
+#include "lib/format/perf-map.h"
 
 static void write_counts(ptd_json *json, const ptd_counts *info, const ptd_thread_counts *t) {
         ptd_json_u64(json, "instructions", t->stats.instructions);
@@ -68,6 +69,21 @@ static void write_decoding(ptd_json *json, const ptd_counts *info) {
         ptd_json_end_object(json);
 }
 
+static void write_perf_maps(ptd_json *json, const ptd_bundle *bundle) {
+        ptd_json_begin_array(json, "jitNames");
+        PTD_FOREACH(process, bundle->processes, bundle->n_processes) {
+                if (!ptd_process_has_perf_map(process))
+                        continue;
+                ptd_json_begin_object(json, NULL);
+                ptd_json_i64(json, "pid", process->pid);
+                ptd_json_u64(json, "names", ptd_perf_map_count(&process->perf_map.text));
+                ptd_json_bool(json, "truncated", process->perf_map.truncated);
+                ptd_json_string(json, "cause", process->perf_map.missing);
+                ptd_json_end_object(json);
+        }
+        ptd_json_end_array(json);
+}
+
 int ctl_info_print_json(const ptd_counts *info, ptd_error *err) {
         PTD_AUTO(ptd_json_freep) ptd_json *json = ptd_json_new(stdout, true);
 
@@ -86,6 +102,7 @@ int ctl_info_print_json(const ptd_counts *info, ptd_error *err) {
                 ptd_json_end_object(json);
         }
         ptd_json_end_array(json);
+        write_perf_maps(json, info->bundle);
 
         ptd_json_begin_array(json, "threads");
         PTD_FOREACH(t, info->threads, info->n_threads)

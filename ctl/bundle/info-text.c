@@ -6,6 +6,7 @@
 #include "ctl/output.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
+#include "lib/format/perf-map.h"
 
 #define MAX_MISSING_LINES 10
 
@@ -107,6 +108,31 @@ static void print_losses(const ptd_bundle *bundle) {
                 print_field("", "and %zu more; \"ptctl verify\" lists them", missing - MAX_MISSING_LINES);
 }
 
+static void print_perf_map(const ptd_bundle *bundle, const ptd_process *process, const char *label) {
+        const ptd_perf_map *map = &process->perf_map;
+        uint64_t end_ns = bundle->recording.end_realtime_ns;
+
+        if (map->missing)
+                print_field(label, "none for process %" PRId64 ", whose perf map was not read: %s",
+                            process->pid, map->missing);
+        else
+                print_field(label,
+                            "%s for process %" PRId64 ", from %s perf map, last written %s before the end",
+                            COUNT(ptd_perf_map_count(&map->text)), process->pid,
+                            map->truncated ? "the end of its" : "its",
+                            DURATION(end_ns - PTD_MIN(end_ns, map->modified_realtime_ns)));
+}
+
+static void print_perf_maps(const ptd_bundle *bundle) {
+        size_t count = 0;
+
+        PTD_FOREACH(process, bundle->processes, bundle->n_processes)
+                if (ptd_process_has_perf_map(process) && count++ < MAX_MISSING_LINES)
+                        print_perf_map(bundle, process, count == 1 ? "JIT names" : "");
+        if (count > MAX_MISSING_LINES)
+                print_field("", "and %zu more processes; --json lists them", count - MAX_MISSING_LINES);
+}
+
 static void add_row(ctl_table *table, const ptd_counts *info, const ptd_thread_counts *t) {
         ctl_table_cell(table, "%" PRId64, ptd_thread_pid(t->thread));
         ctl_table_cell(table, "%" PRId64, ptd_thread_tid(t->thread));
@@ -149,6 +175,7 @@ int ctl_info_print_text(const ptd_counts *info, ptd_error *err) {
                 print_field("Gaps", "%s; \"ptctl calls\" shows them with their causes",
                             COUNT(info->total.gaps));
         print_losses(info->bundle);
+        print_perf_maps(info->bundle);
 
         PTD_FOREACH(t, info->threads, info->n_threads)
                 add_row(table, info, t);

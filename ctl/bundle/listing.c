@@ -119,7 +119,18 @@ static void print_heading(ctl_listing *listing, const described *d) {
         printf("%s\n", ctl_paint(CTL_PLAIN));
 }
 
-static void print_notice(const ptd_item *item) {
+/* Code that the bundle lacks may still have a name, as a JIT's does. */
+static const char *name_of_gap(const ctl_listing *listing, const ptd_item *item) {
+        ptd_location location;
+
+        if (!listing->symbols || item->fault != PTD_FAULT_MISSING_CODE)
+                return NULL;
+        ptd_symbols_locate(listing->symbols, ptd_thread_process(listing->thread), item->address,
+                           item->time_ns, &location);
+        return location.label;
+}
+
+static void print_notice(const ptd_item *item, const char *name) {
         bool error = item->kind == PTD_ITEM_ERROR, gap = ptd_item_is_gap(item);
 
         printf("%s(%s) %s", ctl_paint(gap ? CTL_RED : CTL_DIM),
@@ -133,6 +144,8 @@ static void print_notice(const ptd_item *item) {
                 printf(" %" PRIu64, item->tsc);
         else if (item->address || item->fault == PTD_FAULT_MISSING_CODE)
                 printf(" at 0x%016" PRIx64, item->address);
+        if (name)
+                printf(" in %s", PTD_ESCAPED(name));
         if (item->cause)
                 printf(": %s", PTD_ESCAPED(item->cause));
         printf("%s\n", ctl_paint(CTL_PLAIN));
@@ -164,7 +177,7 @@ static void print_text(ctl_listing *listing, const ptd_item *item) {
                 printf("[%s] ", item->time_ns ? ptd_format_moment(item->time_ns, listing->event.time_ns).text
                                               : "no time");
         if (!instruction) {
-                print_notice(item);
+                print_notice(item, name_of_gap(listing, item));
                 return;
         }
 
@@ -241,6 +254,7 @@ static void write_item(const ctl_listing *listing, const ptd_item *item) {
                                                              : ptd_event_name(item->event));
                 ptd_json_bool(json, "gap", ptd_item_is_gap(item));
                 ptd_json_string(json, "cause", item->cause);
+                ptd_json_string(json, "symbol", name_of_gap(listing, item));
                 if (item->tsc)
                         ptd_json_decimal(json, "hardwareClock", item->tsc);
         }

@@ -31,6 +31,12 @@ void ptd_listed_module_clear(ptd_listed_module *module) {
         *module = (ptd_listed_module){ 0 };
 }
 
+void ptd_perf_map_clear(ptd_perf_map *map) {
+        ptd_blob_clear(&map->text);
+        free(map->missing);
+        *map = (ptd_perf_map){ 0 };
+}
+
 void ptd_process_clear(ptd_process *process) {
         PTD_FOREACH(task, process->tasks, process->n_tasks) {
                 ptd_stream_clear(&task->stream);
@@ -39,6 +45,7 @@ void ptd_process_clear(ptd_process *process) {
         }
         PTD_FOREACH(module, process->modules, process->n_modules)
                 ptd_listed_module_clear(module);
+        ptd_perf_map_clear(&process->perf_map);
         free(process->name);
         free(process->tasks);
         free(process->mappings);
@@ -101,9 +108,11 @@ int ptd_bundle_each_trace(ptd_bundle *bundle, ptd_blob_visitor fn, void *userdat
                 r = r ?: visit(&cpu->switches, fn, userdata);
                 r = r ?: visit(&cpu->waits, fn, userdata);
         }
-        PTD_FOREACH(process, bundle->processes, bundle->n_processes)
+        PTD_FOREACH(process, bundle->processes, bundle->n_processes) {
+                r = r ?: visit(&process->perf_map.text, fn, userdata);
                 PTD_FOREACH(task, process->tasks, process->n_tasks)
                         r = r ?: visit(&task->stream.packets, fn, userdata);
+        }
         return r;
 }
 

@@ -81,6 +81,14 @@ typedef struct ptd_task {
         ptd_task_state state;
 } ptd_task;
 
+/* The names that a JIT gave to a process's code. */
+typedef struct ptd_perf_map {
+        ptd_blob text; /* see format/perf-map.h */
+        uint64_t modified_realtime_ns;
+        bool truncated; /* the oldest lines were left out */
+        char *missing;  /* why a file of that name was not read, as a clause */
+} ptd_perf_map;
+
 typedef struct ptd_process {
         int64_t pid;
         char *name;
@@ -94,9 +102,14 @@ typedef struct ptd_process {
         size_t n_lists;
         uint64_t *execs_ns; /* when the process began another program */
         size_t n_execs;
+        ptd_perf_map perf_map;
         ptd_listed_module *modules;
         size_t n_modules;
 } ptd_process;
+
+static inline bool ptd_process_has_perf_map(const ptd_process *process) {
+        return ptd_blob_present(&process->perf_map.text) || process->perf_map.missing;
+}
 
 typedef struct ptd_cpu {
         uint64_t id;
@@ -186,10 +199,11 @@ int ptd_file_set_missing(ptd_file *file, const char *cause);
 /* Whether it is memory into which the program wrote code. */
 bool ptd_file_is_jit(const ptd_file *file);
 void ptd_listed_module_clear(ptd_listed_module *module);
+void ptd_perf_map_clear(ptd_perf_map *map);
 void ptd_process_clear(ptd_process *process);
 
-/* Calls fn for each blob of packets, samples, switches or stacks that is present or has a path, until it
- * fails. */
+/* Calls fn for each blob of packets, samples, switches, stacks or JIT names that is present or has a path,
+ * until it fails. */
 typedef int (*ptd_blob_visitor)(ptd_blob *blob, void *userdata);
 int ptd_bundle_each_trace(ptd_bundle *bundle, ptd_blob_visitor fn, void *userdata);
 /* The same, and then for each module. */

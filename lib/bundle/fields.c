@@ -241,6 +241,14 @@ static const field moment[] = {
         { 0 },
 };
 
+static const field perf_map[] = {
+        VALUE(ptd_process, perf_map.text.path, "file", STRING, "Its lines about the process's JIT code"),
+        VALUE(ptd_process, perf_map.modified_realtime_ns, "modifiedRealtimeNs", CLOCK, "When it was last written, since 1970"),
+        VALUE(ptd_process, perf_map.truncated, "truncated", BOOL, "The oldest lines were left out"),
+        VALUE(ptd_process, perf_map.missing, "missing", STRING, "Why it was not read"),
+        { 0 },
+};
+
 static const field own_process[] = {
         VALUE(ptd_process, pid, "pid", ID, "Which process this adds to", REQUIRED),
         VALUE(ptd_process, name, "name", STRING, "Its name"),
@@ -248,6 +256,7 @@ static const field own_process[] = {
         LIST(ptd_process, mappings, n_mappings, "mappings", ARRAY, mapping, "Its executable memory over time"),
         LIST(ptd_process, lists, n_lists, "mappingLists", ARRAY, list_use, "More of it, which others have too"),
         LIST(ptd_process, execs_ns, n_execs, "execsNs", ARRAY, moment, "When it began another program"),
+        GROUP("perfMap", perf_map, "The perf-PID.map in which a JIT named its code"),
         { 0 },
 };
 

@@ -87,17 +87,19 @@ static int write_cpu(const bundle_writer *w, ptd_cpu *cpu) {
         return write_blob(w, &cpu->stream.packets, ptd_format("cpus/%" PRIu64 ".pt", cpu->id));
 }
 
-static int write_thread(const bundle_writer *w, ptd_task *task) {
-        ptd_blob *packets = &task->stream.packets;
+/* The file of a thread or a process, if it has one. */
+static int write_by_id(const bundle_writer *w, ptd_blob *blob, const char *prefix, int64_t id,
+                       const char *suffix) {
         int r;
 
-        if (!ptd_blob_present(packets))
+        if (!ptd_blob_present(blob))
                 return 0;
 
-        r = write_blob(w, packets, ptd_format("threads/%" PRId64 ".pt", task->tid));
+        r = write_blob(w, blob, ptd_format("%s%" PRId64 "%s", prefix, id, suffix));
         if (r == -EEXIST) /* The id was used twice. */
-                r = write_blob(w, packets,
-                               ptd_format("threads/%" PRId64 "-%zu.pt", task->tid, w->bundle->n_checksums));
+                r = write_blob(
+                        w, blob,
+                        ptd_format("%s%" PRId64 "-%zu%s", prefix, id, w->bundle->n_checksums, suffix));
         return r;
 }
 
@@ -271,7 +273,9 @@ static int write_contents(const bundle_writer *w) {
                 r = r ?: write_cpu(w, cpu);
         PTD_FOREACH(process, bundle->processes, bundle->n_processes)
                 PTD_FOREACH(task, process->tasks, process->n_tasks)
-                        r = r ?: write_thread(w, task);
+                        r = r ?: write_by_id(w, &task->stream.packets, "threads/", task->tid, ".pt");
+        PTD_FOREACH(process, bundle->processes, bundle->n_processes)
+                r = r ?: write_by_id(w, &process->perf_map.text, "jit/perf-", process->pid, ".map");
         PTD_FOREACH(file, bundle->files, bundle->n_files)
                 r = r ?: write_module(w, file);
         r = r ?: write_fitting_description(w);

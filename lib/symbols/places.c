@@ -1,6 +1,7 @@
 #include "lib/symbols/places.h"
 
 #include "lib/base/bisect.h"
+#include "lib/symbols/jit-names.h"
 
 #define CALL_OPCODE 0xe8
 #define CALL_SIZE 5
@@ -15,13 +16,15 @@ static int compare_times(const void *a, const void *b) {
 }
 
 static int list_changes(ptd_places *places, const ptd_process *process) {
-        uint64_t *times = reallocarray(NULL, 2 * process->n_mappings + 1, sizeof(*times));
+        uint64_t *times = reallocarray(NULL, 2 * process->n_mappings + 2, sizeof(*times));
         size_t count = 0;
 
         if (!times)
                 return -ENOMEM;
         /* Time 0 is unknown, and means the last mappings. Any known time ends that. */
         times[count++] = 1;
+        if (process->perf_map.text.data)
+                times[count++] = ptd_jit_names_settled_ns(ptd_symbols_bundle(places->symbols), process);
         PTD_FOREACH(mapping, process->mappings, process->n_mappings) {
                 if (mapping->from_ns != 0)
                         times[count++] = mapping->from_ns;

@@ -1,16 +1,19 @@
 #include "lib/symbols/symbols.h"
 
 #include <inttypes.h>
+#include <zlib.h>
 
 #include "lib/base/map.h"
 #include "lib/base/text.h"
+#include "lib/symbols/jit-names.h"
 #include "lib/symbols/module.h"
 #include "lib/symbols/names.h"
 #include "lib/symbols/source-file.h"
 
 typedef struct known_function {
         ptd_function public;
-        const ptd_symbol_range *range; /* NULL if it is not bounded */
+        const ptd_symbol_range *range; /* NULL if it is not bounded, or a JIT's */
+        bool jit;
 } known_function;
 
 /* A range of a module that has been looked at. */
@@ -30,10 +33,15 @@ struct ptd_symbols {
         slot *slots; /* by file index */
         known_function **functions;
         size_t n_functions;
+        ptd_map jit_names; /* by the address of a process */
+        ptd_map jit_parts; /* by a hash of the label, or the next free key */
+        size_t jit_lines_left;
         bool quotes_sources;
 };
 
 #define UNKNOWN_FUNCTION_ID 0
+/* Of all processes. Each takes 80 bytes. */
+#define MAX_JIT_LINES 2000000
 
 static known_function *add_function(ptd_symbols *symbols, ptd_function public,
                                     const ptd_symbol_range *range) {
@@ -44,7 +52,7 @@ static known_function *add_function(ptd_symbols *symbols, ptd_function public,
                 free(f);
                 return NULL;
         }
-        *f = (known_function){ public, range };
+        *f = (known_function){ .public = public, .range = range };
         f->public.id = symbols->n_functions - 1;
         return *entry = f;
 }
@@ -55,6 +63,7 @@ int ptd_symbols_new(const ptd_bundle *bundle, ptd_symbols **ret, ptd_error *err)
         if (!symbols)
                 return ptd_error_oom(err);
         symbols->bundle = bundle;
+        symbols->jit_lines_left = MAX_JIT_LINES;
         symbols->slots = calloc(bundle->n_files + 1, sizeof(slot));
         if (!symbols->slots ||
             !add_function(symbols, (ptd_function){ .name = "[unknown]", .module = "" }, NULL))
@@ -82,11 +91,21 @@ void ptd_symbols_free(ptd_symbols *symbols) {
                 ptd_map_clear(&s->parts);
                 ptd_module_clear(&s->module);
         }
+        PTD_MAP_FOREACH(ptd_jit_names, names, &symbols->jit_names)
+                ptd_jit_names_free(names);
+        PTD_MAP_FOREACH(part, p, &symbols->jit_parts)
+                part_free(p);
+        ptd_map_clear(&symbols->jit_names);
+        ptd_map_clear(&symbols->jit_parts);
         PTD_FOREACH(f, symbols->functions, symbols->n_functions)
                 free(*f);
         free(symbols->functions);
         free(symbols->slots);
         free(symbols);
+}
+
+const ptd_bundle *ptd_symbols_bundle(const ptd_symbols *symbols) {
+        return symbols->bundle;
 }
 
 static slot *load_slot(ptd_symbols *symbols, const ptd_file *file) {
@@ -195,6 +214,63 @@ static void locate_in_module(ptd_symbols *symbols, slot *s, uint64_t address, pt
         narrow(location, address, location->offset, range->end - linked);
 }
 
+static part *make_jit_part(ptd_symbols *symbols, const char *label, size_t name_length) {
+        PTD_AUTO(part_freep) part *p = calloc(1, sizeof(*p));
+
+        if (!p || !(p->label = strdup(label)) || !(p->symbol = strndup(label, name_length)))
+                return NULL;
+        p->function = add_function(
+                symbols,
+                (ptd_function){
+                        .name = p->label, .symbol = p->symbol, .module = PTD_JIT_MODULE, .bounded = true },
+                NULL);
+        if (!p->function)
+                return NULL;
+        p->function->jit = true;
+        return PTD_STEAL(p);
+}
+
+/* Code of one name is one function, however often and in whichever process it was compiled. */
+static part *find_jit_part(ptd_symbols *symbols, const ptd_perf_map_line *line, bool guess) {
+        char label[PTD_PERF_MAP_MAX_NAME + sizeof(PTD_JIT_GUESS)];
+        int length = snprintf(label, sizeof(label), "%.*s%s", line->name_length, line->name,
+                              guess ? PTD_JIT_GUESS : "");
+        uint64_t key = crc32_z(0, (const uint8_t *) label, length) << 32;
+        ptd_map_entry *entry;
+
+        while ((entry = ptd_map_ensure(&symbols->jit_parts, key)) && entry->pointer &&
+               !ptd_streq(((part *) entry->pointer)->label, label))
+                key++;
+        if (entry && !entry->pointer)
+                entry->pointer = make_jit_part(symbols, label, line->name_length);
+        return entry ? entry->pointer : NULL;
+}
+
+static void locate_in_jit_code(ptd_symbols *symbols, const ptd_process *process, uint64_t address,
+                               uint64_t time_ns, ptd_location *location) {
+        ptd_map_entry *names = ptd_map_ensure(&symbols->jit_names, (uintptr_t) process);
+        ptd_jit_name found;
+        const part *p;
+
+        if (names && !names->pointer)
+                names->pointer = ptd_jit_names_new(&process->perf_map.text, &symbols->jit_lines_left);
+        if (!names || !names->pointer)
+                return;
+        found = ptd_jit_names_find(names->pointer, address);
+        narrow(location, address, address - found.start, found.end - address);
+        if (!found.line)
+                return;
+
+        p = find_jit_part(symbols, found.line,
+                          found.contested && time_ns < ptd_jit_names_settled_ns(symbols->bundle, process));
+        if (!p)
+                return;
+        location->function = &p->function->public;
+        location->label = p->label;
+        location->offset = address - found.line->start;
+        location->entry = location->offset == 0;
+}
+
 const ptd_mapping *ptd_symbols_find_mapping(const ptd_process *process, uint64_t address, uint64_t time_ns) {
         /* An interpolated time may lie just outside the mapping's own. */
         return ptd_process_find_mapping(process, address, time_ns)
@@ -222,6 +298,8 @@ void ptd_symbols_locate(ptd_symbols *symbols, const ptd_process *process, uint64
         ret->file_offset = mapping->offset + (address - mapping->start);
         ret->link_address = ptd_module_link_address(ret->module, ret->file_offset);
         locate_in_module(symbols, s, address, ret);
+        if (ptd_jit_names_apply(symbols->bundle, process, mapping))
+                locate_in_jit_code(symbols, process, address, time_ns, ret);
 }
 
 const ptd_function *ptd_symbols_function(const ptd_symbols *symbols, size_t id) {
@@ -233,6 +311,8 @@ bool ptd_function_matches(const ptd_function *function, const char *name) {
 
         if (ptd_streq(function->name, name))
                 return true;
+        if (((const known_function *) function)->jit)
+                return ptd_jit_name_matches(function->symbol, name);
         for (size_t i = 0; range && i < range->n_symbols; i++)
                 if (range->symbols[i].name && ptd_symbol_matches(range->symbols[i].name, name))
                         return true;

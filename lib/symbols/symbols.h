@@ -29,6 +29,7 @@ typedef struct ptd_location {
 int ptd_symbols_new(const ptd_bundle *bundle, ptd_symbols **ret, ptd_error *err);
 void ptd_symbols_free(ptd_symbols *symbols);
 PTD_DEFINE_CLEANUP(ptd_symbols, ptd_symbols_free)
+const ptd_bundle *ptd_symbols_bundle(const ptd_symbols *symbols);
 
 /* What ptd_symbols_locate() looks into, or NULL. */
 const ptd_mapping *ptd_symbols_find_mapping(const ptd_process *process, uint64_t address, uint64_t time_ns);

@@ -88,6 +88,27 @@ static bool leave_bad_call(const ptd_unwinder *u, ptd_registers *caller) {
                                   &site);
 }
 
+/* A JIT's map tells where its functions begin, and there the frame pointer is still the caller's. */
+static bool leave_jit_entry(const ptd_unwinder *u, ptd_registers *caller) {
+        *caller = u->registers;
+        return return_from(u, stack_pointer(&u->registers), caller);
+}
+
+/* To be seen in stacks, each Python function runs in a copy of a few instructions. They push a word, which
+ * from 3.14 on is the frame pointer, call the interpreter, and pop it. */
+static bool leave_python_trampoline(const ptd_unwinder *u, ptd_registers *caller) {
+        uint64_t sp = stack_pointer(&u->registers);
+        bool pushed = !u->interrupted || u->registers.values[PTD_REGISTER_IP] + 1 != u->location.end;
+        ptd_call_site site;
+
+        *caller = u->registers;
+        if (pushed && caller->values[PTD_REGISTER_BP] == sp)
+                load_frame_pointer(u, sp, caller);
+        return return_from(u, sp + pushed * WORD, caller) &&
+               ptd_call_site_find(u->symbols, u->process, caller->values[PTD_REGISTER_IP], u->time_ns,
+                                  &site);
+}
+
 static bool calls_this_function(const ptd_unwinder *u, const ptd_call_site *site) {
         ptd_location target;
         const char *symbol = u->location.function->symbol;
@@ -141,14 +162,18 @@ static bool find_caller(ptd_unwinder *u, ptd_registers *caller) {
         bool switched =
                 !u->interrupted && is_go_runtime(u->location.function, " systemstack morestack asmcgocall ");
         Dwarf_Frame *row = find_row(u);
-        bool found;
+        bool jit = u->location.file && ptd_file_is_jit(u->location.file), found;
 
         if (switched)
                 return follow_frame_pointer(u, caller);
         if (row)
                 found = follow_row(u, row, caller);
+        else if (jit && u->interrupted && u->location.entry)
+                found = leave_jit_entry(u, caller);
         else if (!u->location.file || (u->interrupted && u->location.entry))
                 found = leave_bad_call(u, caller);
+        else if (jit && ptd_skip_prefix(u->location.function->name, "py::"))
+                found = leave_python_trampoline(u, caller);
         else
                 found = follow_frame_pointer(u, caller);
 

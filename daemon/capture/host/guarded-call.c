@@ -1,7 +1,10 @@
 #include "daemon/capture/host/guarded-call.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <time.h>
 
 #include "daemon/capture/host/system.h"
@@ -178,6 +181,17 @@ bool ptd_guarded_call_enter(ptd_hazard hazard, uint64_t id) {
         }
         pthread_mutex_unlock(&lock);
         return open;
+}
+
+int ptd_guarded_call_enter_device(int fd) {
+        struct statx cached;
+
+        /* This learns the device without asking its server. */
+        if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &cached) < 0)
+                return ptd_errno();
+        return ptd_guarded_call_enter(PTD_HAZARD_DEVICE, makedev(cached.stx_dev_major, cached.stx_dev_minor))
+                       ? 0
+                       : -ETIMEDOUT;
 }
 
 static int take_unclosed(void) {

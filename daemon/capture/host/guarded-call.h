@@ -28,6 +28,8 @@ typedef enum ptd_hazard {
 /* For run, to say what it is about to wait for. False while another guarded call hangs on the same thing, so
  * that one bad mount costs one wait and one thread. */
 bool ptd_guarded_call_enter(ptd_hazard hazard, uint64_t id);
+/* The same for the file system of a descriptor, which may be an O_PATH one. -ETIMEDOUT if that hangs. */
+int ptd_guarded_call_enter_device(int fd);
 
 /* close() waits for a FUSE server too. This closes the descriptor now, or once no earlier close hangs. */
 void ptd_guarded_close(int fd);

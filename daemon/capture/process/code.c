@@ -139,8 +139,7 @@ static ptd_code *get_vdso(ptd_code_cache *cache, const ptd_code_query *query) {
         return made;
 }
 
-/* Takes the file over, unless the cache has it. */
-static ptd_code *adopt(ptd_code_cache *cache, const char *path, ptd_mapped_file *file) {
+ptd_code *ptd_code_adopt(ptd_code_cache *cache, const char *path, ptd_mapped_file *file) {
         ptd_code *made;
 
         for (ptd_code *code = first_at(cache, path); code; code = next_at(code))
@@ -180,7 +179,7 @@ static ptd_code *get_file(ptd_code_cache *cache, const ptd_code_query *query) {
                         known.items[known.count++] = code->file.opened;
         r = ptd_mapped_file_find(query, &known, &found);
         if (r >= 0)
-                return adopt(cache, query->path, &found);
+                return ptd_code_adopt(cache, query->path, &found);
         if (r == -ENOMEM)
                 return NULL;
 

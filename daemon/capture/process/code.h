@@ -44,6 +44,9 @@ static inline bool ptd_is_anonymous(const ptd_code_query *query) {
 ptd_code *ptd_code_get(ptd_code_cache *cache, const ptd_code_query *query);
 ptd_code *ptd_code_get_missing(ptd_code_cache *cache, const char *path, const char *reason);
 
+/* Takes the file over, unless the cache has it. Returns as those above. */
+ptd_code *ptd_code_adopt(ptd_code_cache *cache, const char *path, ptd_mapped_file *file);
+
 /* A reference to a copy of pages that differ from a file's, or NULL if memory is short. */
 ptd_code *ptd_code_from_memory(const ptd_code *original, const uint8_t *bytes, size_t size);
 

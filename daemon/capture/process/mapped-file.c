@@ -5,7 +5,6 @@
 #include <limits.h>
 #include <linux/magic.h>
 #include <sys/statfs.h>
-#include <sys/sysmacros.h>
 #include <zlib.h>
 
 #include "daemon/capture/host/guarded-call.h"
@@ -76,17 +75,19 @@ static int inspect(ptd_mapped_file *file) {
         return 0;
 }
 
-/* Through its handle, so that it cannot have become a device or a FIFO meanwhile. */
-static int open_found(file_search *s, int handle) {
-        struct statfs fs;
+int ptd_handle_open(int handle) {
         char path[32];
         int fd;
 
-        if (!S_ISREG(s->found.opened.st_mode))
-                return -ESTALE;
         snprintf(path, sizeof(path), "/proc/self/fd/%d", handle);
         fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-        fd = ptd_descriptor_admit(fd < 0 ? ptd_errno() : fd, PTD_FD_MAPPED_FILE);
+        return ptd_descriptor_admit(fd < 0 ? ptd_errno() : fd, PTD_FD_MAPPED_FILE);
+}
+
+static int open_found(file_search *s, int handle) {
+        int fd = S_ISREG(s->found.opened.st_mode) ? ptd_handle_open(handle) : -ESTALE;
+        struct statfs fs;
+
         if (fd < 0)
                 return fd;
 
@@ -103,14 +104,10 @@ static int open_found(file_search *s, int handle) {
 
 static int try_place(file_search *s, const char *place) {
         PTD_AUTO(ptd_closep) int handle = open(place, O_PATH | O_CLOEXEC);
-        struct statx cached;
-        int r;
+        int r = handle < 0 ? ptd_errno() : ptd_guarded_call_enter_device(handle);
 
-        /* This learns the device without asking its server. */
-        if (handle < 0 || statx(handle, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &cached) < 0)
-                return ptd_errno();
-        if (!ptd_guarded_call_enter(PTD_HAZARD_DEVICE, makedev(cached.stx_dev_major, cached.stx_dev_minor)))
-                return -ETIMEDOUT;
+        if (r < 0)
+                return r;
         if (fstat(handle, &s->found.opened) < 0)
                 return ptd_errno();
         PTD_FOREACH(known, s->known.items, s->known.count)
@@ -173,6 +170,7 @@ int ptd_mapped_file_find(const ptd_code_query *query, const ptd_known_files *kno
 typedef struct file_read {
         int fd;
         uint64_t device, mtime_ns, offset;
+        bool growing; /* it is taken as it is, and may change */
         size_t size;
         uint8_t *bytes;
 } file_read;
@@ -184,7 +182,7 @@ static uint64_t ns_of(struct timespec time) {
 static ssize_t read_kept_part(const file_read *p, uint64_t file_size) {
         ssize_t n;
 
-        if (file_size > PTD_MAX_CODE_BYTES)
+        if (file_size > PTD_MAX_CODE_BYTES && !p->growing)
                 return ptd_elf_excerpt_read(
                         &(ptd_blob){ .storage = PTD_BLOB_FD, .fd = p->fd, .size = file_size },
                         PTD_MAX_CODE_BYTES, p->bytes, p->size, p->offset);
@@ -207,7 +205,7 @@ static int run_read(void *data) {
         n = read_kept_part(p, now.st_size);
         if (n < 0 || fstat(p->fd, &now) < 0)
                 return n < 0 ? (int) n : ptd_errno();
-        return ns_of(now.st_mtim) == p->mtime_ns ? (int) n : -ESTALE;
+        return p->growing || ns_of(now.st_mtim) == p->mtime_ns ? (int) n : -ESTALE;
 }
 
 static void forget_read(void *data) {
@@ -222,6 +220,7 @@ static ssize_t read_guarded(const ptd_blob *blob, void *buffer, size_t size, uin
                         .device = blob->device,
                         .mtime_ns = blob->version.mtime_ns,
                         .offset = offset,
+                        .growing = blob->version.device == 0,
                         .size = size };
         int n = ptd_guarded_call_run(&call, &p);
 
@@ -229,6 +228,18 @@ static ssize_t read_guarded(const ptd_blob *blob, void *buffer, size_t size, uin
                 memcpy(buffer, p.bytes, n);
         forget_read(&p);
         return n;
+}
+
+static const ptd_blob_guard guard = { .read = read_guarded, .close = ptd_guarded_close };
+
+ptd_blob ptd_mapped_file_take_growing(ptd_mapped_file *file) {
+        return (ptd_blob){
+                .storage = PTD_BLOB_FD,
+                .fd = PTD_STEAL_FD(file->fd),
+                .size = file->size,
+                .guard = &guard,
+                .device = file->opened.st_dev,
+        };
 }
 
 /* Checking it */
@@ -263,7 +274,6 @@ int ptd_mapped_file_check(const ptd_mapped_file *file, ptd_blob *ret) {
         static const ptd_guarded_call call = { .run = run_check,
                                                .discard = forget_copy,
                                                .size = sizeof(file_check) };
-        static const ptd_blob_guard guard = { .read = read_guarded, .close = ptd_guarded_close };
         file_check c = { .file = { .fd = file->fd, .opened = file->opened },
                          .duplicate = ret,
                          .copy_fd = -1 };

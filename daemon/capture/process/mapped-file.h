@@ -36,3 +36,9 @@ bool ptd_mapped_file_answers(const ptd_mapped_file *file, const ptd_code_query *
 /* -ESTALE if it was changed after it was opened. Otherwise gives its content, with a descriptor of its own,
  * unless ret is NULL. Reading and dropping that blob are guarded calls too. */
 int ptd_mapped_file_check(const ptd_mapped_file *file, ptd_blob *ret);
+/* Hands its descriptor to such a blob, of a file that may be appended to meanwhile. */
+ptd_blob ptd_mapped_file_take_growing(ptd_mapped_file *file);
+
+/* For a guarded call. Opens a regular file through its O_PATH descriptor, so that it cannot have become a
+ * device or a FIFO meanwhile. */
+int ptd_handle_open(int handle);

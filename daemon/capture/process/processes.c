@@ -29,6 +29,7 @@ static void process_free(ptd_processes *table, ptd_known_process *process) {
                 thread_free(table, thread);
         }
         ptd_address_space_clear(&process->space);
+        ptd_perf_map_watch_clear(&process->perf_map);
         free(process->execs_ns);
         free(process);
 }
@@ -69,6 +70,7 @@ void ptd_processes_end(ptd_processes *table, ptd_known_process *process, uint64_
                         report(table, thread);
                 }
         process->exit_ns = time_ns;
+        ptd_perf_map_watch_end(&process->perf_map, table->cache);
         TAILQ_INSERT_TAIL(&table->exited_processes, process, exited);
         table->n_exited_processes++;
 }
@@ -95,6 +97,7 @@ int ptd_processes_exec(ptd_processes *table, ptd_known_process *process, uint64_
         uint64_t *slot;
 
         ptd_address_space_unmap(&process->space, 0, UINT64_MAX, time_ns);
+        ptd_perf_map_watch_clear(&process->perf_map);
         process->scanned_ns = 0;
         process->unread = false;
 
@@ -306,7 +309,8 @@ int ptd_processes_export(const ptd_processes *table, bool with_threads, ptd_bund
                 process->pid = known->pid;
                 if (ptd_set_string(&process->name, known->name[0] ? known->name : NULL) < 0 ||
                     (with_threads && export_threads(known, process) < 0) ||
-                    export_code(known, &files, process) < 0)
+                    export_code(known, &files, process) < 0 ||
+                    ptd_perf_map_watch_export(&known->perf_map, &process->perf_map) < 0)
                         return -ENOMEM;
         }
         return 0;

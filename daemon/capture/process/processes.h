@@ -5,7 +5,7 @@
 #include <sys/queue.h>
 
 #include "daemon/capture/host/system.h"
-#include "daemon/capture/process/code.h"
+#include "daemon/capture/process/perf-map.h"
 #include "lib/base/map.h"
 
 /* An idle CPU's ring never wraps, so nothing else tells when an exited process is no longer needed. */
@@ -39,6 +39,7 @@ struct ptd_known_process {
         pid_t pid, parent;
         char name[16];
         ptd_address_space space;
+        ptd_perf_map_watch perf_map;
         uint64_t *execs_ns;
         size_t n_execs;
         TAILQ_HEAD(, ptd_known_thread) threads;

@@ -36,6 +36,17 @@ static int scan_process(ptd_processes *table, ptd_known_process *process, ptd_ad
         return r == -ESRCH || r == -EACCES || r == -ETIMEDOUT ? 0 : r;
 }
 
+static void meet_jit(ptd_processes *table, ptd_known_process *process, uint64_t time_ns) {
+        const ptd_known_thread *thread;
+
+        table->jit_ns = table->jit_ns ?: time_ns;
+        TAILQ_FOREACH(thread, &process->threads, siblings)
+                if (!thread->exit_ns) {
+                        ptd_perf_map_watch_locate(&process->perf_map, process->pid, thread->tid);
+                        return;
+                }
+}
+
 int ptd_sideband_complete(ptd_processes *table, const ptd_clock *clock, ptd_known_process *process) {
         PTD_AUTO(ptd_address_space_clear) ptd_address_space found = { 0 };
         int r = scan_process(table, process, &found);
@@ -43,7 +54,7 @@ int ptd_sideband_complete(ptd_processes *table, const ptd_clock *clock, ptd_know
         process->scanned_ns = ptd_clock_now(clock);
         PTD_FOREACH(region, found.live, found.n_live)
                 if (ptd_code_is_jit(ptd_region_code(region)))
-                        table->jit_ns = table->jit_ns ?: process->scanned_ns;
+                        meet_jit(table, process, process->scanned_ns);
         if (r >= 0 && !ptd_address_space_next(&process->space, &(ptd_region_cursor){ 0 })) {
                 PTD_FOREACH(shared, found.shared, found.n_shared)
                         shared->scanned_ns = process->scanned_ns;
@@ -224,7 +235,7 @@ static int apply_mmap(ptd_processes *table, const ptd_clock *clock, const struct
                 return -ENOMEM;
         }
         if (ptd_code_is_jit(code))
-                table->jit_ns = table->jit_ns ?: time_ns;
+                meet_jit(table, process, time_ns);
         region = (ptd_region){ .start = query.start,
                                .end = query.end,
                                .offset = query.offset,

@@ -3,6 +3,7 @@
 #include "daemon/capture/snapshot/foreign.h"
 #include "daemon/capture/snapshot/frozen.h"
 #include "daemon/capture/snapshot/patches.h"
+#include "daemon/capture/snapshot/perf-maps.h"
 #include "daemon/capture/snapshot/stack-records.h"
 #include "daemon/capture/snapshot/switches.h"
 #include "lib/base/map.h"
@@ -226,7 +227,7 @@ static int build(builder *b) {
                         return -ENOMEM;
                 ptd_process_sort_mappings(process);
         }
-        return ptd_sanitize_stacks(bundle);
+        return ptd_read_perf_maps(bundle) ?: ptd_sanitize_stacks(bundle);
 }
 
 static int store_states(ptd_frozen *frozen) {

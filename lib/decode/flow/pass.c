@@ -190,14 +190,32 @@ static bool may_hide_return(driver *d, const ptd_run *failed, const ptd_run *run
         return false;
 }
 
+/* Where a JIT has named its code, a gap's last target tells which of its functions goes on to what follows.
+ * That is often another one than the gap began in. */
+static int mark_last_target(driver *d, const ptd_run *failed, const ptd_run *run) {
+        const ptd_process *process = d->pass.track->lane->slices[d->common.slices.first].thread->process;
+        uint64_t address;
+
+        if (!process->perf_map.text.data || run->target - failed->target < 2)
+                return 0;
+        address = d->decoder->parsed.targets[run->target - 2];
+        if (add_mark(d, PTD_ITEM_ERROR, PTD_FAULT_MISSING_CODE, address,
+                     ptd_code_view_find(&d->decoder->view, address)->cause ?: failed->cause) < 0)
+                return -ENOMEM;
+        d->out->spans[d->out->n_spans - 1].contained = true;
+        return 0;
+}
+
 /* resume(), for a run whose error, if it had one, is the last span. */
 static int go_on(driver *d, ptd_run *run) {
         const ptd_run failed = *run;
         int r = resume(d, run);
 
-        if (r >= 0 && failed.fault == PTD_FAULT_MISSING_CODE && failed.address != 0)
-                d->out->spans[d->out->n_spans - 1].contained = !may_hide_return(d, &failed, run, r > 0);
-        return r;
+        if (r < 0 || failed.fault != PTD_FAULT_MISSING_CODE || failed.address == 0 ||
+            may_hide_return(d, &failed, run, r > 0))
+                return r;
+        d->out->spans[d->out->n_spans - 1].contained = true;
+        return r > 0 ? mark_last_target(d, &failed, run) ?: r : 0;
 }
 
 /* Finds where a stretch can be followed from whose first target may be a deferred one. Returns 1 if it can.
