@@ -46,7 +46,7 @@ static const ctl_option options[] = {
         { "max-calls", CTL_NUMBER, &max_calls, "N",
           "For html: keep at most the N longest calls (default: 3000000)" },
         { "with-source", CTL_FLAG, &with_source, NULL,
-          "For html: quote the last lines from this machine's source files" },
+          "For html: quote the lines that ran from this machine's source files" },
         CTL_OPTIONS_FROM(ctl_thread_options),
         CTL_OPTIONS_FROM(ctl_window_options),
         CTL_OPTIONS_FROM(ctl_trace_options),

@@ -35,3 +35,30 @@ function pixel(x, y) {
 function colours() {
   return new Set(pixels(0, 0, page.canvas.width, page.canvas.height)).size;
 }
+
+function find(name) {
+  page.query.value = name;
+  page.search();
+  press("n");
+}
+
+function pane(tab) {
+  element(`tab-${tab}`).click();
+  return element(`pane-${tab}`);
+}
+
+function cells(row) {
+  return [...row.children].map((cell) => cell.textContent).join("|");
+}
+
+// WCAG's ratio of two CSS colours.
+function contrast(...colours) {
+  const { context } = page.painter;
+  const [darker, lighter] = colours.map((colour) => {
+    context.fillStyle = colour;
+    const [red, green, blue] = context.fillStyle.match(/\w\w/g).map((hex) => parseInt(hex, 16) / 255)
+      .map((part) => (part <= 0.04045 ? part / 12.92 : ((part + 0.055) / 1.055) ** 2.4));
+    return 0.2126 * red + 0.7152 * green + 0.0722 * blue;
+  }).sort();
+  return (lighter + 0.05) / (darker + 0.05);
+}

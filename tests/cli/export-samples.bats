@@ -29,6 +29,34 @@ load daemon
                 ptctl export b --format $format -o out
                 grep -aq fibonacci out
         done
+        need chromium
+        run -0 in_page out <<'END'
+find("work");
+say(selected(), totalsOf(page.trace, page.timeline.selected.lane.name[page.timeline.selected.index]).count);
+say(pane("call").textContent.includes("Samples do not show"));
+press("Escape");
+END
+        assert_equal "$output" "work $(ptctl profile b --json | jq '.functions[] | select(.function == "work").total.samples')
+true"
+
         run -1 ptctl export b --format lldb -o for-lldb
         assert_contains "$output" 'holds samples'
+}
+
+@test "a sampled crash shows every thread at the event, also those of which the history has nothing" {
+        need chromium
+        start_in_cgroup "$PTD_BUILD/tests/control/crasher" threads ready fault
+        wait_until test -e ready
+        ptctl start --source sample --cgroup "$CGROUP" --on crash
+        kill -USR1 "$pid"
+        wait_until test -e "$STORE/last"
+        ptctl export "$STORE/last" --format html -o page.html
+        run -0 in_page page.html <<'END'
+const { timeline, trace } = page;
+say(text("explanation"));
+say(trace.lanes.length, trace.lanes.every((lane) => timeline.allRows(lane) > 1 && lane.state.stack.length > 1));
+say(pane("threads").querySelectorAll("tr")[1].textContent.includes("read_quota"));
+END
+        assert_equal "$output" "$(ptctl why "$STORE/last" --json | jq -r '.explanation, "\(.otherThreads | length + 1) true"')
+true"
 }

@@ -42,3 +42,23 @@ assert_plain_text() {
 true_calls() {
         grep --count --line-regexp "$(truth_symbol fixed "$1")" "$SHARED.truth/300"
 }
+
+# Usage: in_page FILE[#FRAGMENT] <SCRIPT
+# Opens the page in a window of $WINDOW, runs the script in it, and prints what that passes to say(), and any
+# error. With $PAGE_SCREENSHOTS, a picture of the result goes into that directory.
+in_page() {
+        local options=(--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
+                --disable-component-update --disable-sync "--window-size=${WINDOW:-1200,900}" --user-data-dir="$PWD/profile")
+
+        ((EUID != 0)) || options+=(--no-sandbox)
+        [[ -z ${PAGE_SCREENSHOTS-} ]] ||
+                options+=("--screenshot=$PAGE_SCREENSHOTS/${BATS_TEST_FILENAME##*/}-$BATS_TEST_NUMBER-${1%%.*}.png")
+        {
+                cat "${1%%#*}"
+                echo '<pre id="said" hidden></pre><script>'
+                cat "$BATS_TEST_DIRNAME/export-page.js" -
+                echo 'page.draw();</script>'
+        } >probed.html
+        HOME=$PWD timeout 300 chromium "${options[@]}" --dump-dom "file://$PWD/probed.html${1#"${1%%#*}"}" 2>chromium.log |
+                sed -n 's/^said: //p' | sed 's/&lt;/</g; s/&gt;/>/g; s/&amp;/\&/g'
+}

@@ -88,6 +88,10 @@ static int hold_back(slicing *state, const ptd_call_event *event, ptd_slice slic
         state->slicer->export->gaps += gap;
         state->pending = slice;
         state->pending.end = gap ? UINT64_MAX : event->until_ns;
+        if (!gap)
+                state->pending.interval =
+                        ptd_analysis_off_cpu_at(state->slicer->export->analysis, state->thread,
+                                                slice.start + (event->until_ns - slice.start) / 2);
         state->has_pending = true;
         return intern(state->slicer, gap ? PTD_SLICE_GAP : PTD_SLICE_OFF_CPU,
                       gap ? event->cause ?: "cause unknown" : reason, "", &state->pending.name);

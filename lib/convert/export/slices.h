@@ -24,6 +24,7 @@ typedef struct ptd_slice {
         uint32_t depth;
         uint32_t name;        /* index into the slicer's names; they are numbered as they first appear */
         const ptd_call *call; /* NULL unless it is a call */
+        const ptd_off_cpu *interval; /* NULL unless it is off the CPU; the slice may be only a part of it */
 } ptd_slice;
 
 typedef struct ptd_slicer {

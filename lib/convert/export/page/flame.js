@@ -1,4 +1,4 @@
-// The calls in the timeline's view, added up by stack. Callees hang below their callers.
+// The selected call, or the calls in the timeline's view, added up by stack. Callees hang below their callers.
 "use strict";
 
 /** One stack, with all the calls that had it. */
@@ -36,19 +36,23 @@ class Frame {
 
 class FlameGraph {
   /**
-   * @param {Trace} trace
-   * @param {Painter} painter
-   * @param {HTMLElement} scroller
-   * @param {{from: number, span: number}} view
-   * @param {boolean} countIdle whether gaps and time off the CPU have weight
+   * @param {Timeline} timeline
+   * @param {boolean} countIdle whether time off the CPU has weight
    */
-  constructor(trace, painter, scroller, { from, span }, countIdle) {
+  constructor(timeline, countIdle) {
+    const { trace, selected, from, span } = timeline;
     this.trace = trace;
-    this.painter = painter;
-    this.scroller = scroller;
+    this.painter = timeline.painter;
+    this.scroller = timeline.scroller;
+    this.countIdle = countIdle;
+    this.ofCall = selected !== null && trace.names[selected.lane.name[selected.index]].kind === CALL;
+
     const part = span < trace.length ? `the ${formatLength(trace, span)} that the timeline shows` : "the whole trace";
-    this.root = new Frame(null, { text: `All threads, over ${part}`, module: "", kind: OFF_CPU }, -1);
-    for (const lane of trace.lanes) this.addLane(lane, from, from + span, countIdle);
+    const text = this.ofCall ? "The selected call alone; Esc for all threads" : `All threads, over ${part}`;
+    this.root = new Frame(null, { text, module: "", kind: OFF_CPU }, -1);
+    if (selected && this.ofCall)
+      this.addSlices(selected.lane, selected.index, selected.lane.after(selected.index), 0, Infinity);
+    else for (const lane of trace.lanes) this.addSlices(lane, 0, lane.size, from, from + span);
 
     /**
      * The frames at each depth, heaviest first under each parent.
@@ -67,29 +71,41 @@ class FlameGraph {
   }
 
   /**
-   * Threads of one name, as a pool's are, are added together.
+   * Threads of one name, as a pool's are, are added together. As in "ptctl profile", a call that began earlier
+   * is not counted as one, and time outside all calls has no weight.
    * @param {Lane} lane
+   * @param {number} first
+   * @param {number} end
    * @param {number} from
    * @param {number} until
-   * @param {boolean} countIdle
    */
-  addLane(lane, from, until, countIdle) {
+  addSlices(lane, first, end, from, until) {
     const stack = [this.root, this.root.child({ text: lane.label, module: "", kind: ON_CPU }, -1)];
-    for (let index = 0; index < lane.size && lane.start[index] <= until; index++) {
+    for (let index = first; index < end && lane.start[index] <= until; index++) {
       if (lane.end[index] < from) continue;
       const weight = Math.min(lane.end[index], until) - Math.max(lane.start[index], from);
       const name = this.trace.names[lane.name[index]];
-      const depth = lane.depth[index] + 2;
+      const depth = lane.depth[index] - (this.ofCall ? lane.depth[first] : 0) + 2;
 
-      if (name.kind !== CALL && !countIdle) {
-        if (depth > 2) for (let above = 0; above < depth; above++) stack[above].weight -= weight;
+      if (name.kind !== CALL && depth === 2) continue;
+      if (name.kind === OFF_CPU && !this.countIdle) {
+        for (let above = 0; above < depth; above++) stack[above].weight -= weight;
         continue;
       }
       if (depth === 2) for (let above = 0; above < depth; above++) stack[above].weight += weight;
       stack[depth] = stack[depth - 1].child(name, lane.name[index]);
       stack[depth].weight += weight;
-      stack[depth].calls++;
+      stack[depth].calls += Number(!(lane.marks[index] & NO_START));
     }
+  }
+
+  /** Why there is nothing to draw, or "". */
+  whyEmpty() {
+    if (this.root.weight > 0) return "";
+    if (!this.countIdle) return "Nothing ran on a CPU in this time. Count time off CPU to see the waits.";
+    return this.ofCall
+      ? "The selected call is shorter than the clock can tell. Press Esc for all threads."
+      : "No call lies in the time that the timeline shows. Go back to it with T, and zoom out.";
   }
 
   /** @param {number} offset */
@@ -154,23 +170,23 @@ class FlameGraph {
     return found.sort((a, b) => b.weight - a.weight);
   }
 
-  /**
-   * @param {boolean[] | null} matches by name
-   * @returns {string} what was found
-   */
+  /** @param {boolean[] | null} matches by name */
   search(matches) {
     this.matches = matches;
-    if (!matches) return "";
-    const weight = this.outermost(matches).reduce((sum, frame) => sum + frame.weight, 0);
-    return `${formatShare(weight, this.root.weight)} found`;
   }
 
-  /**
-   * @param {boolean[]} matches
-   * @param {number} step 1 or -1
-   */
-  findNext(matches, step) {
-    const found = this.outermost(matches);
+  /** What the search found, and which of that is selected. */
+  describeMatches() {
+    if (!this.matches) return "";
+    const found = this.outermost(this.matches);
+    const share = formatShare(found.reduce((sum, frame) => sum + frame.weight, 0), this.root.weight);
+    const place = this.selected ? found.indexOf(this.selected) + 1 : 0;
+    return `${place > 0 ? `${place} of ` : ""}${formatCount(found.length, "stack")}, ${share}`;
+  }
+
+  /** @param {number} step 1 or -1 */
+  findNext(step) {
+    const found = this.outermost(this.matches ?? []);
     const at = this.selected ? found.indexOf(this.selected) : -1;
     this.selected = found[at < 0 ? 0 : (at + step + found.length) % found.length] ?? this.selected;
   }
@@ -183,6 +199,10 @@ class FlameGraph {
     return this.describe(this.frameAt(x, y));
   }
 
+  describeSelection() {
+    return this.describe(this.selected);
+  }
+
   /**
    * @param {Frame | null} frame
    * @returns {Description | null}
@@ -190,10 +210,11 @@ class FlameGraph {
   describe(frame) {
     if (!frame) return null;
     let own = frame.weight;
-    for (const child of frame.children.values()) own -= child.weight;
+    for (const child of frame.children.values()) if (child.name.kind === CALL) own -= child.weight;
     const isCall = frame.name.kind === CALL;
     const lines = [
       `${formatLength(this.trace, frame.weight)}, ${formatShare(frame.weight, this.root.weight)} of all`,
+      this.countIdle ? "" : "on CPU only",
       isCall ? `${formatLength(this.trace, Math.max(own, 0))} in itself` : "",
       isCall && !this.trace.sampled ? formatCount(frame.calls, "call") : "",
       frame.name.module && `in ${frame.name.module}`,
@@ -203,6 +224,7 @@ class FlameGraph {
 
   draw() {
     const { painter, matches, selected } = this;
+    painter.text(this.whyEmpty(), 14, 30, painter.theme.text, "normal");
     for (const row of this.rows) {
       const y = this.yOf(row[0]);
       if (y < -ROW_HEIGHT || y > painter.height) continue;
@@ -210,9 +232,8 @@ class FlameGraph {
         const left = this.xOf(frame.offset);
         const right = this.xOf(frame.offset + frame.weight);
         if (!(right - left >= 0.5) || right < 0.5 || left > painter.width - 0.5) continue;
-        const fill = matches?.[frame.id] ? painter.theme.match : painter.fills[frame.id] ?? painter.theme.idle;
-        const alpha = matches && !matches[frame.id] ? 0.4 : 1;
-        painter.faded(alpha, () => painter.box(left, right, y, frame.name, fill));
+        const fill = matches ? matches[frame.id] && painter.theme.match : painter.fills[frame.id];
+        painter.box(left, right, y, frame.name, fill || painter.theme.idle);
       }
     }
     if (selected) painter.outline(1, painter.width, this.yOf(selected));

@@ -29,16 +29,19 @@ function formatLength(trace, length) {
 }
 
 /**
- * A place on the axis, with the digits that tell it from one a step away.
+ * A place on the axis, counted from the event, with the digits that tell it from one a step away.
  * @param {Trace} trace
  * @param {number} time
  * @param {number} step
  */
 function formatTime(trace, time, step) {
   if (!trace.clocked) return Math.round(time).toLocaleString("en-US");
-  const [size, unit] = unitFor(trace.length);
+  const offset = time - (trace.zero ?? 0);
+  if (offset === 0) return "0";
+  const [size, unit] = unitFor(Math.abs(offset));
   const digits = Math.max(0, Math.ceil(Math.log10(size / step) - 1e-9));
-  return `${(time / size).toFixed(digits)} ${unit}`;
+  const sign = offset < 0 ? "−" : trace.zero === undefined ? "" : "+";
+  return `${sign}${(Math.abs(offset) / size).toFixed(digits)} ${unit}`;
 }
 
 /**
@@ -47,4 +50,9 @@ function formatTime(trace, time, step) {
  */
 function formatShare(part, whole) {
   return `${(whole > 0 ? (100 * part) / whole : 0).toFixed(1)}%`;
+}
+
+/** @param {StackFrame} frame */
+function formatFrame(frame) {
+  return `${frame.function ?? frame.address}${frame.count > 1 ? ` ×${frame.count}` : ""}`;
 }

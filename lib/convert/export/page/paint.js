@@ -51,7 +51,7 @@ class Painter {
   /** @param {boolean} dark */
   loadTheme(dark) {
     const style = getComputedStyle(this.canvas);
-    for (const key of ["page", "panel", "line", "text", "faint", "accent", "alert", "match", "idle", "sans", "mono"])
+    for (const key of "page panel line text faint accent alert match on-match idle sans mono".split(" "))
       this.theme[key] = style.getPropertyValue(`--${key}`).trim();
 
     /** @type {Map<string, number>} */
@@ -62,8 +62,8 @@ class Painter {
       const group = name.kind === CALL ? name.module : name.text;
       const hue = hues.get(group) ?? HUES[hues.size % HUES.length];
       hues.set(group, hue);
-      const lightness = (dark ? 33 : 78) + 3 * (shade % 3);
-      return `hsl(${hue + 3 * shade}, ${dark ? 42 : 62}%, ${lightness}%)`;
+      const lightness = (dark ? 25 : 78) + (dark ? 2 : 3) * (shade % 3);
+      return `hsl(${hue + 3 * shade}, ${dark ? 48 : 62}%, ${lightness}%)`;
     };
     this.fills = this.names.map((name) => fill(name, (hashText(name.text) % 9) - 4));
     this.plainFills = this.names.map((name) => fill(name, 0));
@@ -122,6 +122,16 @@ class Painter {
   }
 
   /**
+   * @param {Name} name
+   * @param {string} fill
+   */
+  inkFor(name, fill) {
+    const { theme } = this;
+    if (fill === theme.match) return theme["on-match"];
+    return name.kind === GAP ? theme.alert : fill === theme.idle ? theme.faint : theme.text;
+  }
+
+  /**
    * One row high, with as much of its name as fits.
    * @param {number} left
    * @param {number} right
@@ -137,8 +147,7 @@ class Painter {
 
     const room = Math.floor((width - 6) / this.characterWidth);
     if (room < 3) return;
-    const { alert, faint, text } = this.theme;
-    this.context.fillStyle = name.kind === GAP ? alert : name.kind === OFF_CPU ? faint : text;
+    this.context.fillStyle = this.inkFor(name, fill);
     const label = name.text.length <= room ? name.text : `${name.text.slice(0, room - 1)}…`;
     this.context.fillText(label, x + 3, y + ROW_HEIGHT / 2);
   }
@@ -153,6 +162,27 @@ class Painter {
     this.context.strokeStyle = this.theme.text;
     this.context.lineWidth = 2;
     this.context.strokeRect(x, y, Math.max(Math.min(right, this.width + 2) - x - 1, 1), ROW_HEIGHT - 1);
+  }
+
+  /**
+   * @param {number} fromX
+   * @param {number} fromY
+   * @param {number} x
+   * @param {number} y
+   */
+  arrow(fromX, fromY, x, y) {
+    const { context } = this;
+    const angle = Math.atan2(y - fromY, x - fromX);
+    context.strokeStyle = this.theme.text;
+    context.lineWidth = 2;
+    context.beginPath();
+    context.arc(fromX, fromY, 2, 0, 2 * Math.PI);
+    context.lineTo(x, y);
+    for (const barb of [angle - 0.5, angle + 0.5]) {
+      context.moveTo(x, y);
+      context.lineTo(x - 10 * Math.cos(barb), y - 10 * Math.sin(barb));
+    }
+    context.stroke();
   }
 
   /**

@@ -1,4 +1,4 @@
-// Time from left to right, and a lane for each CPU and thread. A frame's cost follows the pixels, not the calls.
+// Time from left to right, and a lane for each CPU and thread: what is where, and what is selected.
 "use strict";
 
 const RULER_HEIGHT = 26;
@@ -22,14 +22,23 @@ class Timeline {
     this.span = trace.length;
     /** @type {Slice | null} */
     this.selected = null;
-    this.searching = false;
-    this.cpusOpen = trace.cpus.length <= 8;
+    /**
+     * The thread that the keys act on, which may have nothing to select.
+     * @type {Lane | undefined}
+     */
+    this.current = trace.lanes[0];
+    /** @type {boolean[] | null} */
+    this.matches = null;
+    this.cpusOpenAtFirst = trace.cpus.length <= 4;
+    this.cpusOpen = this.cpusOpenAtFirst;
 
     let rows = 0;
-    for (const lane of trace.lanes) {
+    this.openAtFirst = trace.lanes.map((lane) => {
       lane.open = rows < 40;
-      rows += lane.rows.length + 2;
-    }
+      rows += this.allRows(lane) + 2;
+      return lane.open;
+    });
+    this.slowCall = findSlowCall(trace);
     this.height = 0;
     this.layOut();
   }
@@ -52,9 +61,33 @@ class Timeline {
     return this.cpusOpen ? this.trace.cpus : [];
   }
 
+  /**
+   * A thread of which the history has no call shows its stack at the event instead.
+   * @param {Lane} lane
+   */
+  standInStack(lane) {
+    return lane.rows.length <= 1 && this.trace.names[lane.name[0]]?.kind !== CALL ? lane.state?.stack ?? [] : [];
+  }
+
+  /** @param {Lane} lane */
+  allRows(lane) {
+    return lane.rows.length + this.standInStack(lane).length;
+  }
+
   /** @param {Lane} lane */
   shownRows(lane) {
-    return lane.open ? lane.rows.length : 1;
+    return lane.open ? this.allRows(lane) : 1;
+  }
+
+  /**
+   * On the canvas. It stays in view for as long as the lane does.
+   * @param {Lane} lane
+   * @param {number} scrollTop
+   */
+  headingY(lane, scrollTop) {
+    const top = lane.top - scrollTop;
+    const bottom = top + this.shownRows(lane) * ROW_HEIGHT;
+    return Math.min(Math.max(top - HEADING_HEIGHT - 2, RULER_HEIGHT), bottom - HEADING_HEIGHT);
   }
 
   /** @param {number} time */
@@ -98,6 +131,12 @@ class Timeline {
     this.show(lane.start[index] - 0.1 * length, 1.2 * length);
   }
 
+  /** @param {Slice | null} slice */
+  select(slice) {
+    this.selected = slice;
+    if (slice && this.trace.lanes.includes(slice.lane)) this.current = slice.lane;
+  }
+
   /**
    * Selects a slice, and moves no more than it takes to see it.
    * @param {Slice} slice
@@ -106,17 +145,69 @@ class Timeline {
     const { lane, index } = slice;
     const length = lane.end[index] - lane.start[index];
     const span = Math.min(this.span, Math.max(length * 25, MIN_SPAN));
-    if (span < this.span || lane.end[index] < this.from || lane.start[index] > this.from + this.span)
+    const unseen = lane.end[index] < this.from || lane.start[index] > this.from + this.span;
+    if (unseen && length > span / 2) this.fit(slice);
+    else if (unseen || span < this.span)
       this.show(lane.start[index] + Math.min(length, span / 2) / 2 - span / 2, span);
-    this.selected = slice;
-    if (this.trace.lanes.includes(lane)) lane.open = true;
+    this.select(slice);
+    if (this.current === lane) this.setOpen(lane, true);
+  }
+
+  /**
+   * @param {Lane} lane
+   * @param {boolean} open
+   */
+  setOpen(lane, open) {
+    lane.open = open;
     this.layOut();
+  }
+
+  /**
+   * A heading that was pinned to the top stays there.
+   * @param {Lane | undefined} lane
+   */
+  toggle(lane) {
+    if (!lane) return;
+    this.current = lane;
+    this.setOpen(lane, !lane.open);
+    this.scroller.scrollTop = Math.min(this.scroller.scrollTop, lane.top - HEADING_HEIGHT - 2 - RULER_HEIGHT);
+  }
+
+  toggleCpus() {
+    this.cpusOpen = !this.cpusOpen;
+    this.layOut();
+  }
+
+  /**
+   * Selects what a thread was doing at a time, and keeps the zoom.
+   * @param {Lane | undefined} lane
+   * @param {number} time
+   */
+  goToThread(lane, time) {
+    if (!lane) return;
+    const index = lane.indexAt(time);
+    this.current = lane;
+    this.selected = index === undefined ? null : { lane, index };
+    if (time < this.from || time > this.from + this.span) this.show(time - this.span / 2, this.span);
+    this.setOpen(lane, true);
+  }
+
+  /** @param {number} step 1 or -1 */
+  stepThread(step) {
+    const { lanes } = this.trace;
+    const { selected } = this;
+    const start = selected ? Math.max(selected.lane.start[selected.index], this.from) : this.from;
+    const event = this.eventTime();
+    const inView = event >= this.from && event <= this.from + this.span;
+    if (this.current) this.goToThread(lanes[lanes.indexOf(this.current) + step], inView ? event : start);
   }
 
   /** How far to scroll to have the selection in view. */
   scrollToSelection() {
-    const y = this.selected ? this.yOf(this.selected) : RULER_HEIGHT;
-    return y < RULER_HEIGHT || y + ROW_HEIGHT > this.painter.height ? y - this.painter.height / 2 : 0;
+    const { current, selected } = this;
+    const y = selected ? this.yOf(selected) : current ? current.top - this.scroller.scrollTop : Infinity;
+    const hidden = y < RULER_HEIGHT + HEADING_HEIGHT || y + ROW_HEIGHT > this.painter.height;
+    return hidden && y < Infinity ? y - this.painter.height / 2 : 0;
   }
 
   /** @param {Slice} slice */
@@ -124,15 +215,37 @@ class Timeline {
     return lane.top + lane.depth[index] * ROW_HEIGHT - this.scroller.scrollTop;
   }
 
-  /** The first thread's last few dozen calls, where a crash is. */
-  showLastCalls() {
+  /** Without a clock, only the event's own thread has a place for it. */
+  eventTime() {
+    const { holdsEvent, clocked, lanes, exportedLength, zero } = this.trace;
+    if (holdsEvent && !clocked && lanes[0]?.eventIndex() >= 0) return lanes[0].end[lanes[0].eventIndex()];
+    return holdsEvent && zero !== undefined ? zero : exportedLength;
+  }
+
+  /** Selects what the waker of the selected wait was doing. */
+  goToWaker() {
+    const waker = wakerOf(this.trace, this.selected);
+    if (waker) this.goToThread(waker.lane, waker.time);
+  }
+
+  /** Shows the slow call or the few dozen calls before the event, and selects the one in which it happened. */
+  showEvent() {
     const lane = this.trace.lanes[0];
     if (!lane) return;
-    const from = lane.start[Math.max(lane.size - 40, 0)];
-    this.show(from, (lane.lastTime() - from) * 1.05);
-    this.selected = { lane, index: lane.size - 1 };
-    lane.open = true;
-    this.layOut();
+    if (this.slowCall) {
+      this.fit(this.slowCall);
+      return this.reveal(this.slowCall);
+    }
+    const time = this.eventTime();
+    let last = lane.size - 1;
+    while (last > 0 && lane.start[last] > time) last--;
+    // One long call among them would leave the last ones too narrow to see.
+    const reach = (/** @type {number} */ index) => time - lane.start[index];
+    let first = Math.max(last - 8, 0);
+    while (first > Math.max(last - 40, 0) && reach(first - 1) <= 10 * reach(first)) first--;
+    if (reach(first) > 0) this.show(lane.start[first], reach(first) * 1.1);
+    this.goToThread(lane, Math.min(Math.max(time, 0), this.trace.length));
+    if (lane.eventIndex() >= 0) this.selected = { lane, index: lane.eventIndex() };
   }
 
   /**
@@ -141,8 +254,8 @@ class Timeline {
    * @param {number} down
    */
   walk(across, down) {
-    const lane = this.selected?.lane ?? this.trace.lanes[0];
-    if (!lane) return;
+    const lane = this.selected?.lane ?? this.current;
+    if (!lane?.size) return;
     if (!this.selected) return this.reveal({ lane, index: lane.rows[0][lane.seek(lane.rows[0], this.from)] ?? 0 });
 
     const { index } = this.selected;
@@ -152,35 +265,53 @@ class Timeline {
     if (lane.depth[next] === depth) this.reveal({ lane, index: next });
   }
 
-  /**
-   * @param {boolean[] | null} matches by name
-   * @returns {string} what was found
-   */
+  /** @param {boolean[] | null} matches by name */
   search(matches) {
-    let count = 0;
-    for (const lane of this.trace.lanes) {
+    this.matches = matches;
+    for (const lane of this.trace.lanes)
       lane.found = matches ? lane.rows.map((row) => row.filter((index) => matches[lane.name[index]])) : [];
+  }
+
+  /** What the search found, and which of that is selected. */
+  describeMatches() {
+    const { matches, selected } = this;
+    if (!matches) return "";
+    let count = 0;
+    let place = 0;
+    for (const lane of this.trace.lanes) {
+      if (selected?.lane === lane && matches[lane.name[selected.index]]) {
+        place = count;
+        for (let index = 0; index <= selected.index; index++) place += Number(matches[lane.name[index]]);
+      }
       for (const row of lane.found) count += row.length;
     }
-    this.searching = matches !== null;
-    return matches ? `${formatCount(count, "call")} found` : "";
+    const calls = formatCount(count, "call");
+    return place > 0 ? `${place.toLocaleString("en-US")} of ${calls}` : `${calls} found`;
   }
 
   /**
    * Goes to the next match after the selection, thread by thread and round again.
-   * @param {boolean[]} matches
    * @param {number} step 1 or -1
    */
-  findNext(matches, step) {
+  findNext(step) {
     const { lanes } = this.trace;
     const at = this.selected ? lanes.indexOf(this.selected.lane) : -1;
-    for (let turn = 0; lanes.length > 0 && turn <= lanes.length; turn++) {
+    for (let turn = 0; this.matches && lanes.length > 0 && turn <= lanes.length; turn++) {
       const lane = lanes[(Math.max(at, 0) + step * turn + lanes.length) % lanes.length];
       let index = step > 0 ? 0 : lane.size - 1;
       if (turn === 0 && at >= 0 && this.selected) index = this.selected.index + step;
       for (; index >= 0 && index < lane.size; index += step)
-        if (matches[lane.name[index]]) return this.reveal({ lane, index });
+        if (this.matches[lane.name[index]]) return this.reveal({ lane, index });
     }
+  }
+
+  /** @param {number} y */
+  headingAt(y) {
+    const { scrollTop } = this.scroller;
+    return this.trace.lanes.find((lane) => {
+      const top = this.headingY(lane, scrollTop);
+      return y >= Math.max(top, RULER_HEIGHT) && y < top + HEADING_HEIGHT;
+    });
   }
 
   /**
@@ -189,11 +320,11 @@ class Timeline {
    * @returns {Slice | null}
    */
   sliceAt(x, y) {
-    if (y < RULER_HEIGHT) return null;
+    if (y < RULER_HEIGHT || this.headingAt(y)) return null;
     const place = y + this.scroller.scrollTop;
     for (const lane of [...this.shownCpus(), ...this.trace.lanes]) {
       const depth = Math.floor((place - lane.top) / ROW_HEIGHT);
-      if (depth < 0 || depth >= this.shownRows(lane)) continue;
+      if (depth < 0 || depth >= Math.min(this.shownRows(lane), lane.rows.length)) continue;
       for (const [row, slack] of /** @type {[number[], number][]} */ ([
         [lane.gaps, NARROW], [lane.rows[depth], 0], [lane.rows[depth], NARROW],
       ])) {
@@ -209,13 +340,11 @@ class Timeline {
    * @param {number} y
    */
   click(x, y) {
-    const place = y + this.scroller.scrollTop;
-    const lane = this.trace.lanes.find(({ top }) => place >= top - HEADING_HEIGHT - 2 && place < top - 2);
-    if (y < RULER_HEIGHT) return;
-    if (lane) lane.open = !lane.open;
-    else if (place < RULER_HEIGHT + HEADING_HEIGHT) this.cpusOpen = !this.cpusOpen;
-    else this.selected = this.sliceAt(x, y);
-    this.layOut();
+    const lane = this.headingAt(y);
+    if (lane) this.toggle(lane);
+    else if (y < RULER_HEIGHT) return;
+    else if (y + this.scroller.scrollTop < RULER_HEIGHT + HEADING_HEIGHT) this.toggleCpus();
+    else this.select(this.sliceAt(x, y));
   }
 
   /**
@@ -223,188 +352,14 @@ class Timeline {
    * @param {number} y
    */
   describeAt(x, y) {
-    return this.describe(this.sliceAt(x, y));
+    return describeSlice(this.trace, this.sliceAt(x, y));
   }
 
-  /**
-   * @param {Slice | null} slice
-   * @returns {Description | null}
-   */
-  describe(slice) {
-    if (!slice) return null;
-    const { lane, index } = slice;
-    const { trace } = this;
-    const name = trace.names[lane.name[index]];
-    const length = lane.end[index] - lane.start[index];
-    const lines = [
-      `${formatLength(trace, length)}, from ${formatTime(trace, lane.start[index], 1)}`,
-      name.kind === CALL && trace.clocked
-        ? formatCount(lane.count[index], trace.sampled ? "sample" : "instruction")
-        : "",
-      name.module && `in ${name.module}`,
-      name.kind === GAP ? "what ran here is not in the trace" : trace.notes[lane.note[index]] ?? "",
-    ];
-    return { title: name.text, lines: lines.filter(Boolean) };
-  }
-
-  /**
-   * Calls back for each wide slice in view, and for each run of narrow ones that look the same.
-   * @param {Lane} lane
-   * @param {number[]} row
-   * @param {(left: number, right: number, name: number, wide: boolean) => void} draw
-   */
-  visit(lane, row, draw) {
-    const { plainFills, width } = this.painter;
-    const run = { left: 0, right: -Infinity, name: -1 };
-    const endRun = () => run.name >= 0 && draw(run.left, run.right, run.name, false);
-
-    for (let at = lane.seek(row, this.from); at < row.length; at++) {
-      const index = row[at];
-      const name = lane.name[index];
-      const left = this.xOf(lane.start[index]);
-      const right = this.xOf(lane.end[index]);
-      if (left > width) break;
-      if (right - left >= NARROW) {
-        draw(left, right, name, true);
-        continue;
-      }
-      const pixel = Math.min(Math.floor(left), width - 1);
-      if (pixel > run.right || plainFills[name] !== plainFills[run.name]) {
-        endRun();
-        run.left = pixel;
-        run.name = name;
-      }
-      run.right = Math.max(Math.round(right), pixel + 1);
-      at = lane.seek(row, this.timeAt(run.right + 0.5), at + 1) - 1;
-    }
-    endRun();
-  }
-
-  /**
-   * @param {Lane} lane
-   * @param {number[]} row
-   * @param {number} y
-   * @param {string} [fill] for every slice
-   */
-  drawRow(lane, row, y, fill) {
-    const { painter } = this;
-    this.visit(lane, row, (left, right, name, wide) => {
-      if (wide) painter.box(left, right, y, this.trace.names[name], fill ?? painter.fills[name]);
-      else painter.rectangle(left, y, right - left, ROW_HEIGHT - 1, fill ?? painter.plainFills[name]);
-    });
-  }
-
-  /**
-   * @param {number} y
-   * @param {boolean} open
-   * @param {string} label
-   * @param {string} detail
-   */
-  drawHeading(y, open, label, detail) {
-    const { painter } = this;
-    const middle = y + HEADING_HEIGHT / 2 + 1;
-    painter.rectangle(0, y, painter.width, HEADING_HEIGHT, painter.theme.panel);
-    painter.rectangle(0, y, painter.width, 1, painter.theme.line);
-    painter.text(open ? "▾" : "▸", 12, middle, painter.theme.faint, "normal");
-    const end = painter.text(label, 28, middle, painter.theme.text, "bold");
-    painter.text(detail, end + 10, middle, painter.theme.faint, "normal");
-  }
-
-  /**
-   * @param {Lane} lane
-   * @param {number} top of its first row, on the canvas
-   */
-  drawThread(lane, top) {
-    const { painter } = this;
-    const height = this.shownRows(lane) * ROW_HEIGHT;
-    if (top + height < 0 || top - HEADING_HEIGHT > painter.height) return;
-
-    const last = Math.min(this.shownRows(lane), Math.ceil((painter.height - top) / ROW_HEIGHT));
-    for (let depth = Math.max(0, Math.floor(-top / ROW_HEIGHT)); depth < last; depth++) {
-      const y = top + depth * ROW_HEIGHT;
-      painter.faded(this.searching ? 0.4 : 1, () => this.drawRow(lane, lane.rows[depth], y));
-      if (this.searching) this.drawRow(lane, lane.found[depth], y, painter.theme.match);
-    }
-    // However short a gap is, it must not be missed.
-    this.visit(lane, lane.gaps, (left, right, _name, wide) => {
-      const x = Math.max(left, -2);
-      const width = Math.min(right, painter.width + 2) - x;
-      painter.faded(0.15, () => painter.rectangle(x, top, width, height, painter.theme.alert));
-      painter.rectangle(x - Number(!wide), top, 2, height, painter.theme.alert);
-    });
-
-    const gaps = lane.gaps.length > 0 ? ` · ${formatCount(lane.gaps.length, "gap")}` : "";
-    const y = Math.min(Math.max(top - HEADING_HEIGHT - 2, RULER_HEIGHT), top + height - HEADING_HEIGHT);
-    this.drawHeading(y, lane.open, lane.label, lane.detail + gaps);
-    if (lane.crashed) this.drawCrash(this.xOf(lane.lastTime()), y, top + height);
-  }
-
-  /**
-   * @param {number} x
-   * @param {number} top
-   * @param {number} bottom
-   */
-  drawCrash(x, top, bottom) {
-    const { painter } = this;
-    const width = 7 * painter.characterWidth;
-    painter.rectangle(x - 2, top + 4, 2, bottom - top - 4, painter.theme.alert);
-    painter.rectangle(x - width, top + 4, width, ROW_HEIGHT - 1, painter.theme.alert);
-    painter.text("crash", x - width + painter.characterWidth, top + 4 + ROW_HEIGHT / 2, painter.theme.page);
-  }
-
-  drawCpus() {
-    const { painter } = this;
-    const { scrollTop } = this.scroller;
-    if (this.trace.cpus.length > 0) this.drawHeading(RULER_HEIGHT - scrollTop, this.cpusOpen, "CPUs", "who ran where");
-    for (const lane of this.shownCpus()) {
-      const y = lane.top - scrollTop;
-      if (y < 0 || y > painter.height) continue;
-      const width = (lane.label.length + 2) * painter.characterWidth;
-      painter.margin = width;
-      this.drawRow(lane, lane.rows[0], y);
-      painter.margin = 0;
-      painter.rectangle(0, y, width, ROW_HEIGHT - 1, painter.theme.panel);
-      painter.text(lane.label, painter.characterWidth, y + ROW_HEIGHT / 2, painter.theme.faint);
-    }
-  }
-
-  /** Round times, about 120 pixels apart. */
-  ticks() {
-    const least = Math.max((this.span * 120) / this.painter.width, 1);
-    const power = 10 ** Math.floor(Math.log10(least));
-    const step = power * ([1, 2, 5].find((multiple) => multiple * power >= least) ?? 10);
-    const first = Math.ceil(this.from / step) * step;
-    // Counted, since far along a long axis a step can be too small to change a number.
-    return Array.from({ length: Math.floor(this.span / step) + 1 }, (_, index) => {
-      const time = first + index * step;
-      return { x: Math.round(this.xOf(time)), label: formatTime(this.trace, time, step) };
-    });
+  describeSelection() {
+    return describeSlice(this.trace, this.selected);
   }
 
   draw() {
-    const { painter, selected, trace } = this;
-    const { theme, width } = painter;
-    // Read once: asking the browser for each of thousands of lanes is slow.
-    const { scrollTop } = this.scroller;
-    const ticks = this.ticks();
-
-    painter.faded(0.5, () => ticks.forEach(({ x }) => painter.rectangle(x, 0, 1, painter.height, theme.line)));
-    this.drawCpus();
-    for (const lane of trace.lanes) this.drawThread(lane, lane.top - scrollTop);
-    if (trace.lanes.length === 0) painter.text("No thread ran in this time.", 14, 60, theme.faint, "normal");
-    if (selected && selected.lane.depth[selected.index] < this.shownRows(selected.lane)) {
-      const { lane, index } = selected;
-      painter.outline(this.xOf(lane.start[index]), this.xOf(lane.end[index]), this.yOf(selected));
-    }
-
-    painter.rectangle(0, 0, width, RULER_HEIGHT, theme.page);
-    for (const { x, label } of ticks) {
-      painter.rectangle(x, 8, 1, RULER_HEIGHT - 8, theme.line);
-      painter.text(label, x + 5, 16, theme.faint);
-    }
-    // The bar along the top shows which part of the whole is in view.
-    const part = Math.max((this.span / trace.length) * width, 4);
-    painter.rectangle(0, 0, width, 3, theme.idle);
-    painter.rectangle(Math.min((this.from / trace.length) * width, width - part), 0, part, 3, theme.accent);
+    new TimelinePicture(this).draw();
   }
 }
