@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # export, on a bundle of samples.
+# shellcheck disable=SC2154 # start_in_cgroup sets pid.
 
 load export
 load daemon

@@ -1,7 +1,7 @@
 /* The Trace Event Format as LLDB's "export ctf" writes it: one array of complete events. */
 #include "lib/base/json.h"
 #include "lib/base/text.h"
-#include "lib/convert/export/slices.h"
+#include "lib/convert/export/slice-wait.h"
 
 /* The CPUs' lanes are the threads of a process with an id that no real one has. */
 #define CPU_LANES_PID 5000000
@@ -10,6 +10,7 @@ typedef struct chrome_writer {
         ptd_slicer slicer;
         FILE *file;
         ptd_json *json;
+        uint64_t n_arrows;
 } chrome_writer;
 
 static void writer_clear(chrome_writer *state) {
@@ -34,11 +35,13 @@ static void put_label(ptd_json *json, const char *what, int64_t pid, int64_t tid
 }
 
 /* In microseconds; without a clock, as in LLDB, each instruction takes one. */
-static void put_times(chrome_writer *state, uint64_t start, uint64_t end) {
-        double unit = state->slicer.clocked ? PTD_NS_PER_USEC : 1;
+static void put_length(chrome_writer *state, const char *key, uint64_t length) {
+        ptd_json_double(state->json, key, (double) length / (state->slicer.clocked ? PTD_NS_PER_USEC : 1));
+}
 
-        ptd_json_double(state->json, "ts", (double) (start - state->slicer.first) / unit);
-        ptd_json_double(state->json, "dur", (double) (end - start) / unit);
+static void put_times(chrome_writer *state, uint64_t start, uint64_t end) {
+        put_length(state, "ts", start - state->slicer.first);
+        put_length(state, "dur", end - start);
 }
 
 static void put_arguments(ptd_json *json, const ptd_call *call, const ptd_slice_name *name) {
@@ -54,6 +57,33 @@ static void put_arguments(ptd_json *json, const ptd_call *call, const ptd_slice_
         ptd_json_end_object(json);
 }
 
+static void put_wait(chrome_writer *state, const ptd_slice *slice) {
+        ptd_slice_wait wait;
+
+        ptd_slice_wait_explain(&state->slicer, slice, &wait);
+        ptd_json_begin_object(state->json, "args");
+        ptd_json_string(state->json, "note", PTD_ESCAPED(ptd_slice_wait_note(&wait).text));
+        ptd_wait_json(state->slicer.export->analysis, &wait.wait, state->json);
+        ptd_json_end_object(state->json);
+}
+
+/* An arrow has to be tied to an event, and samples may have none at that moment. */
+static void put_arrow_end(chrome_writer *state, const ptd_arrow_end *end, const char *phase) {
+        int64_t pid = ptd_thread_pid(end->thread), tid = ptd_thread_tid(end->thread);
+
+        begin_event(state->json, end->label.text, "X", pid, tid);
+        ptd_json_string(state->json, "cat", "wake");
+        put_times(state, end->time_ns, end->time_ns);
+        ptd_json_end_object(state->json);
+
+        begin_event(state->json, "wake", phase, pid, tid);
+        ptd_json_string(state->json, "cat", "wake");
+        ptd_json_u64(state->json, "id", state->n_arrows);
+        ptd_json_string(state->json, "bp", "e");
+        put_length(state, "ts", end->time_ns - state->slicer.first);
+        ptd_json_end_object(state->json);
+}
+
 static int put_slice(const ptd_slice *slice, void *userdata) {
         static const char *const categories[] = {
                 [PTD_SLICE_CALL] = "call", [PTD_SLICE_GAP] = "gap", [PTD_SLICE_OFF_CPU] = "offCpu"
@@ -61,6 +91,7 @@ static int put_slice(const ptd_slice *slice, void *userdata) {
         chrome_writer *state = userdata;
         const ptd_slice_name *name = state->slicer.names + slice->name;
         int64_t pid = ptd_thread_pid(slice->thread), tid = ptd_thread_tid(slice->thread);
+        ptd_arrow_end from, to;
 
         if (slice->opens_lane) {
                 put_label(state->json, "process_name", pid, tid,
@@ -72,7 +103,14 @@ static int put_slice(const ptd_slice *slice, void *userdata) {
         put_times(state, slice->start, slice->end);
         if (slice->call)
                 put_arguments(state->json, slice->call, name);
+        if (slice->interval)
+                put_wait(state, slice);
         ptd_json_end_object(state->json);
+        if (ptd_slice_wake_arrow(&state->slicer, slice, &from, &to)) {
+                state->n_arrows++;
+                put_arrow_end(state, &from, "s");
+                put_arrow_end(state, &to, "f");
+        }
         return ptd_export_file_status(state->file);
 }
 

@@ -1,7 +1,7 @@
 /* Perfetto's track events: one sequence of packets, in which each name is written once. */
 #include "lib/base/text.h"
 #include "lib/convert/export/protobuf.h"
-#include "lib/convert/export/slices.h"
+#include "lib/convert/export/slice-wait.h"
 
 /* Field numbers and values from Perfetto's perfetto_trace.proto. */
 enum {
@@ -38,8 +38,11 @@ enum {
         EVENT_NAME_ID = 10,
         EVENT_TRACK_UUID = 11,
         EVENT_NAME = 23,
+        EVENT_FLOW_IDS = 47,
+        EVENT_TERMINATING_FLOW_IDS = 48,
         TYPE_SLICE_BEGIN = 1,
         TYPE_SLICE_END = 2,
+        TYPE_INSTANT = 3,
 
         ANNOTATION_NAME_ID = 1,
         ANNOTATION_UINT = 3,
@@ -50,19 +53,37 @@ enum {
         ARGUMENT_INSTRUCTIONS = 1,
         ARGUMENT_SAMPLES,
         ARGUMENT_NOTE,
+        ARGUMENT_WAITING_FOR,
+        ARGUMENT_SYSTEM_CALL,
+        ARGUMENT_WAKER_TID,
+        ARGUMENT_WAKER_FUNCTION,
+        ARGUMENT_LOCK_OWNER,
+};
+
+static const char *const argument_names[] = {
+        [ARGUMENT_INSTRUCTIONS] = "instructions",
+        [ARGUMENT_SAMPLES] = "samples",
+        [ARGUMENT_NOTE] = "note",
+        [ARGUMENT_WAITING_FOR] = "waitingFor",
+        [ARGUMENT_SYSTEM_CALL] = "systemCall",
+        [ARGUMENT_WAKER_TID] = "wakerTid",
+        [ARGUMENT_WAKER_FUNCTION] = "wakerFunction",
+        [ARGUMENT_LOCK_OWNER] = "lockOwner",
 };
 
 typedef struct perfetto_writer {
         ptd_slicer slicer;
         FILE *file;
         ptd_protobuf packet;
-        size_t n_names;             /* that have been written */
-        uint64_t track;             /* the newest one, which events go to */
-        const ptd_process *process; /* the last one to get a track */
+        size_t n_names; /* that have been written */
+        uint64_t n_tracks, n_arrows;
+        uint64_t track; /* of the lane that is being written */
+        ptd_map tracks; /* by the address of a thread or a process */
 } perfetto_writer;
 
 static void writer_clear(perfetto_writer *state) {
         ptd_slicer_clear(&state->slicer);
+        ptd_map_clear(&state->tracks);
 }
 
 static ptd_protobuf *begin_packet(perfetto_writer *state) {
@@ -89,9 +110,8 @@ static ptd_protobuf *begin_interned_data(perfetto_writer *state, uint64_t flags)
 static void start_sequence(perfetto_writer *state) {
         ptd_protobuf *packet = begin_interned_data(state, FLAG_STATE_CLEARED);
 
-        put_interned(packet, INTERNED_ANNOTATION_NAMES, ARGUMENT_INSTRUCTIONS, "instructions");
-        put_interned(packet, INTERNED_ANNOTATION_NAMES, ARGUMENT_SAMPLES, "samples");
-        put_interned(packet, INTERNED_ANNOTATION_NAMES, ARGUMENT_NOTE, "note");
+        for (size_t id = 1; id < PTD_ELEMENTS(argument_names); id++)
+                put_interned(packet, INTERNED_ANNOTATION_NAMES, id, argument_names[id]);
         ptd_protobuf_flush(packet, state->file);
 }
 
@@ -111,79 +131,142 @@ static ptd_protobuf *begin_track(perfetto_writer *state) {
         ptd_protobuf *packet = begin_packet(state);
 
         ptd_protobuf_begin(packet, PACKET_TRACK_DESCRIPTOR);
-        ptd_protobuf_number(packet, TRACK_UUID, ++state->track);
+        ptd_protobuf_number(packet, TRACK_UUID, ++state->n_tracks);
         return packet;
 }
 
-static void describe_thread(perfetto_writer *state, const ptd_thread *thread) {
-        const ptd_process *process = ptd_thread_process(thread);
+static int describe_process(perfetto_writer *state, const ptd_process *process) {
+        ptd_map_entry *entry = ptd_map_ensure(&state->tracks, (uintptr_t) process);
         ptd_protobuf *packet;
 
-        if (PTD_EXCHANGE(state->process, process) != process) {
-                packet = begin_track(state);
-                ptd_protobuf_begin(packet, TRACK_PROCESS);
-                ptd_protobuf_number(packet, PROCESS_PID, process->pid);
-                ptd_protobuf_string(packet, PROCESS_NAME, PTD_ESCAPED(process->name ?: "process"));
-                ptd_protobuf_flush(packet, state->file);
-        }
+        if (!entry || entry->number != 0)
+                return entry ? 0 : -ENOMEM;
         packet = begin_track(state);
-        ptd_protobuf_begin(packet, TRACK_THREAD);
-        ptd_protobuf_number(packet, THREAD_PID, process->pid);
-        ptd_protobuf_number(packet, THREAD_TID, ptd_thread_tid(thread));
-        ptd_protobuf_string(packet, THREAD_NAME, PTD_ESCAPED(ptd_export_thread_name(thread)));
+        ptd_protobuf_begin(packet, TRACK_PROCESS);
+        ptd_protobuf_number(packet, PROCESS_PID, process->pid);
+        ptd_protobuf_string(packet, PROCESS_NAME, PTD_ESCAPED(process->name ?: "process"));
         ptd_protobuf_flush(packet, state->file);
+        entry->number = state->n_tracks;
+        return 0;
 }
 
-static ptd_protobuf *begin_event(perfetto_writer *state, uint64_t type, uint64_t time) {
+/* Makes the track if it is new. An arrow may need it before the thread's turn has come. */
+static int find_track(perfetto_writer *state, const ptd_thread *thread, uint64_t *ret) {
+        const ptd_process *process = ptd_thread_process(thread);
+        ptd_map_entry *entry = describe_process(state, process) < 0
+                                       ? NULL
+                                       : ptd_map_ensure(&state->tracks, (uintptr_t) thread);
+
+        if (!entry)
+                return -ENOMEM;
+        if (entry->number == 0) {
+                ptd_protobuf *packet = begin_track(state);
+
+                ptd_protobuf_begin(packet, TRACK_THREAD);
+                ptd_protobuf_number(packet, THREAD_PID, process->pid);
+                ptd_protobuf_number(packet, THREAD_TID, ptd_thread_tid(thread));
+                ptd_protobuf_string(packet, THREAD_NAME, PTD_ESCAPED(ptd_export_thread_name(thread)));
+                ptd_protobuf_flush(packet, state->file);
+                entry->number = state->n_tracks;
+        }
+        *ret = entry->number;
+        return 0;
+}
+
+static ptd_protobuf *begin_event(perfetto_writer *state, uint64_t track, uint64_t type, uint64_t time) {
         ptd_protobuf *packet = begin_packet(state);
 
         ptd_protobuf_number(packet, PACKET_TIMESTAMP, time);
         ptd_protobuf_number(packet, PACKET_SEQUENCE_FLAGS, FLAG_NEEDS_STATE);
         ptd_protobuf_begin(packet, PACKET_TRACK_EVENT);
         ptd_protobuf_number(packet, EVENT_TYPE, type);
-        ptd_protobuf_number(packet, EVENT_TRACK_UUID, state->track);
+        ptd_protobuf_number(packet, EVENT_TRACK_UUID, track);
         return packet;
 }
 
-static void put_arguments(ptd_protobuf *packet, const ptd_call *call) {
-        const char *note = ptd_remark_text(ptd_slice_remark(call));
-
+static void put_number(ptd_protobuf *packet, uint64_t argument, uint64_t value) {
         ptd_protobuf_begin(packet, EVENT_ANNOTATIONS);
-        ptd_protobuf_number(packet, ANNOTATION_NAME_ID,
-                            call->samples ? ARGUMENT_SAMPLES : ARGUMENT_INSTRUCTIONS);
-        ptd_protobuf_number(packet, ANNOTATION_UINT, call->samples ?: call->instructions);
+        ptd_protobuf_number(packet, ANNOTATION_NAME_ID, argument);
+        ptd_protobuf_number(packet, ANNOTATION_UINT, value);
         ptd_protobuf_end(packet);
-        if (note) {
-                ptd_protobuf_begin(packet, EVENT_ANNOTATIONS);
-                ptd_protobuf_number(packet, ANNOTATION_NAME_ID, ARGUMENT_NOTE);
-                ptd_protobuf_string(packet, ANNOTATION_STRING, note);
-                ptd_protobuf_end(packet);
-        }
+}
+
+/* Writes nothing for NULL or "". */
+static void put_text(ptd_protobuf *packet, uint64_t argument, const char *text) {
+        if (!text || !text[0])
+                return;
+        ptd_protobuf_begin(packet, EVENT_ANNOTATIONS);
+        ptd_protobuf_number(packet, ANNOTATION_NAME_ID, argument);
+        ptd_protobuf_string(packet, ANNOTATION_STRING, text);
+        ptd_protobuf_end(packet);
+}
+
+static void put_call(ptd_protobuf *packet, const ptd_slice *slice) {
+        const ptd_call *call = slice->call;
+
+        ptd_protobuf_number(packet, EVENT_CATEGORY_IDS, slice->name + 1);
+        put_number(packet, call->samples ? ARGUMENT_SAMPLES : ARGUMENT_INSTRUCTIONS,
+                   call->samples ?: call->instructions);
+        put_text(packet, ARGUMENT_NOTE, ptd_remark_text(ptd_slice_remark(call)));
+}
+
+static void put_wait(perfetto_writer *state, const ptd_slice *slice) {
+        ptd_protobuf *packet = &state->packet;
+        bool woken = slice->interval->record;
+        ptd_slice_wait told;
+
+        ptd_slice_wait_explain(&state->slicer, slice, &told);
+        put_text(packet, ARGUMENT_NOTE, PTD_ESCAPED(ptd_slice_wait_note(&told).text));
+        put_text(packet, ARGUMENT_WAITING_FOR, ptd_wait_kind_name(told.wait.kind));
+        put_text(packet, ARGUMENT_SYSTEM_CALL, told.system_call.text);
+        if (told.wait.other_tid > 0)
+                put_number(packet, woken ? ARGUMENT_WAKER_TID : ARGUMENT_LOCK_OWNER, told.wait.other_tid);
+        if (woken && told.wait.other_function)
+                put_text(packet, ARGUMENT_WAKER_FUNCTION, PTD_ESCAPED(told.wait.other_function->name));
 }
 
 static int begin_slice(const ptd_slice *slice, void *userdata) {
         perfetto_writer *state = userdata;
         ptd_protobuf *packet;
 
-        if (slice->opens_lane)
-                describe_thread(state, slice->thread);
+        if (slice->opens_lane && find_track(state, slice->thread, &state->track) < 0)
+                return -ENOMEM;
         put_new_names(state);
 
-        packet = begin_event(state, TYPE_SLICE_BEGIN, slice->start);
+        packet = begin_event(state, state->track, TYPE_SLICE_BEGIN, slice->start);
         ptd_protobuf_number(packet, EVENT_NAME_ID, slice->name + 1);
-        if (slice->call) {
-                ptd_protobuf_number(packet, EVENT_CATEGORY_IDS, slice->name + 1);
-                put_arguments(packet, slice->call);
-        }
+        if (slice->call)
+                put_call(packet, slice);
+        else if (slice->interval)
+                put_wait(state, slice);
         ptd_protobuf_flush(packet, state->file);
         return ptd_export_file_status(state->file);
 }
 
+/* Perfetto draws an arrow to the start of a slice, so the wait itself cannot be its end. */
+static int put_arrow_end(perfetto_writer *state, const ptd_arrow_end *end, uint32_t field) {
+        ptd_protobuf *packet;
+        uint64_t track;
+
+        if (find_track(state, end->thread, &track) < 0)
+                return -ENOMEM;
+        packet = begin_event(state, track, TYPE_INSTANT, end->time_ns);
+        ptd_protobuf_string(packet, EVENT_NAME, end->label.text);
+        ptd_protobuf_fixed64(packet, field, state->n_arrows);
+        ptd_protobuf_flush(packet, state->file);
+        return 0;
+}
+
 static int end_slice(const ptd_slice *slice, void *userdata) {
         perfetto_writer *state = userdata;
+        ptd_arrow_end from, to;
 
-        ptd_protobuf_flush(begin_event(state, TYPE_SLICE_END, slice->end), state->file);
-        return 0;
+        ptd_protobuf_flush(begin_event(state, state->track, TYPE_SLICE_END, slice->end), state->file);
+        if (!slice->interval || !ptd_slice_wake_arrow(&state->slicer, slice, &from, &to))
+                return 0;
+        state->n_arrows++;
+        return put_arrow_end(state, &from, EVENT_FLOW_IDS)
+                       ?: put_arrow_end(state, &to, EVENT_TERMINATING_FLOW_IDS);
 }
 
 static int put_cpu_slice(const ptd_cpu_slice *slice, void *userdata) {
@@ -194,11 +277,12 @@ static int put_cpu_slice(const ptd_cpu_slice *slice, void *userdata) {
                 packet = begin_track(state);
                 ptd_protobuf_string(packet, TRACK_NAME, ptd_cpu_lane_label(slice).text);
                 ptd_protobuf_flush(packet, state->file);
+                state->track = state->n_tracks;
         }
-        packet = begin_event(state, TYPE_SLICE_BEGIN, slice->start);
+        packet = begin_event(state, state->track, TYPE_SLICE_BEGIN, slice->start);
         ptd_protobuf_string(packet, EVENT_NAME, ptd_cpu_slice_label(slice).text);
         ptd_protobuf_flush(packet, state->file);
-        ptd_protobuf_flush(begin_event(state, TYPE_SLICE_END, slice->end), state->file);
+        ptd_protobuf_flush(begin_event(state, state->track, TYPE_SLICE_END, slice->end), state->file);
         return 0;
 }
 

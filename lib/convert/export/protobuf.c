@@ -2,6 +2,7 @@
 
 enum {
         WIRE_VARINT = 0,
+        WIRE_FIXED64 = 1,
         WIRE_LENGTH_PREFIXED = 2,
 };
 
@@ -14,6 +15,12 @@ static void put_varint(ptd_protobuf *message, uint64_t value) {
 void ptd_protobuf_number(ptd_protobuf *message, uint32_t field, uint64_t value) {
         put_varint(message, field << 3 | WIRE_VARINT);
         put_varint(message, value);
+}
+
+void ptd_protobuf_fixed64(ptd_protobuf *message, uint32_t field, uint64_t value) {
+        put_varint(message, field << 3 | WIRE_FIXED64);
+        memcpy(message->bytes + message->size, &value, sizeof(value));
+        message->size += sizeof(value);
 }
 
 void ptd_protobuf_string(ptd_protobuf *message, uint32_t field, const char *text) {

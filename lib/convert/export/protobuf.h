@@ -15,6 +15,7 @@ typedef struct ptd_protobuf {
 } ptd_protobuf;
 
 void ptd_protobuf_number(ptd_protobuf *message, uint32_t field, uint64_t value);
+void ptd_protobuf_fixed64(ptd_protobuf *message, uint32_t field, uint64_t value);
 /* text is UTF-8. */
 void ptd_protobuf_string(ptd_protobuf *message, uint32_t field, const char *text);
 void ptd_protobuf_begin(ptd_protobuf *message, uint32_t field);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "lib/analysis/stack/chain.h"
 #include "lib/base/text.h"
 #include "lib/bundle/schedule.h"
 
@@ -10,6 +11,7 @@ typedef struct slicing {
         const ptd_slice_sink *sink;
         ptd_thread *thread;
         bool lane_open;
+        uint64_t lane_end, position; /* how far its slices have come */
         ptd_slice pending; /* a gap or a time off the CPU, which lasts no longer than to the next event */
         bool has_pending;
 } slicing;
@@ -62,6 +64,7 @@ static int begin(slicing *state, ptd_slice *slice) {
         slice->opens_lane = !PTD_EXCHANGE(state->lane_open, true);
         slicer->first = PTD_MIN(slicer->first, slice->start);
         slicer->last = PTD_MAX(slicer->last, slice->end);
+        state->lane_end = PTD_MAX(state->lane_end, slice->end);
         return state->sink->begin ? state->sink->begin(slice, state->sink->userdata) : 0;
 }
 
@@ -112,6 +115,7 @@ static int add_event(const ptd_call_event *event, void *userdata) {
 
         if (r < 0)
                 return r;
+        state->position = event->position;
         if (event->kind == PTD_CALL_GAP || event->kind == PTD_CALL_OFF_CPU) {
                 slice.depth = PTD_MIN(slice.depth, slicer->max_depth + 1);
                 return hold_back(state, event, slice);
@@ -144,17 +148,49 @@ static uint64_t some_time_in_trace(const ptd_slicer *slicer) {
         return PTD_MAX(window->since_ns, PTD_MIN(time_ns, window->until_ns ?: UINT64_MAX));
 }
 
+static int release_last(slicing *state) {
+        if (!state->has_pending)
+                return 0;
+        if (state->slicer->clocked && state->pending.start == 0)
+                state->pending.start = some_time_in_trace(state->slicer);
+        /* Nothing says how long a gap at the end lasted. */
+        return release_pending(state, state->pending.end == UINT64_MAX ? state->pending.start : UINT64_MAX);
+}
+
+/* The calls hold a wait only if its stack is known. One that reaches the event must not leave a blank lane.
+ */
+static int add_last_waits(slicing *state) {
+        const ptd_export *export = state->slicer->export;
+        const ptd_off_cpu *intervals;
+        size_t count = ptd_analysis_off_cpu(export->analysis, state->thread, &intervals);
+        int r = 0;
+
+        for (size_t i = 0; r >= 0 && i < count; i++) {
+                ptd_call_event event = {
+                        .kind = PTD_CALL_OFF_CPU,
+                        .time_ns = PTD_MAX(intervals[i].from_ns,
+                                           PTD_MAX(state->lane_end, export->window.since_ns)),
+                        .position = state->position,
+                        .until_ns = PTD_MIN(ptd_off_cpu_end_ns(intervals + i, ptd_export_bundle(export)),
+                                            export->window.until_ns ?: UINT64_MAX),
+                        .preempted = intervals[i].preempted,
+                };
+
+                if (event.time_ns < event.until_ns &&
+                    ptd_wait_reaches_event(export->analysis, state->thread, intervals + i))
+                        r = add_event(&event, state) ?: release_last(state);
+        }
+        return r;
+}
+
 int ptd_slicer_run(ptd_slicer *slicer, ptd_thread *thread, const ptd_slice_sink *sink, ptd_error *err) {
         slicing state = { .slicer = slicer, .sink = sink, .thread = thread };
         int r = ptd_calls_stream(slicer->export->analysis, thread, slicer->export->window, add_event, &state,
                                  err);
 
-        if (r < 0 || !state.has_pending)
-                return r;
-        if (slicer->clocked && state.pending.start == 0)
-                state.pending.start = some_time_in_trace(slicer);
-        /* Nothing says how long a gap at the end lasted. */
-        return release_pending(&state, state.pending.end == UINT64_MAX ? state.pending.start : UINT64_MAX);
+        if (r >= 0)
+                r = release_last(&state);
+        return r >= 0 && slicer->clocked ? add_last_waits(&state) : r;
 }
 
 static int run_thread(ptd_thread *thread, void *userdata, ptd_error *err) {

@@ -3,8 +3,8 @@
 
 /** @param {ThreadState} state */
 function describeState(state) {
-  const frame = state.stack?.find(({ module }) => module);
-  return state.description ?? (frame ? `${state.state} in ${formatFrame(frame)}` : state.state);
+  const name = state.at?.function ?? state.stack?.find(({ module }) => module)?.function;
+  return state.description ?? (name ? `${state.state} in ${name}` : state.state);
 }
 
 /**

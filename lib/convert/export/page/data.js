@@ -9,7 +9,8 @@
  *
  * The parts of "ptctl why --json" that the page uses.
  * @typedef {{function?: string, module?: string, address: string, source?: string, line?: number, count: number}} StackFrame
- * @typedef {{pid: number, tid: number, state: string, description?: string, sameStackAs?: number, stack?: StackFrame[]}} ThreadState
+ * @typedef {{state: string, description?: string, at?: {function?: string}, stack?: StackFrame[]}} Activity
+ * @typedef {{pid: number, tid: number, sameStackAs?: number} & Activity} ThreadState
  * @typedef {{function: string, durationNs: number, returned: boolean, calls: number, medianNs: number}} SlowCall
  * @typedef {{explanation?: string, thread?: ThreadState, otherThreads: ThreadState[], slowCall?: SlowCall}} Why
  *

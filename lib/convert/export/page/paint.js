@@ -165,6 +165,7 @@ class Painter {
   }
 
   /**
+   * It bows to the left, since it often runs straight along the event's line.
    * @param {number} fromX
    * @param {number} fromY
    * @param {number} x
@@ -172,12 +173,14 @@ class Painter {
    */
   arrow(fromX, fromY, x, y) {
     const { context } = this;
-    const angle = Math.atan2(y - fromY, x - fromX);
+    const bowX = Math.min(fromX, x) - 80;
+    const bowY = y + Math.sign(fromY - y) * Math.min(Math.abs(fromY - y) / 2, 60);
+    const angle = Math.atan2(y - bowY, x - bowX);
     context.strokeStyle = this.theme.text;
     context.lineWidth = 2;
     context.beginPath();
     context.arc(fromX, fromY, 2, 0, 2 * Math.PI);
-    context.lineTo(x, y);
+    context.quadraticCurveTo(bowX, bowY, x, y);
     for (const barb of [angle - 0.5, angle + 0.5]) {
       context.moveTo(x, y);
       context.lineTo(x - 10 * Math.cos(barb), y - 10 * Math.sin(barb));
