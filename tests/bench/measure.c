@@ -14,9 +14,9 @@
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
-/* The best of many runs is luckier than the best of few, so all but the slowest commands get as many. */
+/* A slow command varies less from run to run, and so needs fewer. */
 #define RUNS 7
-#define ENOUGH_NS (30 * PTD_NS_PER_SEC)
+#define ENOUGH_SECONDS 0.6
 #define POLL_USEC 500
 
 static pid_t start(char **command) {
@@ -75,10 +75,9 @@ static double measure_time(bool wall, char **command) {
 }
 
 static double best_time(bool wall, char **command) {
-        uint64_t began_ns = ptd_now_ns(CLOCK_MONOTONIC);
         double best = measure_time(wall, command);
 
-        for (int runs = 1; runs < RUNS && ptd_now_ns(CLOCK_MONOTONIC) - began_ns < ENOUGH_NS; runs++) {
+        for (int runs = 1; runs < RUNS && runs * best < ENOUGH_SECONDS; runs++) {
                 double time = measure_time(wall, command);
 
                 best = PTD_MIN(best, time);
