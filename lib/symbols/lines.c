@@ -26,7 +26,7 @@ typedef struct answer {
 
 struct ptd_lines {
         Dwarf *dwarf, *shared_dwarf;
-        ptd_binary shared;
+        ptd_binary unpacked, shared;
         ptd_section tables; /* .debug_line */
         uint64_t built_realtime_ns;
         unit_range *ranges;
@@ -104,6 +104,8 @@ ptd_lines *ptd_lines_new(const ptd_binary *binary, const char *place, uint64_t b
 
         if (!lines)
                 return NULL;
+        if (ptd_binary_open_unpacked(&lines->unpacked, binary) >= 0)
+                binary = &lines->unpacked;
         lines->dwarf = dwarf_begin_elf(binary->elf, DWARF_C_READ, NULL);
         if (!lines->dwarf || !attach_shared(lines, place) || index_units(lines) < 0) {
                 ptd_lines_free(lines);
@@ -129,6 +131,7 @@ void ptd_lines_free(ptd_lines *lines) {
         free(lines->ranges);
         dwarf_end(lines->dwarf);
         dwarf_end(lines->shared_dwarf);
+        ptd_binary_close(&lines->unpacked);
         ptd_binary_close(&lines->shared);
         free(lines);
 }
