@@ -8,7 +8,8 @@ AM_CPPFLAGS = -include config.h -I$(top_srcdir) -I$(top_srcdir)/include \
 	$(SYSTEMD_CFLAGS) $(YAJL_CFLAGS) $(ZLIB_CFLAGS) $(LZMA_CFLAGS) $(SECCOMP_CFLAGS) $(CUNIT_CFLAGS)
 WARNING_CFLAGS = -Wall -Wextra -Wformat=2 -Wmissing-prototypes -Wshadow -Wstrict-prototypes -Wvla \
 	$(WERROR_CFLAGS)
-AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden $(WARNING_CFLAGS) $(SANITIZER_FLAGS)
+# Loading two fields at once just after they were stored one by one stalls the CPU.
+AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -fno-tree-slp-vectorize $(WARNING_CFLAGS) $(SANITIZER_FLAGS)
 AM_LDFLAGS = -Wl,--as-needed $(SANITIZER_FLAGS)
 
 # Each folder's Makemodule.am adds to these.

@@ -86,6 +86,7 @@ static int take_step(const ptd_stack *stack, const ptd_step *step, void *userdat
 int ptd_backtrace_read(ptd_backtrace *backtrace, ptd_analysis *analysis, ptd_thread *thread,
                        ptd_walk_options options, ptd_error *err) {
         ptd_backtrace_clear(backtrace);
+        options.only_open_calls = true;
         options.fn = take_step;
         options.userdata = backtrace;
 

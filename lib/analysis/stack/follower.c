@@ -14,7 +14,8 @@ static bool is_stub(const ptd_function *function) {
 }
 
 /* Lets the top frame, which is hidden, run a function. It stays hidden while it only passes through. */
-static void run_in_top(ptd_follower *follower, const ptd_place *place, ptd_call_start start, bool passing) {
+static inline void run_in_top(ptd_follower *follower, const ptd_place *place, ptd_call_start start,
+                              bool passing) {
         ptd_stack *stack = &follower->stack;
         ptd_frame *top = ptd_stack_top(stack);
 
@@ -105,7 +106,7 @@ bool ptd_follower_check_depth(ptd_follower *follower) {
         return false;
 }
 
-static void call(ptd_follower *follower, const ptd_item *item) {
+static inline __attribute__((always_inline)) void call(ptd_follower *follower, const ptd_item *item) {
         ptd_stack *stack = &follower->stack;
         uint64_t next = item->address + item->length;
         ptd_frame *frame = ptd_stack_top(stack);
@@ -144,7 +145,7 @@ static bool return_is_jump(ptd_follower *follower, ptd_frame *top, uint64_t targ
         return place->entry || ptd_frame_holds(top, target) || (top->return_address != 0 && !top->handler);
 }
 
-static void return_to(ptd_follower *follower, const ptd_item *item) {
+static inline __attribute__((always_inline)) void return_to(ptd_follower *follower, const ptd_item *item) {
         ptd_stack *stack = &follower->stack;
         ptd_frame *top = ptd_stack_top(stack);
         ptd_place place;
@@ -191,7 +192,7 @@ static void come_back(ptd_follower *follower, uint64_t address) {
 }
 
 /* Makes the top frame the one that runs this address. */
-static void arrive(ptd_follower *follower, uint64_t address) {
+static __attribute__((noinline)) void arrive(ptd_follower *follower, uint64_t address) {
         ptd_stack *stack = &follower->stack;
 
         follower->in_gap = NULL;
@@ -214,7 +215,7 @@ static void arrive(ptd_follower *follower, uint64_t address) {
                 jump(follower, address, false);
 }
 
-static void follow_far_transfer(ptd_follower *follower, const ptd_item *item) {
+static __attribute__((noinline)) void follow_far_transfer(ptd_follower *follower, const ptd_item *item) {
         if (item->target == 0) {
                 follower->stopped = follower->in_syscall = true;
                 follower->next_address = item->address + item->length;
@@ -235,26 +236,15 @@ static void follow_instruction(ptd_follower *follower, const ptd_item *item) {
                 arrive(follower, item->address);
         stack->now.position += item->instructions;
 
-        switch (item->flow) {
-        case PTD_FLOW_CALL:
+        if (item->flow == PTD_FLOW_CALL)
                 call(follower, item);
-                break;
-        case PTD_FLOW_RETURN:
+        else if (item->flow == PTD_FLOW_RETURN)
                 return_to(follower, item);
-                break;
-        case PTD_FLOW_JUMP:
-        case PTD_FLOW_BRANCH_TAKEN:
-                if (!ptd_frame_holds(ptd_stack_top(stack), item->target))
-                        jump(follower, item->target, !item->indirect);
-                break;
-        case PTD_FLOW_FAR_CALL:
-        case PTD_FLOW_FAR_RETURN:
-        case PTD_FLOW_FAR_JUMP:
+        else if (PTD_UNLIKELY(item->flow >= PTD_FLOW_FAR_CALL))
                 follow_far_transfer(follower, item);
-                break;
-        default:
-                break;
-        }
+        else if ((item->flow == PTD_FLOW_JUMP || item->flow == PTD_FLOW_BRANCH_TAKEN) &&
+                 !ptd_frame_holds(ptd_stack_top(stack), item->target))
+                jump(follower, item->target, !item->indirect);
 }
 
 /* A gap inside the calls that are open. One that an interrupt splits counts once. */
@@ -304,7 +294,7 @@ static void follow_gap(ptd_follower *follower, const ptd_item *item) {
         break_off(follower, item->cause ? item->cause : name);
 }
 
-static void follow_event(ptd_follower *follower, const ptd_item *item) {
+static __attribute__((noinline)) void follow_event(ptd_follower *follower, const ptd_item *item) {
         ptd_stack *stack = &follower->stack;
 
         if (item->instructions > 0)

@@ -17,15 +17,15 @@ static void add_cost(ptd_cost *sum, ptd_cost cost) {
 }
 
 /* What has been spent since the last step. */
-static ptd_cost take_cost(ptd_profile *profile, const ptd_stack *stack) {
-        ptd_cost before = profile->counted;
+static inline ptd_cost take_cost(ptd_profile *profile, const ptd_stack *stack) {
+        ptd_cost *counted = &profile->counted;
+        const ptd_moment *now = &stack->now;
 
-        profile->counted = (ptd_cost){ stack->now.position, stack->now.time_ns, stack->now.off_cpu_ns };
         return (ptd_cost){
-                .count = profile->counted.count - before.count,
-                .time_ns = profile->counted.time_ns -
-                           (before.time_ns != 0 ? before.time_ns : stack->first_tick_ns),
-                .off_cpu_ns = profile->counted.off_cpu_ns - before.off_cpu_ns,
+                .count = now->position - PTD_EXCHANGE(counted->count, now->position),
+                .time_ns = now->time_ns -
+                           (PTD_EXCHANGE(counted->time_ns, now->time_ns) ?: stack->first_tick_ns),
+                .off_cpu_ns = now->off_cpu_ns - PTD_EXCHANGE(counted->off_cpu_ns, now->off_cpu_ns),
         };
 }
 
@@ -34,22 +34,29 @@ static void charge(ptd_profile *profile, const ptd_function *function, ptd_cost 
         add_cost(&profile->all, cost);
 }
 
-static int enter(ptd_profile *profile, const ptd_stack *stack, const ptd_call *call, bool revealed) {
+static __attribute__((noinline)) int add_rows(ptd_profile *profile, size_t count) {
+        while (profile->n_rows < count)
+                if (!PTD_APPEND(profile->rows, profile->n_rows))
+                        return -ENOMEM;
+        return 0;
+}
+
+static inline int enter(ptd_profile *profile, const ptd_stack *stack, const ptd_call *call, bool revealed) {
         ptd_cost cost = take_cost(profile, stack);
         ptd_profile_row *row;
 
         if (call->depth > 0)
                 charge(profile, stack->frames[call->depth - 1].call.function, cost);
 
-        while (profile->n_rows <= call->function->id)
-                if (!PTD_APPEND(profile->rows, profile->n_rows))
-                        return -ENOMEM;
+        if (PTD_UNLIKELY(profile->n_rows <= call->function->id) &&
+            add_rows(profile, call->function->id + 1) < 0)
+                return -ENOMEM;
         row = &profile->rows[call->function->id];
         row->function = call->function;
         row->open_calls++;
         row->calls += call->start < PTD_START_EARLIER;
 
-        if (row->stretch != profile->stretch) {
+        if (PTD_UNLIKELY(row->stretch != profile->stretch)) {
                 row->stretch = profile->stretch;
                 row->total_before_stretch = row->total;
         }
@@ -68,7 +75,7 @@ static void leave(ptd_profile *profile, const ptd_stack *stack, const ptd_call *
                                                   call->end_ns - call->start_ns, call->off_cpu_ns });
 }
 
-static int count_gap(ptd_profile *profile, const char *cause) {
+static __attribute__((noinline)) int count_gap(ptd_profile *profile, const char *cause) {
         ptd_gap_count *added;
 
         profile->gaps++;
@@ -89,22 +96,17 @@ static int count_gap(ptd_profile *profile, const char *cause) {
 static int count_step(const ptd_stack *stack, const ptd_step *step, void *userdata) {
         ptd_profile *profile = userdata;
 
-        switch (step->kind) {
-        case PTD_STEP_STRETCH:
+        if (step->kind == PTD_STEP_ENTER || step->kind == PTD_STEP_REVEAL)
+                return enter(profile, stack, step->call, step->kind == PTD_STEP_REVEAL);
+        if (PTD_LIKELY(step->kind == PTD_STEP_LEAVE))
+                leave(profile, stack, step->call);
+        else if (step->kind == PTD_STEP_GAP)
+                return count_gap(profile, step->cause);
+        else if (step->kind == PTD_STEP_STRETCH) {
                 profile->stretch++;
                 take_cost(profile, stack);
-                return 0;
-        case PTD_STEP_ENTER:
-        case PTD_STEP_REVEAL:
-                return enter(profile, stack, step->call, step->kind == PTD_STEP_REVEAL);
-        case PTD_STEP_LEAVE:
-                leave(profile, stack, step->call);
-                return 0;
-        case PTD_STEP_GAP:
-                return count_gap(profile, step->cause);
-        default:
-                return 0;
         }
+        return 0;
 }
 
 /* Stubs are kept so that each instruction counts for the function that it is in. */
@@ -164,8 +166,9 @@ static int compare_rows(const void *left, const void *right, void *userdata) {
 }
 
 void ptd_profile_sort(ptd_profile *profile, ptd_profile_order order) {
-        if (profile->rows)
-                qsort_r(profile->rows, profile->n_rows, sizeof(*profile->rows), compare_rows, &order);
+        if (!profile->rows)
+                return;
+        qsort_r(profile->rows, profile->n_rows, sizeof(*profile->rows), compare_rows, &order);
         while (profile->n_rows > 0 && !profile->rows[profile->n_rows - 1].function)
                 profile->n_rows--;
 }

@@ -18,18 +18,6 @@ void ptd_stack_clear(ptd_stack *stack) {
         free(PTD_STEAL(stack->frames));
 }
 
-static bool is_sampled(const ptd_call *call) {
-        return call->start == PTD_START_SAMPLED;
-}
-
-static void start_call(ptd_call *call, const ptd_moment *at, ptd_call_start start) {
-        call->first_id = at->id;
-        call->start_ns = at->time_ns;
-        call->instructions = at->position;
-        call->off_cpu_ns = at->off_cpu_ns;
-        call->start = start;
-}
-
 static void open_window(ptd_stack *stack) {
         stack->muted = false;
         stack->now.time_ns = stack->window.since_ns;
@@ -39,8 +27,8 @@ static void open_window(ptd_stack *stack) {
         PTD_FOREACH(frame, stack->frames, stack->n_frames) {
                 if (frame->hidden)
                         continue;
-                start_call(&frame->call, &stack->now,
-                           is_sampled(&frame->call) ? PTD_START_SAMPLED : PTD_START_EARLIER);
+                ptd_call_begin(&frame->call, &stack->now,
+                               ptd_call_is_sampled(&frame->call) ? PTD_START_SAMPLED : PTD_START_EARLIER);
                 ptd_stack_emit(stack, &(ptd_step){ PTD_STEP_ENTER, .call = &frame->call });
         }
 }
@@ -89,7 +77,7 @@ void ptd_stack_pass_time(ptd_stack *stack, uint64_t time_ns) {
         stack->uneventful_until_ns = uneventful_until(stack);
 
         if (ends) {
-                bool sampled = stack->n_frames > 0 && is_sampled(&stack->frames->call);
+                bool sampled = stack->n_frames > 0 && ptd_call_is_sampled(&stack->frames->call);
 
                 ptd_stack_end_stretch(stack, sampled ? PTD_END_SAMPLED : PTD_END_OPEN);
                 if (stack->result == 0)
@@ -113,7 +101,7 @@ void ptd_stack_wait(ptd_stack *stack, const ptd_off_cpu *interval, uint64_t unti
         stack->uneventful_until_ns = uneventful_until(stack);
 }
 
-static void grow(ptd_stack *stack) {
+void ptd_stack_grow(ptd_stack *stack) {
         ptd_frame *frames = reallocarray(stack->frames, 2 * stack->capacity, sizeof(ptd_frame));
 
         if (frames) {
@@ -125,69 +113,11 @@ static void grow(ptd_stack *stack) {
         }
 }
 
-ptd_frame *ptd_stack_push(ptd_stack *stack) {
-        ptd_frame *frame;
-
-        if (PTD_UNLIKELY(stack->n_frames == stack->capacity))
-                grow(stack);
-
-        /* Zeroing it whole would take longer than following the call. The rest is set before it is read. */
-        frame = &stack->frames[stack->n_frames++];
-        frame->call.stub = frame->origin = NULL;
-        frame->call.call_site = frame->return_address = frame->setjmp_return = frame->split_return = 0;
-        frame->handler = frame->sigreturn = frame->retpoline = frame->unread = frame->uncounted = false;
-        frame->hidden = true;
-        return frame;
-}
-
-static void show_top(ptd_stack *stack, ptd_step_kind kind, const ptd_moment *at, ptd_call_start start) {
-        ptd_frame *frame = ptd_stack_top(stack);
-
-        start_call(&frame->call, at, start);
-        frame->hidden = false;
-        frame->call.depth = stack->depth++;
-        ptd_stack_emit(stack, &(ptd_step){ kind, .call = &frame->call });
-}
-
-void ptd_stack_enter(ptd_stack *stack, ptd_call_start start) {
-        show_top(stack, PTD_STEP_ENTER, &stack->now, start);
-}
-
 void ptd_stack_reveal(ptd_stack *stack) {
         if (stack->n_callers > 0)
                 stack->n_callers =
                         *stack->callers++ == stack->frames->call.function ? stack->n_callers - 1 : 0;
-        show_top(stack, PTD_STEP_REVEAL, &stack->stretch_start, PTD_START_EARLIER);
-}
-
-void ptd_stack_leave(ptd_stack *stack, ptd_call_end end) {
-        ptd_frame *frame = ptd_stack_top(stack);
-        ptd_call *call = &frame->call;
-        uint64_t count = stack->now.position - call->instructions;
-
-        call->incomplete = stack->n_frames <= stack->n_incomplete;
-        if (PTD_UNLIKELY(call->incomplete))
-                stack->n_incomplete = stack->n_frames - 1;
-        if (frame->hidden)
-                return;
-        frame->hidden = true;
-        stack->depth--;
-
-        /* A call that began before the first clock tick lasts from that tick. */
-        if (PTD_UNLIKELY(call->start_ns == 0))
-                call->start_ns = PTD_MIN(stack->first_tick_ns, stack->now.time_ns);
-        call->last_id = stack->now.id;
-        call->end_ns = stack->now.time_ns;
-        call->off_cpu_ns = stack->now.off_cpu_ns - call->off_cpu_ns;
-        call->instructions = is_sampled(call) ? 0 : count;
-        call->samples = is_sampled(call) ? count : 0;
-        call->end = end;
-        ptd_stack_emit(stack, &(ptd_step){ PTD_STEP_LEAVE, .call = call });
-}
-
-void ptd_stack_pop(ptd_stack *stack, ptd_call_end end) {
-        ptd_stack_leave(stack, end);
-        stack->n_frames--;
+        ptd_stack_show_top(stack, PTD_STEP_REVEAL, &stack->stretch_start, PTD_START_EARLIER);
 }
 
 void ptd_stack_cut(ptd_stack *stack, size_t n_frames, ptd_call_end end) {

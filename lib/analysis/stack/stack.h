@@ -106,15 +106,85 @@ static inline void ptd_stack_advance(ptd_stack *stack, uint64_t time_ns) {
  * its end. */
 void ptd_stack_wait(ptd_stack *stack, const ptd_off_cpu *interval, uint64_t until_ns);
 
+/* What runs for every call is inline. */
+
+static inline bool ptd_call_is_sampled(const ptd_call *call) {
+        return call->start == PTD_START_SAMPLED;
+}
+
+static inline void ptd_call_begin(ptd_call *call, const ptd_moment *at, ptd_call_start start) {
+        call->first_id = at->id;
+        call->start_ns = at->time_ns;
+        call->instructions = at->position;
+        call->off_cpu_ns = at->off_cpu_ns;
+        call->start = start;
+}
+
+void ptd_stack_grow(ptd_stack *stack);
+
 /* Adds a hidden frame, for the caller to give a function. If memory is short, the top one is used again. */
-ptd_frame *ptd_stack_push(ptd_stack *stack);
-void ptd_stack_pop(ptd_stack *stack, ptd_call_end end);
-/* Pops until so many frames are left. */
-void ptd_stack_cut(ptd_stack *stack, size_t n_frames, ptd_call_end end);
+static inline ptd_frame *ptd_stack_push(ptd_stack *stack) {
+        ptd_frame *frame;
+
+        if (PTD_UNLIKELY(stack->n_frames == stack->capacity))
+                ptd_stack_grow(stack);
+
+        /* Zeroing it whole would take longer than following the call. The rest is set before it is read. */
+        frame = &stack->frames[stack->n_frames++];
+        frame->call.stub = frame->origin = NULL;
+        frame->call.call_site = frame->return_address = frame->setjmp_return = frame->split_return = 0;
+        frame->handler = frame->sigreturn = frame->retpoline = frame->unread = frame->uncounted = false;
+        frame->hidden = true;
+        return frame;
+}
+
+static inline void ptd_stack_show_top(ptd_stack *stack, ptd_step_kind kind, const ptd_moment *at,
+                                      ptd_call_start start) {
+        ptd_frame *frame = ptd_stack_top(stack);
+
+        ptd_call_begin(&frame->call, at, start);
+        frame->hidden = false;
+        frame->call.depth = stack->depth++;
+        ptd_stack_emit(stack, &(ptd_step){ kind, .call = &frame->call });
+}
 
 /* Begin and end the top frame's call. Between the two it is not hidden. */
-void ptd_stack_enter(ptd_stack *stack, ptd_call_start start);
-void ptd_stack_leave(ptd_stack *stack, ptd_call_end end);
+static inline void ptd_stack_enter(ptd_stack *stack, ptd_call_start start) {
+        ptd_stack_show_top(stack, PTD_STEP_ENTER, &stack->now, start);
+}
+
+static inline void ptd_stack_leave(ptd_stack *stack, ptd_call_end end) {
+        ptd_frame *frame = ptd_stack_top(stack);
+        ptd_call *call = &frame->call;
+        uint64_t count = stack->now.position - call->instructions;
+
+        call->incomplete = stack->n_frames <= stack->n_incomplete;
+        if (PTD_UNLIKELY(call->incomplete))
+                stack->n_incomplete = stack->n_frames - 1;
+        if (frame->hidden)
+                return;
+        frame->hidden = true;
+        stack->depth--;
+
+        /* A call that began before the first clock tick lasts from that tick. */
+        if (PTD_UNLIKELY(call->start_ns == 0))
+                call->start_ns = PTD_MIN(stack->first_tick_ns, stack->now.time_ns);
+        call->last_id = stack->now.id;
+        call->end_ns = stack->now.time_ns;
+        call->off_cpu_ns = stack->now.off_cpu_ns - call->off_cpu_ns;
+        call->instructions = ptd_call_is_sampled(call) ? 0 : count;
+        call->samples = ptd_call_is_sampled(call) ? count : 0;
+        call->end = end;
+        ptd_stack_emit(stack, &(ptd_step){ PTD_STEP_LEAVE, .call = call });
+}
+
+static inline void ptd_stack_pop(ptd_stack *stack, ptd_call_end end) {
+        ptd_stack_leave(stack, end);
+        stack->n_frames--;
+}
+
+/* Pops until so many frames are left. */
+void ptd_stack_cut(ptd_stack *stack, size_t n_frames, ptd_call_end end);
 /* ptd_stack_enter(), for the only frame, as of the stretch's start. */
 void ptd_stack_reveal(ptd_stack *stack);
 

@@ -45,13 +45,22 @@ const ptd_follower *ptd_walk_follower(const ptd_stack *stack) {
         return (const ptd_follower *) ((const char *) stack - offsetof(ptd_follower, stack));
 }
 
-static int follow_thread(followers *f, ptd_thread *thread, uint64_t from_ns, ptd_error *err) {
+static bool is_pivotal(const ptd_process *process, uint64_t address, uint64_t time_ns, void *symbols) {
+        ptd_location location;
+
+        ptd_symbols_locate(symbols, process, address, time_ns, &location);
+        return !location.file || location.function->role >= PTD_ROLE_SETJMP;
+}
+
+static int follow_thread(followers *f, ptd_thread *thread, const ptd_walk_options *options, ptd_error *err) {
         /* The scan gets no window: the stack at its start depends on all that came before. */
         ptd_scan_options scan = {
                 .level = PTD_SCAN_CALLS,
                 .samples = true,
-                .since_ns = from_ns,
+                .since_ns = options->from_ns,
                 .leaves_function = ptd_symbols_leaves_function,
+                .is_pivotal = options->only_open_calls ? is_pivotal : NULL,
+                .skip_until_id = f->last_id,
                 .function_userdata = f->instructions.places->symbols,
         };
 
@@ -112,9 +121,8 @@ int ptd_walk(ptd_analysis *analysis, ptd_thread *thread, const ptd_walk_options 
         stack->n_off_cpu = ptd_analysis_off_cpu(analysis, thread, &stack->off_cpu);
         if (options->waits && options->first_id == 0)
                 f.samples.n_waits = ptd_analysis_off_cpu(analysis, thread, &f.samples.waits);
-        r = options->first_id != 0 && options->from_ns == 0
-                    ? follow_items(&f, thread, options, err)
-                    : follow_thread(&f, thread, options->from_ns, err);
+        r = options->first_id != 0 && options->from_ns == 0 ? follow_items(&f, thread, options, err)
+                                                            : follow_thread(&f, thread, options, err);
         if (r < 0 && stack->result == 0)
                 return r;
         if (options->waits && !f.cut_short)

@@ -10,8 +10,9 @@ typedef struct ptd_walk_options {
         /* The stacks of waits count like samples, and a wait that has not ended lasts until the event.
          * Otherwise the walk ends where the thread last ran. */
         bool waits;
-        bool older_callers; /* are revealed from the thread's state */
-        uint64_t from_ns;   /* where to begin reading; unlike with the window, nothing earlier is known */
+        bool older_callers;   /* are revealed from the thread's state */
+        bool only_open_calls; /* calls that return may make no step */
+        uint64_t from_ns;     /* where to begin reading; unlike with the window, nothing earlier is known */
         /* If not 0, the walk covers just these items, and knows nothing of those before. With first_id but
          * without from_ns it goes item by item, which suits a short walk. */
         uint64_t first_id, last_id;

@@ -63,6 +63,7 @@ static void keep_last_calls(ptd_why *why) {
 
 static int add_calls(ptd_why *why, ptd_error *err) {
         ptd_walk_options options = {
+                .from_ns = why->tail.items[why->tail.count - 1].time_ns,
                 .first_id = why->tail.items[why->tail.count - 1].id,
                 .last_id = why->tail.items->id,
                 .fn = take_call,

@@ -1,5 +1,10 @@
 #include "lib/analysis/why/tail.h"
 
+#include "lib/base/pages.h"
+
+/* Memory is taken for so many items at a time. */
+#define ITEM_BATCH 4096
+
 void ptd_tail_clear(ptd_tail *tail) {
         free(tail->items);
         *tail = (ptd_tail){ 0 };
@@ -16,6 +21,13 @@ static void take_ending(ptd_tail *tail, const ptd_item *item) {
         }
 }
 
+static void add_item(ptd_tail *tail, const ptd_item *item, size_t limit) {
+        if (tail->count % ITEM_BATCH == 0 && tail->count > 0)
+                ptd_pages_fill(tail->items + tail->count,
+                               PTD_MIN(limit - tail->count, ITEM_BATCH) * sizeof(*item));
+        tail->items[tail->count++] = *item;
+}
+
 static int read_items(ptd_tail *tail, ptd_cursor *cursor, uint64_t since_ns, size_t limit) {
         int r = 1;
 
@@ -30,7 +42,7 @@ static int read_items(ptd_tail *tail, ptd_cursor *cursor, uint64_t since_ns, siz
                 else if (ptd_item_is_gap(item) || (tail->count > 0 && item->time_ns < since_ns))
                         break;
                 else if (ptd_item_ran(item))
-                        tail->items[tail->count++] = *item;
+                        add_item(tail, item, limit);
         }
         return r;
 }
@@ -101,7 +113,7 @@ int ptd_tail_time_before(const ptd_tail *tail, ptd_thread *thread, int64_t items
                 return r;
         r = ptd_cursor_go_to_id(cursor, tail->items->id);
         if (r > 0)
-                r = ptd_cursor_seek(cursor, -items, PTD_SEEK_CURRENT);
+                r = ptd_cursor_skip_back(cursor, items);
         if (r < 0)
                 return ptd_cursor_failure(err, r);
         *ret_ns = r > 0 ? ptd_cursor_item(cursor)->time_ns : 0;

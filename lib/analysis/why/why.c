@@ -2,6 +2,7 @@
 
 #include "lib/analysis/history/time-zero.h"
 #include "lib/analysis/why/private.h"
+#include "lib/base/text.h"
 
 /* Enough to reach back to the program's own code from an abort deep in the C library. */
 #define LONG_TAIL 100000
@@ -100,6 +101,26 @@ static void note_if_nameless(ptd_why *why, const ptd_location *location) {
                 why->nameless[why->n_nameless++] = location->file;
 }
 
+/* Every stack ends in these. Their lines say nothing, and the C library's debug info is slow to read. */
+static bool starts_thread(const ptd_function *function) {
+        return ptd_module_is_runtime(function->module) &&
+               (ptd_skip_prefix(function->name, "__libc_start_") ||
+                ptd_streq(function->name, "start_thread") || ptd_streq(function->name, "clone") ||
+                ptd_streq(function->name, "clone3"));
+}
+
+static ptd_symbol_context frame_context(const ptd_why *why, size_t index) {
+        const ptd_backtrace_frame *frame = &why->stack->frames[index];
+        uint64_t time_ns = why->stack->time_ns ?: why->end_ns;
+        ptd_symbol_context context = { .address = frame->address };
+
+        if (index == 0 || !starts_thread(frame->function))
+                return ptd_why_context(why, frame->address, time_ns);
+        ptd_symbols_locate(why->analysis->symbols, ptd_thread_process(why->activity.thread), frame->address,
+                           time_ns, &context.location);
+        return context;
+}
+
 static int read_stack(ptd_why *why, ptd_error *err) {
         int r = why->tail.count > 0 ? follow_history(why, err) : 0;
         bool smashed = r == 0 && ptd_why_stray_was_fatal(why);
@@ -123,8 +144,7 @@ static int read_stack(ptd_why *why, ptd_error *err) {
         if (!why->frame_contexts)
                 return ptd_error_oom(err);
         for (size_t i = 0; i < why->stack->n_frames; i++) {
-                why->frame_contexts[i] = ptd_why_context(why, why->stack->frames[i].address,
-                                                         why->stack->time_ns ?: why->end_ns);
+                why->frame_contexts[i] = frame_context(why, i);
                 note_if_nameless(why, &why->frame_contexts[i].location);
         }
         return 0;

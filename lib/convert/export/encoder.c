@@ -9,6 +9,12 @@
 #define PSB_PERIOD_BYTES (16 * PTD_KIB)
 #define SHORT_TNT_BITS 6
 
+enum {
+        OPCODE_TIP = 0x0d,
+        OPCODE_TIP_PGE = 0x11,
+        OPCODE_FUP = 0x1d,
+};
+
 struct ptd_encoder {
         ptd_export *export;
         const ptd_encoder_sink *sink;
@@ -25,7 +31,8 @@ struct ptd_encoder {
         ptd_item last;
         uint64_t last_ip; /* that the next one may be compressed against; 0 for none */
         uint64_t tsc, clock_reading;
-        struct pt_packet_tnt branches;
+        uint64_t branches; /* the lowest bits wait for their packet */
+        unsigned n_branches;
 };
 
 static void encoder_free(ptd_encoder *encoder) {
@@ -35,43 +42,50 @@ static void encoder_free(ptd_encoder *encoder) {
 
 PTD_DEFINE_CLEANUP(ptd_encoder, encoder_free)
 
-/* It cannot fail: the packet is valid, and add_item() has left room. */
-static void put_packet(ptd_encoder *encoder, struct pt_packet packet) {
-        int size = pt_enc_next(encoder->packets, &packet);
-
+static void advance_by(ptd_encoder *encoder, size_t size) {
         encoder->used += size;
         encoder->since_psb += size;
 }
 
-static void flush_branches(ptd_encoder *encoder) {
-        if (encoder->branches.bit_size > 0)
-                put_packet(encoder,
-                           (struct pt_packet){ .type = ppt_tnt_8, .payload.tnt = encoder->branches });
-        encoder->branches = (struct pt_packet_tnt){ 0 };
+/* TNT and TIP packets are nearly all there are, and are written without libipt. */
+static void put_tnt(ptd_encoder *encoder, uint64_t bits, unsigned count) {
+        encoder->buffer[encoder->used] = ((bits & ((1U << count) - 1)) | 1U << count) << 1;
+        advance_by(encoder, count > 0);
 }
 
+static void flush_branches(ptd_encoder *encoder) {
+        put_tnt(encoder, encoder->branches, PTD_EXCHANGE(encoder->n_branches, 0));
+}
+
+/* The last is the lowest bit. There are 32 at most. */
+static inline void put_branches(ptd_encoder *encoder, uint64_t taken, unsigned count) {
+        encoder->branches = encoder->branches << count | taken;
+        for (encoder->n_branches += count; encoder->n_branches >= SHORT_TNT_BITS;) {
+                encoder->n_branches -= SHORT_TNT_BITS;
+                put_tnt(encoder, encoder->branches >> encoder->n_branches, SHORT_TNT_BITS);
+        }
+}
+
+/* It cannot fail: the packet is valid, and add_item() has left room. */
 static void put(ptd_encoder *encoder, struct pt_packet packet) {
         flush_branches(encoder);
-        put_packet(encoder, packet);
+        pt_enc_sync_set(encoder->packets, encoder->used);
+        advance_by(encoder, pt_enc_next(encoder->packets, &packet));
 }
 
-static void put_branch(ptd_encoder *encoder, bool taken) {
-        encoder->branches.payload = encoder->branches.payload << 1 | taken;
-        if (++encoder->branches.bit_size == SHORT_TNT_BITS)
-                flush_branches(encoder);
-}
-
-static void put_ip(ptd_encoder *encoder, enum pt_packet_type type, uint64_t ip) {
-        struct pt_packet_ip payload = { .ipc = pt_ipc_full, .ip = ip };
+static inline void put_ip(ptd_encoder *encoder, unsigned opcode, uint64_t ip) {
         uint64_t changed = encoder->last_ip ? ip ^ encoder->last_ip : UINT64_MAX;
+        /* One, two or three words of the address, or else all four. */
+        unsigned n_words = 1 + (changed >> 16 != 0) + (changed >> 32 != 0), form = n_words;
 
-        if (changed >> 16 == 0)
-                payload.ipc = pt_ipc_update_16;
-        else if (changed >> 32 == 0)
-                payload.ipc = pt_ipc_update_32;
-        else if (ip >> 47 == 0)
-                payload.ipc = pt_ipc_sext_48;
-        put(encoder, (struct pt_packet){ .type = type, .payload.ip = payload });
+        if (PTD_UNLIKELY(ip >> 47 != 0) && n_words == 3) {
+                n_words = 4;
+                form = pt_ipc_full;
+        }
+        flush_branches(encoder);
+        encoder->buffer[encoder->used] = form << 5 | opcode;
+        memcpy(encoder->buffer + encoder->used + 1, &ip, sizeof(ip));
+        advance_by(encoder, 1 + 2 * n_words);
         encoder->last_ip = ip;
 }
 
@@ -97,13 +111,13 @@ static void put_time(ptd_encoder *encoder, const ptd_item *item) {
                                                  .payload.tsc.tsc = encoder->tsc & PTD_TSC_PACKET_MASK });
 }
 
-static void put_sync_point(ptd_encoder *encoder, const ptd_item *item) {
+static void put_sync_point(ptd_encoder *encoder, const ptd_item *item, uint64_t address) {
         put(encoder, (struct pt_packet){ .type = ppt_psb });
         put_time(encoder, item);
         encoder->last_ip = 0;
         if (encoder->enabled) {
                 put_mode(encoder);
-                put_ip(encoder, ppt_fup, item->address);
+                put_ip(encoder, OPCODE_FUP, address);
         }
         put(encoder, (struct pt_packet){ .type = ppt_psbend });
         encoder->since_psb = 0;
@@ -134,12 +148,12 @@ static void disable(ptd_encoder *encoder) {
         if (!encoder->enabled)
                 return;
         if (is_conditional(last)) {
-                put_branch(encoder, last->flow == PTD_FLOW_BRANCH_TAKEN && next != 0);
-                put_ip(encoder, ppt_fup, next ?: last->address + last->length);
+                put_branches(encoder, last->flow == PTD_FLOW_BRANCH_TAKEN && next != 0, 1);
+                put_ip(encoder, OPCODE_FUP, next ?: last->address + last->length);
         } else if (last->flow < PTD_FLOW_FAR_CALL || next != 0) {
                 if (needs_target(last))
-                        put_ip(encoder, ppt_tip, next);
-                put_ip(encoder, ppt_fup, next);
+                        put_ip(encoder, OPCODE_TIP, next);
+                put_ip(encoder, OPCODE_FUP, next);
         }
         put(encoder, (struct pt_packet){ .type = ppt_tip_pgd, .payload.ip.ipc = pt_ipc_suppressed });
         /* Otherwise these instructions might have run as late as the next ones, and from code mapped by
@@ -150,36 +164,36 @@ static void disable(ptd_encoder *encoder) {
 
 static void enable(ptd_encoder *encoder, const ptd_item *item) {
         if (!encoder->synced || encoder->since_psb >= PSB_PERIOD_BYTES)
-                put_sync_point(encoder, item);
+                put_sync_point(encoder, item, item->address);
         else
                 put_time(encoder, item);
         encoder->last_ip = 0;
         put_mode(encoder);
-        put_ip(encoder, ppt_tip_pge, item->address);
+        put_ip(encoder, OPCODE_TIP_PGE, item->address);
         encoder->enabled = true;
         encoder->in_gap = false;
 }
 
-/* Leads from the last instruction to this one. */
-static void advance(ptd_encoder *encoder, const ptd_item *item) {
+/* Leads from the last instruction to the one at an address, at about the time of an item. */
+static inline void advance(ptd_encoder *encoder, const ptd_item *item, uint64_t address) {
         const ptd_item *last = &encoder->last;
         /* LLDB ends a block as soon as it has read the last packet and is at the next block's address. So
          * that packet holds one decision only, and not that of a branch to itself. */
-        bool sync = encoder->since_psb >= PSB_PERIOD_BYTES && item->address != last->address;
+        bool sync = encoder->since_psb >= PSB_PERIOD_BYTES && address != last->address;
 
         if (sync)
                 flush_branches(encoder);
 
         if (is_conditional(last))
-                put_branch(encoder, last->flow == PTD_FLOW_BRANCH_TAKEN);
+                put_branches(encoder, last->flow == PTD_FLOW_BRANCH_TAKEN, 1);
         else if (needs_target(last))
-                put_ip(encoder, ppt_tip, item->address);
+                put_ip(encoder, OPCODE_TIP, address);
         else
                 return;
 
         /* Only right after a packet does an address name one moment of the execution. */
         if (sync)
-                put_sync_point(encoder, item);
+                put_sync_point(encoder, item, address);
         else if (item->tsc != encoder->clock_reading)
                 put_time(encoder, item);
 }
@@ -187,7 +201,6 @@ static void advance(ptd_encoder *encoder, const ptd_item *item) {
 static int flush(ptd_encoder *encoder) {
         size_t size = PTD_EXCHANGE(encoder->used, 0);
 
-        pt_enc_sync_set(encoder->packets, 0);
         return size > 0 ? encoder->sink->write(encoder->buffer, size, encoder->tsc, encoder->sink->userdata)
                         : 0;
 }
@@ -211,24 +224,63 @@ static int arrive(ptd_encoder *encoder, const ptd_item *item) {
         return encoder->sink->arrive(encoder, item, mapping, encoder->sink->userdata);
 }
 
-static int add_instruction(ptd_encoder *encoder, const ptd_item *item) {
-        const ptd_mapping *mapping = encoder->mapping;
+static bool holds(const ptd_mapping *mapping, uint64_t address) {
+        return mapping && address >= mapping->start && address < mapping->end;
+}
 
+static int add_instruction(ptd_encoder *encoder, const ptd_item *item) {
         if (item->address != successor(&encoder->last))
                 disable(encoder);
-        if (!encoder->enabled || !mapping || item->address < mapping->start ||
-            item->address >= mapping->end || item->cpu != encoder->last.cpu) {
+        if (!encoder->enabled || !holds(encoder->mapping, item->address) || item->cpu != encoder->last.cpu) {
                 int r = arrive(encoder, item);
 
                 if (r < 0)
                         return r;
         }
         if (encoder->enabled)
-                advance(encoder, item);
+                advance(encoder, item, item->address);
         else
                 enable(encoder, item);
         encoder->last = *item;
         return 0;
+}
+
+static inline void put_packed_branches(ptd_encoder *encoder, uint64_t branches) {
+        unsigned count = 63 - __builtin_clzll(branches | 1);
+
+        branches &= (UINT64_C(1) << count) - 1;
+        if (PTD_UNLIKELY(count > 32)) {
+                put_branches(encoder, branches >> 32, count - 32);
+                count = 32;
+        }
+        put_branches(encoder, (uint32_t) branches, count);
+}
+
+/* Stands in for the instructions that the scan left out before an item. */
+static int add_skipped_instructions(ptd_encoder *encoder, const ptd_item *item) {
+        uint64_t address = successor(&encoder->last);
+        uint64_t branches = item->kind == PTD_ITEM_INSTRUCTION ? item->branches : 0;
+        /* Branches that were left out came before any clock tick. */
+        const ptd_item *dated = branches > 1 ? &encoder->last : item;
+        int r = 0;
+
+        if (holds(encoder->mapping, address))
+                advance(encoder, dated, address);
+        else {
+                ptd_item first = *dated;
+
+                first.address = address;
+                r = add_instruction(encoder, &first);
+        }
+        if (branches > 1) {
+                put_packed_branches(encoder, branches);
+                if (item->tsc != encoder->clock_reading)
+                        put_time(encoder, item);
+        }
+        encoder->last.flow = PTD_FLOW_JUMP;
+        encoder->last.indirect = false;
+        encoder->last.target = item->address;
+        return r;
 }
 
 static void add_gap(ptd_encoder *encoder, const ptd_item *item) {
@@ -236,7 +288,7 @@ static void add_gap(ptd_encoder *encoder, const ptd_item *item) {
         if (encoder->in_gap)
                 return;
         if (!encoder->synced)
-                put_sync_point(encoder, item);
+                put_sync_point(encoder, item, item->address);
         put(encoder, (struct pt_packet){ .type = ppt_ovf });
         encoder->in_gap = true;
         encoder->export->gaps++;
@@ -245,6 +297,8 @@ static void add_gap(ptd_encoder *encoder, const ptd_item *item) {
 static int add_item(ptd_encoder *encoder, const ptd_item *item) {
         int r = encoder->used + ITEM_BYTES > BUFFER_BYTES ? flush(encoder) : 0;
 
+        if (r == 0 && item->instructions > 1)
+                r = add_skipped_instructions(encoder, item);
         if (r < 0)
                 return r;
         if (item->kind == PTD_ITEM_INSTRUCTION)
@@ -256,16 +310,45 @@ static int add_item(ptd_encoder *encoder, const ptd_item *item) {
         return 0;
 }
 
+/* Whether the way from one instruction to the next needs no packets but those of its branches. Nearly all
+ * do. */
+static bool is_uneventful(const ptd_encoder *encoder, const ptd_item *last, const ptd_item *item) {
+        return last->kind == PTD_ITEM_INSTRUCTION && item->kind == PTD_ITEM_INSTRUCTION &&
+               holds(encoder->mapping, last->target) && holds(encoder->mapping, item->address) &&
+               ((item->instructions > 1) | (item->address == last->target)) && item->cpu == last->cpu &&
+               item->tsc == encoder->clock_reading && encoder->since_psb < PSB_PERIOD_BYTES &&
+               encoder->used + ITEM_BYTES < BUFFER_BYTES;
+}
+
 static int add_items(const ptd_item *items, size_t count, void *userdata) {
+        ptd_encoder *encoder = userdata;
         int r = 0;
 
-        for (size_t i = 0; r >= 0 && i < count; i++)
-                r = add_item(userdata, items + i);
+        for (const ptd_item *item = items; r >= 0 && item < items + count; item++) {
+                const ptd_item *first = item;
+
+                r = add_item(encoder, item);
+                for (; r >= 0 && item + 1 < items + count && is_uneventful(encoder, item, item + 1);
+                     item++) {
+                        if (needs_target(item))
+                                put_ip(encoder, OPCODE_TIP, item->target);
+                        else
+                                put_branches(encoder, item->flow == PTD_FLOW_BRANCH_TAKEN,
+                                             is_conditional(item));
+                        put_packed_branches(encoder, item[1].branches);
+                }
+                if (item > first)
+                        encoder->last = *item;
+        }
         return r;
 }
 
 int ptd_encode_thread(ptd_export *export, ptd_thread *thread, const ptd_encoder_sink *sink, ptd_error *err) {
-        const ptd_scan_options options = { .level = PTD_SCAN_ALL,
+        /* A window may begin and end at any instruction. */
+        bool has_window = export->window.since_ns != 0 || export->window.until_ns != 0;
+        const ptd_scan_options options = { .level = has_window ? PTD_SCAN_ALL : PTD_SCAN_BRANCHES,
+                                           .run_ends = true,
+                                           .packs_branches = !has_window,
                                            .since_ns = export->window.since_ns,
                                            .until_ns = export->window.until_ns };
         PTD_AUTO(encoder_freep) ptd_encoder *encoder = calloc(1, sizeof(*encoder));

@@ -1,6 +1,10 @@
 #include "lib/decode/flow/graph.h"
 
+#include "lib/base/pages.h"
+
 #define NODE_LIMIT (UINT32_C(1) << 21)
+/* Memory is taken for so many nodes at a time. */
+#define NODE_BATCH 2048
 #define FUSE_DEPTH 8
 #define BUCKET_SHIFT 5
 /* A file that is mapped in many different chunks counts many times. */
@@ -83,6 +87,10 @@ static int find_region(ptd_graph *graph, const ptd_code_range *range) {
 static uint32_t new_node(ptd_graph *graph, uint32_t region_number, uint64_t offset) {
         if (graph->count == graph->capacity)
                 return PTD_NO_NODE;
+        if (graph->count % NODE_BATCH == 0 && graph->capacity - graph->count >= NODE_BATCH) {
+                ptd_pages_fill(graph->nodes + graph->count, NODE_BATCH * sizeof(*graph->nodes));
+                ptd_pages_fill(graph->blocks + graph->count, NODE_BATCH * sizeof(*graph->blocks));
+        }
         graph->blocks[graph->count] = (ptd_block){ .offset = offset, .region = region_number };
         return graph->count++;
 }
@@ -96,7 +104,9 @@ static uint32_t find_node(ptd_graph *graph, uint32_t region_number, uint64_t off
                 return new_node(graph, region_number, offset);
 
         bucket = &r->buckets[at >> BUCKET_SHIFT];
-        for (node = *bucket; node != PTD_NO_NODE; node = graph->chain[node])
+        /* A page that is first read and then written faults twice. */
+        for (node = __atomic_fetch_add(bucket, 0, __ATOMIC_RELAXED); node != PTD_NO_NODE;
+             node = graph->chain[node])
                 if (graph->blocks[node].offset == offset)
                         return node;
 
@@ -189,6 +199,8 @@ static void build(ptd_graph *graph, uint32_t number, unsigned depth) {
         shared->returns_to = node.returns_to;
         shared->count = node.count;
         __atomic_store_n(&shared->kind, node.kind, __ATOMIC_RELEASE);
+        __atomic_store_n(&shared->only_branches,
+                         node.kind == PTD_NODE_BRANCH && node.returns_to == PTD_NO_NODE, __ATOMIC_RELEASE);
 }
 
 void ptd_graph_build(ptd_graph *graph, uint32_t node) {
@@ -216,6 +228,9 @@ uint32_t ptd_graph_link(ptd_graph *graph, uint32_t node, bool taken) {
                          block->offset + block->size + (taken ? block->displacement : 0));
         if (next != PTD_NO_NODE)
                 build(graph, next, 0);
+        /* A branch to the next instruction never counts as taken, so that link must be there. */
+        if (block->displacement == 0)
+                __atomic_store_n(&graph->nodes[node].next[0], next, __ATOMIC_RELEASE);
         __atomic_store_n(&graph->nodes[node].next[taken], next, __ATOMIC_RELEASE);
         pthread_mutex_unlock(&graph->lock);
         return next;

@@ -36,7 +36,8 @@ typedef struct ptd_node {
         uint32_t next[2];    /* not taken and taken; PTD_NO_NODE until first needed */
         uint32_t returns_to; /* if there is a call on the way */
         uint16_t count;      /* of instructions */
-        uint8_t kind;        /* ptd_node_kind; stored last */
+        uint8_t kind;        /* ptd_node_kind; stored after the above */
+        bool only_branches;  /* it ends in one, and makes no call; stored last */
 } ptd_node;
 
 /* The instructions of a node's first block, of which only the last may transfer control. */

@@ -16,6 +16,27 @@ typedef struct ptd_path_step {
         uint32_t end; /* the position after them */
 } ptd_path_step;
 
+/* What the reader of a path makes of a node. */
+typedef enum ptd_verdict {
+        PTD_VERDICT_NONE,    /* it has not met the node yet */
+        PTD_VERDICT_PIVOTAL, /* it must see the node even in a call that returns */
+        PTD_VERDICT_NOTABLE,
+        PTD_VERDICT_CALL,  /* the first instruction that it looks at is the node's call */
+        PTD_VERDICT_PLAIN, /* it looks at no instruction, and the node ends in a branch */
+} ptd_verdict;
+
+/* Which instructions the reader of a path will look at. A zeroed one is interested in all. */
+typedef struct ptd_interest {
+        const uint8_t *verdicts; /* for each node; atomic, since the reader judges nodes as it meets them */
+        uint32_t edition;        /* differs from that of all earlier verdicts */
+        bool skips_calls;        /* that return */
+} ptd_interest;
+
+/* Whether a path that was made for one interest has all that another wants. */
+static inline bool ptd_interest_covers(ptd_interest made, ptd_interest wanted) {
+        return !made.verdicts || (made.edition == wanted.edition && made.skips_calls <= wanted.skips_calls);
+}
+
 /* The instructions of a segment. A position counts those that came before. */
 typedef struct ptd_segment_path {
         uint64_t position;
@@ -23,6 +44,9 @@ typedef struct ptd_segment_path {
          * cost. */
         uint64_t spare_steps;
         bool keep; /* otherwise they are only counted, and the rest is unused */
+        /* One step may stand for many that are of no interest. It then begins where they do, with a node
+         * that is of no interest either. The first and the last step of a run are always true ones. */
+        ptd_interest interest;
         ptd_path_step *steps;
         size_t n_steps, steps_capacity;
         ptd_tick *tick, *end_tick; /* the parsed segment's that have no position yet */

@@ -1,5 +1,6 @@
 #include "lib/decode/flow/segment.h"
 
+#include "lib/base/pages.h"
 #include "lib/decode/owners/refine.h"
 
 /* To judge a CPU's habit: how many segments are read at most, how many prompt targets are enough to stop at,
@@ -13,6 +14,7 @@ ptd_decoder *ptd_decoder_new(ptd_engines *engines) {
 
         if (!w)
                 return NULL;
+        ptd_pages_fill(w, sizeof(*w));
         w->engines = engines;
         w->view.code_index = &engines->tracks->code_index;
         w->reference.config = &engines->ipt_config;

@@ -1,43 +1,24 @@
-#include "lib/decode/flow/walker.h"
-
-/* Steps that the inner loop takes before the path's room and size are checked again. */
-#define BATCH_STEPS 16384
+#include "lib/decode/flow/walker-loop.h"
 
 enum {
         GO_ON = 0,
         FINISHED = 1,
 };
 
-typedef struct walk {
-        ptd_walker *walker;
-        ptd_run *run;
-        ptd_segment_path *path;
-        ptd_node_ref place; /* its node is PTD_NO_NODE if only the run's address is known */
-
-        /* For the guards: where the path stood when a decision was first seen to be still due. */
-        uint32_t due_decision;
-        uint64_t due_position;
-} walk;
-
-static inline ptd_cached_target *cached_target(ptd_walker *walker, uint64_t address, uint32_t tag) {
-        return &walker->targets[((address + tag) * UINT64_C(0x9e3779b97f4a7c15)) >>
-                                (64 - PTD_TARGET_CACHE_BITS)];
-}
-
-static void jump_to_address(walk *w, uint64_t address) {
+static void jump_to_address(ptd_walker_state *w, uint64_t address) {
         w->run->address = address;
         w->place.node = PTD_NO_NODE;
 }
 
-static uint64_t current_address(const walk *w) {
+static uint64_t current_address(const ptd_walker_state *w) {
         return w->place.node == PTD_NO_NODE ? w->run->address
                                             : ptd_node_ref_address(w->walker->graph, w->place);
 }
 
-static int find_place(walk *w) {
+static int find_place(ptd_walker_state *w) {
         ptd_walker *walker = w->walker;
         uint64_t address = w->run->address;
-        ptd_cached_target *cached = cached_target(walker, address, walker->view->tag);
+        ptd_cached_target *cached = ptd_walker_cached_target(walker, address, walker->view->tag);
 
         if (cached->address != address || cached->place.tag != walker->view->tag) {
                 const ptd_code_range *range = ptd_code_view_find(walker->view, address);
@@ -59,7 +40,7 @@ static int find_place(walk *w) {
 }
 
 /* Makes the current place a node with instructions. */
-static int reach_code(walk *w) {
+static int reach_code(ptd_walker_state *w) {
         ptd_graph *graph = w->walker->graph;
 
         for (;;) {
@@ -86,7 +67,7 @@ static int reach_code(walk *w) {
 }
 
 /* Only libipt's engine counts closely enough to apply the guards. */
-static bool nears_guards(walk *w) {
+static bool nears_guards(ptd_walker_state *w) {
         const ptd_guards *guards = w->walker->guards;
 
         if (w->due_decision != w->run->decision) {
@@ -98,7 +79,7 @@ static bool nears_guards(walk *w) {
                PTD_MIN(guards->loop_threshold, guards->run_limit);
 }
 
-static int take_return(walk *w) {
+static int take_return(ptd_walker_state *w) {
         ptd_walker *walker = w->walker;
         const ptd_block *last;
         ptd_node_ref place;
@@ -119,7 +100,7 @@ static int take_return(walk *w) {
 }
 
 /* Takes one node, whatever it needs. A decision is still due. */
-static int step(walk *w) {
+static int step(ptd_walker_state *w) {
         ptd_walker *walker = w->walker;
         const ptd_node *node = &walker->graph->nodes[w->place.node];
         unsigned decision;
@@ -130,6 +111,7 @@ static int step(walk *w) {
         r = ptd_path_add(w->path, w->place.bias, w->place.node, node->count);
         if (r < 0)
                 return r;
+        ptd_walker_note_step(w);
         if (node->returns_to != PTD_NO_NODE)
                 ptd_returns_push(walker->returns,
                                  (ptd_node_ref){ w->place.bias, node->returns_to, w->place.tag });
@@ -189,7 +171,7 @@ static unsigned count_before(const ptd_block *block, uint64_t start, uint64_t ad
 }
 
 /* Takes one block after the last decision, on the way to where the stretch ends. */
-static int step_to_end(walk *w) {
+static int step_to_end(ptd_walker_state *w) {
         const ptd_stretch *stretch = w->run->stretch;
         const ptd_graph *graph = w->walker->graph;
         const ptd_block *block = &graph->blocks[w->place.node];
@@ -223,100 +205,16 @@ static int step_to_end(walk *w) {
         return GO_ON;
 }
 
-/* Takes nodes for as long as nothing has to be built, looked up or checked. */
-static inline __attribute__((always_inline)) void fast_loop(walk *w, bool keep) {
-        ptd_walker *walker = w->walker;
-        const ptd_parsed_segment *parsed = walker->parsed;
-        const ptd_node *nodes = walker->graph->nodes;
-        const uint8_t *decision = parsed->decisions + w->run->decision, *limit = decision + BATCH_STEPS;
-        const uint64_t *target = parsed->targets + w->run->target;
-        ptd_path_step *out = keep ? w->path->steps + w->path->n_steps : NULL;
-        ptd_returns *returns = walker->returns;
-        uint64_t position = w->path->position, bias = w->place.bias;
-        uint32_t number = w->place.node, tag = w->place.tag;
-
-        while (!keep || decision < limit) {
-                const ptd_node *node = &nodes[number];
-                unsigned kind = ptd_node_kind_of(node), choice = *decision & PTD_DECISION_MASK;
-                uint64_t next_bias = bias;
-                uint32_t next;
-
-                if (PTD_LIKELY(kind == PTD_NODE_BRANCH && choice < PTD_DECISION_TARGET)) {
-                        next = __atomic_load_n(&node->next[choice], __ATOMIC_ACQUIRE);
-                        if (PTD_UNLIKELY(next == PTD_NO_NODE))
-                                break;
-                } else if (choice == PTD_DECISION_TARGET &&
-                           (kind == PTD_NODE_INDIRECT || kind == PTD_NODE_RETURN)) {
-                        const ptd_cached_target *cached = cached_target(walker, *target, tag);
-
-                        if (PTD_UNLIKELY(cached->address != *target || cached->place.tag != tag))
-                                break;
-                        if (kind == PTD_NODE_RETURN) {
-                                if (PTD_UNLIKELY(node->returns_to != PTD_NO_NODE))
-                                        break;
-                                ptd_returns_drop(returns);
-                        }
-                        target++;
-                        next = cached->place.node;
-                        next_bias = cached->place.bias;
-                } else if (kind == PTD_NODE_RETURN && choice == PTD_DECISION_TAKEN) {
-                        const ptd_node_ref *place =
-                                &returns->places[(returns->top - 1) % PTD_RETURN_STACK_DEPTH];
-
-                        if (PTD_UNLIKELY(node->returns_to != PTD_NO_NODE || returns->depth == 0 ||
-                                         place->tag != tag))
-                                break;
-                        returns->top--;
-                        returns->depth--;
-                        next = place->node;
-                        next_bias = place->bias;
-                } else
-                        break;
-
-                if (node->returns_to != PTD_NO_NODE)
-                        ptd_returns_push(returns, (ptd_node_ref){ bias, node->returns_to, tag });
-                position += node->count;
-                if (keep)
-                        *out++ = (ptd_path_step){ .bias = bias, .node = number, .end = position };
-                decision++;
-                number = next;
-                bias = next_bias;
-        }
-
-        w->run->decision = decision - parsed->decisions;
-        w->run->target = target - parsed->targets;
-        w->path->position = position;
-        if (keep) {
-                size_t count = out - (w->path->steps + w->path->n_steps);
-
-                w->path->n_steps += count;
-                ptd_path_place_ticks(w->path, w->run->decision, count);
-        }
-        w->place = (ptd_node_ref){ bias, number, tag };
-}
-
-/* Each in a function of its own, so that the loop has all registers. */
-static __attribute__((noinline)) void fast_loop_keeping(walk *w) {
-        fast_loop(w, true);
-}
-
-static __attribute__((noinline)) void fast_loop_counting(walk *w) {
-        fast_loop(w, false);
-}
-
-static int follow_decisions(walk *w) {
+static int follow_decisions(ptd_walker_state *w) {
         while (w->run->decision < w->run->stretch->end_decision) {
                 int r = reach_code(w);
 
                 if (r == GO_ON)
-                        r = ptd_path_reserve(w->path, BATCH_STEPS);
+                        r = ptd_path_reserve(w->path, PTD_WALKER_BATCH_STEPS);
                 if (r != GO_ON)
                         return r;
 
-                if (w->path->keep)
-                        fast_loop_keeping(w);
-                else if (!w->walker->counts_prompt)
-                        fast_loop_counting(w);
+                ptd_walker_hurry(w);
                 if (w->run->decision == w->run->stretch->end_decision)
                         break;
 
@@ -329,7 +227,7 @@ static int follow_decisions(walk *w) {
         return GO_ON;
 }
 
-static int follow_to_end(walk *w) {
+static int follow_to_end(ptd_walker_state *w) {
         const ptd_stretch *stretch = w->run->stretch;
         int r = GO_ON;
 
@@ -349,11 +247,17 @@ static int follow_to_end(walk *w) {
 }
 
 int ptd_walker_run(ptd_walker *walker, ptd_run *run, ptd_segment_path *path) {
-        walk w = { .walker = walker, .run = run, .path = path, .due_decision = UINT32_MAX };
+        ptd_walker_state w = { .walker = walker,
+                               .run = run,
+                               .path = path,
+                               .first_step = path->n_steps,
+                               .n_fixed_steps = path->n_steps + 1,
+                               .due_decision = UINT32_MAX };
         int r;
 
         r = follow_decisions(&w);
         if (r == GO_ON)
                 r = follow_to_end(&w);
+        ptd_walker_finish_steps(&w);
         return r < 0 ? r : 0;
 }

@@ -1,8 +1,8 @@
 /* The inner loop of the parser. */
 #include "lib/decode/packets/parser.h"
 
-/* The most that one round of the loop reads. */
-#define MARGIN_BYTES 16
+/* Covers what one round of the loop reads, and the end of a segment, which has no sizes. */
+#define MARGIN_BYTES 20
 
 /* What the first byte says of a packet that the inner loop takes. */
 typedef struct shape {
@@ -36,18 +36,42 @@ __attribute__((constructor)) static void fill_shapes(void) {
         }
 }
 
+typedef uint8_t byte_vector __attribute__((vector_size(16)));
+
+/* Each packet's place depends on the size of the one before, so the loop can go no faster than sizes are
+ * found. Finding them for all bytes beforehand leaves one load in that chain, where the table of shapes
+ * takes two. */
+void ptd_parser_measure(ptd_parser *r) {
+        const uint8_t *data = r->parsed->data;
+        uint8_t *out = r->parsed->sizes;
+
+        for (size_t at = 0, size = r->parsed->size; at + sizeof(byte_vector) <= size;
+             at += sizeof(byte_vector)) {
+                byte_vector first, sizes;
+
+                memcpy(&first, data + at, sizeof(first));
+                /* A TIP has two bytes of address for each step of its form, but for the last two forms. */
+                sizes = 1 + ((byte_vector) ((first & 0x1f) == 0x0d) & (first >> 4) & 0x0e);
+                sizes -= ((byte_vector) (first == 0x8d) & 2) | ((byte_vector) (first == 0xcd) & 4);
+                memcpy(out + at, &sizes, sizeof(sizes));
+        }
+}
+
 /* Takes short TNT, TIP, PAD and short CYC packets, which are nearly all there are. Their order is too
  * irregular for the CPU to predict, so all but CYC go the same way, without a branch. */
 static inline __attribute__((always_inline)) void read_common_packets(ptd_parser *r, bool with_cycles) {
         ptd_parsed_segment *s = r->parsed;
-        const uint8_t *p = r->next, *limit = r->end - MARGIN_BYTES;
+        const uint8_t *data = s->data, *sizes = s->sizes;
+        size_t at = r->next - data, limit = s->size - MARGIN_BYTES;
         uint8_t *decisions = s->decisions;
         uint64_t *target = s->targets + s->n_targets, address = r->last_address;
         uint32_t n_decisions = s->n_decisions, tick_decision = r->tick_decision;
         ptd_tick *tick = with_cycles ? s->ticks + s->n_ticks - 1 : NULL;
         ptd_packet_clock clock = r->clock;
 
-        while (p < limit) {
+        while (at < limit) {
+                const uint8_t *p = data + at;
+
                 if (with_cycles && (p[0] & 3) == 3) {
                         unsigned two_bytes = (p[0] >> 2) & 1, second = p[1] & -two_bytes;
                         uint64_t tsc;
@@ -60,7 +84,8 @@ static inline __attribute__((always_inline)) void read_common_packets(ptd_parser
                         tick += tick_decision != n_decisions;
                         *tick = (ptd_tick){ .tsc = tsc, .decision = n_decisions };
                         tick_decision = n_decisions;
-                        p += 1 + two_bytes;
+                        at += 1 + two_bytes;
+                        p = data + at;
                 }
 
                 const shape *kind = &shapes[*p];
@@ -76,10 +101,10 @@ static inline __attribute__((always_inline)) void read_common_packets(ptd_parser
                 n_decisions += kind->n_decisions;
                 *target = address = next;
                 target += kind->n_targets;
-                p += kind->size;
+                at += sizes[at];
         }
 
-        r->next = p;
+        r->next = data + at;
         r->last_address = address;
         s->n_decisions = n_decisions;
         s->n_targets = target - s->targets;

@@ -439,7 +439,8 @@ static int reserve(ptd_parsed_segment *s, size_t size) {
         s->decisions = malloc(size * 8);
         s->targets = malloc(size / 3 * sizeof(*s->targets));
         s->ticks = malloc(size * sizeof(*s->ticks));
-        if (!s->decisions || !s->targets || !s->ticks)
+        s->sizes = malloc(size);
+        if (!s->decisions || !s->sizes || !s->targets || !s->ticks)
                 return -ENOMEM;
         s->capacity_bytes = size - 64;
         return 0;
@@ -474,6 +475,7 @@ int ptd_parse_between(ptd_parsed_segment *parsed, const ptd_parse_options *optio
                 enter(&r, entrance);
         else
                 read_header(&r, segment);
+        ptd_parser_measure(&r);
         read_packets(&r);
         if (r.error == 0 && end_offset == 0)
                 read_next_header(&r);
@@ -492,5 +494,6 @@ void ptd_parsed_clear(ptd_parsed_segment *parsed) {
         free(parsed->decisions);
         free(parsed->targets);
         free(parsed->ticks);
+        free(parsed->sizes);
         *parsed = (ptd_parsed_segment){};
 }

@@ -46,6 +46,8 @@ static inline bool ptd_parser_is_tracing(const ptd_parser *r) {
 /* NULL if memory is short, which also ends the parsing. */
 ptd_stretch *ptd_parser_add_stretch(ptd_parser *r, ptd_stretch_kind kind);
 
+/* Fills in the sizes, before the first skim. */
+void ptd_parser_measure(ptd_parser *r);
 /* Moves on through the commonest packets, while tracing is on. */
 void ptd_parser_skim(ptd_parser *r);
 

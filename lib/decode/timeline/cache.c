@@ -61,12 +61,14 @@ static uint64_t segment_key(const ptd_cache *cache, const ptd_track *track, size
         return (uint64_t) (track - cache->tracks->items) << 32 | number;
 }
 
-static ptd_slot *find_slot(const ptd_cache *cache, const ptd_chunk *chunk, const ptd_section *section) {
+static ptd_slot *find_slot(const ptd_cache *cache, const ptd_chunk *chunk, const ptd_section *section,
+                           ptd_interest interest) {
         for (size_t i = 0; i < cache->n_slots; i++) {
                 ptd_slot *slot = cache->slots[i];
 
                 if (slot->number == chunk->segment && slot->track == chunk->track &&
-                    (!slot->section || slot->section == section))
+                    (!slot->section || slot->section == section) &&
+                    ptd_interest_covers(slot->decoded.path.interest, interest))
                         return slot;
         }
         return NULL;
@@ -78,13 +80,13 @@ static size_t bytes_to_decode(const ptd_slot *slot) {
         return slot->section ? (slot->section->end_offset ?: size) - slot->section->entrance.offset : size;
 }
 
-ptd_slot *ptd_cache_hold(ptd_cache *cache, const ptd_chunk *chunk) {
+ptd_slot *ptd_cache_hold(ptd_cache *cache, const ptd_chunk *chunk, ptd_interest interest) {
         const ptd_track *track = chunk->track;
         const ptd_sections *sections =
                 ptd_map_get(&cache->sections, segment_key(cache, track, chunk->segment));
         const ptd_section *section =
                 sections ? ptd_sections_find(sections, chunk->slice - track->lane->slices) : NULL;
-        ptd_slot *slot = find_slot(cache, chunk, section);
+        ptd_slot *slot = find_slot(cache, chunk, section, interest);
 
         if (!slot) {
                 slot = free_slot(cache);
@@ -97,6 +99,7 @@ ptd_slot *ptd_cache_hold(ptd_cache *cache, const ptd_chunk *chunk) {
                 slot->segment = track->index.segments[chunk->segment];
                 slot->sections = sections;
                 slot->section = section;
+                slot->decoded.path.interest = interest;
                 slot->started = false;
                 cache->tracks->work_bytes += bytes_to_decode(slot);
         }
@@ -125,7 +128,8 @@ static void keep_sections(ptd_slot *slot) {
                 kept ? ptd_map_ensure(&cache->sections, segment_key(cache, slot->track, slot->number))
                      : NULL;
 
-        if (!entry)
+        /* Another slot may have decoded the segment at the same time. */
+        if (!entry || entry->pointer)
                 return;
         *kept = PTD_EXCHANGE(slot->decoded.sections, (ptd_sections){});
         entry->pointer = PTD_STEAL(kept);

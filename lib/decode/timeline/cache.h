@@ -34,7 +34,7 @@ typedef struct ptd_cache {
 } ptd_cache;
 
 /* Holds a slot for a chunk that has a segment. NULL if memory is short. */
-ptd_slot *ptd_cache_hold(ptd_cache *cache, const ptd_chunk *chunk);
+ptd_slot *ptd_cache_hold(ptd_cache *cache, const ptd_chunk *chunk, ptd_interest interest);
 /* Has a job decode it, unless that was done. */
 void ptd_slot_prefetch(ptd_slot *slot);
 /* Returns when it is decoded, with the result. */

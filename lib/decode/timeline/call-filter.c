@@ -10,6 +10,7 @@ enum {
 int ptd_call_filter_prepare(ptd_call_filter *filter, const ptd_graph *graph,
                             const ptd_code_index *code_index, const ptd_scan_options *options) {
         if (filter->marks && filter->leaves_function == options->leaves_function &&
+            (!options->is_pivotal || filter->is_pivotal == options->is_pivotal) &&
             filter->userdata == options->function_userdata)
                 return 0;
 
@@ -17,11 +18,14 @@ int ptd_call_filter_prepare(ptd_call_filter *filter, const ptd_graph *graph,
         filter->graph = graph;
         filter->view.code_index = code_index;
         filter->leaves_function = options->leaves_function;
+        filter->is_pivotal = options->is_pivotal;
         filter->userdata = options->function_userdata;
         filter->marks = calloc(graph->capacity, 1);
         filter->first_exits = calloc(graph->capacity, sizeof(*filter->first_exits));
         /* The first exit is never used, since its number is PTD_NO_EXITS. */
-        if (!filter->marks || !filter->first_exits || !PTD_APPEND(filter->exits, filter->n_exits)) {
+        filter->verdicts = calloc(graph->capacity, 1);
+        if (!filter->marks || !filter->verdicts || !filter->first_exits ||
+            !PTD_APPEND(filter->exits, filter->n_exits)) {
                 ptd_call_filter_clear(filter);
                 return -ENOMEM;
         }
@@ -33,10 +37,11 @@ int ptd_call_filter_prepare(ptd_call_filter *filter, const ptd_graph *graph,
 
 void ptd_call_filter_clear(ptd_call_filter *filter) {
         free(filter->marks);
+        free(filter->verdicts);
         free(filter->first_exits);
         free(filter->exits);
         ptd_map_clear(&filter->lone);
-        *filter = (ptd_call_filter){};
+        *filter = (ptd_call_filter){ .edition = filter->edition + 1 };
 }
 
 static bool ask(ptd_call_filter *filter, uint64_t address, uint64_t target, bool remember) {
@@ -84,6 +89,28 @@ static bool is_plain(ptd_call_filter *filter, uint32_t block, uint64_t bias) {
         return b->transfer == PTD_TRANSFER_NONE;
 }
 
+static bool is_pivotal(const ptd_call_filter *filter, const ptd_exit *exit, uint64_t bias) {
+        return exit->flow >= PTD_FLOW_FAR_CALL ||
+               filter->is_pivotal(filter->view.process, bias + exit->offset, filter->view.from_ns,
+                                  filter->userdata);
+}
+
+/* The node's exits are the last ones, from first on. */
+static ptd_verdict find_verdict(ptd_call_filter *filter, uint32_t number, uint64_t bias, size_t first) {
+        const ptd_node *node = &filter->graph->nodes[number];
+        const ptd_exit *exit = filter->exits + first;
+
+        if (first == filter->n_exits)
+                return node->kind == PTD_NODE_BRANCH ? PTD_VERDICT_PLAIN : PTD_VERDICT_NOTABLE;
+        for (size_t i = first; filter->is_pivotal && i < filter->n_exits; i++)
+                if (is_pivotal(filter, &filter->exits[i], bias))
+                        return PTD_VERDICT_PIVOTAL;
+        /* A call of the next instruction is not one that returns. */
+        return exit->flow == PTD_FLOW_CALL && (exit->indirect || exit->displacement != 0)
+                       ? PTD_VERDICT_CALL
+                       : PTD_VERDICT_NOTABLE;
+}
+
 static void judge(ptd_call_filter *filter, uint32_t node, uint64_t bias) {
         const ptd_graph *graph = filter->graph;
         size_t first = filter->n_exits;
@@ -114,6 +141,7 @@ static void judge(ptd_call_filter *filter, uint32_t node, uint64_t bias) {
                 };
         }
 
+        __atomic_store_n(&filter->verdicts[node], find_verdict(filter, node, bias, first), __ATOMIC_RELAXED);
         if (filter->n_exits - first > PTD_NODE_LIMIT_EXITS)
                 filter->n_exits = first;
         if (filter->n_exits > first) {
@@ -122,25 +150,46 @@ static void judge(ptd_call_filter *filter, uint32_t node, uint64_t bias) {
         }
 }
 
-/* Most steps are plain, and are dropped without a branch for each. */
-size_t ptd_call_filter_apply(ptd_call_filter *filter, const ptd_path_step *steps, size_t n_steps,
-                             ptd_notable_step *ret) {
+/* A bit for each of at most 64 steps that is notable. Most are plain, and are dropped without a branch for
+ * each. */
+static uint64_t find_notable(ptd_call_filter *filter, const ptd_path_step *steps, size_t n_steps) {
         const uint8_t *marks = filter->marks;
-        size_t count = 0;
+        unsigned common = JUDGED;
+        uint64_t bits = 0;
 
 #pragma GCC unroll 4
         for (size_t i = 0; i < n_steps; i++) {
                 unsigned mark = marks[steps[i].node];
 
-                if (PTD_UNLIKELY(!(mark & JUDGED))) {
-                        judge(filter, steps[i].node, steps[i].bias);
-                        mark = marks[steps[i].node];
-                }
-                ret[count].step = i;
-                count += mark & NOTABLE;
+                common &= mark;
+                bits |= (uint64_t) (mark & NOTABLE) << i;
         }
 
-        for (size_t i = 0; i < count; i++)
-                ret[i].first_exit = filter->first_exits[steps[ret[i].step].node];
-        return count;
+        for (size_t i = 0; !common && i < n_steps; i++) {
+                if (!(marks[steps[i].node] & JUDGED))
+                        judge(filter, steps[i].node, steps[i].bias);
+                bits |= (uint64_t) (marks[steps[i].node] & NOTABLE) << i;
+        }
+        return bits;
+}
+
+/* What the emitter needs is fetched here, where no branch depends on it and the cache misses overlap. */
+size_t ptd_call_filter_apply(ptd_call_filter *filter, const ptd_path_step *steps, size_t n_steps,
+                             ptd_notable_step *ret) {
+        const ptd_block *blocks = filter->graph->blocks;
+        ptd_notable_step *out = ret;
+
+        for (size_t first = 0; first < n_steps; first += 64)
+                for (uint64_t bits = find_notable(filter, steps + first, PTD_MIN(n_steps - first, 64));
+                     bits != 0; bits &= bits - 1) {
+                        const ptd_path_step *step = steps + first + __builtin_ctzll(bits);
+
+                        *out = (ptd_notable_step){
+                                .step = step - steps,
+                                .first_exit = filter->first_exits[step->node],
+                                .next_address = step[1].bias + blocks[step[1].node].offset,
+                        };
+                        __builtin_prefetch(filter->exits + (out++)->first_exit);
+                }
+        return out - ret;
 }

@@ -24,9 +24,12 @@ typedef struct ptd_call_filter {
         const ptd_graph *graph;
         ptd_code_view view; /* the caller keeps it on the code that is asked about */
         bool (*leaves_function)(const ptd_file *file, uint64_t from, uint64_t to, void *userdata);
+        bool (*is_pivotal)(const ptd_process *process, uint64_t address, uint64_t time_ns, void *userdata);
         void *userdata;
 
-        uint8_t *marks;        /* for each node */
+        uint8_t *marks;    /* for each node */
+        uint8_t *verdicts; /* the same, for the walkers: see ptd_interest */
+        uint32_t edition;
         uint32_t *first_exits; /* for each node that has any */
         ptd_exit *exits;
         size_t n_exits;
@@ -44,10 +47,12 @@ bool ptd_call_filter_leaves(ptd_call_filter *filter, uint32_t block, uint64_t bi
 /* A step that needs a look, and its node's first exit; or PTD_NO_EXITS if those are not listed. */
 typedef struct ptd_notable_step {
         uint32_t step, first_exit;
+        uint64_t next_address; /* where the step after it begins */
 } ptd_notable_step;
 
 #define PTD_NO_EXITS 0
 
-/* Lists those of at most PTD_FILTER_STEPS steps that need a look, and returns how many. Exits may move. */
+/* Another step must follow the last. Lists those of at most PTD_FILTER_STEPS steps that need a look, and
+ * returns how many. Exits may move. */
 size_t ptd_call_filter_apply(ptd_call_filter *filter, const ptd_path_step *steps, size_t n_steps,
                              ptd_notable_step *ret);

@@ -2,6 +2,10 @@
 #include "lib/decode/timeline/model.h"
 #include "lib/decode/timeline/scan.h"
 
+/* A skip of at least so many items decodes one chunk in so many, and takes the others to be like it. */
+#define SKIP_MIN_ITEMS 10000000
+#define SKIP_STRIDE 16
+
 struct ptd_cursor {
         ptd_thread *thread;
         ptd_chunk_layout layout;
@@ -140,6 +144,27 @@ int ptd_cursor_seek(ptd_cursor *cursor, int64_t offset, ptd_whence whence) {
                 return cursor->item ? move_from_current(cursor, offset) : 0;
         default:
                 return -EINVAL;
+        }
+}
+
+int ptd_cursor_skip_back(ptd_cursor *cursor, uint64_t distance) {
+        uint64_t n_items = 0;
+
+        if (!cursor->item || cursor->samples.count > 0 || distance < SKIP_MIN_ITEMS)
+                return ptd_cursor_seek(cursor, -(int64_t) distance, PTD_SEEK_CURRENT);
+
+        for (size_t i = 0, chunk = ptd_id_chunk(cursor->item->id) + 1;; i++, chunk++) {
+                bool counts = i % SKIP_STRIDE == 0;
+                int r = counts ? open_chunk(cursor, chunk)
+                               : ptd_timeline_reach(&cursor->thread->timeline, chunk);
+
+                if (r <= 0)
+                        return r;
+                if (counts)
+                        n_items = cursor->layout.n_items;
+                if (distance <= n_items)
+                        return move_by(cursor, chunk, 0, PTD_BACKWARD);
+                distance -= n_items;
         }
 }
 

@@ -10,6 +10,7 @@ typedef struct run_state {
         uint32_t tick;          /* the next one */
         uint32_t tick_position; /* its position, or UINT32_MAX */
         uint32_t delivered; /* the position after the last instruction that an item has counted; it wraps */
+        uint64_t branches;  /* for the next item */
         ptd_slope slope;
 } run_state;
 
@@ -85,6 +86,7 @@ static inline void emit_instruction(run_state *r, uint32_t position, uint64_t ad
                 .target = target,
                 .time_ns = ptd_slope_time_ns(&r->slope, position),
                 .tsc = r->slope.tsc,
+                .branches = PTD_EXCHANGE(r->branches, 0),
                 .instructions = position + 1 - r->delivered,
                 .cpu = r->layout->cpu,
                 .kind = PTD_ITEM_INSTRUCTION,
@@ -132,7 +134,8 @@ static inline void emit_transfers(run_state *r, const ptd_path_step *step, uint3
 /* Looks at each instruction of a step. Below PTD_SCAN_ALL, that is for the first and last of a flow. */
 static void emit_instructions(run_state *r, const ptd_path_step *step, uint32_t position) {
         ptd_emitter *e = r->emitter;
-        uint32_t closing = r->span->closes ? r->span->position + r->span->count - 1 : UINT32_MAX;
+        uint32_t closing =
+                r->span->closes || e->options.run_ends ? r->span->position + r->span->count - 1 : UINT32_MAX;
 
         for (uint32_t number = step->node; position < step->end; number = r->blocks[number].successor) {
                 const ptd_block *block = &r->blocks[number];
@@ -170,7 +173,7 @@ static const ptd_notable_step *emit_exits(run_state *r, const ptd_path_step *ste
         for (; notable < end && item <= limit; notable++) {
                 const ptd_path_step *step = steps + notable->step;
                 const ptd_exit *exit = exits + notable->first_exit;
-                uint64_t next = step[1].bias + now.blocks[step[1].node].offset;
+                uint64_t next = notable->next_address;
 
                 if (PTD_UNLIKELY(notable->first_exit == PTD_NO_EXITS || step->end > now.tick_position))
                         break;
@@ -227,6 +230,33 @@ static void emit_calls(run_state *r, const ptd_path_step *steps, const ptd_path_
         }
 }
 
+/* Passes steps that end in a conditional branch, for as long as they need no item. The CPU cannot predict
+ * which way those went, so this asks nothing about that. */
+static const ptd_path_step *pack_branches(run_state *r, const ptd_path_step *step,
+                                          const ptd_path_step *end) {
+        const ptd_node *nodes = r->layout->graph->nodes;
+        uint64_t branches = r->branches ?: 1;
+
+        for (; step < end && step->end <= r->tick_position && (int64_t) branches > 0; step++) {
+                const ptd_node *node = &nodes[step->node];
+                uint32_t next = step[1].node;
+                bool taken = next != __atomic_load_n(&node->next[0], __ATOMIC_RELAXED);
+
+                if (node->kind != PTD_NODE_BRANCH || step->end - step[-1].end != node->count ||
+                    next != __atomic_load_n(&node->next[taken], __ATOMIC_RELAXED))
+                        break;
+                branches = branches << 1 | taken;
+        }
+        r->branches = branches;
+        return step;
+}
+
+/* Each of the steps has another before and after it in the span. */
+static void emit_packed(run_state *r, const ptd_path_step *step, const ptd_path_step *end) {
+        for (; step < end && r->emitter->result == 0 && (step = pack_branches(r, step, end)) < end; step++)
+                emit_transfers(r, step, step[-1].end);
+}
+
 static uint32_t ticks_before(const ptd_decoded_segment *decoded, const ptd_span *span, uint32_t position) {
         return PTD_BISECT(i, span->first_tick, span->end_tick, decoded->ticks[i].position < position) -
                span->first_tick;
@@ -263,7 +293,7 @@ static void emit_run(ptd_emitter *e, const ptd_chunk_layout *layout, const ptd_p
 
         aim_at_tick(&r, span->first_tick + n_ticks);
         /* An item must come before its count of instructions overflows. */
-        e->in_flow &= PTD_EXCHANGE(e->undelivered, 0) < INT32_MAX && !span->opens;
+        e->in_flow &= PTD_EXCHANGE(e->undelivered, 0) < INT32_MAX && !span->opens && !e->options.run_ends;
         if (e->options.level == PTD_SCAN_CALLS)
                 ptd_code_view_set(&e->filter->view, layout->timeline->thread->process, span->from_ns,
                                   span->until_ns);
@@ -271,6 +301,9 @@ static void emit_run(ptd_emitter *e, const ptd_chunk_layout *layout, const ptd_p
         emit_instructions(&r, step++, position);
         if (e->options.level == PTD_SCAN_CALLS && step < last) {
                 emit_calls(&r, step, last);
+                step = last;
+        } else if (e->options.packs_branches && step < last) {
+                emit_packed(&r, step, last);
                 step = last;
         }
         for (; step <= last && e->result == 0; step++)
@@ -280,6 +313,16 @@ static void emit_run(ptd_emitter *e, const ptd_chunk_layout *layout, const ptd_p
                         emit_transfers(&r, step, step[-1].end);
 
         e->undelivered = span->position + span->count - r.delivered;
+}
+
+/* An item of a run that is a little older than a time, or else 0. */
+static uint32_t item_before(const ptd_chunk_layout *layout, const ptd_span *span, uint64_t time_ns) {
+        uint32_t end = PTD_BISECT(i, span->first_tick, span->end_tick,
+                                  ptd_layout_slope(layout, i + 1).from_ns < time_ns);
+
+        if (end == span->first_tick)
+                return 0;
+        return layout->decoded->ticks[end - 1].position - span->position + (end - 1 - span->first_tick);
 }
 
 static void emit_part(ptd_emitter *e, const ptd_chunk_layout *layout, const ptd_part *part,
@@ -302,7 +345,9 @@ static void emit_part(ptd_emitter *e, const ptd_chunk_layout *layout, const ptd_
                 item.time_ns = ptd_slope_time_ns(&slope, span->position);
                 item.tsc = slope.tsc;
                 emit_mark(e, item, span->code);
-        } else
+        } else if (e->options.level == PTD_SCAN_ALL && e->options.since_ns != 0)
+                emit_run(e, layout, part, item_before(layout, span, e->options.since_ns));
+        else
                 emit_run(e, layout, part, first_item);
 }
 

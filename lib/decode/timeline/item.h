@@ -18,10 +18,13 @@ typedef struct ptd_item {
         uint64_t target;  /* where a control transfer led; 0 if tracing stopped there */
         uint64_t time_ns; /* on the bundle's clock, interpolated; 0 if unknown */
         uint64_t tsc;     /* the last hardware clock reading; 0 if unknown */
-        /* Both live as long as the trace. */
+        /* The pointers live as long as the trace. */
         union {
                 const char *cause;        /* of an error or a gap */
                 const ptd_sample *sample; /* of PTD_ITEM_SAMPLE */
+                /* Of an instruction, with packs_branches: a 1, and below it whether each conditional branch
+                 * that was left out before it was taken, the last lowest. Or 0. */
+                uint64_t branches;
         };
         uint32_t instructions; /* run since the item delivered before, this one included */
         int32_t cpu;           /* -1 if unknown */
@@ -55,12 +58,21 @@ typedef enum ptd_scan_level {
 
 typedef struct ptd_scan_options {
         ptd_scan_level level;
-        bool samples;                /* are delivered too, at any level */
+        bool samples;  /* are delivered too, at any level */
+        bool run_ends; /* so are the first and last instruction of each unbroken run */
+        /* For PTD_SCAN_BRANCHES with run_ends: it is enough to deliver the transfers whose target is in the
+         * trace or in another mapping, and one after each clock tick. */
+        bool packs_branches;
         uint64_t since_ns, until_ns; /* 0 is open-ended */
         /* For PTD_SCAN_CALLS: whether a direct jump or taken branch between these offsets of a file is
          * delivered, as a tail call must be. Asked once per branch in the code, not per execution, on
          * the caller's thread. NULL delivers none. */
         bool (*leaves_function)(const ptd_file *file, uint64_t from, uint64_t to, void *userdata);
+        /* If not NULL, a call that returns well before the item with skip_until_id may be left out, with its
+         * return and all between. That is unless this says of a transfer on the way that it does more to the
+         * stack than meets the eye. It is asked in the same way. */
+        bool (*is_pivotal)(const ptd_process *process, uint64_t address, uint64_t time_ns, void *userdata);
+        uint64_t skip_until_id;
         void *function_userdata;
 } ptd_scan_options;
 

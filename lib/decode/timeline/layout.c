@@ -112,11 +112,12 @@ int ptd_layout_open(ptd_chunk_layout *layout, const ptd_timeline *timeline, ptd_
                 .first_id = ((UINT64_C(1) << PTD_CHUNK_BITS) - 1 - number) << PTD_ORDINAL_BITS,
                 .cpu = track->lane->cpu ? (int32_t) track->lane->cpu->id : -1,
                 .parts = layout->parts,
+                .interest = layout->interest,
         };
         ptd_chunk_bounds(&chunk, &layout->from_ns, &layout->until_ns);
 
         if (chunk.segment != PTD_NO_SEGMENT) {
-                layout->slot = ptd_cache_hold(cache, &chunk);
+                layout->slot = ptd_cache_hold(cache, &chunk, layout->interest);
                 layout->decoded = layout->slot ? &layout->slot->decoded : NULL;
                 r = layout->slot ? ptd_slot_wait(layout->slot) : -ENOMEM;
         }
@@ -130,7 +131,7 @@ int ptd_layout_open(ptd_chunk_layout *layout, const ptd_timeline *timeline, ptd_
 void ptd_layout_close(ptd_chunk_layout *layout, bool wanted_again) {
         if (layout->slot)
                 ptd_slot_release(layout->slot, wanted_again);
-        *layout = (ptd_chunk_layout){ .parts = layout->parts };
+        *layout = (ptd_chunk_layout){ .parts = layout->parts, .interest = layout->interest };
 }
 
 void ptd_layout_clear(ptd_chunk_layout *layout) {

@@ -34,6 +34,7 @@ typedef struct ptd_chunk_layout {
         ptd_part *parts;
         size_t n_parts;
         uint32_t n_items;
+        ptd_interest interest; /* the owner may set it, and it outlasts the chunk */
 } ptd_chunk_layout;
 
 /* Ids count down from the end of the timeline, so that they are known without reading its start. They fit

@@ -17,7 +17,16 @@ typedef struct chunk_reader {
         size_t requested; /* the slots of the chunks in [requested, next) are held */
         ptd_slot *ahead[AHEAD_LIMIT];
         ptd_chunk_layout layout;
+        ptd_interest interest;
+        size_t last_whole; /* in chunks that are older than this one, calls may be skipped */
 } chunk_reader;
+
+static ptd_interest interest_in(const chunk_reader *r, size_t chunk) {
+        ptd_interest interest = r->interest;
+
+        interest.skips_calls &= chunk > r->last_whole;
+        return interest;
+}
 
 static void release_ahead(chunk_reader *r, size_t chunk) {
         if (r->ahead[chunk % AHEAD_LIMIT])
@@ -66,7 +75,7 @@ static void request_ahead(chunk_reader *r) {
 
                         if ((segment->end - segment->offset) * trace->cache.n_in_use > AHEAD_LIMIT_BYTES)
                                 return;
-                        slot = ptd_cache_hold(&trace->cache, chunk);
+                        slot = ptd_cache_hold(&trace->cache, chunk, interest_in(r, r->requested - 1));
                 }
                 if (slot)
                         ptd_slot_prefetch(slot);
@@ -95,6 +104,7 @@ static int reader_next(chunk_reader *r) {
                 return 0;
 
         request_ahead(r);
+        r->layout.interest = interest_in(r, r->next - 1);
         result = ptd_layout_open(&r->layout, &r->thread->timeline, &r->thread->trace->cache, --r->next);
         release_ahead(r, r->next);
         return result < 0 ? result : 1;
@@ -111,10 +121,16 @@ int ptd_thread_scan(ptd_thread *thread, const ptd_scan_options *options, ptd_sca
 
         if (thread->samples.count > 0 && (options->samples || trace->bundle->type != PTD_BUNDLE_SAMPLE))
                 return ptd_sample_list_scan(thread->samples, options, fn, userdata);
-        if (options->level == PTD_SCAN_CALLS &&
-            ptd_call_filter_prepare(&trace->filter, &trace->engines.graph, &trace->tracks.code_index,
-                                    options) < 0)
-                return ptd_error_oom(err);
+        if (options->level == PTD_SCAN_CALLS) {
+                if (ptd_call_filter_prepare(&trace->filter, &trace->engines.graph, &trace->tracks.code_index,
+                                            options) < 0)
+                        return ptd_error_oom(err);
+                chunks.interest = (ptd_interest){ .verdicts = trace->filter.verdicts,
+                                                  .edition = trace->filter.edition,
+                                                  .skips_calls = options->is_pivotal };
+                if (options->skip_until_id >> (PTD_CHUNK_BITS + PTD_ORDINAL_BITS) == 0)
+                        chunks.last_whole = ptd_id_chunk(options->skip_until_id);
+        }
 
         r = reader_start(&chunks, options->since_ns, options->until_ns);
         while (r >= 0 && (r = reader_next(&chunks)) > 0)

@@ -22,6 +22,8 @@ uint64_t ptd_thread_last_ns(ptd_thread *thread);
 
 /* Like ptd_cursor_new(), whose cursor finds no items in a sampled bundle, but this one visits samples. */
 int ptd_cursor_new_with_samples(ptd_thread *thread, ptd_cursor **ret, ptd_error *err);
+/* Like seeking back by so many items, but a long way is only estimated, which spares decoding all of it. */
+int ptd_cursor_skip_back(ptd_cursor *cursor, uint64_t distance);
 /* The cursor's current item, or NULL. Valid until the cursor moves. */
 const ptd_item *ptd_cursor_item(const ptd_cursor *cursor);
 

@@ -155,7 +155,7 @@ static void request_ahead(chunk_sweep *sweep, size_t number) {
         chunk = &timeline->chunks[number];
         segment = chunk->segment != PTD_NO_SEGMENT ? &chunk->track->index.segments[chunk->segment] : NULL;
         if (segment && segment->end - segment->offset <= AHEAD_LIMIT_BYTES &&
-            (*slot = ptd_cache_hold(&sweep->thread->trace->cache, chunk)))
+            (*slot = ptd_cache_hold(&sweep->thread->trace->cache, chunk, (ptd_interest){})))
                 ptd_slot_prefetch(*slot);
 }
 

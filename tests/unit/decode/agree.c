@@ -4,6 +4,8 @@
 #include "lib/decode/timeline/model.h"
 #include "tests/unit/decode/made.h"
 
+size_t made_skipped_calls;
+
 ptd_trace *made_open(const ptd_bundle *bundle, ptd_trace_options options) {
         ptd_bundle *borrowed = malloc(sizeof(*borrowed));
         ptd_trace *trace;
@@ -56,7 +58,7 @@ static bool same_item(const ptd_item *a, const ptd_item *b) {
                a->time_ns == b->time_ns && a->tsc == b->tsc && a->cpu == b->cpu && a->kind == b->kind &&
                a->flow == b->flow && a->event == b->event && a->fault == b->fault &&
                a->length == b->length && a->indirect == b->indirect &&
-               ptd_streq(a->cause ? a->cause : "", b->cause ? b->cause : "");
+               (a->kind == PTD_ITEM_INSTRUCTION || ptd_streq(a->cause ?: "", b->cause ?: ""));
 }
 
 static void check_same(const made_items *a, const made_items *b) {
@@ -168,6 +170,109 @@ static void check_level(const made_items *some, const made_items *all, ptd_scan_
         CHECK_EQUAL(wrong, 0);
 }
 
+static bool is_pivotal(PTD_UNUSED const ptd_process *process, uint64_t address, PTD_UNUSED uint64_t time_ns,
+                       PTD_UNUSED void *userdata) {
+        return address % 16 == 0;
+}
+
+/* The item after the return from the call that first makes, if nothing on the way has to be seen. */
+static const ptd_item *pass_call(const ptd_item *first, const ptd_item *end) {
+        uint64_t open[PTD_RETURN_STACK_DEPTH];
+        size_t depth = 0;
+
+        for (const ptd_item *item = first; item < end; item++) {
+                uint64_t after = item->address + item->length;
+
+                if (item->kind != PTD_ITEM_INSTRUCTION || item->flow >= PTD_FLOW_FAR_CALL ||
+                    is_pivotal(NULL, item->address, 0, NULL) || depth == PTD_ELEMENTS(open))
+                        return NULL;
+                if (item->flow == PTD_FLOW_CALL && (item->indirect || item->target != after))
+                        open[depth++] = after;
+                else if (depth == 0 || (item->flow == PTD_FLOW_RETURN && open[--depth] != item->target))
+                        return NULL;
+                if (depth == 0)
+                        return item + 1;
+        }
+        return NULL;
+}
+
+/* All that such a scan leaves out are whole calls, and it still counts their instructions. */
+static void check_skipping(const made_items *some, const made_items *calls) {
+        const ptd_item *item = calls->items, *end = item ? item + calls->count : NULL;
+        uint64_t n_seen = 0, n_run = 0;
+
+        PTD_FOREACH(seen, some->items, some->count) {
+                while (item < end && item->id < seen->id) {
+                        const ptd_item *next = pass_call(item, end);
+
+                        REQUIRE(next);
+                        for (made_skipped_calls++; item < next; item++)
+                                n_run += item->instructions;
+                }
+                REQUIRE(item < end && same_item(item, seen));
+                REQUIRE((n_run += (item++)->instructions) == (n_seen += seen->instructions));
+        }
+        CHECK(item == end);
+}
+
+/* Once the nodes have been judged, decoding anew merges steps. */
+static void check_merging(ptd_trace *trace, ptd_thread *const threads[2]) {
+        ptd_scan_options options = { .level = PTD_SCAN_CALLS,
+                                     .leaves_function = crosses_line,
+                                     .is_pivotal = is_pivotal,
+                                     .skip_until_id = UINT64_MAX };
+        PTD_AUTO(items_clear) made_items reference = made_scan(threads[1], options);
+
+        for (int round = 0; round < 3; round++) {
+                made_items fast;
+
+                options.is_pivotal = round < 2 ? is_pivotal : NULL;
+                if (round == 1)
+                        made_empty_cache(trace);
+                fast = made_scan(threads[0], options);
+                if (options.is_pivotal)
+                        check_skipping(&fast, &reference);
+                else
+                        check_same(&fast, &reference);
+                items_clear(&fast);
+        }
+}
+
+static void check_packing(ptd_thread *thread, const made_items *all) {
+        PTD_AUTO(items_clear)
+        made_items some = made_scan(
+                thread,
+                (ptd_scan_options){ .level = PTD_SCAN_BRANCHES, .run_ends = true, .packs_branches = true });
+        uint64_t branches = 1;
+        size_t at = 0, wrong = 0;
+
+        PTD_FOREACH(item, all->items, all->count) {
+                if (at < some.count && same_item(&some.items[at], item)) {
+                        if (item->kind == PTD_ITEM_INSTRUCTION)
+                                wrong += (some.items[at].branches ?: 1) != PTD_EXCHANGE(branches, 1);
+                        at++;
+                } else if (item->flow == PTD_FLOW_BRANCH_TAKEN || item->flow == PTD_FLOW_BRANCH_NOT_TAKEN)
+                        branches = branches << 1 | (item->flow == PTD_FLOW_BRANCH_TAKEN);
+                else
+                        wrong += item->indirect || item->flow >= PTD_FLOW_RETURN;
+        }
+        CHECK_EQUAL(at, some.count);
+        CHECK_EQUAL(wrong, 0);
+}
+
+/* A scan from a time on begins with the first item of that time. */
+static void check_since(ptd_thread *thread, const made_items *all) {
+        uint64_t since_ns = all->count > 0 ? all->items[all->count * 7 / 8].time_ns : 0;
+        size_t first = PTD_BISECT(i, 0, all->count, all->items[i].time_ns < since_ns);
+        made_items rest;
+
+        if (since_ns == 0)
+                return;
+        rest = made_scan(thread, (ptd_scan_options){ .level = PTD_SCAN_ALL, .since_ns = since_ns });
+        check_same(&rest, &(made_items){ all->items + first, all->count - first });
+        items_clear(&rest);
+}
+
 static void check_thread(ptd_trace *const traces[2], size_t index, const made_items *all) {
         ptd_thread *threads[] = { ptd_trace_thread(traces[0], index), ptd_trace_thread(traces[1], index) };
 
@@ -179,6 +284,9 @@ static void check_thread(ptd_trace *const traces[2], size_t index, const made_it
                 check_same(&fast, &reference);
                 check_level(&fast, all, level);
         }
+        check_merging(traces[0], threads);
+        check_packing(threads[0], all);
+        check_since(threads[0], all);
         for (size_t i = 0; i < 2; i++) {
                 check_cursor(threads[i], all);
                 check_addresses(threads[i], all);

@@ -153,7 +153,7 @@ static void disturb(machine *m) {
 
         if (what < 8)
                 tick(m);
-        else if (what < 40)
+        else if (what < 40 && m->counts_cycles)
                 made_packets(&m->stream, "cyc:%u", 1U << machine_pick(m, 14));
         else if (what < 48)
                 made_packets(&m->stream, "pad");
@@ -196,7 +196,7 @@ static ptd_bundle *run(machine *m) {
 ptd_bundle *machine_run_alone(machine *m, uint64_t seed) {
         ptd_bundle *bundle;
 
-        *m = (machine){ .seed = seed, .defers = seed % 2 == 0 };
+        *m = (machine){ .seed = seed, .defers = seed % 2 == 0, .counts_cycles = seed % 3 == 0 };
         bundle = run(m);
         bundle->processes[0].tasks[0].stream.packets = made_stream_finish(&m->stream);
         return bundle;
@@ -205,7 +205,9 @@ ptd_bundle *machine_run_alone(machine *m, uint64_t seed) {
 ptd_bundle *machine_run_shared(machine *m, uint64_t seed, bool defers_targets) {
         ptd_bundle *bundle;
 
-        *m = (machine){ .seed = seed, .defers = defers_targets, .is_shared = true };
+        *m = (machine){
+                .seed = seed, .defers = defers_targets, .counts_cycles = seed % 4 < 2, .is_shared = true
+        };
         m->switches[m->n_switches++] = (ptd_switch){ .time_ns = 900, .pid = 10, .tid = 10 };
         bundle = run(m);
         made_task(bundle->processes, 11);

@@ -30,7 +30,7 @@ typedef struct machine {
         unsigned at, calls[64], n_calls;
         uint64_t bits, last_address, time_ns;
         unsigned n_bits;
-        bool defers;
+        bool defers, counts_cycles;
         uint64_t deferred[N_STEPS]; /* targets that wait for the TNT in progress */
         unsigned n_deferred;
 

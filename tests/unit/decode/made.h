@@ -61,6 +61,9 @@ void made_close(ptd_trace *trace);
 void made_empty_cache(ptd_trace *trace);
 made_items made_scan(ptd_thread *thread, ptd_scan_options options);
 
+/* How many calls the checks below have seen a scan leave out. */
+extern size_t made_skipped_calls;
+
 /* Checks that engines, jobs, sections, levels, the cursor and the counts all agree, for every thread. */
 void check_consistent(const ptd_bundle *bundle, ptd_trace_options options);
 /* Checks that too, and gives a thread's timeline as words: addresses in hex, and the names of events and
