@@ -1,5 +1,5 @@
 /* shop [BURST]: the demo's service. Three threads price bursts of orders; SIGUSR1 brings the one order
- * that crashes it. */
+ * that crashes it, and SIGHUP a reload that holds them up. */
 #include <execinfo.h>
 #include <pthread.h>
 #include <signal.h>
@@ -81,6 +81,34 @@ static void handle_request(unsigned *seed) {
         takings += price_order(&order);
 }
 
+static pthread_mutex_t prices_lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_bool reload_is_due;
+static long price_list_version;
+
+static long look_up_prices(void) {
+        long version;
+
+        pthread_mutex_lock(&prices_lock);
+        version = price_list_version;
+        pthread_mutex_unlock(&prices_lock);
+        return version;
+}
+
+static void show_catalog(unsigned *seed) {
+        *seed += look_up_prices();
+}
+
+static void download_prices(void) {
+        usleep(700000);
+}
+
+static void reload_prices(void) {
+        pthread_mutex_lock(&prices_lock);
+        download_prices(); /* The other bug: it needs no lock. */
+        price_list_version++;
+        pthread_mutex_unlock(&prices_lock);
+}
+
 static void *serve(void *unused) {
         unsigned seed = (unsigned) gettid();
 
@@ -89,14 +117,14 @@ static void *serve(void *unused) {
         for (;;) {
                 for (long i = 0; i < orders_per_burst; i++)
                         handle_request(&seed);
+                show_catalog(&seed);
                 usleep(20000);
         }
         return NULL;
 }
 
 static void on_signal(int number) {
-        (void) number;
-        bad_order_is_due = true;
+        *(number == SIGHUP ? &reload_is_due : &bad_order_is_due) = true;
 }
 
 /* As in most real services, the signal that ends the process comes from here, long after the fault. */
@@ -113,6 +141,7 @@ int main(int argc, char **argv) {
         if (argc > 1)
                 orders_per_burst = strtol(argv[1], NULL, 10);
         signal(SIGUSR1, on_signal);
+        signal(SIGHUP, on_signal);
         signal(SIGSEGV, report_crash);
 
         for (int i = 0; i < N_WORKERS; i++) {
@@ -123,6 +152,9 @@ int main(int argc, char **argv) {
                         return EXIT_FAILURE;
                 }
         }
-        for (;;)
+        for (;;) {
                 pause();
+                if (atomic_exchange(&reload_is_due, false))
+                        reload_prices();
+        }
 }
