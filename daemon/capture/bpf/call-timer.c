@@ -27,11 +27,13 @@ static int on_message(void *userdata, void *data, PTD_UNUSED size_t size) {
         return 0;
 }
 
+void ptd_call_timer_read_messages(const ptd_call_timer *timer) {
+        ring_buffer__consume(timer->messages);
+}
+
 static int on_readable(PTD_UNUSED sd_event_source *source, PTD_UNUSED int fd, PTD_UNUSED uint32_t events,
                        void *userdata) {
-        const ptd_call_timer *timer = userdata;
-
-        ring_buffer__consume(timer->messages);
+        ptd_call_timer_read_messages(userdata);
         return 0;
 }
 
@@ -123,7 +125,7 @@ void ptd_call_timer_forget_calls(ptd_call_timer *timer, unsigned index) {
 }
 
 bool ptd_call_timer_is_open(const ptd_call_timer *timer, const ptd_slow_message *message) {
-        ptd_open_call call;
+        ptd_timed_call call;
 
         return bpf_map_lookup_elem(ptd_bpf_map(&timer->bpf, "calls"), &message->key, &call) == 0 &&
                call.start_ns == message->call.start_ns;

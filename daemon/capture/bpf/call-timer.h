@@ -30,6 +30,9 @@ int ptd_call_timer_add(ptd_call_timer *timer, uint64_t threshold_ns, ptd_slow_ha
                        void *userdata, ptd_error *err);
 void ptd_call_timer_remove(ptd_call_timer *timer, unsigned index);
 
+/* Calls the handlers now, ahead of the event loop. */
+void ptd_call_timer_read_messages(const ptd_call_timer *timer);
+
 /* The kernel sees changes at once. */
 static inline ptd_slow_settings *ptd_call_timer_settings(const ptd_call_timer *timer, unsigned index) {
         return &((ptd_slow_control *) timer->bpf.globals)->triggers[index];

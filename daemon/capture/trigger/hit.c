@@ -69,15 +69,20 @@ ptd_trigger_record ptd_hit_describe(const ptd_hit *hit, ptd_trigger_kind kind) {
 }
 
 /* Short of memory, the thread's state is read later, as the others' are. */
-void ptd_hit_fire(const ptd_trigger_context *context, const ptd_hit *hit,
-                  const ptd_trigger_record *trigger) {
+void ptd_hit_add_state(const ptd_hit *hit, ptd_evidence *evidence) {
         PTD_AUTO(ptd_raw_state_clear)
         ptd_raw_state state = { .pid = hit->pid, .tid = hit->tid, .time_ns = hit->time_ns };
+
+        if (ptd_raw_state_parse(&state, hit->user, hit->user_size) >= 0)
+                ptd_raw_states_take(&evidence->states, &state);
+}
+
+void ptd_hit_fire(const ptd_trigger_context *context, const ptd_hit *hit,
+                  const ptd_trigger_record *trigger) {
         ptd_evidence evidence = { 0 };
 
         context->owner->hold(context->recorder, hit->cpu, hit->tid);
-        if (ptd_raw_state_parse(&state, hit->user, hit->user_size) >= 0)
-                ptd_raw_states_take(&evidence.states, &state);
+        ptd_hit_add_state(hit, &evidence);
         context->owner->fire(context->recorder, trigger, &evidence);
         ptd_raw_states_clear(&evidence.states);
 }

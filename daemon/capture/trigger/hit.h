@@ -64,5 +64,6 @@ bool ptd_hit_parse(const struct perf_event_header *record, int cpu, ptd_hit *ret
 bool ptd_hit_read_field(const ptd_hit *hit, const ptd_tracepoint *tracepoint, int32_t *ret);
 ptd_trigger_record ptd_hit_describe(const ptd_hit *hit, ptd_trigger_kind kind);
 
+void ptd_hit_add_state(const ptd_hit *hit, ptd_evidence *evidence);
 /* Stops the rings and fires, with the thread's state as the evidence. */
 void ptd_hit_fire(const ptd_trigger_context *context, const ptd_hit *hit, const ptd_trigger_record *trigger);

@@ -1,5 +1,7 @@
 #include "daemon/capture/trigger/slow-breakpoints.h"
 
+#include "daemon/capture/source/sizing.h"
+
 static void publish_returns(const ptd_slow_breakpoints *breakpoints) {
         ptd_slow_settings *settings = ptd_call_timer_settings(breakpoints->timer, breakpoints->index);
         size_t count = 0;
@@ -51,6 +53,7 @@ static int add(ptd_slow_breakpoints *breakpoints, uint64_t address, uint64_t ent
                                                                                              : "on_return"),
                                                  .enabled = true,
                                          } };
+        ptd_raw_state_request(&item->events.attr, PTD_HIT_STACK_BYTES);
         item->events.attr.sig_data = breakpoints->index;
         r = ptd_target_open_scope(context->tracker->target, &scope, &id, err);
         if (r >= 0)
@@ -62,7 +65,7 @@ static int add(ptd_slow_breakpoints *breakpoints, uint64_t address, uint64_t ent
         return r;
 }
 
-int ptd_slow_breakpoints_add_return(ptd_slow_breakpoints *breakpoints, const ptd_open_call *call,
+int ptd_slow_breakpoints_add_return(ptd_slow_breakpoints *breakpoints, const ptd_timed_call *call,
                                     ptd_error *err) {
         return find(breakpoints, call->entry) ? add(breakpoints, call->return_address, call->entry, err) : 0;
 }

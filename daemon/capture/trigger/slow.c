@@ -22,8 +22,9 @@ static void forget(ptd_overdue_call *call) {
         *call = (ptd_overdue_call){ 0 };
 }
 
-/* The kernel's times are CLOCK_MONOTONIC's. */
-static void fire(ptd_slow_trigger *trigger, const ptd_slow_message *message, uint64_t until_ns) {
+/* The kernel's times are CLOCK_MONOTONIC's. There is a hit only for a call that has returned. */
+static void fire(ptd_slow_trigger *trigger, const ptd_slow_message *message, uint64_t until_ns,
+                 const ptd_hit *hit) {
         const ptd_trigger_context *context = context_of(trigger);
         uint64_t now_ns = ptd_now_ns(CLOCK_MONOTONIC),
                  shift_ns = ptd_clock_now(context->rings.clock) - now_ns;
@@ -34,7 +35,7 @@ static void fire(ptd_slow_trigger *trigger, const ptd_slow_message *message, uin
                 .reason = trigger->breakpoints.function->spec.name,
                 .pid = message->key.pid,
                 .tid = message->call.tid,
-                .time_ns = (returned ? until_ns : now_ns) + shift_ns,
+                .time_ns = hit ? hit->time_ns : (returned ? until_ns : now_ns) + shift_ns,
                 .address = returned ? message->call.return_address : 0,
                 .call = {
                         .entry = message->call.entry,
@@ -52,20 +53,22 @@ static void fire(ptd_slow_trigger *trigger, const ptd_slow_message *message, uin
                 now_ns + trigger->holdoff_ns;
         record.call.median_ns = ptd_call_timer_median_ns(trigger->breakpoints.timer,
                                                          trigger->breakpoints.index, &record.call.n_timed);
+        if (hit)
+                ptd_hit_add_state(hit, &evidence);
         context->owner->fire(context->recorder, &record, &evidence);
         ptd_raw_states_clear(&evidence.states);
 }
 
 /* The snapshot has the other calls that hang with it. */
 static void fire_unfinished(ptd_slow_trigger *trigger, const ptd_overdue_call *call) {
-        fire(trigger, &call->message, call->seen_ns);
+        fire(trigger, &call->message, call->seen_ns, NULL);
         PTD_FOREACH(other, trigger->overdue, PTD_MAX_OVERDUE_CALLS)
                 if (other->seen_ns != 0)
                         forget(other);
 }
 
 /* The end is worth waiting for only if it will be seen, and while the rings keep the start. */
-static uint64_t choose_deadline(const ptd_slow_trigger *trigger, const ptd_open_call *call,
+static uint64_t choose_deadline(const ptd_slow_trigger *trigger, const ptd_timed_call *call,
                                 uint64_t now_ns) {
         const ptd_trigger_context *context = context_of(trigger);
         uint64_t history_ns = context->owner->history_ns(context->recorder);
@@ -101,10 +104,24 @@ static void check(ptd_slow_trigger *trigger, ptd_overdue_call *call) {
                 forget(call);
 }
 
+static void fire_returned(ptd_slow_trigger *trigger, const ptd_hit *hit) {
+        ptd_slow_message message = PTD_EXCHANGE(trigger->returned, (ptd_slow_message){ 0 });
+
+        fire(trigger, &message, message.time_ns, hit);
+}
+
+static void tick_now(ptd_slow_trigger *trigger) {
+        sd_event_source_set_time_relative(trigger->tick, 0);
+        sd_event_source_set_enabled(trigger->tick, SD_EVENT_ONESHOT);
+}
+
 static int on_tick(sd_event_source *source, PTD_UNUSED uint64_t usec, void *userdata) {
         ptd_slow_trigger *trigger = userdata;
         bool any = false;
 
+        /* Its sample was lost. */
+        if (trigger->returned.time_ns != 0)
+                fire_returned(trigger, NULL);
         PTD_FOREACH(call, trigger->overdue, PTD_MAX_OVERDUE_CALLS) {
                 if (call->message.call.start_ns != 0)
                         check(trigger, call);
@@ -128,8 +145,7 @@ static void on_overdue(ptd_slow_trigger *trigger, const ptd_slow_message *messag
                 return;
         /* A thread that cannot be looked at for that long is given up. */
         *call = (ptd_overdue_call){ .message = *message, .deadline_ns = message->time_ns + COOLING_NS };
-        sd_event_source_set_time_relative(trigger->tick, 0);
-        sd_event_source_set_enabled(trigger->tick, SD_EVENT_ONESHOT);
+        tick_now(trigger);
 }
 
 static void on_returned(ptd_slow_trigger *trigger, const ptd_slow_message *message) {
@@ -137,8 +153,21 @@ static void on_returned(ptd_slow_trigger *trigger, const ptd_slow_message *messa
 
         if (call)
                 forget(call);
-        if (message->time_ns >= trigger->quiet_until_ns)
-                fire(trigger, message, message->time_ns);
+        if (message->time_ns < trigger->quiet_until_ns || trigger->returned.time_ns != 0)
+                return;
+        trigger->returned = *message;
+        tick_now(trigger);
+}
+
+bool ptd_slow_trigger_on_hit(ptd_slow_trigger *trigger, const ptd_hit *hit) {
+        if (hit->address == 0 || !ptd_slow_breakpoints_have(&trigger->breakpoints, hit->address))
+                return false;
+        ptd_call_timer_read_messages(trigger->breakpoints.timer);
+        if (trigger->returned.time_ns == 0 || (pid_t) trigger->returned.call.tid != hit->tid ||
+            trigger->returned.call.return_address != hit->address)
+                return false;
+        fire_returned(trigger, hit);
+        return true;
 }
 
 static void on_new_site(ptd_slow_trigger *trigger, const ptd_slow_message *message) {

@@ -19,6 +19,8 @@ typedef struct ptd_slow_trigger {
         ptd_slow_breakpoints breakpoints; /* its timer is NULL until it is initialized */
         uint64_t holdoff_ns, quiet_until_ns;
         ptd_overdue_call overdue[PTD_MAX_OVERDUE_CALLS];
+        ptd_slow_message
+                returned;         /* waits for the sample with its thread's state; its time is 0 if unused */
         sd_event_source *tick;    /* runs while there are any */
         sd_event_source *cooling; /* there while the function is too hot */
         bool noticed_callers;
@@ -31,3 +33,5 @@ int ptd_slow_trigger_init(ptd_slow_trigger *trigger, const ptd_watched *watched,
 void ptd_slow_trigger_close(ptd_slow_trigger *trigger);
 /* Follows a change in the target's processes. A failure is also left as the function's obstacle. */
 int ptd_slow_trigger_place(ptd_slow_trigger *trigger, ptd_error *err);
+/* Fires if the hit is the return of a slow call, and says so. */
+bool ptd_slow_trigger_on_hit(ptd_slow_trigger *trigger, const ptd_hit *hit);

@@ -12,6 +12,9 @@ static void on_record(ptd_trigger_set *triggers, const struct perf_event_header 
                 ptd_function_trigger_on_loss(&triggers->functions, lost->count);
         if (!ptd_hit_parse(record, cpu, &hit))
                 return;
+        PTD_FOREACH(slow, triggers->slow, hit.tracepoint == 0 ? triggers->n_slow : 0)
+                if (ptd_slow_trigger_on_hit(slow, &hit))
+                        return;
         if (hit.tracepoint == 0)
                 ptd_function_trigger_on_hit(&triggers->functions, &hit);
         else

@@ -23,7 +23,7 @@ int ptd_why_add_delay(ptd_why *why, ptd_error *err) {
                               (ptd_window){ trigger->call.start_ns, trigger->call.until_ns },
                               trigger->call.goroutine, &why->delay, err);
         /* After a tail call the function is not on the stack, and the path goes on with its callers. */
-        if (why->delay.path.functions[0] != caller)
+        if (function != caller)
                 ptd_hot_path_cut(&why->delay.path, caller, true);
         return r;
 }

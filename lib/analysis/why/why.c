@@ -187,13 +187,17 @@ static int explain_thread(ptd_why *why, ptd_thread *thread, ptd_error *err) {
         why->activity = ptd_activity_of(why->analysis, thread, &why->tail, why->end_ns);
         if (ptd_why_crashed(why))
                 ptd_activity_set_state(&why->activity, PTD_STATE_CRASHED);
-        else if (has_stop_address(why) && why->trigger->kind == PTD_TRIGGER_FUNCTION)
+        else if (has_stop_address(why) &&
+                 (why->trigger->kind == PTD_TRIGGER_FUNCTION || why->trigger->call.returned))
                 ptd_activity_set_state(&why->activity, PTD_STATE_RUNNING);
 
         r = read_stack(why, err);
         if (r < 0)
                 return r;
         ptd_activity_place(&why->activity, why->analysis, why->stack);
+        /* The last samples of a call that waited are from other calls. */
+        if (why->sampled && why->fired && why->trigger->kind == PTD_TRIGGER_SLOW)
+                return 0;
         return why->tail.count > 0 ? ptd_why_add_recent(why, err) : 0;
 }
 
