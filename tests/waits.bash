@@ -64,11 +64,15 @@ tid_named() {
         basename "$(dirname "$(grep --line-regexp --files-with-matches "$1" "/proc/$pid/task"/*/comm)")"
 }
 
+all_threads_sleep() {
+        stays_asleep 0.1 "/proc/$pid/task"/*/status && ! grep --quiet '^State:.R' "/proc/$pid/task"/*/status
+}
+
 # start_hung HOW: and waits until every thread sleeps.
 start_hung() {
         start_in_cgroup "$PROGRAMS/hangs" "$1"
         wait_until test -e ready
-        wait_until stays_asleep 0.1 "/proc/$pid/task"/*/status
+        wait_until all_threads_sleep
 }
 
 # assert_deadlock BUNDLE DEBIT_TID CREDIT_TID

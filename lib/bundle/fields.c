@@ -217,12 +217,15 @@ static const field thread_state[] = {
         VALUE(ptd_task, state.first_word, "firstWord", NUMBER, "Where its registers and stack begin in ptd.stacks"),
         VALUE(ptd_task, state.n_words, "words", NUMBER, "How many entries it has there"),
         VALUE(ptd_task, state.stack_end, "stackEnd", ADDRESS, "First address past what was copied of the stack"),
+        VALUE(ptd_task, state.moved, "moved", BOOL, "It went on to another place between the history's end and then"),
         VALUE(ptd_task, state.blocked, "blocked", BOOL, "It was asleep in the kernel"),
         VALUE(ptd_task, state.in_syscall, "inSyscall", BOOL, "It was in a system call"),
         VALUE(ptd_task, state.syscall, "syscall", NUMBER, "That call's number"),
         VALUE(ptd_task, state.futex, "futex", ADDRESS, "The address that it waited on"),
         VALUE(ptd_task, state.waits_on, "waitsOn", STRING, "The file that it waited on, as /proc/PID/fd names it"),
         VALUE(ptd_task, state.lock_owner, "lockOwner", ID, "The thread that held the mutex that it waited for"),
+        VALUE(ptd_task, state.joins, "joins", ID, "The thread whose end it waited for"),
+        VALUE(ptd_task, state.endless, "endless", BOOL, "Only a thread of its process, or a signal, can end its wait"),
         { 0 },
 };
 

@@ -47,6 +47,7 @@ bool ptd_stack_image_read(const ptd_stack_image *image, uint64_t address, uint64
 
 typedef struct ptd_task_state {
         uint64_t time_ns; /* when it was taken, which may be after the event; 0 if the thread has no state */
+        bool moved;       /* it went on to another place between the history's end and then */
 
         /* Its image in the bundle's file of stacks. Use the functions below. */
         uint64_t first_word, n_words, stack_end;
@@ -57,6 +58,8 @@ typedef struct ptd_task_state {
         uint64_t futex;     /* the address that it waited on */
         char *waits_on;     /* or the file, as /proc/PID/fd names it: "socket:[4711]" */
         int64_t lock_owner; /* the thread that held the mutex at that address */
+        int64_t joins;      /* or the thread whose end it waited for */
+        bool endless;       /* only another thread of its process, or a signal, can end the wait */
 } ptd_task_state;
 
 /* Appends a copy of an image, which must hold no program data, to the file of stacks. */

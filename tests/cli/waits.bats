@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Slow calls, hangs and whole stacks, with the sampling source.
-# shellcheck disable=SC2154 # start_in_cgroup sets pid, and await_slow_call sentence.
+# shellcheck disable=SC2034,SC2154 # The variables are shared with tests/waits.bash.
 
 load common
 load daemon
@@ -45,6 +45,9 @@ limit_cpu() {
 @test "a lock convoy names the thread that held the lock, in every verb" {
         assert_lock_convoy_is_named
         assert_equal "$(jq '.slowCall | .returned and .calls > 9000 and .medianNs < 100e6 and .durationNs > 400e6' answer)" true
+        assert_equal "$(jq --compact-output '.thread | [.stack[0].function, .stackWhole]' answer)" '["serve",true]'
+        # The others were woken just then, and may have gone on to their pause before their state was read.
+        assert_equal "$(jq '[.otherThreads[].wait | select(.waitingFor == "sleep")] | length' answer)" 0
 
         run -0 ptctl calls last --min-duration 400ms
         assert_matches "$output" 'cache_get.*\[off the CPU: blocked in futex, woken by thread [0-9]+'
@@ -131,6 +134,7 @@ limit_cpu() {
 
         run -0 ptctl why bundle
         assert_matches "$output" "Deadlock: thread [0-9]+ waits in debit at hangs.c:[0-9]+ for a lock that thread $(tid_named credit) holds"
+        assert_contains "$output" 'blocked for at least'
         assert_contains "$output" 'and 499 more with this stack'
         ((${#lines[@]} < 25))
         assert_equal "$(ptctl profile bundle --json | jq '.functions[] | select(.function == "debit") | .total.offCpuNs >= 5e8')" true
@@ -148,6 +152,37 @@ limit_cpu() {
         start_hung self
         ptctl snapshot self
         assert_matches "$(why self .explanation)" '^Deadlock: thread [0-9]+ waits in relock .* for a lock that it holds itself.$'
+}
+
+@test "a cycle may lead through pthread_join" {
+        ptctl start --cgroup "$CGROUP" --source sample
+        start_hung join
+        ptctl snapshot bundle
+        assert_equal "$(why bundle '[.finding, (.cycle | map([.tid, .waitsFor]))]')" \
+                "[\"deadlock\",[[$pid,$(tid_named queued)],[$(tid_named queued),$pid]]]"
+        assert_contains "$(why bundle .explanation)" "for thread $(tid_named queued) to end"
+}
+
+# hang_python BUNDLE TIMEOUT: two threads take Python's locks, which note no owner, in opposite orders.
+hang_python() {
+        start_in_cgroup /usr/bin/python3 -c 'import sys, threading
+locks, both = [threading.Lock(), threading.Lock()], threading.Barrier(2, lambda: open("ready", "w"))
+def take(first, second):
+    first.acquire(); both.wait(); second.acquire(timeout=int(sys.argv[1]))
+for order in locks, locks[::-1]: threading.Thread(target=take, args=order).start()' "$2"
+        wait_until rm ready
+        wait_until all_threads_sleep
+        ptctl snapshot "$1"
+        kill -KILL "$pid"
+        wait "$pid" || true
+}
+
+@test "a process of which all threads wait for each other is deadlocked, unless one has a timeout" {
+        ptctl start --cgroup "$CGROUP" --source sample
+        hang_python timed 1000
+        assert_equal "$(why timed .finding)" blocked
+        hang_python endless -1
+        assert_equal "$(why endless '[.finding, (.cycle | map(has("waitsFor")))]')" '["deadlock",[false,false,false]]'
 }
 
 # assert_whole_stacks COMMAND...: 95% of the samples of a program that runs until it is killed reach its start.

@@ -1,7 +1,7 @@
 /* What stacks.bpf.c shares with the daemon. */
 #pragma once
 
-#include <linux/types.h>
+#include "lib/format/stack-layout.h"
 
 /* Each recording has a slot, which its events carry as their tag. */
 #define PTD_BPF_SLOTS 64
@@ -14,6 +14,18 @@
 #define PTD_WAIT_WORDS 96
 /* Shorter waits get no record. Context switches still show them. */
 #define PTD_WAIT_MIN_NS 1000000
+
+/* Where a thread last left its CPU. */
+typedef struct ptd_switched_out {
+        __u64 time_ns;    /* on CLOCK_MONOTONIC */
+        __u64 moved_ns;   /* when it last did so at another place than the time before */
+        __u64 n_switches; /* tells whether that was the last time */
+        __u64 slots;      /* of the recordings that have yet to hear of the wait, as bits */
+        __u64 argument;
+        __s32 pid, system_call;
+        ptd_stack_head stack;
+        __u64 words[PTD_WAIT_WORDS];
+} ptd_switched_out;
 
 /* Each slot has two events on each CPU to write to. */
 enum {

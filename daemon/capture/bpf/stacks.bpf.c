@@ -43,17 +43,6 @@ typedef struct cpu_scratch {
         __u64 credit_spent_until_ns;
 } cpu_scratch;
 
-/* Where a thread last left its CPU. */
-typedef struct switched_out {
-        __u64 time_ns;
-        __u64 n_switches; /* tells whether that was the last time */
-        __u64 slots;      /* of the recordings that have yet to hear of the wait, as bits */
-        __u64 argument;
-        __s32 pid, system_call;
-        ptd_stack_head stack;
-        __u64 words[PTD_WAIT_WORDS];
-} switched_out;
-
 /* All of the programs run with interrupts off, so they never interrupt each other. */
 struct {
         __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
@@ -66,7 +55,7 @@ struct {
         __uint(type, BPF_MAP_TYPE_LRU_HASH);
         __uint(max_entries, 4096);
         __type(key, __u32);
-        __type(value, switched_out);
+        __type(value, ptd_switched_out);
 } threads SEC(".maps");
 
 struct {
@@ -83,7 +72,7 @@ struct {
 } outputs SEC(".maps");
 
 __u8 code_filter[PTD_CODE_FILTER_BITS / 8];
-static const switched_out never_switched_out;
+static const ptd_switched_out never_switched_out;
 
 static __always_inline cpu_scratch *get_scratch(void) {
         __u32 zero = 0;
@@ -206,7 +195,7 @@ static __always_inline __u64 count_words(const ptd_stack_head *stack) {
         return count < PTD_WAIT_WORDS ? count : PTD_WAIT_WORDS;
 }
 
-static __always_inline void begin_record(cpu_scratch *cpu, __u32 tid, const switched_out *thread) {
+static __always_inline void begin_record(cpu_scratch *cpu, __u32 tid, const ptd_switched_out *thread) {
         cpu->wait.head = (ptd_wait_body){
                 .kind = PTD_RAW_WAIT,
                 .pid = thread->pid,
@@ -243,7 +232,7 @@ int on_switch_out(void *context) {
         __u32 tid = ids, slot = event_tag(context) % PTD_BPF_SLOTS;
         bool blocks = task->__state != 0;
         cpu_scratch *cpu = get_scratch();
-        switched_out *thread;
+        ptd_switched_out *thread;
 
         if (task->flags & (PF_EXITING | PF_KTHREAD)) {
                 bpf_map_delete_elem(&threads, &tid);
@@ -260,6 +249,8 @@ int on_switch_out(void *context) {
                 const struct pt_regs *user = user_registers();
 
                 thread->time_ns = bpf_ktime_get_ns();
+                if (thread->stack.address != user->rip || thread->stack.sp != user->rsp)
+                        thread->moved_ns = thread->time_ns;
                 thread->n_switches = n_switches;
                 thread->slots = 0;
                 thread->pid = (__s32) (ids >> 32);
@@ -346,7 +337,7 @@ SEC("tp_btf/sched_waking")
 int on_waking(__u64 *context) {
         struct task_struct *task = (struct task_struct *) context[0];
         __u32 tid = task->pid;
-        switched_out *thread = bpf_map_lookup_elem(&threads, &tid);
+        ptd_switched_out *thread = bpf_map_lookup_elem(&threads, &tid);
         __u64 slots, now_ns;
         cpu_scratch *cpu;
 

@@ -97,3 +97,13 @@ void ptd_stack_programs_refresh_filter(ptd_stack_programs *programs, ptd_code_li
                 programs->n_code_pages += __builtin_popcount(fresh[i]);
         programs->rebuild_at_pages = programs->n_code_pages + MAX_STALE_PAGES;
 }
+
+int ptd_stack_programs_threads(const ptd_stack_programs *programs) {
+        return programs->bpf.object ? ptd_bpf_map(&programs->bpf, "threads") : -EBADF;
+}
+
+uint64_t ptd_thread_moved_ns(int threads, pid_t tid) {
+        ptd_switched_out thread;
+
+        return threads >= 0 && bpf_map_lookup_elem(threads, &tid, &thread) == 0 ? thread.moved_ns : 0;
+}

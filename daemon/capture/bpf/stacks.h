@@ -28,6 +28,12 @@ void ptd_stack_programs_free_slot(ptd_stack_programs *programs, unsigned slot);
 int ptd_stack_programs_set_output(ptd_stack_programs *programs, unsigned slot, unsigned output, int cpu,
                                   int fd);
 
+/* For ptd_thread_moved_ns(), which any thread may call; negative if the programs are not loaded. */
+int ptd_stack_programs_threads(const ptd_stack_programs *programs);
+/* Since when, on CLOCK_MONOTONIC, a thread has blocked only where it last did. 0 if it has not been seen to
+ * block. */
+uint64_t ptd_thread_moved_ns(int threads, pid_t tid);
+
 /* Says that a recorded process has code there. */
 void ptd_stack_programs_add_code(ptd_stack_programs *programs, uint64_t start, uint64_t end);
 

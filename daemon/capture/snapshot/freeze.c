@@ -101,6 +101,7 @@ static int freeze(ptd_recorder *recorder, const ptd_trigger_record *trigger, ptd
         /* Every process of a host would be too many. */
         if (ptd_collector_start(bundle, trigger ? (pid_t) trigger->pid : 0,
                                 recorder->target.kind == PTD_TARGET_ALL, &recorder->clock,
+                                ptd_stack_programs_threads(&recorder->capture->stacks),
                                 &frozen->collector) < 0)
                 return -ENOMEM;
         frozen->target = recorder->target.kind;

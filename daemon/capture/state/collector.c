@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <time.h>
 
+#include "daemon/capture/bpf/stacks.h"
 #include "daemon/capture/state/live-thread.h"
 #include "daemon/capture/state/pid-namespace.h"
 #include "lib/base/units.h"
@@ -31,6 +32,8 @@ typedef struct running_thread {
 struct ptd_collector {
         /* The collecting thread's own. */
         ptd_clock clock;
+        int threads;
+        uint64_t history_end_ns; /* on CLOCK_MONOTONIC */
         wanted_thread *wanted;
         size_t n_wanted;
         running_thread running[MAX_PROBES];
@@ -68,6 +71,7 @@ static int read_thread(ptd_collector *collector, wanted_thread id, const ptd_thr
         if (r < 0)
                 return r;
 
+        state.moved = ptd_thread_moved_ns(collector->threads, id.tid) > collector->history_end_ns;
         state.own_tid = ptd_thread_own_id(id.pid, id.tid);
         collector->n_words += state.n_words;
         pthread_mutex_lock(&collector->lock);
@@ -171,13 +175,16 @@ static void begin(ptd_collector *collector) {
 }
 
 int ptd_collector_start(const ptd_bundle *bundle, pid_t first_pid, bool only_first, const ptd_clock *clock,
-                        ptd_collector **ret) {
+                        int threads, ptd_collector **ret) {
         PTD_AUTO(ptd_collector_freep) ptd_collector *collector = malloc(sizeof(*collector));
 
         if (!collector)
                 return -ENOMEM;
         *collector = (ptd_collector){
                 .clock = *clock,
+                .threads = threads,
+                .history_end_ns =
+                        ptd_now_ns(CLOCK_MONOTONIC) - (ptd_clock_now(clock) - bundle->recording.end_ns),
                 .deadline_ns = ptd_now_ns(CLOCK_MONOTONIC) + TIME_LIMIT_NS,
                 .lock = PTHREAD_MUTEX_INITIALIZER,
                 .finished = PTHREAD_COND_INITIALIZER,

@@ -7,9 +7,10 @@
 
 typedef struct ptd_collector ptd_collector;
 
-/* The process first_pid, if there is one, comes first. With only_first, the others are left out. */
+/* The process first_pid, if there is one, comes first. With only_first, the others are left out. threads is
+ * from ptd_stack_programs_threads(). */
 int ptd_collector_start(const ptd_bundle *bundle, pid_t first_pid, bool only_first, const ptd_clock *clock,
-                        ptd_collector **ret);
+                        int threads, ptd_collector **ret);
 /* Waits for it, but not for a process that hangs, and adds what it has read. */
 int ptd_collector_finish(ptd_collector *collector, ptd_raw_states *states);
 /* Does not wait. */

@@ -38,7 +38,7 @@ static bool waits_on_descriptor(int64_t syscall) {
         return false;
 }
 
-static int read_wait(ptd_raw_state *state, int64_t syscall, const uint64_t arguments[2]) {
+static int read_wait(ptd_raw_state *state, int64_t syscall, const uint64_t arguments[PTD_WAIT_ARGUMENTS]) {
         uint32_t lock[PTD_LOCK_WORDS] = { 0 };
         char path[64], file[PATH_MAX] = "";
 

@@ -69,7 +69,8 @@ static pid_t lock_owner(const uint32_t lock[PTD_LOCK_WORDS]) {
         return lock[0] == 2 || (lock[0] & FUTEX_TID_MASK) == owner ? (pid_t) (owner & FUTEX_TID_MASK) : 0;
 }
 
-void ptd_raw_state_set_wait(ptd_raw_state *state, uint64_t syscall, const uint64_t arguments[2],
+void ptd_raw_state_set_wait(ptd_raw_state *state, uint64_t syscall,
+                            const uint64_t arguments[PTD_WAIT_ARGUMENTS],
                             const uint32_t lock[PTD_LOCK_WORDS]) {
         state->blocked = state->in_syscall = true;
         state->syscall = syscall;
@@ -77,6 +78,13 @@ void ptd_raw_state_set_wait(ptd_raw_state *state, uint64_t syscall, const uint64
                 return;
         state->futex = arguments[0];
         state->own_lock_owner = lock_owner(lock);
+        state->untimed = arguments[3] == 0;
+        state->private_futex = arguments[1] & FUTEX_PRIVATE_FLAG;
+        /* pthread_join() waits for the kernel to clear the other thread's id. A shared lock has 1 or 2
+         * there, but does not name a clock. */
+        if (!state->private_futex && !state->own_lock_owner && lock[0] == (uint32_t) arguments[2] &&
+            (lock[0] > 2 || arguments[1] & FUTEX_CLOCK_REALTIME))
+                state->own_joined = (pid_t) (lock[0] & FUTEX_TID_MASK);
 }
 
 void ptd_raw_state_request(struct perf_event_attr *attr, uint32_t stack_bytes) {
@@ -168,22 +176,30 @@ static uint64_t own_id_key(pid_t pid, pid_t own_tid) {
         return (uint64_t) pid << 32 | (uint32_t) own_tid;
 }
 
-/* An owner that is none of the process's threads may be any data, so it is left out. */
+/* An id that is none of the process's threads may be any data, so it gives 0. */
+static pid_t find_sibling(const ptd_map *by_own_id, const ptd_raw_state *state, pid_t own_tid) {
+        const ptd_raw_state *sibling =
+                own_tid ? ptd_map_get(by_own_id, own_id_key(state->pid, own_tid)) : NULL;
+
+        return sibling ? sibling->tid : 0;
+}
+
 static int store(ptd_raw_state *state, const ptd_map *by_own_id, const ptd_process *process, ptd_task *task,
                  ptd_blob *stacks) {
-        const ptd_raw_state *owner =
-                state->own_lock_owner ? ptd_map_get(by_own_id, own_id_key(state->pid, state->own_lock_owner))
-                                      : NULL;
+        pid_t joined = find_sibling(by_own_id, state, state->own_joined);
         ptd_stack_image image = sanitize(state, process);
 
         task->state = (ptd_task_state){
                 .time_ns = state->time_ns,
                 .blocked = state->blocked,
+                .moved = state->moved,
                 .in_syscall = state->in_syscall,
                 .syscall = state->syscall,
                 .futex = state->futex,
                 .waits_on = PTD_STEAL(state->waits_on),
-                .lock_owner = owner ? owner->tid : 0,
+                .lock_owner = find_sibling(by_own_id, state, state->own_lock_owner),
+                .joins = joined,
+                .endless = state->untimed && (state->private_futex || joined),
         };
         return ptd_thread_state_store(&task->state, stacks, &image);
 }

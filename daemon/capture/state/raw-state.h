@@ -21,10 +21,11 @@ typedef struct ptd_raw_state {
         ptd_stack_word *words; /* those that could be addresses, in the order they were added */
         size_t n_words;
 
-        bool blocked, in_syscall;
+        bool blocked, in_syscall, moved;
         uint64_t syscall, futex;
         char *waits_on;
-        pid_t own_lock_owner;
+        pid_t own_lock_owner, own_joined;
+        bool untimed, private_futex;
 } ptd_raw_state;
 
 void ptd_raw_state_clear(ptd_raw_state *state);
@@ -36,9 +37,11 @@ uint64_t ptd_raw_state_word(const ptd_raw_state *state, uint64_t address);
 
 /* The start of a pthread_mutex_t. */
 #define PTD_LOCK_WORDS 6
+#define PTD_WAIT_ARGUMENTS 4
 /* Notes a system call that the thread sleeps in. lock is what lies at its first argument, if it is futex().
  */
-void ptd_raw_state_set_wait(ptd_raw_state *state, uint64_t syscall, const uint64_t arguments[2],
+void ptd_raw_state_set_wait(ptd_raw_state *state, uint64_t syscall,
+                            const uint64_t arguments[PTD_WAIT_ARGUMENTS],
                             const uint32_t lock[PTD_LOCK_WORDS]);
 
 /* Has an event's samples end in registers and that much of the stack. */

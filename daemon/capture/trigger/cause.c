@@ -21,8 +21,10 @@
 
 enum {
         AX = 0,
+        DX = 1,
         SI = 4,
-        DI = 5
+        DI = 5,
+        R10 = 10
 };
 
 /* What a system call that a signal has woken holds as its result. ERESTARTSYS and its kin are 512 to 516. */
@@ -69,7 +71,8 @@ int ptd_moment_init(ptd_moment *moment, const ptd_thread_report *report, uint64_
                 ptd_registers_set(&state->registers, number, report->registers[number]);
         if (was_interrupted(report))
                 ptd_raw_state_set_wait(state, report->syscall,
-                                       (uint64_t[]){ report->registers[DI], report->registers[SI] },
+                                       (uint64_t[]){ report->registers[DI], report->registers[SI],
+                                                     report->registers[DX], report->registers[R10] },
                                        report->lock);
 
         for (size_t i = 0; n_pages > 0 && i < PTD_ELEMENTS(state->stacks); i++) {

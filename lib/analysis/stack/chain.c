@@ -78,7 +78,7 @@ const ptd_task_state *ptd_wait_state(const ptd_analysis *analysis, const ptd_thr
         const ptd_task_state *state = &ptd_thread_task(thread)->state;
         uint64_t taken_ns = PTD_MIN(state->time_ns, analysis->bundle->trigger.time_ns ?: UINT64_MAX);
 
-        if (!state->blocked || interval->preempted || interval->from_ns > state->time_ns)
+        if (!state->blocked || state->moved || interval->preempted || interval->from_ns > state->time_ns)
                 return NULL;
         return interval->until_ns == 0 || (interval->until_ns >= taken_ns && !interval->record) ? state
                                                                                                 : NULL;

@@ -136,6 +136,8 @@ bool ptd_thread_slept_until_state(const ptd_analysis *analysis, const ptd_thread
         const ptd_off_cpu *off;
         size_t count = ptd_analysis_off_cpu(analysis, thread, &off);
 
+        if (state->moved)
+                return false;
         while (count > 0 && off[count - 1].from_ns > PTD_MAX(state->time_ns, time_ns))
                 count--;
         /* Without any record, it has slept for as long as they reach back. */

@@ -38,9 +38,9 @@ const ptd_chain_link *ptd_chain_own_link(const ptd_call_chain *chain) {
         return NULL;
 }
 
-static bool takes_lock(const ptd_call_chain *chain) {
-        static const char *const parts[] = { "mutex_",   "Mutex",          "rwlock",      "RwLock",
-                                             "lll_lock", "lock_contended", "runtime.lock" };
+bool ptd_chain_takes_lock(const ptd_call_chain *chain) {
+        static const char *const parts[] = { "mutex_",   "Mutex",          "rwlock",       "RwLock",
+                                             "lll_lock", "lock_contended", "runtime.lock", "acquire_lock" };
 
         PTD_FOREACH(link, chain->links, PTD_MIN(chain->count, LOCK_FRAMES))
                 PTD_FOREACH(part, parts, PTD_ELEMENTS(parts)) {
@@ -59,8 +59,8 @@ static ptd_wait_kind kind_of_block(const ptd_wait *wait, const ptd_call_chain *c
                 return PTD_WAIT_FOR_DISK;
         switch (wait->system_call) {
         case SYS_futex:
-                return takes_lock(chain) || (!record && wait->other_tid > 0) ? PTD_WAIT_FOR_LOCK
-                                                                             : PTD_WAIT_FOR_OTHER;
+                return ptd_chain_takes_lock(chain) || (!record && wait->other_tid > 0) ? PTD_WAIT_FOR_LOCK
+                                                                                       : PTD_WAIT_FOR_OTHER;
         case SYS_flock:
                 return PTD_WAIT_FOR_LOCK;
         case SYS_fsync:

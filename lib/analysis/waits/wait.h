@@ -42,6 +42,8 @@ ptd_thread *ptd_waker_read(const ptd_analysis *analysis, const ptd_wait_record *
                            ptd_call_chain *ret_chain);
 /* The innermost link that is the program's own, or NULL. */
 const ptd_chain_link *ptd_chain_own_link(const ptd_call_chain *chain);
+/* Whether its innermost functions are those of a lock, by their names. */
+bool ptd_chain_takes_lock(const ptd_call_chain *chain);
 
 /* These write names as they are, so the text must be escaped for a terminal. */
 

@@ -73,6 +73,7 @@ ptd_activity ptd_activity_of(ptd_analysis *analysis, ptd_thread *thread, const p
                 activity.duration_ns = activity.loop.duration_ns;
         else if (since_ns != 0 && since_ns < end_ns)
                 activity.duration_ns = end_ns - since_ns;
+        activity.began_earlier = interval && interval->began_earlier && since_ns == interval->from_ns;
         return activity;
 }
 
@@ -183,7 +184,11 @@ static void print_state(const ptd_activity *activity, bool sampled, FILE *file) 
         if (activity->longer)
                 fputs(" throughout", file);
         else if (activity->duration_ns != 0 && !looping)
-                fprintf(file, exited ? " %s earlier" : " for %s", duration.text);
+                fprintf(file,
+                        exited                    ? " %s earlier"
+                        : activity->began_earlier ? " for at least %s"
+                                                  : " for %s",
+                        duration.text);
         /* A thread that exits by itself does so in the runtime. One that was killed may have been anywhere.
          */
         if (!activity->context.location.function ||

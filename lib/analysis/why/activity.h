@@ -26,6 +26,7 @@ typedef struct ptd_activity {
         uint64_t moment_ns;   /* that is described; 0 if unknown */
         uint64_t last_ns;     /* of its last instruction or sample until then */
         uint64_t duration_ns; /* in that state until the moment; 0 if unknown */
+        bool began_earlier;   /* than the history, so that is a lower bound */
         bool longer;          /* than that, since the records reach no further back */
         ptd_loop loop;
         const char *gap; /* why the history ends early, or NULL */

@@ -80,8 +80,8 @@ static void add_deadlock(const ptd_why *why, ptd_json *json) {
         for (size_t i = 0; i < why->n_deadlocked; i++) {
                 ptd_json_begin_object(json, NULL);
                 ptd_json_i64(json, "tid", ptd_thread_tid(why->deadlock[i].thread));
-                ptd_json_i64(json, "waitsFor",
-                             ptd_thread_tid(why->deadlock[(i + 1) % why->n_deadlocked].thread));
+                if (why->deadlock[i].awaited)
+                        ptd_json_i64(json, "waitsFor", ptd_thread_tid(why->deadlock[i].awaited));
                 if (why->deadlock[i].context.location.function)
                         ptd_context_json(&why->deadlock[i].context, json);
                 ptd_json_end_object(json);

@@ -33,9 +33,9 @@ typedef struct ptd_other_thread {
         size_t n_alike;
 } ptd_other_thread;
 
-/* It waits for a lock that the next one holds. */
 typedef struct ptd_deadlocked {
         ptd_thread *thread;
+        ptd_thread *awaited;        /* for whose lock or end it waits; NULL if the lock notes no owner */
         ptd_symbol_context context; /* without a function if its stack is unknown */
 } ptd_deadlocked;
 
@@ -73,6 +73,7 @@ typedef struct ptd_why {
         ptd_delay delay; /* of a slow call */
         ptd_deadlocked *deadlock;
         size_t n_deadlocked;
+        bool no_cycle; /* is known; they are those of a stuck process that wait for a lock */
 
         ptd_other_thread *others; /* those of the event's process first, and then the busiest */
         size_t n_others;

@@ -2,6 +2,7 @@
  *
  *   two     debit holds one lock and waits for the other; credit does the opposite. 500 workers are idle.
  *   self    a thread takes a lock twice
+ *   join    the holder of a lock joins a thread that waits for it
  *   queue   threads wait for a lock whose holder sleeps, which is no deadlock */
 #include <fcntl.h>
 #include <pthread.h>
@@ -43,7 +44,7 @@ STEP static void *idle(void *unused) {
         return unused;
 }
 
-static void start(void *(*function)(void *), const char *name) {
+static pthread_t start(void *(*function)(void *), const char *name) {
         pthread_attr_t attributes;
         pthread_t thread;
 
@@ -51,6 +52,11 @@ static void start(void *(*function)(void *), const char *name) {
         pthread_attr_setstacksize(&attributes, 65536);
         pthread_create(&thread, &attributes, function, NULL);
         pthread_setname_np(thread, name);
+        return thread;
+}
+
+static void say_ready(void) {
+        close(open("ready", O_WRONLY | O_CREAT, 0600));
 }
 
 int main(int argc, char **argv) {
@@ -64,10 +70,14 @@ int main(int argc, char **argv) {
                         start(idle, "worker");
         } else if (strcmp(how, "self") == 0) {
                 start(relock, "relock");
+        } else if (strcmp(how, "join") == 0) {
+                pthread_mutex_lock(&left);
+                say_ready();
+                pthread_join(start(queue_up, "queued"), NULL);
         } else {
                 pthread_mutex_lock(&left);
                 start(queue_up, "queued");
         }
-        close(open("ready", O_WRONLY | O_CREAT, 0600));
+        say_ready();
         pause();
 }

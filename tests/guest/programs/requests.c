@@ -7,8 +7,10 @@
  *   hang      the request never returns
  *   none      no request is slow
  *
- * It serves once a file "go" exists. $SLOW_EVERY stands in for the 10,000. */
+ * It serves once a file "go" exists. $SLOW_EVERY stands in for the 10,000. With $ONCE it stops before the
+ * second slow request. */
 #include <fcntl.h>
+#include <limits.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
@@ -23,9 +25,9 @@
 #define STEP __attribute__((noinline, noclone))
 
 static const char *cause;
-static long slow_every;
+static long slow_every, end;
 static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
-static sem_t reload;
+static sem_t reload, reloading;
 static atomic_long n_requests;
 static volatile long work;
 static char *block;
@@ -44,6 +46,7 @@ STEP static void read_settings(void) {
 
 STEP static void reload_config(void) {
         pthread_mutex_lock(&cache_lock);
+        sem_post(&reloading);
         read_settings();
         pthread_mutex_unlock(&cache_lock);
 }
@@ -94,12 +97,14 @@ STEP static void call_partner(void) {
 STEP static void handle_request(bool slow) {
         for (int i = 0; i < 50; i++)
                 work++;
+        if (slow && strcmp(cause, "lock") == 0) {
+                sem_post(&reload);
+                sem_wait(&reloading);
+        }
         cache_get();
         if (!slow)
                 return;
-        if (strcmp(cause, "lock") == 0)
-                sem_post(&reload);
-        else if (strcmp(cause, "disk") == 0)
+        if (strcmp(cause, "disk") == 0)
                 save_order();
         else if (strcmp(cause, "branch") == 0)
                 rebuild_index();
@@ -110,11 +115,12 @@ STEP static void handle_request(bool slow) {
 }
 
 static void *serve(void *unused) {
-        for (long n; (n = ++n_requests) > 0;) {
+        for (long n; (n = ++n_requests) < end;) {
                 handle_request(n % slow_every == 0);
                 if (n % 16 == 0)
                         usleep(2000);
         }
+        pause();
         return unused;
 }
 
@@ -124,8 +130,10 @@ int main(int argc, char **argv) {
 
         cause = argc > 1 ? argv[1] : "none";
         slow_every = strtol(getenv("SLOW_EVERY") ?: "10000", NULL, 10);
+        end = getenv("ONCE") ? 2 * slow_every : LONG_MAX;
         block = aligned_alloc(4096, BLOCK_BYTES);
         sem_init(&reload, 0, 0);
+        sem_init(&reloading, 0, 0);
         while (access("go", F_OK) < 0)
                 usleep(10000);
         for (long i = 0; i < n_threads; i++)
