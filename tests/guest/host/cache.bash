@@ -2,11 +2,11 @@
 # shellcheck disable=SC2034 # The variables are shared with tests/guest/run.
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/ptd-guest
-kernel=$cache/kernel
 
 # In load order.
 kernel_modules=(virtio_ring virtio virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci
-        9pnet 9pnet_virtio netfs fscache 9p overlay)
+        9pnet 9pnet_virtio netfs fscache 9p overlay configfs null_blk)
+kernel=$cache/kernel-$(sha256sum <<<"${kernel_modules[*]}" | cut -c 1-16)
 
 # build_once DIRECTORY FUNCTION: runs FUNCTION inside DIRECTORY, unless that has succeeded before.
 # Callers must not test its status, since that would switch "set -e" off for FUNCTION.
