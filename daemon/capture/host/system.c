@@ -182,22 +182,38 @@ int ptd_thread_state(pid_t pid, pid_t tid, char ret_name[16]) {
         return state;
 }
 
-time_t ptd_process_start_time(pid_t pid) {
+/* A number of /proc/PID/stat, counted from 1 after the name. */
+static int read_stat_field(pid_t pid, int number, uint64_t *ret) {
         PTD_AUTO(ptd_freep) char *line = NULL;
         const char *field;
         char path[32];
 
         snprintf(path, sizeof(path), "/proc/%d/stat", pid);
         if (ptd_read_line(AT_FDCWD, path, &line) < 0)
-                return 0;
-        /* It is the 20th field after the name, in ticks since the boot. */
+                return -ESRCH;
         field = strrchr(line, ')');
-        for (int i = 0; field && i < 20; i++)
+        for (int i = 0; field && i < number; i++)
                 field = strchr(field + 1, ' ');
         if (!field)
+                return -ESRCH;
+        *ret = strtoull(field, NULL, 10);
+        return 0;
+}
+
+time_t ptd_process_start_time(pid_t pid) {
+        uint64_t ticks_since_boot;
+
+        if (read_stat_field(pid, 20, &ticks_since_boot) < 0)
                 return 0;
         return (time_t) ((ptd_now_ns(CLOCK_REALTIME) - ptd_now_ns(CLOCK_BOOTTIME)) / PTD_NS_PER_SEC +
-                         strtoull(field, NULL, 10) / sysconf(_SC_CLK_TCK));
+                         ticks_since_boot / sysconf(_SC_CLK_TCK));
+}
+
+bool ptd_process_is_exiting(pid_t pid) {
+        const uint64_t pf_exiting = 4;
+        uint64_t flags;
+
+        return read_stat_field(pid, 7, &flags) >= 0 && (flags & pf_exiting);
 }
 
 int ptd_descriptor_admit(int fd, ptd_descriptor_use use) {

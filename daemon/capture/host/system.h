@@ -46,6 +46,8 @@ int ptd_list_threads(pid_t pid, ptd_pids *tids);
 pid_t ptd_process_of(pid_t tid);
 /* In seconds since 1970, rounded down; 0 if it is unknown. */
 time_t ptd_process_start_time(pid_t pid);
+/* Whether its first thread has begun to exit. That can take long, as for the init of a pid namespace. */
+bool ptd_process_is_exiting(pid_t pid);
 /* Returns the letter that ps shows for its state, or -ESRCH if the thread is gone or a zombie. */
 int ptd_thread_state(pid_t pid, pid_t tid, char ret_name[16]);
 

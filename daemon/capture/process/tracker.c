@@ -179,7 +179,8 @@ static int add_newcomers(ptd_tracker *tracker, const ptd_pids *members) {
 
                 /* An exiting process stays in its cgroup for a moment, and a zombie in /proc until it is
                  * reaped. */
-                if (!known || (known->exit_ns && ptd_thread_state(*pid, *pid, name) != -ESRCH))
+                if (!known || (known->exit_ns && !ptd_process_is_exiting(*pid) &&
+                               ptd_thread_state(*pid, *pid, name) != -ESRCH))
                         r = ptd_sideband_discover(&tracker->table, clock, *pid,
                                                   tracker->lost_ns ? ptd_clock_now(clock) : 0, NULL);
                 else if (!known->exit_ns && known->unread)
