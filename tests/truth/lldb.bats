@@ -135,12 +135,12 @@ kernel_bundle() {
         assert_contains "$(ptctl decode b)" 'build id'
 }
 
-@test "a CPU newer than libipt is a warning" {
+@test "a CPU newer than libipt is ordinary" {
         lldb_bundle work --per-thread --model 0xcf
         assert_exact b
         run -0 --separate-stderr ptctl info b
         # shellcheck disable=SC2154 # run sets it
-        assert_contains "$stderr" libipt
+        assert_equal "$stderr" ''
 }
 
 @test "a vendor of \"unknown\"" {

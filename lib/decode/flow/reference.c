@@ -76,11 +76,13 @@ static ptd_code_range find_at_this_time(const ptd_reference *ref, uint64_t addre
 
 static int read_code(uint8_t *buffer, size_t size, PTD_UNUSED const struct pt_asid *asid, uint64_t address,
                      void *userdata) {
+        /* libipt asks for less only to complete an instruction. */
+        bool is_start = size == pt_max_insn_size;
         ptd_reference *ref = userdata;
         const ptd_code_range *range;
         ptd_code_range exact;
 
-        if (PTD_EXCHANGE(ref->wants_call, false)) {
+        if (ref->making_up_call && address == ref->made_up_address) {
                 memcpy(buffer, indirect_call, sizeof(indirect_call));
                 return sizeof(indirect_call);
         }
@@ -97,7 +99,7 @@ static int read_code(uint8_t *buffer, size_t size, PTD_UNUSED const struct pt_as
 
         size = PTD_MIN(size, range->size - (address - range->start));
         memcpy(buffer, range->code + (address - range->start), size);
-        if (PTD_EXCHANGE(ref->wants_start, false) && ref->in_64_bit && !ptd_insn_replace_new(buffer, size))
+        if (is_start && ref->in_64_bit && !ptd_insn_replace_new(buffer, size))
                 return -pte_bad_insn;
         return (int) size;
 }
@@ -158,6 +160,12 @@ static void write_pending_bits(uint8_t *p, const uint8_t *decision) {
         memcpy(p, &bits, LONG_TNT_SIZE);
 }
 
+/* Of the call before an inherited return address. 0 is the oldest. */
+static uint64_t made_up_address(const ptd_returns *returns, unsigned index) {
+        return returns->places[(returns->top - returns->depth + index) % PTD_RETURN_STACK_DEPTH].bias -
+               sizeof(indirect_call);
+}
+
 /* libipt's return stack can be filled only by running calls. So the header leads to a made-up call before
  * each inherited return address, the oldest first, and the last of those to the run. */
 static void write_header(uint8_t *p, const ptd_reference *ref, const ptd_run *run) {
@@ -167,9 +175,7 @@ static void write_header(uint8_t *p, const ptd_reference *ref, const ptd_run *ru
         p = mempcpy(p, (uint8_t[]){ 0x99, ref->resume.mode }, 2); /* MODE.Exec */
 
         for (unsigned i = 0; i <= returns->depth; i++) {
-                const ptd_node_ref *place =
-                        &returns->places[(returns->top - returns->depth + i) % PTD_RETURN_STACK_DEPTH];
-                uint64_t address = i < returns->depth ? place->bias - sizeof(indirect_call) : run->address;
+                uint64_t address = i < returns->depth ? made_up_address(returns, i) : run->address;
 
                 if (i == 0)
                         p = mempcpy(write_address(p, 0x1d, address), (uint8_t[]){ 0x02, 0x23 },
@@ -180,16 +186,17 @@ static void write_header(uint8_t *p, const ptd_reference *ref, const ptd_run *ru
         write_pending_bits(p, ref->parsed->decisions + run->decision);
 }
 
-static void run_made_up_call(ptd_reference *ref) {
+static void run_made_up_call(ptd_reference *ref, uint64_t address) {
         struct pt_event event;
         struct pt_insn insn;
 
         while (ref->status >= 0 && (ref->status & pts_event_pending))
                 ref->status = pt_insn_event(ref->decoder, &event, sizeof(event));
-        ref->wants_call = true;
+        ref->making_up_call = true;
+        ref->made_up_address = address;
         if (ref->status >= 0)
                 ref->status = pt_insn_next(ref->decoder, &insn, sizeof(insn));
-        ref->wants_call = false;
+        ref->making_up_call = false;
 }
 
 static int restart(ptd_reference *ref, const ptd_run *run) {
@@ -209,10 +216,11 @@ static int restart(ptd_reference *ref, const ptd_run *run) {
         pt_image_set_callback(pt_insn_get_image(ref->decoder), read_code, ref);
         ref->status = pt_insn_sync_set(ref->decoder, 0);
         ref->started = true;
+        ref->unreadable.status = 0;
         ref->in_64_bit = ref->resume.mode == PTD_MODE_64_BIT;
 
         for (unsigned i = 0; i < ref->returns->depth; i++)
-                run_made_up_call(ref);
+                run_made_up_call(ref, made_up_address(ref->returns, i));
         return 0;
 }
 
@@ -298,6 +306,41 @@ static bool take_events(ptd_reference *ref, ptd_run *run) {
         return ref->status < 0;
 }
 
+/* Of an instruction that needs no trace. */
+static uint64_t successor_of(const struct pt_insn *insn) {
+        unsigned first = opcode_offset(insn) + 1;
+        uint64_t displacement = 0;
+
+        if (insn->iclass == ptic_jump || insn->iclass == ptic_call) {
+                displacement = insn->raw[insn->size - 1] & 0x80 ? UINT64_MAX : 0;
+                memcpy(&displacement, insn->raw + first, PTD_MIN(insn->size - first, sizeof(uint32_t)));
+        }
+        return insn->ip + insn->size + displacement;
+}
+
+/* From 2.2 on, libipt reads on to the next branch that needs the trace. If it fails on the way, it says so
+ * with the last good instruction. The version that counts is the one that was loaded. */
+static bool reads_ahead(void) {
+        struct pt_version version = pt_library_version();
+
+        return version.major > 2 || (version.major == 2 && version.minor >= 2);
+}
+
+/* pt_insn_next(), as it was before that. */
+static void read_next(ptd_reference *ref, struct pt_insn *insn) {
+        if (ref->unreadable.status != 0) {
+                ref->status = PTD_EXCHANGE(ref->unreadable.status, 0);
+                insn->ip = ref->unreadable.address;
+                return;
+        }
+        ref->status = pt_insn_next(ref->decoder, insn, sizeof(*insn));
+        if ((ref->status == -pte_nomap || ref->status == -pte_bad_insn) && insn->iclass != ptic_error &&
+            reads_ahead()) {
+                ref->unreadable.status = PTD_EXCHANGE(ref->status, 0);
+                ref->unreadable.address = successor_of(insn);
+        }
+}
+
 static void fail_to_read(const ptd_reference *ref, ptd_run *run, uint64_t address) {
         if (ref->status == -pte_nomap)
                 ptd_run_fail(run, PTD_FAULT_MISSING_CODE, address, ref->missing);
@@ -368,12 +411,25 @@ static int take_return(ptd_reference *ref, ptd_run *run, unsigned decision) {
         return restart(ref, run);
 }
 
+/* For an indirect branch whose target does not follow the TNT packet that is due. Each version of libipt has
+ * its own opinion of that. */
+static int status_without_target(const ptd_reference *ref, const ptd_run *run) {
+        uint32_t next = run->decision + 1;
+
+        while (next < run->stretch->end_decision && ref->parsed->decisions[next] <= PTD_DECISION_TAKEN)
+                next++;
+        return next == run->stretch->end_decision ? -pte_eos : -pte_bad_query;
+}
+
 static int take_decision(ptd_reference *ref, ptd_run *run, ptd_transfer transfer, ptd_segment_path *path) {
         unsigned decision;
 
         if (transfer != PTD_TRANSFER_BRANCH && transfer != PTD_TRANSFER_RETURN)
                 ptd_deferral_meet(ref->deferral, ref->parsed->decisions, run->decision);
         decision = ref->parsed->decisions[run->decision] & PTD_DECISION_MASK;
+        if (transfer != PTD_TRANSFER_BRANCH && transfer != PTD_TRANSFER_RETURN &&
+            decision != PTD_DECISION_TARGET)
+                ref->status = status_without_target(ref, run);
         run->target += decision == PTD_DECISION_TARGET;
         path->spare_steps++;
         ptd_path_place_ticks(path, ++run->decision, 1);
@@ -438,8 +494,7 @@ int ptd_reference_run(ptd_reference *ref, ptd_run *run, ptd_segment_path *path) 
                 }
                 push_call(ref, &insn);
                 insn = (struct pt_insn){ .ip = run->address };
-                ref->wants_start = true;
-                ref->status = pt_insn_next(ref->decoder, &insn, sizeof(insn));
+                read_next(ref, &insn);
                 run->address = insn.ip;
                 if (has_arrived(run, insn.ip))
                         break;

@@ -24,9 +24,13 @@ typedef struct ptd_reference {
         size_t reach; /* of the packets that the decoder was given */
         struct pt_insn_decoder *decoder;
         int status;
-        bool started;     /* in this segment */
-        bool wants_call;  /* the next read of code is of a made-up call */
-        bool wants_start; /* the next read of code is from the start of an instruction */
+        bool started; /* in this segment */
+        bool making_up_call;
+        uint64_t made_up_address;
+        struct {
+                int status; /* or 0 */
+                uint64_t address;
+        } unreadable; /* the next instruction, of which libipt has told early */
         bool in_64_bit;
         struct {
                 const ptd_block *block; /* of the path's last step, or NULL */
