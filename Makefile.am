@@ -4,7 +4,7 @@ AR_FLAGS = cr
 
 AM_CPPFLAGS = -include config.h -I$(top_srcdir) -I$(top_srcdir)/include \
 	-DPTD_SBINDIR='"$(sbindir)"' -DPTD_BINDIR='"$(bindir)"' \
-	$(BPF_CFLAGS) $(CAP_CFLAGS) $(CGROUP_CFLAGS) $(DEFLATE_CFLAGS) $(DW_CFLAGS) $(ELF_CFLAGS) $(INIH_CFLAGS) $(SMARTCOLS_CFLAGS) \
+	$(BPF_CFLAGS) $(CAP_CFLAGS) $(DEFLATE_CFLAGS) $(DW_CFLAGS) $(ELF_CFLAGS) $(INIH_CFLAGS) $(SMARTCOLS_CFLAGS) \
 	$(SYSTEMD_CFLAGS) $(YAJL_CFLAGS) $(ZLIB_CFLAGS) $(LZMA_CFLAGS) $(SECCOMP_CFLAGS) $(CUNIT_CFLAGS)
 WARNING_CFLAGS = -Wall -Wextra -Wformat=2 -Wmissing-prototypes -Wshadow -Wstrict-prototypes -Wvla \
 	$(WERROR_CFLAGS)

@@ -34,7 +34,6 @@ AC_CHECK_FUNC([posix_spawn_file_actions_addclosefrom_np], [], [AC_MSG_ERROR([ptd
 
 PTD_PKG([BPF], [libbpf >= 1.0])
 PTD_PKG([CAP], [libcap])
-PTD_PKG([CGROUP], [libcgroup])
 PTD_PKG([DEFLATE], [libdeflate])
 PTD_PKG([DW], [libdw])
 PTD_PKG([ELF], [libelf])

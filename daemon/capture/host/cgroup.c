@@ -1,14 +1,13 @@
 #include "daemon/capture/host/cgroup.h"
 
-#include <libcgroup.h>
 #include <limits.h>
 #include <sys/stat.h>
 
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 
-/* What libcgroup calls the v2 hierarchy as a whole. */
-#define UNIFIED "cgroup"
+/* Holds every pid that Linux can have. */
+#define MAX_LIST_BYTES (64 * PTD_MIB)
 
 int ptd_cgroup_find_mount(char **ret, ptd_error *err) {
         PTD_AUTO(ptd_freep) char *mount = NULL;
@@ -21,12 +20,6 @@ int ptd_cgroup_find_mount(char **ret, ptd_error *err) {
                         "or record with --pid");
         if (r < 0)
                 return ptd_error_set(err, r, "Cannot read /proc/self/mounts: %m");
-
-        r = cgroup_init();
-        if (r != 0)
-                return ptd_error_set(err, -EOPNOTSUPP,
-                                     "Cannot read the cgroup hierarchy (%s); record with --pid",
-                                     cgroup_strerror(r));
         *ret = PTD_STEAL(mount);
         return 0;
 }
@@ -79,22 +72,21 @@ void ptd_cgroup_mark_cpus(const char *mount, const char *path, bool *marks, size
         memset(marks, true, n_marks);
 }
 
-static int list_one(const char *path, ptd_pids *pids) {
-        PTD_AUTO(ptd_freep) pid_t *members = NULL;
-        int count = 0;
+static int list_one(const char *mount, const char *path, ptd_pids *pids) {
+        PTD_AUTO(ptd_freep) char *file = ptd_format("%s%s/cgroup.procs", mount, path), *list = NULL;
+        int r = file ? ptd_read_file(AT_FDCWD, file, MAX_LIST_BYTES, &list, NULL) : -ENOMEM;
 
         /* It fails for a cgroup that has just gone, and for a threaded one, whose processes its domain
          * lists. */
-        if (cgroup_get_procs((char *) path, UNIFIED, &members, &count) != 0) {
-                int cause = cgroup_get_last_errno();
+        if (r < 0)
+                return r == -EMFILE || r == -ENOMEM ? r : 0;
+        for (char *rest = list, *line; (line = strsep(&rest, "\n"));) {
+                pid_t pid = (pid_t) strtol(line, NULL, 10);
 
-                members = NULL;
-                return cause == EMFILE || cause == ENOMEM ? -cause : 0;
-        }
-        /* A process from outside the daemon's pid namespace is listed as 0. */
-        PTD_FOREACH(pid, members, count)
-                if (*pid > 0 && ptd_pids_add(pids, *pid) < 0)
+                /* A process from outside the daemon's pid namespace is listed as 0. */
+                if (pid > 0 && ptd_pids_add(pids, pid) < 0)
                         return -ENOMEM;
+        }
         return 0;
 }
 
@@ -131,7 +123,7 @@ static int push_children(path_stack *stack, const char *mount, const char *path)
         return errno == ENOMEM ? -ENOMEM : 0;
 }
 
-/* libcgroup's own walk uses fts_open(), which in glibc 2.36 crashes when an allocation fails. */
+/* fts_open() is no help: in glibc 2.36 it crashes when an allocation fails. */
 int ptd_cgroup_list_processes(const char *mount, const char *path, ptd_pids *pids) {
         PTD_AUTO(path_stack_clear) path_stack stack = { 0 };
         int r = push(&stack, "", path + 1);
@@ -139,7 +131,7 @@ int ptd_cgroup_list_processes(const char *mount, const char *path, ptd_pids *pid
         while (r >= 0 && stack.count > 0) {
                 PTD_AUTO(ptd_freep) char *next = stack.items[--stack.count];
 
-                r = list_one(next, pids);
+                r = list_one(mount, next, pids);
                 if (r >= 0)
                         r = push_children(&stack, mount, next);
         }
