@@ -200,8 +200,12 @@ int ctl_show_slowest(const ctl_subject *subject, const char *function, ptd_error
 
         r = ptd_comparison_finish(&c, err);
         if (r >= 0 && slowest->call.start_ns != 0 && slowest->call.end_ns > slowest->call.start_ns)
-                r = ptd_delay_explain(c.analysis, slowest->thread, slowest->call.function,
-                                      (ptd_window){ slowest->call.start_ns, slowest->call.end_ns }, false,
+                r = ptd_delay_explain(c.analysis,
+                                      &(ptd_delayed_call){ slowest->thread,
+                                                           slowest->call.function,
+                                                           slowest->call.call_site,
+                                                           { slowest->call.start_ns, slowest->call.end_ns },
+                                                           false },
                                       &delay, err);
         if (r < 0)
                 return r;

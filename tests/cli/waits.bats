@@ -80,6 +80,19 @@ limit_cpu() {
         assert_equal "$(ptctl profile last --json | jq '.functions[] | select(.function == "call_partner") | .total.offCpuNs > 3e8')" true
 }
 
+@test "a slow trigger of ptd.conf waits for its program, and why names the file that a call hangs on" {
+        stop_daemon
+        printf '[recording web]\r\ncgroup = %s\r\nsource = sample\r\nOn = Slow:200MS:PyRun_SimpleString\r\n' "$CGROUP" >ptd.conf
+        start_daemon --config ptd.conf
+        mkfifo go log
+        start_in_cgroup /usr/bin/python3 -c 'import ctypes
+open("go").read(); ctypes.pythonapi.PyRun_SimpleString(b"open(\"log\", \"r+b\", 0).read(1)")'
+        wait_until is_armed
+        : >go
+        await_slow_call
+        assert_matches "$sentence" "^PyRun_SimpleString had not returned .* blocked in read on $PWD/log, called by"
+}
+
 @test "a tail call counts as part of the call" {
         serve_timed 500ms serve exits tail
         await_slow_call

@@ -18,11 +18,21 @@ static void read_switches(const ptd_blob *blob) {
         assert(r == 0 && encoded.size <= blob->size);
 }
 
+static bool ends_before(ptd_packed_stack stack, const uint8_t *end) {
+        return !stack.head ||
+               stack.head->n_words <= (size_t) (end - (const uint8_t *) stack.words) / sizeof(*stack.words);
+}
+
 static void read_samples(const ptd_blob *blob) {
+        ptd_wait_record wait;
         ptd_sample sample;
 
         for (size_t offset = 0; ptd_samples_next(blob, &offset, &sample);)
-                assert((const uint8_t *) (sample.frames + sample.n_frames) <= blob->data + offset);
+                assert((const uint8_t *) (sample.frames + sample.n_frames) <= blob->data + offset &&
+                       ends_before(sample.stack, blob->data + offset));
+        for (size_t offset = 0; ptd_waits_next(blob, &offset, &wait);)
+                assert(ends_before(wait.stack, blob->data + offset) &&
+                       ends_before(wait.waker_stack, blob->data + offset));
 }
 
 /* Keeps a record from naming a process or a file of this machine. */

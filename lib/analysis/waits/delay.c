@@ -172,32 +172,56 @@ static int blame_holder(ptd_analysis *analysis, ptd_window window, ptd_delay *de
         return r;
 }
 
+/* Leaves what the call led to. After a tail call, its function is not on the path. False if neither that nor
+ * its caller is. */
+static bool cut_at_call(ptd_analysis *analysis, const ptd_delayed_call *call, ptd_hot_path *path) {
+        ptd_location site;
+
+        if (ptd_hot_path_cut(path, call->function, path->functions[0] != call->function))
+                return true;
+        if (call->call_site == 0)
+                return false;
+        ptd_symbols_locate(analysis->symbols, ptd_thread_process(call->thread), call->call_site,
+                           call->window.since_ns, &site);
+        return ptd_hot_path_cut(path, site.function, true);
+}
+
 /* The runtime parks a goroutine without the kernel's knowledge, so only the time in which it ran is known.
  */
-static int explain_goroutine(ptd_analysis *analysis, ptd_thread *thread, const ptd_function *function,
-                             ptd_window window, ptd_delay *ret, ptd_error *err) {
-        ptd_delay delay = { .unknown_ns = overlap_ns(window, window), .shared_thread = true };
-        int r = ptd_hot_path_find(analysis, thread, window, false, &delay.path, err);
+static int explain_goroutine(ptd_analysis *analysis, const ptd_delayed_call *call, ptd_delay *ret,
+                             ptd_error *err) {
+        ptd_delay delay = { .unknown_ns = overlap_ns(call->window, call->window), .shared_thread = true };
+        int r = ptd_hot_path_find(analysis, call->thread, call->window, false, &delay.path, err);
 
-        if (!ptd_hot_path_cut(&delay.path, function, delay.path.functions[0] != function))
+        if (!cut_at_call(analysis, call, &delay.path))
                 delay.path.count = 0;
         *ret = delay;
         return r;
 }
 
-int ptd_delay_explain(ptd_analysis *analysis, ptd_thread *thread, const ptd_function *function,
-                      ptd_window window, bool shares_thread, ptd_delay *ret, ptd_error *err) {
+/* Without a sample of the call itself, the path is only what the samples around it share. */
+static bool ran_between_samples(const ptd_analysis *analysis, const ptd_delay *delay) {
+        PTD_FOREACH(share, delay->shares, delay->n_shares)
+                if (share->running)
+                        return ptd_trace_is_sampled(analysis->trace) &&
+                               share->time_ns < 2 * ptd_clock_resolution_ns(analysis);
+        return false;
+}
+
+int ptd_delay_explain(ptd_analysis *analysis, const ptd_delayed_call *call, ptd_delay *ret, ptd_error *err) {
         PTD_AUTO(ptd_delay_clear) ptd_delay delay = { 0 };
         int r;
 
-        if (shares_thread)
-                return explain_goroutine(analysis, thread, function, window, ret, err);
-        if (divide(analysis, thread, window, &delay) < 0)
+        if (call->shares_thread)
+                return explain_goroutine(analysis, call, ret, err);
+        if (divide(analysis, call->thread, call->window, &delay) < 0)
                 return ptd_error_oom(err);
-        r = ptd_hot_path_find(analysis, thread, window, true, &delay.path, err);
-        ptd_hot_path_cut(&delay.path, function, delay.path.functions[0] != function);
+        r = ptd_hot_path_find(analysis, call->thread, call->window, true, &delay.path, err);
+        cut_at_call(analysis, call, &delay.path);
+        if (ran_between_samples(analysis, &delay))
+                delay.path.count = 0;
         if (r >= 0 && delay.n_shares > 0 && delay.shares->wait.kind == PTD_WAIT_FOR_LOCK)
-                r = blame_holder(analysis, window, &delay, err);
+                r = blame_holder(analysis, call->window, &delay, err);
         if (r >= 0)
                 *ret = PTD_EXCHANGE(delay, (ptd_delay){ 0 });
         return r;

@@ -23,10 +23,16 @@ typedef struct ptd_delay {
         ptd_hot_path holder_path;
 } ptd_delay;
 
-/* function is what was called, for the whole window. If the call shares its thread, as a goroutine does, the
- * thread's time is not the call's, and there are no shares. */
-int ptd_delay_explain(ptd_analysis *analysis, ptd_thread *thread, const ptd_function *function,
-                      ptd_window window, bool shares_thread, ptd_delay *ret, ptd_error *err);
+typedef struct ptd_delayed_call {
+        ptd_thread *thread;
+        const ptd_function *function;
+        uint64_t call_site; /* any address in the call instruction, or 0 */
+        ptd_window window;
+        /* As a goroutine does. The thread's time is then not the call's, so there are no shares. */
+        bool shares_thread;
+} ptd_delayed_call;
+
+int ptd_delay_explain(ptd_analysis *analysis, const ptd_delayed_call *call, ptd_delay *ret, ptd_error *err);
 /* Instead of that, sums up only the waits, of any number of threads. */
 int ptd_delay_add_waits(ptd_delay *delay, const ptd_analysis *analysis, const ptd_thread *thread,
                         ptd_window window);

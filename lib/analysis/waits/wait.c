@@ -110,6 +110,7 @@ static void read_other_side(const ptd_analysis *analysis, const ptd_thread *thre
         } else if (state) {
                 wait->system_call = state->in_syscall ? (int64_t) state->syscall : -1;
                 wait->futex = state->futex;
+                wait->file = state->waits_on;
                 wait->other_tid = PTD_MAX(state->lock_owner, 0);
                 wait->other =
                         wait->other_tid > 0 ? ptd_trace_find_thread(analysis->trace, wait->other_tid) : NULL;
@@ -178,6 +179,8 @@ ptd_phrase ptd_wait_describe(const ptd_wait *wait) {
                 how = "";
         if (how[0])
                 ptd_phrase_append(&result, " in %s", how);
+        if (how[0] && wait->file && wait->file[0] == '/')
+                ptd_phrase_append(&result, " on %s", wait->file);
         if (wait->function)
                 ptd_phrase_append(&result, how[0] ? ", called by %s" : " in %s",
                                   ptd_short_name(wait->function->name).text);
@@ -235,6 +238,7 @@ void ptd_wait_json(const ptd_analysis *analysis, const ptd_wait *wait, ptd_json 
         ptd_json_bool(json, "ended", wait->interval->until_ns != 0);
         if (wait->system_call >= 0)
                 ptd_json_string(json, "systemCall", ptd_system_call_phrase(wait->system_call).text);
+        ptd_json_string(json, "file", wait->file);
         ptd_chain_of_wait(analysis, wait->thread, wait->interval, &chain);
         chain_json(&chain, json);
         if (!record && wait->other_tid > 0)

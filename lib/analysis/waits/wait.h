@@ -24,6 +24,7 @@ typedef struct ptd_wait {
         ptd_wait_kind kind;
         int64_t system_call; /* negative if it was in none, or that is not known */
         uint64_t futex;      /* the address that it waited on, or 0 */
+        const char *file;    /* or the file, if it has not ended; or NULL */
         /* The innermost function that is the program's own, and the one of the runtime that it had called.
          * Either may be NULL. */
         const ptd_function *function, *callee;

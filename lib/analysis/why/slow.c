@@ -11,21 +11,17 @@ static bool is_about_slow_call(const ptd_why *why) {
 
 int ptd_why_add_delay(ptd_why *why, ptd_error *err) {
         const ptd_trigger_record *trigger = why->trigger;
-        const ptd_function *function, *caller;
-        int r;
+        ptd_delayed_call call = {
+                .thread = why->activity.thread,
+                .call_site = trigger->call.return_address ? trigger->call.return_address - 1 : 0,
+                .window = { trigger->call.start_ns, trigger->call.until_ns },
+                .shares_thread = trigger->call.goroutine,
+        };
 
         if (!is_about_slow_call(why))
                 return 0;
-        function = ptd_why_context(why, trigger->call.entry, trigger->call.start_ns).location.function;
-        caller = ptd_why_context(why, trigger->call.return_address - 1, trigger->call.start_ns)
-                         .location.function;
-        r = ptd_delay_explain(why->analysis, why->activity.thread, function,
-                              (ptd_window){ trigger->call.start_ns, trigger->call.until_ns },
-                              trigger->call.goroutine, &why->delay, err);
-        /* After a tail call the function is not on the stack, and the path goes on with its callers. */
-        if (function != caller)
-                ptd_hot_path_cut(&why->delay.path, caller, true);
-        return r;
+        call.function = ptd_why_context(why, trigger->call.entry, trigger->call.start_ns).location.function;
+        return ptd_delay_explain(why->analysis, &call, &why->delay, err);
 }
 
 bool ptd_find_slow_call(ptd_why *why) {
