@@ -281,6 +281,33 @@ uint64_t ptd_store_index_reclaimable(const ptd_store_index *index, const ptd_ind
         return index->reclaimable_bytes - PTD_MIN(held, index->reclaimable_bytes);
 }
 
+/* The shared files of a bundle that no other uses but those counted in seen. */
+static uint64_t count_last_uses(const ptd_store_index *index, const ptd_indexed *bundle, ptd_map *seen) {
+        uint64_t bytes = 0;
+
+        PTD_FOREACH(file, bundle->footprint.shared, bundle->footprint.n_shared) {
+                const file_uses *uses = ptd_map_get(&index->shared_files, file->inode);
+                ptd_map_entry *count = ptd_map_ensure(seen, file->inode);
+
+                if (count && ++count->number == uses->n_prunable && uses->n_kept == 0)
+                        bytes += uses->size_bytes;
+        }
+        return bytes;
+}
+
+bool ptd_store_index_repeats_hold(const ptd_store_index *index, uint64_t bytes) {
+        PTD_AUTO(ptd_map_clear) ptd_map seen = { 0 };
+        uint64_t held = index->repeat_bytes;
+        const ptd_account *account;
+        const ptd_indexed *bundle;
+
+        LIST_FOREACH(account, &index->accounts, link)
+                for (bundle = TAILQ_FIRST(&account->ranks[PTD_RANK_REPEAT]); bundle && held < bytes;
+                     bundle = TAILQ_NEXT(bundle, by_rank))
+                        held += count_last_uses(index, bundle, &seen);
+        return held >= bytes;
+}
+
 static ptd_indexed *victim_of_rank(const ptd_store_index *index, ptd_prune_rank rank, size_t min_bundles,
                                    const ptd_indexed *spared) {
         ptd_indexed *victim = NULL;

@@ -58,6 +58,9 @@ ptd_indexed *ptd_store_index_find(const ptd_store_index *index, const char *reco
 bool ptd_store_index_uses_file(const ptd_store_index *index, uint64_t inode);
 /* What removing every other prunable bundle would free. */
 uint64_t ptd_store_index_reclaimable(const ptd_store_index *index, const ptd_indexed *spared);
+/* Whether removing all of PTD_RANK_REPEAT would free so much. It looks at them only if their own files are
+ * too small, so never at many. */
+bool ptd_store_index_repeats_hold(const ptd_store_index *index, uint64_t bytes);
 
 /* The bundle that is missed least, or NULL: of the lowest rank, from the recording that uses most. A
  * recording's last bundle comes after all others, and only with may_empty. */

@@ -27,6 +27,14 @@ uint64_t ptd_store_floor(const ptd_store *store, const ptd_retention *retention)
                        : PTD_MIN((uint64_t) fs.f_blocks * fs.f_frsize / 20, 256 * PTD_MIB);
 }
 
+uint64_t ptd_store_capacity(const ptd_store *store, const ptd_retention *retention) {
+        uint64_t bytes = ptd_store_free_bytes(store) + store->index.reclaimable_bytes;
+        uint64_t floor_bytes = ptd_store_floor(store, retention);
+
+        bytes -= PTD_MIN(bytes, floor_bytes);
+        return PTD_MIN(bytes, retention->max_size_bytes ?: bytes);
+}
+
 /* The crashes that a pruned bundle stood for go on counting, on the one that will outlast the others. */
 static void pass_on_count(const ptd_store *store, const char *heir, const ptd_store_entry *pruned) {
         const ptd_label_update update = {
@@ -113,8 +121,8 @@ static int prune_for_space(pruning *p, uint64_t wanted_bytes, const ptd_indexed 
         if (free_bytes >= wanted_bytes)
                 return 0;
         missing_bytes = wanted_bytes - free_bytes;
-        if (missing_bytes >
-            (only_repeats ? index->repeat_bytes : ptd_store_index_reclaimable(index, spared)))
+        if (only_repeats ? !ptd_store_index_repeats_hold(index, missing_bytes)
+                         : missing_bytes > ptd_store_index_reclaimable(index, spared))
                 return -ENOSPC;
 
         /* Some file systems report freed space only seconds later, so the sum counts too. */

@@ -19,6 +19,8 @@ typedef struct ptd_prune_result {
 } ptd_prune_result;
 
 uint64_t ptd_store_floor(const ptd_store *store, const ptd_retention *retention);
+/* What the prunable bundles may take in all, by their limit and by the disk. */
+uint64_t ptd_store_capacity(const ptd_store *store, const ptd_retention *retention);
 
 /* Removes prunable bundles until the limits hold. The newest is removed only for its age, and none for a
  * floor that is out of reach. */

@@ -3,8 +3,12 @@
 #include <time.h>
 
 #include "daemon/base/errors.h"
+#include "daemon/store/old-code.h"
 #include "lib/base/units.h"
 #include "lib/control/paths.h"
+
+/* One bundle's binaries of ended processes may take this part of the store. */
+#define OLD_CODE_SHARE 8
 
 static void strip_trailing_slashes(char *path) {
         for (size_t n = strlen(path); n > 1 && path[n - 1] == '/'; n--)
@@ -78,9 +82,10 @@ static int choose_name(const ptd_store *store, const ptd_bundle *bundle, const p
         return 0;
 }
 
-static int make_room(ptd_store *store, const ptd_bundle *bundle, const ptd_retention *retention,
+static int make_room(ptd_store *store, ptd_bundle *bundle, const ptd_retention *retention,
                      ptd_save_result *result, ptd_error *err) {
-        int r = ptd_store_make_room(store, retention, bundle, &result->entry, &result->n_pruned);
+        int r = ptd_limit_old_code(bundle, ptd_store_capacity(store, retention) / OLD_CODE_SHARE)
+                        ?: ptd_store_make_room(store, retention, bundle, &result->entry, &result->n_pruned);
 
         result->below_floor = r == -ENOSPC;
         if (r == -ENOSPC)

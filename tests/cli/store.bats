@@ -145,3 +145,71 @@ leave_free() {
         crash db abort
         listed_is '[.recording, .prunedRepeats // 0]' '[["db",0],["loop",1],["loop",0],["db",0]]'
 }
+
+# fill_store COUNT: adds bundles of other recordings, as far as the store looks into them.
+fill_store() {
+        perl -e '($store, $count) = @ARGV;
+                for (1 .. $count) {
+                        mkdir "$store/old-$_" or next;
+                        open F, ">$store/old-$_/trace.json";
+                        open F, ">$store/old-$_/.ptd-label.json";
+                        printf F q({"name":"old-%d","timeNs":"%d%09d","recording":"r%d","signature":"%x"}),
+                                $_, time - 60, $_, $_ % 5, $_ % 100 + 1;
+                }' "$STORE" "$1"
+        assert_equal "$(ptctl list --json | jq '[.bundles[] | select(.name | startswith("old")) | select(.keep | not)] | length')" "$1"
+}
+
+has_new_summary() {
+        [[ $(readlink "$STORE/last") != "$1" ]] && grep -q summary "$STORE/last/.ptd-label.json"
+}
+
+# trace_crash THREAD FILE: the system calls of that thread of the daemon for one crash.
+trace_crash() {
+        local before tracer
+
+        command -v strace || skip 'strace is missing'
+        before=$(readlink "$STORE/last" || true)
+        strace --attach="$(grep -lx "$1" "/proc/$DAEMON_PID"/task/*/comm | cut -d/ -f5 | sort -n | sed -n 1p)" \
+                --decode-fds --output="$2" 2>"$2.said" 3>&- &
+        tracer=$!
+        wait_until grep -q attached "$2.said"
+        CGROUP=$CGROUP/web in_cgroup "$PTD_BUILD/tests/control/subject" crash || true
+        wait_until has_new_summary "$before"
+        kill "$tracer"
+        wait "$tracer" || true
+}
+
+@test "a crash takes no more work in a store of 7,200 bundles, and none of it on the loop" {
+        start_daemon
+        record web
+        trace_crash ptd loop
+        assert_contains "$(<loop)" epoll_
+        assert_equal "$(grep -v ^write loop | grep -cF "$STORE")" 0
+
+        fill_store 10
+        trace_crash ptd-store small
+        fill_store 7200
+        trace_crash ptd-store large
+        wc --lines small large
+        (($(wc --lines <large) < $(wc --lines <small) * 3 / 2))
+        (($(grep -c getdents large) <= $(grep -c getdents small) + 2))
+}
+
+@test "deploys on a small disk cost no other service its bundle, and the newest build's crash is saved" {
+        mkdir "$STORE"
+        DAEMON_WRAPPER=(unshare --mount sh -c 'mount -t tmpfs -o size=64M none "$0" && exec "$@"' "$STORE")
+        start_daemon
+        record db
+        record web --trigger-interval 0
+        crash db crash
+        for i in {1..15}; do
+                padded build 5
+                dies web ./build work abort
+                mv build "build-$i"
+        done
+
+        daemon_status_is '.counters | [.snapshots, .prunedSnapshots > 0]' '[16,true]'
+        assert_equal "$(ptctl list --json | jq -r '.bundles[0].recording')" db
+        cd "/proc/$DAEMON_PID/root$STORE"
+        assert_contains "$(sha256sum last/modules/*/build)" "$(sha256sum <"$BATS_TEST_TMPDIR/build-15" | cut -c1-64)"
+}

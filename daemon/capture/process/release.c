@@ -11,7 +11,8 @@
 /* Long enough for a service that restarts to map its files again. */
 #define DELAY_USEC 300000
 #define MAX_COPIED_BYTES (2 * PTD_GIB)
-/* Bundles come first, so copies stay this far above the store's floor, or a tenth of a small file system. */
+/* Bundles come first. So copies stay this far above the store's floor, or a tenth of a small file system;
+ * and they take no more than a tenth, or else they would gain whatever pruning frees. */
 #define SPARE_BYTES (512 * PTD_MIB)
 
 typedef struct copy_job {
@@ -19,7 +20,7 @@ typedef struct copy_job {
         ptd_code_release *release;
         ptd_code *code;
         ptd_blob original, copy;
-        uint64_t keep_free_bytes;
+        uint64_t keep_free_bytes, total_bytes; /* of all copies, with this one */
         int result;
 } copy_job;
 
@@ -62,13 +63,15 @@ static int put_piece(const uint8_t *data, size_t size, void *userdata) {
 
 static int make_copy(copy_job *job) {
         const char *directory = job->release->directory;
+        uint64_t tenth_bytes;
         struct statvfs fs;
 
         if ((mkdir(directory, 0700) < 0 && errno != EEXIST) || statvfs(directory, &fs) < 0)
                 return ptd_errno();
-        if ((uint64_t) fs.f_bavail * fs.f_frsize <
-            job->original.size + job->keep_free_bytes +
-                    PTD_MIN(SPARE_BYTES, (uint64_t) fs.f_blocks * fs.f_frsize / 10))
+        tenth_bytes = (uint64_t) fs.f_blocks * fs.f_frsize / 10;
+        if (job->total_bytes > tenth_bytes ||
+            (uint64_t) fs.f_bavail * fs.f_frsize <
+                    job->original.size + job->keep_free_bytes + PTD_MIN(SPARE_BYTES, tenth_bytes))
                 return -ENOSPC;
         job->copy.fd = open(job->copy.path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
         if (job->copy.fd < 0)
@@ -133,6 +136,7 @@ static int start_copy(ptd_code_release *release, ptd_code *code) {
         job->keep_free_bytes = release->keep_free_bytes;
         code->copying = true;
         release->copied_bytes += code->file.size;
+        job->total_bytes = release->copied_bytes;
         ptd_worker_submit(release->worker, &PTD_STEAL(job)->job);
         return 0;
 }

@@ -138,9 +138,7 @@ TEST(a_mistake_names_its_line) {
                 { "[recording a]\n\nunit=b.timer", "ptd.conf:3: b.timer has no processes" },
                 { "[recording a]\non = crash, hang", "ptd.conf:2: 'hang' is no trigger" },
                 { "[recording a]\non =", "ptd.conf:2: on names no trigger" },
-                { "[recording a]\non = function:main",
-                  "ptd.conf:2: ptd.conf cannot hold a function trigger" },
-                { "[recording a]\non = crash, Function: main", "use ptctl start --on function:NAME" },
+                { "[recording a]\non = crash, Function:", "ptd.conf:2: 'Function:' is no trigger" },
         };
 
         for (size_t i = 0; i < PTD_ELEMENTS(cases); i++) {

@@ -2,6 +2,7 @@
 #include <time.h>
 
 #include "daemon/base/errors.h"
+#include "daemon/store/old-code.h"
 #include "daemon/store/store.h"
 #include "lib/base/text.h"
 #include "tests/unit/unit.h"
@@ -336,4 +337,30 @@ TEST(only_names_directly_in_the_store_resolve) {
         CHECK_EQUAL(ptd_store_check_name("last", NULL), -EINVAL);
         CHECK_EQUAL(save(&store, "out", PTD_SAVE_KEPT, 1), -EEXIST);
         CHECK_EQUAL(ptd_store_remove(&store, (char[NAME_MAX + 1]){ "out" }, NULL), PTD_NO_SUCH_BUNDLE);
+}
+
+TEST(of_ended_processes_only_the_latest_binaries_stay) {
+        static const uint8_t code[100];
+        /* The last is the trigger's own. One more file is mapped by nothing. */
+        static const uint64_t exits_ns[] = { 20, 10, 30, 0, 60, 5 };
+        static const bool stays[] = { true, false, true, true, true, true, false };
+        PTD_AUTO(ptd_bundle_freep) ptd_bundle *bundle = ptd_bundle_new();
+
+        bundle->trigger = (ptd_trigger_record){ .pid = PTD_ELEMENTS(exits_ns), .time_ns = 50 };
+        for (size_t i = 0; i < PTD_ELEMENTS(stays); i++)
+                PTD_APPEND(bundle->files, bundle->n_files)->content =
+                        (ptd_blob){ .storage = PTD_BLOB_BORROWED, .data = code, .size = sizeof(code) };
+        for (size_t i = 0; i < PTD_ELEMENTS(exits_ns); i++) {
+                ptd_process *process = PTD_APPEND(bundle->processes, bundle->n_processes);
+
+                process->pid = (int64_t) i + 1;
+                PTD_APPEND(process->tasks, process->n_tasks)->exit_ns = exits_ns[i];
+                PTD_APPEND(process->mappings, process->n_mappings)->file = i;
+        }
+
+        REQUIRE(ptd_limit_old_code(bundle, 2 * sizeof(code) + 1) == 0);
+        for (size_t i = 0; i < PTD_ELEMENTS(stays); i++) {
+                CHECK(ptd_blob_present(&bundle->files[i].content) == stays[i]);
+                CHECK(!bundle->files[i].missing == stays[i]);
+        }
 }
