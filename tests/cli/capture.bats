@@ -315,24 +315,17 @@ holds_no_fuse_file() {
         kill -KILL "$server"
 }
 
-has_child() {
-        [[ -n $(<"/proc/$1/task/$1/children") ]]
-}
-
 @test "a process whose exit takes long is not taken for a new one" {
-        record --cgroup "$CGROUP"
-        start_in_cgroup unshare --pid --fork sleep 600
-        wait_until has_child "$pid"
-        read -r init _ <"/proc/$pid/task/$pid/children" || true
-        wait_until grep -qx sleep "/proc/$init/comm"
-        # The init of a pid namespace waits until the others there have been reaped.
-        start_in_cgroup nsenter --pid --target "$init" sleep 600
-        wait_until has_child "$pid"
-        kill -STOP "$pid"
-        kill -KILL "$init"
-        wait_until grep -q '^State:.Z' "/proc/$(xargs <"/proc/$pid/task/$pid/children")/status"
+        map_from_fuse
+        record --cgroup "$CGROUP/user"
+        CGROUP=$CGROUP/user start_in_cgroup sh -c "exec sleep 600 </proc/$server/cwd/mount/d"
+        wait_until grep -qx sleep "/proc/$pid/comm"
+        kill -STOP "$server"
+        # Closing that file now hangs.
+        kill -KILL "$pid"
+        wait_until grep -q 'request_wait_answer\|fuse' "/proc/$pid/wchan"
 
         ptctl snapshot during
-        kill -CONT "$pid"
-        assert_equal "$(described during "[.ptd.processes[] | select(.pid == $init) | (.execsNs | length), all(.threads[]; .exitNs)]")" '[1,true]'
+        kill -CONT "$server"
+        assert_equal "$(described during ".ptd.processes[] | select(.pid == $pid) | .execsNs | length")" 2
 }
