@@ -68,7 +68,7 @@ int ptd_binary_open_path(ptd_binary *binary, const char *path) {
 }
 
 int ptd_binary_open_embedded(ptd_binary *binary, const ptd_binary *outer) {
-        ptd_section packed = ptd_binary_read_section(outer, ".gnu_debugdata");
+        ptd_elf_section packed = ptd_binary_read_section(outer, ".gnu_debugdata");
         size_t room = MAX_EXPANSION * packed.size, taken = 0, size = 0;
         uint64_t memory = MAX_XZ_MEMORY_BYTES;
         uint8_t *data;
@@ -208,14 +208,14 @@ Elf_Scn *ptd_binary_section_of_type(const ptd_binary *binary, unsigned type) {
         return NULL;
 }
 
-ptd_section ptd_binary_read_section(const ptd_binary *binary, const char *name) {
+ptd_elf_section ptd_binary_read_section(const ptd_binary *binary, const char *name) {
         Elf_Scn *section = ptd_binary_section(binary, name);
         const Elf_Data *data = elf_getdata(section, NULL);
         GElf_Shdr header;
 
         if (!data || !data->d_buf || !gelf_getshdr(section, &header))
-                return (ptd_section){ 0 };
-        return (ptd_section){ data->d_buf, data->d_size, header.sh_addr };
+                return (ptd_elf_section){ 0 };
+        return (ptd_elf_section){ data->d_buf, data->d_size, header.sh_addr };
 }
 
 bool ptd_binary_has_dwarf(const ptd_binary *binary) {

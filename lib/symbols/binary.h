@@ -27,13 +27,13 @@ Elf_Scn *ptd_binary_section(const ptd_binary *binary, const char *name);
 Elf_Scn *ptd_binary_section_of_type(const ptd_binary *binary, unsigned type);
 const char *ptd_binary_section_name(const ptd_binary *binary, const GElf_Shdr *header);
 
-typedef struct ptd_section {
+typedef struct ptd_elf_section {
         const uint8_t *data;
         size_t size;
         uint64_t address;
-} ptd_section;
+} ptd_elf_section;
 
 /* Zeroed if there is none. */
-ptd_section ptd_binary_read_section(const ptd_binary *binary, const char *name);
+ptd_elf_section ptd_binary_read_section(const ptd_binary *binary, const char *name);
 
 bool ptd_binary_has_dwarf(const ptd_binary *binary);

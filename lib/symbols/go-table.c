@@ -25,19 +25,19 @@ typedef struct go_function {
         uint32_t n_programs, unit;
 } go_function;
 
-static ptd_section from(ptd_section section, uint64_t offset) {
-        return offset < section.size ? (ptd_section){ section.data + offset, section.size - offset, 0 }
-                                     : (ptd_section){ 0 };
+static ptd_elf_section from(ptd_elf_section section, uint64_t offset) {
+        return offset < section.size ? (ptd_elf_section){ section.data + offset, section.size - offset, 0 }
+                                     : (ptd_elf_section){ 0 };
 }
 
 /* Leaves ret alone if the section is too short. */
-static bool read_at(ptd_section section, uint64_t offset, void *ret, size_t size) {
+static bool read_at(ptd_elf_section section, uint64_t offset, void *ret, size_t size) {
         section = from(section, offset);
         return section.size >= size && memcpy(ret, section.data, size);
 }
 
 /* Cuts a table of strings after its last NUL, so that each of them ends. */
-static ptd_section strings_from(ptd_section section, uint64_t offset) {
+static ptd_elf_section strings_from(ptd_elf_section section, uint64_t offset) {
         section = from(section, offset);
         while (section.size > 0 && section.data[section.size - 1] != '\0')
                 section.size--;
@@ -56,7 +56,7 @@ static bool read_function(const ptd_go_table *go, uint64_t number, go_function *
 }
 
 void ptd_go_table_open(ptd_go_table *go, const ptd_binary *binary) {
-        ptd_section whole = ptd_binary_read_section(binary, ".gopclntab"), text;
+        ptd_elf_section whole = ptd_binary_read_section(binary, ".gopclntab"), text;
         go_header header;
 
         if (whole.size == 0)
@@ -107,7 +107,7 @@ int ptd_go_table_add_symbols(const ptd_go_table *go, ptd_symbol_table *table) {
         return 0;
 }
 
-static bool take_number(ptd_section *program, uint32_t *ret) {
+static bool take_number(ptd_elf_section *program, uint32_t *ret) {
         *ret = 0;
         for (unsigned shift = 0; shift < 32 && program->size > 0; shift += 7) {
                 uint8_t byte = *program->data;
@@ -122,7 +122,7 @@ static bool take_number(ptd_section *program, uint32_t *ret) {
 
 /* A program is pairs of a change to the value, in zigzag code, and the bytes of code that it holds for. */
 static bool run_program(const ptd_go_table *go, uint32_t offset, uint64_t distance, uint32_t *ret) {
-        ptd_section program = from(go->programs, offset);
+        ptd_elf_section program = from(go->programs, offset);
         uint32_t value = UINT32_MAX, change, length;
 
         for (bool first = true; offset != 0 && take_number(&program, &change) && (change != 0 || first) &&

@@ -8,7 +8,7 @@
 
 /* A zeroed one is empty. It points into its binary. */
 typedef struct ptd_go_table {
-        ptd_section names, units, files, programs, functions;
+        ptd_elf_section names, units, files, programs, functions;
         uint64_t n_functions;
         uint64_t text;              /* what its addresses count from */
         ptd_map answers;            /* by address */

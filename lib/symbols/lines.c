@@ -27,7 +27,7 @@ typedef struct answer {
 struct ptd_lines {
         Dwarf *dwarf, *shared_dwarf;
         ptd_binary unpacked, shared;
-        ptd_section tables; /* .debug_line */
+        ptd_elf_section tables; /* .debug_line */
         uint64_t built_realtime_ns;
         unit_range *ranges;
         size_t n_ranges;

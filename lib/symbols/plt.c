@@ -40,7 +40,7 @@ static uint64_t read_slot(const ptd_binary *binary, uint64_t address) {
         uint32_t value = 0;
 
         for (size_t i = 0; i < PTD_ELEMENTS(tables); i++) {
-                ptd_section table = ptd_binary_read_section(binary, tables[i]);
+                ptd_elf_section table = ptd_binary_read_section(binary, tables[i]);
 
                 if (table.size >= sizeof(value) && address - table.address <= table.size - sizeof(value))
                         memcpy(&value, table.data + (address - table.address), sizeof(value));
@@ -109,7 +109,7 @@ static int read_names(slot_names *names, const ptd_symbol_table *table) {
 static uint64_t find_got(const ptd_binary *binary) {
         static const uint8_t jump_by_ebx[] = { 0xff, 0xa3 }, add_ebx[] = { 0x51, 0x8d, 0x8b };
         Elf_Data *dynamic = elf_getdata(ptd_binary_section_of_type(binary, SHT_DYNAMIC), NULL);
-        ptd_section plt = ptd_binary_read_section(binary, ".plt");
+        ptd_elf_section plt = ptd_binary_read_section(binary, ".plt");
         const uint8_t *found;
         uint64_t table = 0;
         int32_t distance;
@@ -135,7 +135,7 @@ static uint64_t find_got(const ptd_binary *binary) {
 }
 
 /* The slot that the instruction at this place jumps through, or 0. */
-static uint64_t slot_used_at(const slot_names *names, ptd_section plt, size_t at) {
+static uint64_t slot_used_at(const slot_names *names, ptd_elf_section plt, size_t at) {
         static const uint8_t load_r11[] = { 0x4c, 0x8b, 0x1d }; /* lld's retpolines */
         const uint8_t *code = plt.data + at;
         size_t length = 2 + sizeof(int32_t);
@@ -159,7 +159,7 @@ static size_t entry_start(const uint8_t *code, size_t jump) {
         return start % SHORT_ENTRY_BYTES == 0 ? start : jump - jump % ENTRY_BYTES;
 }
 
-static int add_stub(ptd_symbol_table *table, const char *name, ptd_section plt, size_t at) {
+static int add_stub(ptd_symbol_table *table, const char *name, ptd_elf_section plt, size_t at) {
         return ptd_symbol_table_add(table, (ptd_symbol){ .address = plt.address + at,
                                                          .size = plt.size - at,
                                                          .name = name,
@@ -167,7 +167,7 @@ static int add_stub(ptd_symbol_table *table, const char *name, ptd_section plt, 
 }
 
 /* Each entry reaches to the section's end, until the next one cuts it short. */
-static int add_entries(ptd_symbol_table *table, const slot_names *names, ptd_section plt) {
+static int add_entries(ptd_symbol_table *table, const slot_names *names, ptd_elf_section plt) {
         PTD_AUTO(ptd_map_clear) ptd_map labels = { 0 };
         bool named_from_start = false;
 
@@ -203,7 +203,7 @@ int ptd_symbol_table_add_stubs(ptd_symbol_table *table, const ptd_binary *binary
         names.got = names.i386 ? find_got(binary) : 0;
         r = read_names(&names, table);
         for (size_t i = 0; r >= 0 && i < PTD_ELEMENTS(sections); i++) {
-                ptd_section plt = ptd_binary_read_section(binary, sections[i]);
+                ptd_elf_section plt = ptd_binary_read_section(binary, sections[i]);
 
                 if (plt.size > 0)
                         r = add_entries(table, &names, plt);

@@ -73,7 +73,7 @@ static const uint8_t *skip_entries(ptd_byte_reader *r, const entry_list *list, u
         return r->failed ? NULL : checksum;
 }
 
-const uint8_t *ptd_source_checksum_find(ptd_section lines, uint64_t table, size_t file) {
+const uint8_t *ptd_source_checksum_find(ptd_elf_section lines, uint64_t table, size_t file) {
         static const uint8_t none[MD5_BYTES];
         size_t offset_bytes = sizeof(uint32_t);
         const uint8_t *checksum;

@@ -125,7 +125,7 @@ void ptd_call_timer_forget_calls(ptd_call_timer *timer, unsigned index) {
 }
 
 bool ptd_call_timer_is_open(const ptd_call_timer *timer, const ptd_slow_message *message) {
-        ptd_timed_call call;
+        ptd_running_call call;
 
         return bpf_map_lookup_elem(ptd_bpf_map(&timer->bpf, "calls"), &message->key, &call) == 0 &&
                call.start_ns == message->call.start_ns;

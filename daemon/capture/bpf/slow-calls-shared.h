@@ -78,7 +78,7 @@ typedef struct ptd_call_burst {
         __u32 n_blocks, n_calls;
 } ptd_call_burst;
 
-typedef struct ptd_timed_call {
+typedef struct ptd_running_call {
         __u64 serial;
         __u64 start_ns; /* on CLOCK_MONOTONIC; 0 once it has returned */
         /* Where its return address lies. Go moves stacks, so there it counts from the stack's top. */
@@ -88,11 +88,11 @@ typedef struct ptd_timed_call {
         __u16 reported;
         __u16 return_watched; /* when it began */
         ptd_call_burst burst;
-} ptd_timed_call;
+} ptd_running_call;
 
 typedef struct ptd_slow_message {
         __u32 kind, cpu;
         __u64 time_ns;
         ptd_call_key key;
-        ptd_timed_call call;
+        ptd_running_call call;
 } ptd_slow_message;

@@ -15,7 +15,7 @@ struct {
         __uint(type, BPF_MAP_TYPE_LRU_HASH);
         __uint(max_entries, 8192);
         __type(key, ptd_call_key);
-        __type(value, ptd_timed_call);
+        __type(value, ptd_running_call);
 } calls SEC(".maps");
 
 struct {
@@ -48,7 +48,7 @@ static __always_inline ptd_slow_settings *settings_of(const ptd_call_key *key) {
 }
 
 static __always_inline void send(__u64 kind, __u64 now_ns, const ptd_call_key *key,
-                                 const ptd_timed_call *call) {
+                                 const ptd_running_call *call) {
         ptd_slow_message message = { .kind = kind,
                                      .cpu = bpf_get_smp_processor_id(),
                                      .time_ns = now_ns,
@@ -59,7 +59,7 @@ static __always_inline void send(__u64 kind, __u64 now_ns, const ptd_call_key *k
 }
 
 static __always_inline bool send_unless_quiet(__u64 kind, __u64 now_ns, const ptd_call_key *key,
-                                              const ptd_timed_call *call) {
+                                              const ptd_running_call *call) {
         ptd_slow_settings *settings = settings_of(key);
 
         if (now_ns < settings->quiet_until_ns[kind])
@@ -106,7 +106,7 @@ static __always_inline bool is_hot_burst(ptd_call_burst *burst) {
 
 static __always_inline void report_heat(const ptd_call_key *key, __u64 now_ns) {
         send_unless_quiet(PTD_SLOW_TOO_HOT, now_ns, key,
-                          &(ptd_timed_call){ .serial = settings_of(key)->serial });
+                          &(ptd_running_call){ .serial = settings_of(key)->serial });
 }
 
 typedef struct breakpoint_hit {
@@ -155,12 +155,12 @@ static __always_inline bool read_hit(void *context, breakpoint_hit *ret) {
 
 SEC("perf_event")
 int on_entry(void *context) {
-        ptd_timed_call *open, call;
+        ptd_running_call *open, call;
         breakpoint_hit hit;
 
         if (!read_hit(context, &hit))
                 return 0;
-        call = (ptd_timed_call){
+        call = (ptd_running_call){
                 .serial = settings_of(&hit.key)->serial,
                 .start_ns = hit.time_ns,
                 .slot = (__s64) (hit.sp - hit.base),
@@ -196,7 +196,7 @@ int on_entry(void *context) {
 SEC("perf_event")
 int on_return(void *context) {
         bool slow = false;
-        ptd_timed_call *open;
+        ptd_running_call *open;
         breakpoint_hit hit;
         __u64 lasted_ns;
 
@@ -218,10 +218,10 @@ int on_return(void *context) {
         return slow || open->reported;
 }
 
-static long check_call(__attribute__((unused)) void *map, const ptd_call_key *key, ptd_timed_call *open,
+static long check_call(__attribute__((unused)) void *map, const ptd_call_key *key, ptd_running_call *open,
                        const __u64 *now_ns) {
         const ptd_slow_settings *settings = settings_of(key);
-        ptd_timed_call call = *open;
+        ptd_running_call call = *open;
 
         if (call.start_ns && !call.reported && settings->threshold_ns && call.serial == settings->serial &&
             *now_ns >= call.start_ns + settings->threshold_ns)

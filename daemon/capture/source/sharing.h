@@ -10,12 +10,12 @@
 /* Events on tasks take a descriptor, 1 KiB of the kernel's memory and an interrupt at each stop. */
 #define PTD_MAX_TASK_EVENTS 65536
 
-typedef enum ptd_tracing {
+typedef enum ptd_tracing_mode {
         PTD_TRACING_NONE, /* it only keeps its history */
         PTD_TRACING_CPUS,
         PTD_TRACING_TASKS,
         PTD_TRACING_BORROWED,
-} ptd_tracing;
+} ptd_tracing_mode;
 
 typedef struct ptd_share {
         /* Given. */
@@ -24,7 +24,7 @@ typedef struct ptd_share {
         size_t n_threads;
 
         /* Decided. */
-        ptd_tracing tracing;
+        ptd_tracing_mode tracing;
         size_t lender; /* the index of the one that has the rings */
         char *cgroup;  /* that holds all that the rings trace; NULL for everything */
         bool foreign;  /* the rings also trace others than the target */

@@ -13,7 +13,7 @@ typedef struct ptd_tracer ptd_tracer;
 
 /* What the events are opened with. It follows from all recordings together. */
 typedef struct ptd_tracer_setup {
-        ptd_tracing tracing;
+        ptd_tracing_mode tracing;
         ptd_tracer *lender; /* itself, unless it borrows */
         size_t n_borrowers;
         char *cgroup; /* NULL for everything */

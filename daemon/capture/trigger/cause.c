@@ -48,18 +48,18 @@ static char *join_path(const ptd_page_report *page) {
         return strdup(*start ? start : "/");
 }
 
-void ptd_moment_clear(ptd_moment *moment) {
+void ptd_moment_clear(ptd_reported_moment *moment) {
         ptd_raw_state_clear(&moment->state);
         ptd_blob_clear(&moment->tail);
         free(PTD_STEAL(moment->directory));
         free(PTD_STEAL(moment->executable));
 }
 
-int ptd_moment_init(ptd_moment *moment, const ptd_thread_report *report, uint64_t time_ns,
+int ptd_moment_init(ptd_reported_moment *moment, const ptd_thread_report *report, uint64_t time_ns,
                     const ptd_page_report *pages, size_t n_pages) {
         ptd_raw_state *state = &moment->state;
 
-        *moment = (ptd_moment){
+        *moment = (ptd_reported_moment){
                 .report = *report,
                 .state = { .pid = report->pid,
                            .tid = report->header.tid,
@@ -90,11 +90,11 @@ int ptd_moment_init(ptd_moment *moment, const ptd_thread_report *report, uint64_
         return 0;
 }
 
-static bool is(const ptd_moment *moment, ptd_report_kind kind) {
+static bool is(const ptd_reported_moment *moment, ptd_report_kind kind) {
         return moment->report.header.kind == kind;
 }
 
-static uint64_t time_between(const ptd_moment *earlier, const ptd_moment *later) {
+static uint64_t time_between(const ptd_reported_moment *earlier, const ptd_reported_moment *later) {
         return later->state.time_ns - PTD_MIN(earlier->state.time_ns, later->state.time_ns);
 }
 
@@ -108,7 +108,7 @@ static bool is_from_outside(const ptd_thread_report *report) {
 }
 
 /* The kernel saves the stack pointer and the address side by side, above the handler's own frames. */
-static bool has_signal_frame(const ptd_moment *fault, const ptd_raw_state *later) {
+static bool has_signal_frame(const ptd_reported_moment *fault, const ptd_raw_state *later) {
         uint64_t sp = fault->report.registers[PTD_REGISTER_SP],
                  ip = fault->report.registers[PTD_REGISTER_IP];
 
@@ -127,7 +127,7 @@ static bool has_signal_frame(const ptd_moment *fault, const ptd_raw_state *later
 
 /* The frame of a handler that has returned can survive in a buffer that was never filled, so the signals
  * that it blocks must be blocked too. But the same signal has to be unblocked to be fatal. */
-bool ptd_handler_runs(const ptd_moment *fault, const ptd_moment *later) {
+bool ptd_handler_runs(const ptd_reported_moment *fault, const ptd_reported_moment *later) {
         const ptd_thread_report *then = &fault->report, *now = &later->report;
         bool blocks = now->blocked & then->handler_blocks;
 
@@ -141,7 +141,7 @@ bool ptd_handler_runs(const ptd_moment *fault, const ptd_moment *later) {
 
 /* The handler has returned, to have the instruction fault again or to receive a signal that it has raised.
  */
-static bool dies_in_place(const ptd_moment *fault, const ptd_moment *end) {
+static bool dies_in_place(const ptd_reported_moment *fault, const ptd_reported_moment *end) {
         const ptd_thread_report *then = &fault->report, *now = &end->report;
 
         return is(end, PTD_REPORT_FATAL) &&
@@ -152,8 +152,8 @@ static bool dies_in_place(const ptd_moment *fault, const ptd_moment *end) {
 
 /* The fault that a thread had not recovered from at its end. Of several, the later ones are its handler's
  * own. */
-static ptd_moment *open_fault(const ptd_moments *moments, const ptd_moment *end) {
-        ptd_moment *first = NULL;
+static ptd_reported_moment *open_fault(const ptd_moments *moments, const ptd_reported_moment *end) {
+        ptd_reported_moment *first = NULL;
 
         PTD_FOREACH(fault, moments->items, moments->count) {
                 if (!is(fault, PTD_REPORT_FAULT) || fault->state.tid != end->state.tid)
@@ -166,7 +166,7 @@ static ptd_moment *open_fault(const ptd_moments *moments, const ptd_moment *end)
 }
 
 /* Whether an open fault explains the death, and is not one that its thread was about to recover from. */
-static bool explains(const ptd_moment *fault, const ptd_moment *death) {
+static bool explains(const ptd_reported_moment *fault, const ptd_reported_moment *death) {
         const ptd_thread_report *end = &death->report;
 
         if (is_from_outside(end))
@@ -179,15 +179,15 @@ static bool explains(const ptd_moment *fault, const ptd_moment *death) {
         return end->signal == fault->report.signal || time_between(fault, death) >= SLOW_HANDLER_NS;
 }
 
-static ptd_moment *find_fault(const ptd_moments *moments, const ptd_moment *death) {
-        ptd_moment *found = open_fault(moments, death);
+static ptd_reported_moment *find_fault(const ptd_moments *moments, const ptd_reported_moment *death) {
+        ptd_reported_moment *found = open_fault(moments, death);
 
         if (found && explains(found, death))
                 return found;
 
         found = NULL;
         PTD_FOREACH(end, moments->items, moments->count) {
-                ptd_moment *fault = ptd_moment_is_end(end) ? open_fault(moments, end) : NULL;
+                ptd_reported_moment *fault = ptd_moment_is_end(end) ? open_fault(moments, end) : NULL;
 
                 if (fault && explains(fault, death) &&
                     (!found || fault->state.time_ns < found->state.time_ns))
@@ -197,7 +197,7 @@ static ptd_moment *find_fault(const ptd_moments *moments, const ptd_moment *deat
 }
 
 /* Go's handler returns into a panic, which looks as if the faulting instruction had called it. */
-static ptd_moment *find_go_fault(const ptd_moments *moments, const ptd_moment *death) {
+static ptd_reported_moment *find_go_fault(const ptd_moments *moments, const ptd_reported_moment *death) {
         uint64_t frame = death->report.registers[PTD_REGISTER_BP];
 
         for (int depth = 0; frame && depth < MAX_GO_FRAMES; depth++) {
@@ -212,9 +212,9 @@ static ptd_moment *find_go_fault(const ptd_moments *moments, const ptd_moment *d
         return NULL;
 }
 
-static ptd_moment *find_rust_panic(const ptd_moments *moments, const ptd_moment *death) {
+static ptd_reported_moment *find_rust_panic(const ptd_moments *moments, const ptd_reported_moment *death) {
         for (size_t i = moments->count; i > 0; i--) {
-                ptd_moment *unwind = &moments->items[i - 1];
+                ptd_reported_moment *unwind = &moments->items[i - 1];
 
                 if (is(unwind, PTD_REPORT_UNWIND) &&
                     time_between(unwind, death) <
@@ -225,8 +225,8 @@ static ptd_moment *find_rust_panic(const ptd_moments *moments, const ptd_moment 
 }
 
 /* The thread that ended the process. The others may have been quicker to report. */
-static ptd_moment *find_death(const ptd_moments *moments) {
-        ptd_moment *killed = NULL;
+static ptd_reported_moment *find_death(const ptd_moments *moments) {
+        ptd_reported_moment *killed = NULL;
 
         PTD_FOREACH(moment, moments->items, moments->count)
                 if (is(moment, PTD_REPORT_FATAL) || is(moment, PTD_REPORT_EXIT))
@@ -236,8 +236,8 @@ static ptd_moment *find_death(const ptd_moments *moments) {
         return killed;
 }
 
-static ptd_moment *find_crash(const ptd_moments *moments, ptd_moment *death) {
-        ptd_moment *fault = find_fault(moments, death);
+static ptd_reported_moment *find_crash(const ptd_moments *moments, ptd_reported_moment *death) {
+        ptd_reported_moment *fault = find_fault(moments, death);
 
         if (fault)
                 return fault;
@@ -269,7 +269,7 @@ static void describe_signal(const ptd_thread_report *report, ptd_trigger_record 
         trigger->fault_address = trigger->has_fault_address ? report->fault_address : 0;
 }
 
-static void describe_core_dump(const ptd_moment *death, ptd_trigger_record *trigger) {
+static void describe_core_dump(const ptd_reported_moment *death, ptd_trigger_record *trigger) {
         const ptd_thread_report *report = &death->report;
         const ptd_core_facts facts = {
                 .tid = death->state.tid,
@@ -285,7 +285,8 @@ static void describe_core_dump(const ptd_moment *death, ptd_trigger_record *trig
 }
 
 /* Short of memory, it lacks some words. */
-static ptd_trigger_record describe(ptd_trigger_kind kind, const ptd_moment *event, const ptd_moment *death) {
+static ptd_trigger_record describe(ptd_trigger_kind kind, const ptd_reported_moment *event,
+                                   const ptd_reported_moment *death) {
         int status = (int) death->report.exit_code;
         ptd_trigger_record trigger = {
                 .kind = kind,
@@ -312,8 +313,8 @@ static ptd_trigger_record describe(ptd_trigger_kind kind, const ptd_moment *even
         return trigger;
 }
 
-ptd_moment *ptd_find_cause(const ptd_moments *moments, uint32_t flags, ptd_trigger_record *ret) {
-        ptd_moment *death = find_death(moments), *event;
+ptd_reported_moment *ptd_find_cause(const ptd_moments *moments, uint32_t flags, ptd_trigger_record *ret) {
+        ptd_reported_moment *death = find_death(moments), *event;
         ptd_trigger_kind kind = PTD_TRIGGER_CRASH;
 
         if (!death)

@@ -20,7 +20,7 @@ static bool read_memory(pid_t pid, uint64_t address, void *to, size_t size) {
 static int query_call(void *data) {
         call_query *query = data;
         const ptd_call_key *key = &query->message.key;
-        const ptd_timed_call *call = &query->message.call;
+        const ptd_running_call *call = &query->message.call;
         PTD_AUTO(ptd_raw_state_clear) ptd_raw_state state = { .pid = key->pid, .tid = call->tid };
         ptd_go_stack stack = { 0 };
         uint64_t word;

@@ -65,7 +65,7 @@ static int add(ptd_slow_breakpoints *breakpoints, uint64_t address, uint64_t ent
         return r;
 }
 
-int ptd_slow_breakpoints_add_return(ptd_slow_breakpoints *breakpoints, const ptd_timed_call *call,
+int ptd_slow_breakpoints_add_return(ptd_slow_breakpoints *breakpoints, const ptd_running_call *call,
                                     ptd_error *err) {
         return find(breakpoints, call->entry) ? add(breakpoints, call->return_address, call->entry, err) : 0;
 }

@@ -24,7 +24,7 @@ typedef struct ptd_slow_breakpoints {
 
 /* Follows the function to where the live processes have it. */
 int ptd_slow_breakpoints_place(ptd_slow_breakpoints *breakpoints, ptd_error *err);
-int ptd_slow_breakpoints_add_return(ptd_slow_breakpoints *breakpoints, const ptd_timed_call *call,
+int ptd_slow_breakpoints_add_return(ptd_slow_breakpoints *breakpoints, const ptd_running_call *call,
                                     ptd_error *err);
 bool ptd_slow_breakpoints_have(const ptd_slow_breakpoints *breakpoints, uint64_t address);
 /* They also stop other programs of the target that run the same addresses. */

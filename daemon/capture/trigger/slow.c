@@ -68,7 +68,7 @@ static void fire_unfinished(ptd_slow_trigger *trigger, const ptd_overdue_call *c
 }
 
 /* The end is worth waiting for only if it will be seen, and while the rings keep the start. */
-static uint64_t choose_deadline(const ptd_slow_trigger *trigger, const ptd_timed_call *call,
+static uint64_t choose_deadline(const ptd_slow_trigger *trigger, const ptd_running_call *call,
                                 uint64_t now_ns) {
         const ptd_trigger_context *context = context_of(trigger);
         uint64_t history_ns = context->owner->history_ns(context->recorder);

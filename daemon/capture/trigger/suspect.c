@@ -44,14 +44,14 @@ static const ptd_known_process *known_process(const ptd_suspect *suspect) {
         return ptd_map_get(&suspect->context->tracker->table.by_pid, suspect->pid);
 }
 
-static void drop_history(ptd_suspect *suspect, ptd_moment *moment) {
+static void drop_history(ptd_suspect *suspect, ptd_reported_moment *moment) {
         if (!moment->history)
                 return;
         suspect->context->owner->discard(PTD_STEAL(moment->history));
         (*suspect->n_copies)--;
 }
 
-static void clear_moment(ptd_suspect *suspect, ptd_moment *moment) {
+static void clear_moment(ptd_suspect *suspect, ptd_reported_moment *moment) {
         drop_history(suspect, moment);
         ptd_moment_clear(moment);
 }
@@ -70,7 +70,7 @@ void ptd_suspect_free(ptd_suspect *suspect) {
 }
 
 /* A thread that faults outside the handler of an earlier fault has recovered from that. */
-static void drop_survived(ptd_suspect *suspect, const ptd_moment *fault) {
+static void drop_survived(ptd_suspect *suspect, const ptd_reported_moment *fault) {
         ptd_moments *moments = &suspect->moments;
         bool full = moments->count >= MAX_FAULTS && !suspect->dying_since_ns;
         size_t kept = 0;
@@ -88,7 +88,7 @@ static void drop_survived(ptd_suspect *suspect, const ptd_moment *fault) {
 void ptd_suspect_add_report(ptd_suspect *suspect, const ptd_thread_report *report,
                             const ptd_page_report *pages, size_t n_pages) {
         uint64_t time_ns = from_monotonic(suspect->context->rings.clock, report->header.time_ns);
-        ptd_moment moment, *slot;
+        ptd_reported_moment moment, *slot;
 
         if (suspect->closed)
                 return;
@@ -118,7 +118,7 @@ void ptd_suspect_add_notice(ptd_suspect *suspect, ptd_trigger_record *notice, in
 
 void ptd_suspect_hold(ptd_suspect *suspect) {
         const ptd_trigger_context *context = suspect->context;
-        const ptd_moment *event;
+        const ptd_reported_moment *event;
 
         if (!suspect->dying_since_ns || suspect->holds || suspect->closed)
                 return;
@@ -131,7 +131,7 @@ void ptd_suspect_hold(ptd_suspect *suspect) {
 }
 
 /* Runtimes fault on purpose in the code that they have generated. */
-static bool is_in_generated_code(const ptd_suspect *suspect, const ptd_moment *moment) {
+static bool is_in_generated_code(const ptd_suspect *suspect, const ptd_reported_moment *moment) {
         const ptd_known_process *process = known_process(suspect);
         const ptd_region *region =
                 process ? ptd_address_space_find(&process->space, moment->report.registers[PTD_REGISTER_IP])
@@ -141,7 +141,7 @@ static bool is_in_generated_code(const ptd_suspect *suspect, const ptd_moment *m
 }
 
 /* The handler may run for longer than the rings last. */
-static void copy_history(ptd_suspect *suspect, ptd_moment *moment) {
+static void copy_history(ptd_suspect *suspect, ptd_reported_moment *moment) {
         const ptd_trigger_context *context = suspect->context;
 
         if (is_in_generated_code(suspect, moment) ||
@@ -229,7 +229,7 @@ static bool mix_place(uint64_t *hash, const ptd_known_process *process, uint64_t
 /* A faulting instruction tells one bug from another, with a caller in case it is memcpy()'s. An abort, a
  * panic or an exit always ends in the same place, many frames below the program's own. */
 static uint64_t signature(const ptd_suspect *suspect, const ptd_trigger_record *trigger,
-                          const ptd_moment *event) {
+                          const ptd_reported_moment *event) {
         const ptd_known_process *process = known_process(suspect);
         uint64_t hash = mix(UINT64_C(0xcbf29ce484222325), trigger->signal);
         unsigned n_callers = trigger->signal_code ? 1 : 16;
@@ -248,7 +248,7 @@ static void fire(ptd_suspect *suspect) {
         PTD_AUTO(ptd_trigger_record_clear) ptd_trigger_record trigger = { 0 };
         const ptd_trigger_context *context = suspect->context;
         ptd_evidence evidence = { 0 };
-        ptd_moment *event = NULL;
+        ptd_reported_moment *event = NULL;
 
         if (suspect->notice.kind != PTD_TRIGGER_OOM)
                 event = ptd_find_cause(&suspect->moments, suspect->flags, &trigger);

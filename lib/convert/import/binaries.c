@@ -16,28 +16,28 @@
 #define MAX_COPIES 8
 
 /* What is known of one of the bundle's files. */
-typedef struct origin {
+typedef struct file_origin {
         dev_t device;
         ino_t inode;
         unsigned n_copies;    /* of its content, if it is the first to have that */
         const ptd_file *twin; /* that stands in for it */
-} origin;
+} file_origin;
 
-typedef struct finder {
+typedef struct binary_finder {
         const ptd_import_options *options;
         ptd_bundle *bundle;
         bool same_host, same_kernel;
         size_t n_unchecked;
-        origin *origins;        /* one for each file */
+        file_origin *origins;   /* one for each file */
         ptd_map first_by_inode; /* to a file */
-} finder;
+} binary_finder;
 
-static void finder_clear(finder *state) {
+static void finder_clear(binary_finder *state) {
         free(state->origins);
         ptd_map_clear(&state->first_by_inode);
 }
 
-static origin *origin_of(const finder *state, const ptd_file *file) {
+static file_origin *origin_of(const binary_finder *state, const ptd_file *file) {
         return state->origins + (file - state->bundle->files);
 }
 
@@ -62,7 +62,7 @@ static int check_content(ptd_file *file) {
         return ptd_set_string(&file->build_id, elf.build_id);
 }
 
-static int try_path(const finder *state, ptd_file *file, const char *directory, const char *name) {
+static int try_path(const binary_finder *state, ptd_file *file, const char *directory, const char *name) {
         PTD_AUTO(ptd_freep) char *path = ptd_format("%s%s", directory, name);
         struct stat st;
 
@@ -70,11 +70,11 @@ static int try_path(const finder *state, ptd_file *file, const char *directory, 
                 return -ENOMEM;
         if (stat(path, &st) < 0)
                 return ptd_errno();
-        *origin_of(state, file) = (origin){ .device = st.st_dev, .inode = st.st_ino };
+        *origin_of(state, file) = (file_origin){ .device = st.st_dev, .inode = st.st_ino };
         return ptd_blob_map(&file->content, AT_FDCWD, path) ?: check_content(file);
 }
 
-static int try_cache(const finder *state, ptd_file *file, const char *name) {
+static int try_cache(const binary_finder *state, ptd_file *file, const char *name) {
         const char *cache = state->options->build_id_cache;
         PTD_AUTO(ptd_freep) char *entry = NULL;
 
@@ -99,7 +99,7 @@ static int try_own_vdso(ptd_file *file) {
 }
 
 /* Without a build id, only the host that recorded, or the user, can vouch for a file: otherwise -ENOKEY. */
-static int find_content(const finder *state, ptd_file *file) {
+static int find_content(const binary_finder *state, ptd_file *file) {
         const ptd_import_options *options = state->options;
         bool vdso = ptd_streq(file->system_path, "[vdso]");
 
@@ -130,8 +130,8 @@ static const char *explain(int code) {
         }
 }
 
-static int limit_copies(finder *state, ptd_file *file) {
-        origin *own = origin_of(state, file), *first;
+static int limit_copies(binary_finder *state, ptd_file *file) {
+        file_origin *own = origin_of(state, file), *first;
         ptd_map_entry *entry = ptd_map_ensure(&state->first_by_inode, own->inode ^ own->device << 32);
 
         if (!entry)
@@ -145,7 +145,7 @@ static int limit_copies(finder *state, ptd_file *file) {
         return 0;
 }
 
-static int find_binary(finder *state, ptd_file *file) {
+static int find_binary(binary_finder *state, ptd_file *file) {
         bool unchecked = !file->build_id;
         int r = find_content(state, file);
 
@@ -159,9 +159,9 @@ static int find_binary(finder *state, ptd_file *file) {
         return ptd_set_string(&file->missing, explain(r));
 }
 
-static int provide_for(finder *state, ptd_mapping *mapping) {
+static int provide_for(binary_finder *state, ptd_mapping *mapping) {
         ptd_file *file = state->bundle->files + mapping->file;
-        const origin *known = origin_of(state, file);
+        const file_origin *known = origin_of(state, file);
         int r = file->missing || known->twin || ptd_blob_present(&file->content) ? 0
                                                                                  : find_binary(state, file);
 
@@ -171,7 +171,7 @@ static int provide_for(finder *state, ptd_mapping *mapping) {
 }
 
 int ptd_import_find_binaries(ptd_bundle *bundle, const ptd_import_options *options, ptd_error *err) {
-        PTD_AUTO(finder_clear) finder state = { .options = options, .bundle = bundle };
+        PTD_AUTO(finder_clear) binary_finder state = { .options = options, .bundle = bundle };
         struct utsname host;
 
         state.origins = calloc(bundle->n_files + 1, sizeof(*state.origins));

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/blob.h"
-#include "lib/convert/import/perf-file.h"
+#include "lib/convert/import/bytes.h"
 
 /* parts make one Zstandard stream, in which a record may begin in one part and end in the next. Damage ends
  * the output early, and *ret_damaged is then the part that has it, or else NULL. */

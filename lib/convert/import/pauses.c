@@ -26,7 +26,7 @@ typedef struct span {
         uint64_t from_ns, until_ns;
 } span;
 
-typedef struct finder {
+typedef struct pause_finder {
         ptd_importer *importer;
         span *spans; /* by their start */
         size_t n_spans, next_span;
@@ -34,9 +34,9 @@ typedef struct finder {
         size_t n_cpus[N_CPU_USES];
         uint64_t active_ns; /* the last sign that events were enabled */
         span silence;       /* the last one that was not taken for a pause */
-} finder;
+} pause_finder;
 
-static void finder_clear(finder *state) {
+static void finder_clear(pause_finder *state) {
         free(state->spans);
         ptd_map_clear(&state->uses);
 }
@@ -68,7 +68,7 @@ static int compare_spans(const void *left, const void *right) {
         return PTD_COMPARE(((const span *) left)->from_ns, ((const span *) right)->from_ns);
 }
 
-static int list_spans(finder *state) {
+static int list_spans(pause_finder *state) {
         const ptd_perf_file *file = &state->importer->file;
         PTD_AUTO(ptd_map_clear) ptd_map last_stops = { 0 };
 
@@ -95,7 +95,7 @@ static int list_spans(finder *state) {
 }
 
 /* Judges the silence, if there is one, that ends with a sign of life. */
-static int see_activity(finder *state, span activity) {
+static int see_activity(pause_finder *state, span activity) {
         span silence = { state->active_ns, activity.from_ns };
 
         state->active_ns = PTD_MAX(state->active_ns, activity.until_ns);
@@ -122,7 +122,7 @@ static bool exit_follows(const ptd_perf_file *file, const ptd_perf_record *recor
         return false;
 }
 
-static int see_record(finder *state, const ptd_perf_record *record) {
+static int see_record(pause_finder *state, const ptd_perf_record *record) {
         bool is_switch = record->type == PERF_RECORD_SWITCH || record->type == PERF_RECORD_SWITCH_CPU_WIDE;
         bool out = is_switch && (record->misc & PERF_RECORD_MISC_SWITCH_OUT);
         bool known = ptd_map_find(&state->uses, record->cpu);
@@ -149,7 +149,7 @@ static int see_record(finder *state, const ptd_perf_record *record) {
 
 /* A pause is a silence of all records and all rings, in which someone seems to be on a CPU. */
 static int find_in_cpus(ptd_importer *importer) {
-        PTD_AUTO(finder_clear) finder state = { .importer = importer };
+        PTD_AUTO(finder_clear) pause_finder state = { .importer = importer };
         int r = list_spans(&state);
 
         for (size_t i = 0; r >= 0 && i < importer->file.n_records; i++) {

@@ -10,38 +10,17 @@
 #define MAX_EVENTS 4096
 #define MAX_EVENT_IDS (1 << 20)
 
-static bool split(ptd_bytes *bytes, uint64_t size, ptd_bytes *ret) {
-        if (size > bytes->size)
-                return false;
-        *ret = (ptd_bytes){ bytes->data, size };
-        bytes->data += size;
-        bytes->size -= size;
-        return true;
-}
-
-bool ptd_bytes_take(ptd_bytes *bytes, void *ret, size_t size) {
-        ptd_bytes front;
-
-        if (!split(bytes, size, &front))
-                return false;
-        memcpy(ret, front.data, size);
-        return true;
-}
-
-const char *ptd_bytes_string(ptd_bytes bytes) {
-        return memchr(bytes.data, 0, bytes.size) ? (const char *) bytes.data : NULL;
-}
-
 static bool find_section(ptd_bytes whole, ptd_perf_section section, ptd_bytes *ret) {
         ptd_bytes before;
 
-        return split(&whole, section.offset, &before) && split(&whole, section.size, ret);
+        return ptd_bytes_split(&whole, section.offset, &before) &&
+               ptd_bytes_split(&whole, section.size, ret);
 }
 
 static bool next_record(ptd_bytes *bytes, struct perf_event_header *ret_header, ptd_bytes *ret_body) {
         return ptd_bytes_take(bytes, ret_header, sizeof(*ret_header)) &&
                ret_header->size >= sizeof(*ret_header) &&
-               split(bytes, ret_header->size - sizeof(*ret_header), ret_body);
+               ptd_bytes_split(bytes, ret_header->size - sizeof(*ret_header), ret_body);
 }
 
 /* The functions that add to the file return -EBADMSG for damage. */
@@ -72,7 +51,7 @@ static int add_piped_event(ptd_perf_file *file, ptd_bytes body) {
         uint32_t type_and_size[2];
 
         if (!ptd_bytes_take(&peek, type_and_size, sizeof(type_and_size)) ||
-            !split(&body, type_and_size[1], &attr))
+            !ptd_bytes_split(&body, type_and_size[1], &attr))
                 return -EBADMSG;
         return add_event(file, attr, body);
 }
@@ -138,7 +117,7 @@ static int add_chunk(ptd_perf_file *file, ptd_bytes body, ptd_bytes *rest) {
         if (!chunk)
                 return -ENOMEM;
         chunk->header = header;
-        split(rest, PTD_MIN(header.size, rest->size), &chunk->packets);
+        ptd_bytes_split(rest, PTD_MIN(header.size, rest->size), &chunk->packets);
         return chunk->packets.size == header.size ? 0 : -EBADMSG;
 }
 
@@ -208,7 +187,7 @@ static int add_compressed(ptd_perf_file *file, uint32_t type, ptd_bytes body) {
 
         if (ptd_blob_present(&file->decompressed) ||
             (type == PTD_PERF_RECORD_COMPRESSED2 && !ptd_bytes_take(&body, &size, sizeof(size))) ||
-            !split(&body, size, &content))
+            !ptd_bytes_split(&body, size, &content))
                 return -EBADMSG;
         slot = PTD_APPEND(file->compressed, file->n_compressed);
         if (!slot)
@@ -241,7 +220,9 @@ static int add_record(ptd_perf_file *file, ptd_bytes *rest) {
         case PTD_PERF_RECORD_ATTR:
                 return add_piped_event(file, body);
         case PTD_PERF_RECORD_TRACING_DATA:
-                return ptd_bytes_take(&body, &size, sizeof(size)) && split(rest, size, &body) ? 0 : -EBADMSG;
+                return ptd_bytes_take(&body, &size, sizeof(size)) && ptd_bytes_split(rest, size, &body)
+                               ? 0
+                               : -EBADMSG;
         case PTD_PERF_RECORD_BUILD_ID:
                 return add_binary(file, header.misc, body);
         case PTD_PERF_RECORD_AUXTRACE_INFO:
@@ -286,7 +267,7 @@ static int read_events(ptd_perf_file *file, ptd_bytes whole, const ptd_perf_head
         while (entries.size > 0) {
                 int r;
 
-                if (!split(&entries, header->attr_size - sizeof(id_section), &attr) ||
+                if (!ptd_bytes_split(&entries, header->attr_size - sizeof(id_section), &attr) ||
                     !ptd_bytes_take(&entries, &id_section, sizeof(id_section)) ||
                     !find_section(whole, id_section, &ids))
                         return -EBADMSG;
@@ -331,10 +312,10 @@ static int read_sections(ptd_perf_file *file, ptd_bytes whole) {
                 return r;
 
         rest = whole;
-        if (!split(&rest, header.data.offset, &before))
+        if (!ptd_bytes_split(&rest, header.data.offset, &before))
                 return -EBADMSG;
         /* A perf that was killed has written neither the size nor the features. */
-        if (header.data.size == 0 || !split(&rest, header.data.size, &records)) {
+        if (header.data.size == 0 || !ptd_bytes_split(&rest, header.data.size, &records)) {
                 file->damage_offset = whole.size;
                 return read_records(file, whole, rest);
         }

@@ -5,17 +5,8 @@
 #include "lib/base/blob.h"
 #include "lib/base/error.h"
 #include "lib/base/map.h"
+#include "lib/convert/import/bytes.h"
 #include "lib/format/perf-data.h"
-
-typedef struct ptd_bytes {
-        const uint8_t *data;
-        size_t size;
-} ptd_bytes;
-
-/* Copies the first size bytes to ret and drops them. False if there are fewer. */
-bool ptd_bytes_take(ptd_bytes *bytes, void *ret, size_t size);
-/* The string that the bytes start with, or NULL if it does not end among them. */
-const char *ptd_bytes_string(ptd_bytes bytes);
 
 /* One of the kernel's records about tasks, mappings or losses. */
 typedef struct ptd_perf_record {

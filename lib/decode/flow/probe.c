@@ -8,11 +8,11 @@
 #define PROBE_DECISIONS 160
 #define PROBE_INSTRUCTIONS 2000
 
-typedef enum verdict {
+typedef enum trial_outcome {
         GOES_ON,
         REFUTED,
         POSSIBLE, /* as far as it could be followed */
-} verdict;
+} trial_outcome;
 
 typedef struct trial {
         const ptd_stretch *stretch;
@@ -25,7 +25,7 @@ typedef struct trial {
         ptd_returns returns;
 } trial;
 
-static verdict take_return(trial *t) {
+static trial_outcome take_return(trial *t) {
         unsigned decision = *t->decision++ & PTD_DECISION_MASK;
         bool knows_call = t->returns.depth > 0;
 
@@ -40,7 +40,7 @@ static verdict take_return(trial *t) {
         return knows_call ? GOES_ON : POSSIBLE;
 }
 
-static verdict take_decision(trial *t, const ptd_insn *insn) {
+static trial_outcome take_decision(trial *t, const ptd_insn *insn) {
         if (*t->decision == PTD_DECISION_END)
                 return t->stretch->end == PTD_ENDS_FAR_BRANCH && ptd_transfer_is_far(insn->transfer)
                                ? POSSIBLE
@@ -72,7 +72,7 @@ static bool may_end_here(const trial *t) {
                 (end != PTD_ENDS_FAR_BRANCH && t->address == t->stretch->end_address));
 }
 
-static verdict take_instruction(trial *t, ptd_code_view *view) {
+static trial_outcome take_instruction(trial *t, ptd_code_view *view) {
         const ptd_code_range *range = ptd_code_view_find(view, t->address);
         uint64_t at = t->address - range->start;
         ptd_insn insn;
@@ -96,7 +96,7 @@ static bool is_possible(const ptd_parsed_segment *parsed, ptd_code_view *view, c
         trial t;
         size_t n_later =
                 PTD_MIN(run->stretch->end_decision - run->decision, sizeof(t.decisions) - n_bits - 1);
-        verdict result = GOES_ON;
+        trial_outcome result = GOES_ON;
 
         t.stretch = run->stretch;
         t.compresses_returns = !view->code_index->bundle->recording.no_return_compression;

@@ -1,7 +1,30 @@
-/* The state of the walker within a run, and its inner loop. */
+/* The state of the walker, and its inner loop. */
 #pragma once
 
-#include "lib/decode/flow/walker.h"
+#include "lib/decode/flow/deferral.h"
+#include "lib/decode/flow/path.h"
+#include "lib/decode/flow/returns.h"
+
+#define PTD_TARGET_CACHE_BITS 14
+
+typedef struct ptd_cached_target {
+        uint64_t address;
+        ptd_node_ref place;
+} ptd_cached_target;
+
+/* One job's. Zeroed, then given the first six. */
+typedef struct ptd_walker {
+        ptd_graph *graph;
+        const ptd_guards *guards;
+        const ptd_parsed_segment *parsed;
+        ptd_code_view *view;
+        ptd_returns *returns;
+        ptd_deferral *deferral;
+
+        bool counts_prompt; /* targets, which is slow */
+
+        ptd_cached_target targets[1 << PTD_TARGET_CACHE_BITS];
+} ptd_walker;
 
 /* The most steps that the inner loop adds to a path at a time. */
 #define PTD_WALKER_BATCH_STEPS 16384

@@ -1,4 +1,4 @@
-#include "lib/decode/flow/walker-loop.h"
+#include "lib/decode/flow/walker.h"
 
 enum {
         GO_ON = 0,
