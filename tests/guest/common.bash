@@ -24,9 +24,15 @@ teardown() {
 }
 
 enter_test_directory() {
+        # bats notes the call stack before each command, which is slow under emulation. This spares the helpers that.
+        set +o functrace
         chmod a+rx "$BATS_RUN_TMPDIR" "${BATS_TEST_TMPDIR%/*}" "$BATS_TEST_TMPDIR"
         cd "$BATS_TEST_TMPDIR" || return
-        mkdir -p "$CGROUP_MOUNT$CGROUP"
+        make_tested_cgroup
+}
+
+make_tested_cgroup() {
+        [[ -d $CGROUP_MOUNT$CGROUP ]] || mkdir -p "$CGROUP_MOUNT$CGROUP"
 }
 
 # All tests share one guest. Leaves the daemon as it is, but without recordings.
@@ -75,7 +81,7 @@ as_ptd_member() {
 # stopped_in_cgroup COMMAND...: puts it into $CGROUP before its first instruction, and sets $pid.
 # So all that is recorded of it is the program itself. run_to_end lets it go.
 stopped_in_cgroup() {
-        mkdir -p "$CGROUP_MOUNT$CGROUP"
+        make_tested_cgroup
         pid=$(start-stopped "$@" 3>&-)
         echo "$pid" >"$CGROUP_MOUNT$CGROUP/cgroup.procs"
 }
@@ -93,8 +99,9 @@ run_to_end() {
 # truth COMMAND...: the name of a file with the addresses that it runs, by single-stepping.
 # The files of the tasks that it starts end in .1, .2 and so on, instead of .0.
 truth() {
-        local prefix="/var/cache/truth/${*//\//_}" options=()
+        local prefix="${*//\//_}" options=()
 
+        prefix=/var/cache/truth/${prefix// /+}
         if [[ $1 == --from-stop ]]; then
                 options=("$1")
                 shift

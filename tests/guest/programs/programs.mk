@@ -10,7 +10,15 @@ names := $(basename $(notdir $(wildcard $(source)*.c)))
 libraries := $(addsuffix .so,$(filter lib%,$(names)))
 programs := $(filter-out lib%,$(names))
 
-all: $(programs) $(libraries) use-vdso-static use-vdso-no-pie
+# What most tests compare with is single-stepped here, once, and not in each guest. A plus stands for a blank.
+truths := $(patsubst %,truth/%.0,bare-sort bare-walk bare-walk+60)
+
+all: $(programs) $(libraries) $(truths) use-vdso-static use-vdso-no-pie
+
+.DELETE_ON_ERROR:
+truth/%.0: single-step bare-sort bare-walk
+	mkdir -p truth
+	./single-step truth/$* ./$(subst +, ,$*)
 
 # Without libc, a program is short enough to be single-stepped from its first instruction.
 bare-%: CFLAGS += -static -nostdlib -fno-pie -no-pie -fno-stack-protector
