@@ -97,6 +97,8 @@ holds_no() {
                 assert_contains "$output" 'second_life at strain.c'
                 assert_contains "$output" "of process $id"
                 refute_contains "$output" first_life
+                [[ $earlier == process ]] || assert_equal "$(described "$STORE/last" \
+                        "[.ptd.processes[].threads[] | select(.tid == $id) | has(\"exitNs\")] | sort")" '[false,true]'
                 ptctl stop
                 ptctl rm last
         done

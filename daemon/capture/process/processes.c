@@ -1,6 +1,7 @@
 #include "daemon/capture/process/processes.h"
 
 #include "lib/base/text.h"
+#include "lib/bundle/schedule.h"
 
 /* Events are inherited early in a fork, and its record is written at the end. */
 #define FORK_NS PTD_NS_PER_SEC
@@ -19,7 +20,7 @@ static void thread_free(ptd_processes *table, ptd_known_thread *thread) {
                 thread->process->n_live_threads--;
         }
         TAILQ_REMOVE(&thread->process->threads, thread, siblings);
-        ptd_map_remove(&table->by_tid, thread->tid);
+        ptd_map_remove(&table->by_tid, thread->key);
         free(thread);
 }
 
@@ -138,6 +139,20 @@ ptd_known_process *ptd_processes_begin(ptd_processes *table, pid_t pid, uint64_t
         return entry->pointer = process;
 }
 
+/* Frees a thread's tid for another. One that exited in another process may still be in the rings. */
+static void make_way(ptd_processes *table, ptd_known_thread *thread, const ptd_known_process *newcomer) {
+        uint64_t key = ptd_thread_key(thread->process->pid, thread->tid);
+        ptd_map_entry *entry =
+                thread->exit_ns && thread->process != newcomer ? ptd_map_ensure(&table->by_tid, key) : NULL;
+
+        if (!entry) {
+                thread_free(table, thread);
+                return;
+        }
+        entry->pointer = thread;
+        ptd_map_remove(&table->by_tid, PTD_EXCHANGE(thread->key, key));
+}
+
 static int set_thread(ptd_processes *table, ptd_known_process *process, pid_t tid, const char *name,
                       ptd_inheritance inheritance) {
         ptd_known_thread *thread = ptd_map_get(&table->by_tid, tid);
@@ -147,10 +162,13 @@ static int set_thread(ptd_processes *table, ptd_known_process *process, pid_t ti
         /* name may belong to the thread that is about to be freed. */
         snprintf(text, sizeof(text), "%s", name ?: fresh ? process->name : thread->name);
         if (fresh) {
+                ptd_known_thread *earlier = ptd_map_get(&table->by_tid, ptd_thread_key(process->pid, tid));
                 ptd_map_entry *entry;
 
+                if (earlier)
+                        thread_free(table, earlier);
                 if (thread)
-                        thread_free(table, thread);
+                        make_way(table, thread, process);
                 thread = calloc(1, sizeof(*thread));
                 entry = thread ? ptd_map_ensure(&table->by_tid, tid) : NULL;
                 if (!entry) {
@@ -158,7 +176,7 @@ static int set_thread(ptd_processes *table, ptd_known_process *process, pid_t ti
                         return -ENOMEM;
                 }
                 entry->pointer = thread;
-                thread->tid = tid;
+                thread->key = thread->tid = tid;
                 thread->inheritance = inheritance;
                 thread->traced_ns = inheritance == PTD_INHERITED;
                 thread->process = process;
