@@ -141,9 +141,10 @@ static int compare_processes(const void *a, const void *b) {
 /* An idle thread is listed, but not every idle process of the host. */
 static bool needs_task(const builder *b, const ptd_task *task) {
         if (b->bundle->n_cpus == 0 || ptd_map_find(&b->ran_tids, task->tid) ||
-            task->tid == b->bundle->trigger.tid || task->state.time_ns)
+            task->tid == b->bundle->trigger.tid)
                 return true;
-        return !task->exit_ns && b->frozen->target != PTD_TARGET_ALL && !is_left_out(b, task->tid);
+        return !is_left_out(b, task->tid) &&
+               (task->state.time_ns || (!task->exit_ns && b->frozen->target != PTD_TARGET_ALL));
 }
 
 static bool has_state(const ptd_process *process) {
