@@ -253,7 +253,7 @@ named_pids() {
 
         patched=$(address_of patched bare-patch)
         record_cgroup
-        for way in 0 1 2 '1 exit' '2 exit'; do
+        for way in 0 1 2 3 '1 exit' '2 exit' '3 exit'; do
                 # shellcheck disable=SC2086 # It has the arguments.
                 stopped_in_cgroup bare-patch $way
                 pids+=("$pid")
@@ -261,22 +261,41 @@ named_pids() {
                 kill -CONT "$pid"
                 wait_until is_stopped "$pid"
         done
-        # So that these two are gone before it can look at them.
+        # So that these three are gone before it can look at them.
         ptctl status >/dev/null
         systemctl kill --signal=STOP ptd
-        run_to_end "${pids[@]:3}"
+        run_to_end "${pids[@]:4}"
         systemctl kill --signal=CONT ptd
         ptctl snapshot bundle
 
-        for pid in "${pids[0]}" "${pids[@]:3}"; do
+        for pid in "${pids[0]}" "${pids[@]:4}"; do
                 ptctl decode --tid "$pid" bundle | grep 'in memory'
                 run ! grep "$patched" "$(addresses bundle "$pid")"
         done
         # The file has two more instructions there.
-        for pid in "${pids[@]:1:2}"; do
+        for pid in "${pids[@]:1:3}"; do
                 assert_equal "$(grep "${patched%?}" "$(addresses bundle "$pid")")" "$patched"
                 assert_equal "$(ptctl decode --tid "$pid" bundle | grep --count 'in memory')" 0
         done
+}
+
+@test "under another tool's uprobes nothing is invented, even if they and the process are gone by the snapshot" {
+        local events=/sys/kernel/tracing/events/uprobes function expected
+
+        expected=$(truth bare-walk)
+        record_cgroup
+        for function in collatz_steps run; do
+                printf 'p %s:%#x\n' "$(command -v bare-walk)" $(($(address_of "$function" bare-walk) - 0x400000))
+        done >/sys/kernel/tracing/uprobe_events
+        echo 1 >"$events/enable"
+        stopped_in_cgroup bare-walk
+        run_to_end "$pid"
+        echo 0 >"$events/enable"
+        : >/sys/kernel/tracing/uprobe_events
+        ptctl snapshot bundle
+
+        assert_only_omits "$(addresses bundle "$pid")" "$expected"
+        assert_contains "$(ptctl info bundle)" '[uprobes]'
 }
 
 @test "a program on an overlay is told by the inode of its layer" {

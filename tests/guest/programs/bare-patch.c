@@ -1,9 +1,10 @@
 /* bare-patch [WAY [exit]]: changes an instruction of its own and runs it, then stops itself or exits. Way 0
- * writes after mprotect(), way 1 through /proc/self/mem as a debugger does, and way 2 moves a changed copy
- * over the page. */
+ * writes after mprotect(), way 1 through /proc/self/mem, way 2 moves a changed copy over the page, and way 3
+ * has a child write through ptrace. */
 #include <fcntl.h>
 #include <linux/mman.h>
 #include <signal.h>
+#include <sys/ptrace.h>
 
 #include "bare.h"
 #include "work.h"
@@ -39,11 +40,27 @@ static void move_copy_over(long address) {
                          : "rcx", "r11", "memory");
 }
 
+static void let_child_poke(long address) {
+        long parent = system_call(SYS_getpid, 0, 0, 0, 0), child = system_call(SYS_fork, 0, 0, 0, 0);
+
+        if (child == 0) {
+                system_call(SYS_ptrace, PTRACE_SEIZE, parent, 0, 0);
+                system_call(SYS_ptrace, PTRACE_INTERRUPT, parent, 0, 0);
+                system_call(SYS_wait4, parent, 0, 0, 0);
+                system_call(SYS_ptrace, PTRACE_POKETEXT, parent, address, RET);
+                system_call(SYS_ptrace, PTRACE_DETACH, parent, 0, 0);
+                system_call(SYS_exit, 0, 0, 0, 0);
+        }
+        system_call(SYS_wait4, child, 0, 0, 0);
+}
+
 int run(int argc, char **argv) {
         static const char replacement = (char) RET;
         long address = (long) patched;
 
-        if (count_argument(argc, argv, 0) == 2) {
+        if (count_argument(argc, argv, 0) == 3) {
+                let_child_poke(address);
+        } else if (count_argument(argc, argv, 0) == 2) {
                 move_copy_over(address);
         } else if (count_argument(argc, argv, 0) == 1) {
                 long fd = system_call(SYS_open, (long) "/proc/self/mem", O_RDWR, 0, 0);
