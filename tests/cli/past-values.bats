@@ -14,16 +14,31 @@ setup() {
         can_dump || skip 'this machine does not write core dumps into the working directory'
         truth_compile busy0 "$DEBUG_PROGRAMS/busy.c" -O0 -Wl,-z,now
         truth_compile busy1 "$DEBUG_PROGRAMS/busy.c" -O2 -Wl,-z,now
+        # glibc has string functions for each generation of vector instructions.
+        without=('' -AVX512VL '-AVX512VL,-AVX2')
         for seed in ${VALUE_SEEDS:-1 2 3 4 5 6}; do
                 echo "seed $seed"
-                record_dump run --from main --seed "$seed" --steps $((6000 + seed * 997 % 4000)) \
+                GLIBC_TUNABLES=glibc.cpu.hwcaps=${without[seed / 2 % 3]} record_dump run --from main --seed "$seed" --steps $((6000 + seed * 997 % 4000)) \
                         "$TRUTH_CACHE/busy$((seed % 2))" "$seed" $((seed % 3 + 1))
-                bundle_dump run --seed "$seed" --interrupts 500 --mtc-period $((seed % 4))
+                bundle_dump run --cpus 32 --seed "$seed" --interrupts 500 --mtc-period $((seed % 4))
                 judge run/{bundle,core,values} >>tallies
         done
         # Proving nothing would be no feat.
         awk '$1 == 1000 { reads += $2; proven += $3; right += $4 } $1 == "memory" { probed += $3 }
                 END { exit !(proven > reads / 5 && right > reads / 2 && probed > 1000) }' tallies
+}
+
+@test "no proven value is wrong, for seeded random instructions" {
+        can_dump || skip 'this machine does not write core dumps into the working directory'
+        for seed in ${VALUE_SEEDS:-1 2 3 4 5 6}; do
+                echo "seed $seed"
+                python3 "$PTD_SOURCE/tests/debug/random-code.py" "$seed" >code.s
+                cc -nostdlib -static -Wl,-z,noexecstack,--build-id -o code code.s
+                record_dump run "$PWD/code"
+                bundle_dump run
+                judge run/{bundle,core,values} >>tallies
+        done
+        awk '$1 == 10000 { reads += $2; proven += $3 } END { exit !(proven > reads / 2 && proven < reads) }' tallies
 }
 
 @test "print and watch show the past, and not the dump's later value" {

@@ -7,7 +7,10 @@ static const ptd_watchpoint *find_hit(const ptd_gdb_target *target, size_t acces
 
         PTD_FOREACH(watchpoint, target->watchpoints, target->n_watchpoints)
                 if (watchpoint->type != (kind == PTD_ACCESS_LOAD ? '2' : '3') && kind != PTD_ACCESS_MAYBE &&
-                    ptd_memory_touches(memory, access, watchpoint->address, watchpoint->size))
+                    ptd_memory_touches(memory, access, watchpoint->address, watchpoint->size) &&
+                    (kind == PTD_ACCESS_LOAD ||
+                     !ptd_past_masked_off(target->past, access, watchpoint->address, watchpoint->size)
+                              .value))
                         return watchpoint;
         return NULL;
 }

@@ -256,10 +256,14 @@ static ptd_hop register_back(ptd_past *past, const ptd_holder *h) {
 /* The model keeps no history of vector registers, but their words' terms tell where they were loaded. */
 static void follow_vector(ptd_past *past, const ptd_holder *h, size_t store, ptd_hop *hop) {
         const ptd_access *a = &past->model.accesses[store];
-        uint32_t definition = past->model.solver.terms[a->value].definition;
+        const ptd_solver *solver = &past->model.solver;
+        uint32_t definition = solver->terms[a->value].definition;
         uint64_t stored_at = past->memories[PTD_ASSUMED].placements[store].address;
         uint64_t skipped = h->address.value > stored_at ? h->address.value - stored_at : 0;
 
+        while (!(definition & PTD_LOADED) && a->masked &&
+               solver->relations[definition].kind == PTD_RELATION_BYTES_SELECT)
+                definition = solver->terms[solver->relations[definition].a].definition;
         if (definition & PTD_LOADED) {
                 const ptd_access *load = &past->model.accesses[definition & ~PTD_LOADED];
 
@@ -339,6 +343,7 @@ static ptd_hop memory_back(ptd_past *past, const ptd_holder *h) {
         const ptd_model *model = &past->model;
         ptd_hop hop = { PTD_HOP_OLDER, .grade = PTD_ASSUMED };
         size_t store, step = h->step;
+        bool masks_proven = true;
         const ptd_access *a;
         ptd_decoded d;
 
@@ -348,8 +353,13 @@ static ptd_hop memory_back(ptd_past *past, const ptd_holder *h) {
                 a = &model->accesses[store];
                 if (a->kind < PTD_ACCESS_BLOCK && was_overwritten(past, h, store))
                         return blame_unplaced(past, store, step);
-                if (a->kind != PTD_ACCESS_LOAD)
-                        break;
+                if (a->kind != PTD_ACCESS_LOAD) {
+                        ptd_value off = ptd_past_masked_off(past, store, h->address.value, h->size);
+
+                        masks_proven &= off.grade == PTD_PROVEN;
+                        if (!off.value)
+                                break;
+                }
                 step = a->step;
         }
         if (store == SIZE_MAX) {
@@ -358,8 +368,8 @@ static ptd_hop memory_back(ptd_past *past, const ptd_holder *h) {
                 return hop;
         }
         a = &model->accesses[store];
-        if (!past->unsound && h->address.grade == PTD_PROVEN && a->kind != PTD_ACCESS_BLOCK &&
-            past->memories[PTD_PROVEN].placements[store].placed &&
+        if (!past->unsound && masks_proven && h->address.grade == PTD_PROVEN &&
+            a->kind != PTD_ACCESS_BLOCK && past->memories[PTD_PROVEN].placements[store].placed &&
             ptd_memory_undisturbed(&past->memories[PTD_PROVEN], store, h->thread, h->step, h->address.value,
                                    h->size))
                 hop.grade = PTD_PROVEN;
@@ -372,7 +382,10 @@ static ptd_hop memory_back(ptd_past *past, const ptd_holder *h) {
         if (a->kind >= PTD_ACCESS_BLOCK) {
                 follow_block(past, h, store, &hop);
         } else if (ptd_step_decode(past, hop.step, &d)) {
-                choose_source(past, &d, ptd_past_term(past, a->value, 8 * a->size), h->by_index, &hop);
+                hop.kind = PTD_HOP_MADE;
+                if (!a->masked)
+                        choose_source(past, &d, ptd_past_term(past, a->value, 8 * a->size), h->by_index,
+                                      &hop);
                 if (hop.kind == PTD_HOP_MADE)
                         follow_vector(past, h, store, &hop);
         }

@@ -211,6 +211,60 @@ static bool choose(ptd_bits *t, uint64_t mask) {
         return learn(&t[OUT], t[A], mask & inverted(difference(t[A], t[B])).value);
 }
 
+static bool low_bits(ptd_bits *t, uint64_t mask) {
+        uint64_t kept = ptd_low_bits(t[B].value & 0xff);
+
+        return !ptd_bits_have(t[B], 8) ||
+               (unify(&t[OUT], &t[A], mask & kept) && learn(&t[OUT], ptd_bits_exact(0), mask & ~kept));
+}
+
+/* For 0, the result depends on the instruction and on the CPU. */
+static bool trailing_zeros(ptd_bits *t, uint64_t mask) {
+        uint64_t ones = t[A].value & mask, open = (t[A].value | ~t[A].known) & mask;
+
+        return ones == 0 || __builtin_ctzll(ones) != __builtin_ctzll(open) ||
+               learn(&t[OUT], ptd_bits_exact(__builtin_ctzll(ones)), UINT64_MAX);
+}
+
+static bool least(ptd_bits *t) {
+        if (ptd_bits_max(t[A], 8) <= (t[B].value & 0xff))
+                return unify(&t[OUT], &t[A], 0xff);
+        return ptd_bits_max(t[B], 8) > (t[A].value & 0xff) || unify(&t[OUT], &t[B], 0xff);
+}
+
+static bool apply_to_byte(ptd_bits *t, const ptd_relation *relation) {
+        switch (relation->kind) {
+        case PTD_RELATION_BYTES_EQUAL:
+                return compare(t, &(ptd_relation){ PTD_RELATION_EQUAL, 8, .to = relation->to });
+        case PTD_RELATION_BYTE_SIGNS:
+                return field(&t[OUT], 0, &t[A], 7, 1);
+        case PTD_RELATION_BYTES_SELECT:
+                return choose(t, 0xff);
+        default:
+                return least(t);
+        }
+}
+
+static bool apply_to_bytes(ptd_bits *t, const ptd_relation *relation) {
+        size_t mask_term = relation->kind >= PTD_RELATION_BYTES_SELECT ? C : OUT;
+
+        for (unsigned byte = 0; byte < 8; byte++) {
+                ptd_bits parts[4];
+                unsigned at[4];
+
+                for (size_t i = OUT; i <= C; i++) {
+                        at[i] = i == mask_term ? relation->from + byte : 8 * byte;
+                        parts[i] = shifted_down(t[i], at[i]);
+                }
+                if (!apply_to_byte(parts, relation))
+                        return false;
+                for (size_t i = OUT; i <= C; i++)
+                        if (!field(&t[i], at[i], &parts[i], 0, i == mask_term ? 1 : 8))
+                                return false;
+        }
+        return true;
+}
+
 /* False if the CPU would have faulted. */
 static bool quotient(const ptd_bits *t, unsigned width, bool is_signed, uint64_t *ret) {
         uint64_t mask = ptd_low_bits(width), divisor = t[B].value & mask;
@@ -247,13 +301,10 @@ static bool compute(ptd_bits *t, const ptd_relation *relation) {
                 if (!quotient(t, width, relation->to, &result))
                         return false;
                 break;
-        case PTD_RELATION_TRAILING_ZEROS:
         case PTD_RELATION_LEADING_ZEROS:
-                /* For 0, the result depends on the instruction and on the CPU. */
                 if (a == 0)
                         return true;
-                result = relation->kind == PTD_RELATION_TRAILING_ZEROS ? (unsigned) __builtin_ctzll(a)
-                                                                       : __builtin_clzll(a) - (64 - width);
+                result = __builtin_clzll(a) - (64 - width);
                 break;
         default:
                 result = __builtin_popcountll(a);
@@ -295,6 +346,12 @@ bool ptd_relation_apply(const ptd_relation *relation, ptd_bits bits[static 4]) {
                 return compare(t, relation);
         case PTD_RELATION_SELECT:
                 return choose(t, mask);
+        case PTD_RELATION_LOW_BITS:
+                return low_bits(t, mask);
+        case PTD_RELATION_TRAILING_ZEROS:
+                return trailing_zeros(t, mask);
+        case PTD_RELATION_BYTES_EQUAL ... PTD_RELATION_BYTES_LEAST:
+                return apply_to_bytes(t, relation);
         case PTD_RELATION_WATCH:
                 return true;
         default:

@@ -27,11 +27,17 @@ typedef enum ptd_relation_kind {
                              */
         PTD_RELATION_BELOW,
         PTD_RELATION_LESS,
-        PTD_RELATION_SELECT, /* out is a if bit 0 of c is set, and else b */
+        PTD_RELATION_SELECT,   /* out is a if bit 0 of c is set, and else b */
+        PTD_RELATION_LOW_BITS, /* out is as many of a's lowest bits as the lowest byte of b says */
+        PTD_RELATION_TRAILING_ZEROS,
+        /* These hold for each of the eight bytes. A mask has a bit for each, from bit `from` on. */
+        PTD_RELATION_BYTES_EQUAL,  /* out is a mask, and `to` negates it */
+        PTD_RELATION_BYTE_SIGNS,   /* out is a mask */
+        PTD_RELATION_BYTES_SELECT, /* c is a mask */
+        PTD_RELATION_BYTES_LEAST,
         /* These only give out, once their inputs are known. `to` makes the first two signed. */
         PTD_RELATION_HIGH_PRODUCT,
         PTD_RELATION_QUOTIENT, /* of c:a and b */
-        PTD_RELATION_TRAILING_ZEROS,
         PTD_RELATION_LEADING_ZEROS,
         PTD_RELATION_POPULATION,
         PTD_RELATION_WATCH, /* adds `tag` to `ready` once a is known */

@@ -138,6 +138,16 @@ static ptd_term calculate(ptd_lifter *l, calculation *c) {
                 return with_flags(c, PTD_FLAGS_LOGIC, logic(l, PTD_RELATION_OR, width, a, b));
         case ZYDIS_MNEMONIC_XOR:
                 return with_flags(c, PTD_FLAGS_LOGIC, logic(l, PTD_RELATION_XOR, width, a, b));
+        case ZYDIS_MNEMONIC_BZHI:
+                return with_flags(c, PTD_FLAGS_RESULT,
+                                  ptd_lift_binary(l, PTD_RELATION_LOW_BITS, width, a, b));
+        case ZYDIS_MNEMONIC_BLSMSK:
+        case ZYDIS_MNEMONIC_BLSR:
+                return with_flags(c, PTD_FLAGS_RESULT,
+                                  logic(l,
+                                        l->operation->mnemonic == ZYDIS_MNEMONIC_BLSR ? PTD_RELATION_AND
+                                                                                      : PTD_RELATION_XOR,
+                                        width, b, subtract(l, width, b, ptd_lift_constant(l, 1))));
         case ZYDIS_MNEMONIC_IMUL:
                 return ptd_lift_binary(l, PTD_RELATION_MULTIPLY, width, a, b);
         case ZYDIS_MNEMONIC_SHL:
@@ -276,6 +286,9 @@ bool ptd_lift_arithmetic(ptd_lifter *l) {
         case ZYDIS_MNEMONIC_ADD:
         case ZYDIS_MNEMONIC_AND:
         case ZYDIS_MNEMONIC_ANDN:
+        case ZYDIS_MNEMONIC_BLSMSK:
+        case ZYDIS_MNEMONIC_BLSR:
+        case ZYDIS_MNEMONIC_BZHI:
         case ZYDIS_MNEMONIC_CMP:
         case ZYDIS_MNEMONIC_DEC:
         case ZYDIS_MNEMONIC_INC:

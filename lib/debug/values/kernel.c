@@ -151,10 +151,13 @@ void ptd_lift_syscall_stores(ptd_lifter *l) {
                 ptd_lift_store_anywhere(l);
                 return;
         }
-        if (number == SYS_futex && only_waits_or_wakes(l))
+        /* Some time after a thread's exit, the kernel clears the word that pthread_join() waits on. */
+        if (number == SYS_futex && only_waits_or_wakes(l) && !l->thread_exited)
                 return;
 
-        PTD_FOREACH(output, syscalls[number].outputs, PTD_ELEMENTS(syscalls[number].outputs))
+        PTD_FOREACH(output, syscalls[number].outputs,
+                    number == SYS_futex && only_waits_or_wakes(l) ? 1
+                                                                  : PTD_ELEMENTS(syscalls[number].outputs))
                 if (output->size > 0)
                         ptd_lift_access(l, (ptd_access){ l->cpu->registers[output->address],
                                                          .count = count_of(l, output), .size = output->size,
@@ -184,6 +187,7 @@ void ptd_lift_syscall(ptd_lifter *l) {
         else if (cpu->syscall_address != l->address)
                 cpu->syscall = -1;
         cpu->syscall_address = l->address;
+        l->thread_exited |= cpu->syscall == SYS_exit;
 
         if (!ptd_syscall_is_modelled(cpu->syscall) || cpu->syscall == SYS_mmap ||
             cpu->syscall == SYS_munmap || cpu->syscall == SYS_mprotect)

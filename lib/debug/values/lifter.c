@@ -184,9 +184,12 @@ static void forget_memory(ptd_lifter *l, const ZydisDecodedOperand *operand) {
                 ptd_lift_access(l, access);
         } else
                 for (unsigned done = 0; done < size; done += 8)
-                        ptd_lift_access(l, (ptd_access){ access.address, access.displacement + (int) done,
-                                                         .size = PTD_MIN(size - done, 8),
-                                                         .kind = PTD_ACCESS_STORE });
+                        ptd_lift_access(
+                                l,
+                                (ptd_access){ access.address, access.displacement + (int) done,
+                                              .size = PTD_MIN(size - done, 8), .kind = PTD_ACCESS_STORE,
+                                              .masked = !(operand->actions & ZYDIS_OPERAND_ACTION_WRITE) ||
+                                                        l->operation->masked });
 }
 
 static void forget_register(ptd_lifter *l, const ZydisDecodedOperand *operand) {
@@ -202,8 +205,15 @@ static void forget_register(ptd_lifter *l, const ZydisDecodedOperand *operand) {
                 l->cpu->n_calls = 0;
         if (reg >= ZYDIS_REGISTER_XMM0 && reg <= ZYDIS_REGISTER_ZMM31)
                 memset(l->cpu->vectors[ZydisRegisterGetId(reg) % PTD_VECTORS], 0, sizeof(*l->cpu->vectors));
+        if (reg >= ZYDIS_REGISTER_K0 && reg <= ZYDIS_REGISTER_K7)
+                l->cpu->masks[reg - ZYDIS_REGISTER_K0] = PTD_NO_TERM;
         if (reg == ZYDIS_REGISTER_FS)
                 ptd_lift_set(l, PTD_REGISTER_FS_BASE, ptd_lift_unknown(l));
+}
+
+static void forget_vectors(ptd_lifter *l) {
+        memset(l->cpu->vectors, 0, sizeof(l->cpu->vectors));
+        memset(l->cpu->masks, 0, sizeof(l->cpu->masks));
 }
 
 void ptd_lift_unmodelled(ptd_lifter *l) {
@@ -221,7 +231,7 @@ void ptd_lift_unmodelled(ptd_lifter *l) {
         /* Zydis lists no operand for these effects. */
         if (operation->category == ZYDIS_CATEGORY_XSAVE || operation->mnemonic == ZYDIS_MNEMONIC_VZEROALL ||
             operation->mnemonic == ZYDIS_MNEMONIC_FXRSTOR || operation->mnemonic == ZYDIS_MNEMONIC_FXRSTOR64)
-                memset(l->cpu->vectors, 0, sizeof(l->cpu->vectors));
+                forget_vectors(l);
         if (operation->mnemonic == ZYDIS_MNEMONIC_WRFSBASE)
                 ptd_lift_set(l, PTD_REGISTER_FS_BASE, ptd_lift_unknown(l));
         if (operation->mnemonic == ZYDIS_MNEMONIC_STD || operation->mnemonic == ZYDIS_MNEMONIC_CLD)
@@ -233,6 +243,6 @@ void ptd_lift_unmodelled(ptd_lifter *l) {
 void ptd_lift_forget_registers(ptd_lifter *l) {
         for (unsigned number = 0; number < PTD_REGISTER_FS_BASE; number++)
                 ptd_lift_set(l, number, ptd_lift_unknown(l));
-        memset(l->cpu->vectors, 0, sizeof(l->cpu->vectors));
+        forget_vectors(l);
         l->cpu->flags.kind = PTD_FLAGS_UNKNOWN;
 }

@@ -25,6 +25,7 @@ enum {
 
 #define PTD_VECTORS 32
 #define PTD_VECTOR_WORDS 8
+#define PTD_MASKS 8
 
 /* What is kept of an instruction that Zydis has decoded. */
 typedef struct ptd_operation {
@@ -32,7 +33,7 @@ typedef struct ptd_operation {
         ZydisInstructionCategory category;
         uint8_t length, opcode, operand_width, address_width, n_operands, n_visible;
         bool legacy; /* it has no VEX or EVEX prefix */
-        bool repeats, masked, changes_flags;
+        bool repeats, masked, zeroing, changes_flags;
         ZydisDecodedOperand operands[];
 } ptd_operation;
 
@@ -65,6 +66,7 @@ typedef struct ptd_open_signal {
 typedef struct ptd_thread_cpu {
         ptd_term registers[PTD_MODELLED_REGISTERS];
         ptd_term vectors[PTD_VECTORS][PTD_VECTOR_WORDS]; /* PTD_NO_TERM until one is needed */
+        ptd_term masks[PTD_MASKS];                       /* likewise */
         ptd_flags flags;
         bool downward; /* string instructions may run that way */
         ptd_open_call *calls;
@@ -90,6 +92,7 @@ typedef struct ptd_lifter {
         uint32_t visible_from; /* the step that is the first to see the registers that are set now */
         uint64_t address, next_address;
         const ptd_operation *operation;
+        bool thread_exited; /* any, so far */
 
         /* The memory operand whose address was worked out last, in this step. */
         const ZydisDecodedOperand *addressed;

@@ -46,6 +46,7 @@ static ptd_operation *decode(model_builder *b, const uint8_t *code, size_t size)
                            decoded.attributes &
                                    (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE),
                 .masked = decoded.avx.mask.reg > ZYDIS_REGISTER_K0,
+                .zeroing = decoded.avx.mask.mode == ZYDIS_MASK_MODE_ZEROING,
                 .changes_flags = flags && (flags->modified | flags->set_0 | flags->set_1 | flags->undefined),
         };
         memcpy(operation->operands, operands, decoded.operand_count * sizeof(*operands));

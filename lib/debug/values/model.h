@@ -28,7 +28,8 @@ typedef struct ptd_access {
         uint32_t thread;
         uint16_t size; /* of the value, which is at most 8 bytes, or of an element */
         uint8_t kind;
-        bool stack_operation; /* a push, pop, call or return */
+        bool stack_operation : 1; /* a push, pop, call or return */
+        bool masked : 1;          /* a mask may have kept it from some or all of the bytes */
 } ptd_access;
 
 typedef struct ptd_assignment {

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "lib/base/bisect.h"
+#include "lib/debug/values/placement.h"
 
 /* Each takes time in proportion to the steps, and finds less than the one before. */
 #define MAX_PROVING_ROUNDS 6
@@ -175,6 +176,25 @@ ptd_value ptd_past_term(const ptd_past *past, ptd_term term, unsigned width) {
         bits.known = past->proven.known[term];
         return (ptd_value){ bits.value & ptd_low_bits(width),
                             ptd_bits_have(bits, width) ? PTD_PROVEN : PTD_ASSUMED };
+}
+
+ptd_value ptd_past_masked_off(const ptd_past *past, size_t store, uint64_t address, uint64_t size) {
+        const ptd_solver *solver = &past->model.solver;
+        const ptd_access *a = &past->model.accesses[store];
+        uint32_t definition = solver->terms[a->value].definition;
+        const ptd_relation *relation = &solver->relations[definition & PTD_LOADED ? 0 : definition];
+        ptd_value mask;
+
+        if (!a->masked)
+                return (ptd_value){ false, PTD_PROVEN };
+        if (relation->kind != PTD_RELATION_BYTES_SELECT)
+                return (ptd_value){ 0 };
+        mask = ptd_past_term(past, relation->c, relation->from + 8);
+        mask.value =
+                mask.grade != PTD_UNKNOWN &&
+                !(mask.value >> relation->from &
+                  ptd_bytes_in_word(past->memories[PTD_ASSUMED].placements[store].address, address, size));
+        return mask;
 }
 
 ptd_value ptd_past_register(const ptd_past *past, size_t thread, size_t step, unsigned number,

@@ -47,6 +47,8 @@ typedef struct ptd_value {
 
 /* The low bits of a term. */
 ptd_value ptd_past_term(const ptd_past *past, ptd_term term, unsigned width);
+/* Whether a mask kept a store that has been placed from all of these bytes: 1 if so, and 0 if not. */
+ptd_value ptd_past_masked_off(const ptd_past *past, size_t store, uint64_t address, uint64_t size);
 /* These are from before a step. A register is named by DWARF's number; memory has up to 8 bytes. */
 ptd_value ptd_past_register(const ptd_past *past, size_t thread, size_t step, unsigned number,
                             unsigned width);

@@ -93,6 +93,31 @@ static void go_through_kernel(void) {
         munmap(page, 4096);
 }
 
+static void search_text(void) {
+        static char shared[96] = "a shared line of text that threads search, and write over";
+        char copy[96] = "";
+        size_t length = below(70);
+
+        memcpy(copy + below(8), shared + below(8), length);
+        memset(shared + below(40), (int) ('a' + below(3)), below(20));
+        raced[4] = strlen(copy + 8) + (uintptr_t) strchr(shared, (int) ('a' + below(9))) +
+                   strcmp(copy + 8, shared) + memcmp(copy, shared, length) +
+                   (uintptr_t) memchr(copy, ' ', length);
+}
+
+static void *leave(void *result) {
+        return result;
+}
+
+static void join_another(void) {
+        pthread_t thread;
+        void *result;
+
+        if (below(4) == 0 && pthread_create(&thread, NULL, leave, &thread) == 0 &&
+            pthread_join(thread, &result) == 0)
+                raced[5] = (uintptr_t) result;
+}
+
 static void jump_back(void) {
         jmp_buf place;
 
@@ -102,7 +127,7 @@ static void jump_back(void) {
 
 static void *work(void *seed) {
         for (state = (uintptr_t) seed;;)
-                switch (below(12)) {
+                switch (below(15)) {
                 case 0:
                         change_list();
                         break;
@@ -127,6 +152,13 @@ static void *work(void *seed) {
                         break;
                 case 8:
                         aimed = &raced[below(SLOTS)];
+                        break;
+                case 9:
+                case 10:
+                        search_text();
+                        break;
+                case 11:
+                        join_another();
                         break;
                 default:
                         raced[below(SLOTS)] += *aimed ^ below(256);

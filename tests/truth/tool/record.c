@@ -16,6 +16,7 @@
 
 #define SYSCALL_BYTES "\x0f\x05"
 #define SYSCALL_SIZE 2
+#define REPEAT_PREFIX 0xf3
 #define INT3 0xcc
 /* With --values: the most steps of one thread in a row, and between two meetings of all. */
 #define MAX_TURN_STEPS 400
@@ -75,7 +76,8 @@ static void end_step(tracee *t, bool ran) {
         /* Each repeat of a string instruction is a step. */
         if (values_file && t->stepping && ran && (t->address != t->last_address || at_syscall(t)))
                 fwrite(&t->values, sizeof(t->values), 1, values_file);
-        if (values_file && tracees.count > 1 && (at_syscall(t) || n_steps % MEETING_STEPS == 0))
+        if (values_file && tracees.count > 1 &&
+            (at_syscall(t) || (n_steps % MEETING_STEPS == 0 && t->bytes[0] != REPEAT_PREFIX)))
                 log_write((log_record){ .type = LOG_MEET }, NULL);
         t->last_address = ran ? t->address : 0;
         t->stepping = false;
@@ -227,6 +229,11 @@ static tracee *pick_held(void) {
         return picked;
 }
 
+/* Intel PT knows all the repeats of a string instruction as one, so no turn ends among them. */
+static bool is_repeating(const tracee *t) {
+        return t->address == t->last_address && t->bytes[0] == REPEAT_PREFIX;
+}
+
 /* After so many steps, the thread whose turn it is gets a fatal signal. */
 static void take_turns(uint64_t max_steps) {
         bool dying = false;
@@ -242,7 +249,8 @@ static void take_turns(uint64_t max_steps) {
                 }
                 if (!t)
                         return;
-                for (uint64_t left = random_below(&seed, MAX_TURN_STEPS); left > 0 && t->held; left--) {
+                for (uint64_t left = random_below(&seed, MAX_TURN_STEPS);
+                     (left > 0 || is_repeating(t)) && t->held; left -= left > 0) {
                         dying = n_steps >= max_steps && t->address != t->last_address && !at_syscall(t);
                         if (dying)
                                 tgkill(t->pid, t->tid, DUMP_SIGNAL);
