@@ -378,9 +378,10 @@ int command_record(int argc, char **argv) {
                 attach(pid);
         } else {
                 pid = launch(argv + optind);
-                follow(pid);
+                /* First, since a new thread's stop would be taken for the breakpoint. */
                 if (from)
                         run_to(pid, tracee_find_function(pid, from));
+                follow(pid);
                 on_stop(pid, W_STOPCODE(SIGSTOP));
         }
 
