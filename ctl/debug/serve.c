@@ -41,12 +41,12 @@ int ctl_gdb_server_open(ctl_gdb_server *server, const char *operand, ptd_error *
                                      "That thread ended before its process began another program");
         server->target =
                 (ptd_gdb_target){ .debuggee = server->process.debuggee, .dump = server->process.dump };
-        return ptd_target_start(&server->target, server->thread, from_id.given ? from_id.value : PTD_NO_ITEM,
-                                err);
+        return ptd_gdb_target_start(&server->target, server->thread,
+                                    from_id.given ? from_id.value : PTD_NO_ITEM, err);
 }
 
 void ctl_gdb_server_clear(ctl_gdb_server *server) {
-        ptd_target_clear(&server->target);
+        ptd_gdb_target_clear(&server->target);
         ctl_process_clear(&server->process);
         ptd_analysis_freep(&server->analysis);
         ptd_trace_freep(&server->trace);

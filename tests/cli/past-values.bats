@@ -95,8 +95,11 @@ setup() {
 }
 
 assert_refused() {
-        run -1 ptctl gdbserver "$1" --core "$2" </dev/null
-        assert_contains "$output" "$3"
+        local message status=0
+
+        message=$(ptctl gdbserver "$1" --core "$2" </dev/null 2>&1) || status=$?
+        assert_equal "$status" 1
+        assert_contains "$message" "$3"
 }
 
 @test "a core dump of another program, build, process or moment is refused" {

@@ -20,10 +20,10 @@ static void read_all(const ptd_core *core) {
 static void follow(ptd_past *past) {
         PTD_AUTO(ptd_why_values_clear) ptd_why_values values = { 0 };
         PTD_AUTO(ptd_heap_clear) ptd_heap heap = { 0 };
-        ptd_suspect suspect;
+        ptd_bad_value suspect;
         ptd_trail trail;
 
-        if (ptd_heap_init(&heap, past, NULL) == 0 && ptd_suspect_find(&heap, &suspect, NULL) > 0)
+        if (ptd_heap_init(&heap, past, NULL) == 0 && ptd_bad_value_find(&heap, &suspect, NULL) > 0)
                 ptd_trail_follow(&trail, &heap, &suspect);
         ptd_add_arguments(past, &values, NULL);
 }

@@ -11,7 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         PTD_AUTO(ptd_core_freep) ptd_core *core = NULL;
         PTD_AUTO(ptd_debuggee_freep) ptd_debuggee *debuggee = NULL;
         PTD_AUTO(ptd_dump_freep) ptd_dump *dump = NULL;
-        PTD_AUTO(ptd_target_clear) ptd_gdb_target target = { 0 };
+        PTD_AUTO(ptd_gdb_target_clear) ptd_gdb_target target = { 0 };
         PTD_AUTO(ptd_fclosep) FILE *in = NULL, *out = NULL;
 
         if (size < 2)
@@ -21,7 +21,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         if (!in || !out || ptd_debuggee_new(fuzz_analysis(), NULL, &debuggee, NULL) < 0)
                 abort();
         target.debuggee = debuggee;
-        if (ptd_target_start(&target, 0, PTD_NO_ITEM, NULL) < 0)
+        if (ptd_gdb_target_start(&target, 0, PTD_NO_ITEM, NULL) < 0)
                 abort();
 
         /* The usual number of instructions would take a hundred times as long as the rest. */

@@ -102,7 +102,7 @@ static int add_frames(frame_layout *l, const ptd_tree_stack *stack) {
 static uint64_t address_at(const frame_layout *l, uint64_t id, const ptd_frame_rule *rule) {
         uint64_t base;
 
-        return !rule->indirect && ptd_target_register(l->target, l->thread, id, rule->base, &base)
+        return !rule->indirect && ptd_gdb_target_register(l->target, l->thread, id, rule->base, &base)
                        ? base + rule->offset
                        : 0;
 }
@@ -195,8 +195,8 @@ static uint64_t base_of(const frame_layout *l, const laid_frame *frame, const ui
                 return frame[-1].address;
         if (ptd_is_stand_in(frame->address))
                 return frame->address - (rule->signal ? STAND_IN_FRAME_BYTES : STAND_IN_BASE_DISTANCE);
-        if (homes[number] != 0 ? ptd_target_memory(l->target, homes[number], sizeof(base), &base)
-                               : ptd_target_register(l->target, l->thread, l->id, number, &base))
+        if (homes[number] != 0 ? ptd_gdb_target_memory(l->target, homes[number], sizeof(base), &base)
+                               : ptd_gdb_target_register(l->target, l->thread, l->id, number, &base))
                 return base;
         /* Only a signal's frame, and a function that has realigned its stack, come to this. */
         return LOW_STAND_IN_TOP - STAND_IN_BYTES / 2 - (frame - l->frames) * STAND_IN_FRAME_BYTES;
@@ -243,7 +243,7 @@ static int fill_overlay(const frame_layout *l, ptd_frame_overlay *overlay) {
         return r;
 }
 
-int ptd_target_lay_out_frames(ptd_gdb_target *target, size_t thread, ptd_error *err) {
+int ptd_gdb_target_lay_out_frames(ptd_gdb_target *target, size_t thread, ptd_error *err) {
         PTD_AUTO(frame_layout_clear) frame_layout l = { target, .thread = thread };
         PTD_AUTO(ptd_tree_stack_clear) ptd_tree_stack stack = { 0 };
         ptd_frame_overlay *overlay = &target->overlay;

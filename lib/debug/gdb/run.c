@@ -23,10 +23,10 @@ int ptd_gdb_first_stop(ptd_gdb_session *s, const char *arguments PTD_UNUSED) {
         return 0;
 }
 
-static void explain_stop(ptd_gdb_session *s, const ptd_stop *stop, const ptd_watch_result *watch) {
+static void explain_stop(ptd_gdb_session *s, const ptd_replay_stop *stop, const ptd_watch_result *watch) {
         bool forward = stop->direction == PTD_FORWARD;
 
-        if (watch->n_unplaced > 0 && (watch->hit || stop->reason != PTD_STOP_STEP || watch->out_of_values))
+        if (watch->n_unplaced > 0 && (watch->hit || stop->reason != PTD_REPLAY_STEP || watch->out_of_values))
                 ptd_packet_say(
                         &s->link,
                         "Stores on the way whose addresses are not %s, and that were passed over: %zu.",
@@ -35,23 +35,23 @@ static void explain_stop(ptd_gdb_session *s, const ptd_stop *stop, const ptd_wat
         if (watch->out_of_values)
                 ptd_packet_say(&s->link,
                                "No values are recovered from before here, so watchpoints see no further.");
-        else if (stop->reason == PTD_STOP_GAP)
+        else if (stop->reason == PTD_REPLAY_GAP)
                 ptd_packet_say(&s->link,
                                "Thread %" PRIu64 " has a gap %s here: %s. Repeat the command to cross it.",
                                ptd_gdb_tid(s, stop->thread), forward ? "after" : "before",
                                stop->cause ?: "its cause is not known");
-        else if (stop->reason == PTD_STOP_EDGE)
+        else if (stop->reason == PTD_REPLAY_EDGE)
                 ptd_packet_say(&s->link, "The history of thread %" PRIu64 " %s here%s%s.",
                                ptd_gdb_tid(s, stop->thread), forward ? "ends" : "begins",
                                stop->cause ? ": " : "", stop->cause ?: "");
 }
 
-static void report_stop(ptd_gdb_session *s, const ptd_stop *stop, const ptd_watch_result *watch) {
+static void report_stop(ptd_gdb_session *s, const ptd_replay_stop *stop, const ptd_watch_result *watch) {
         const ptd_trigger_record *trigger = s->target->debuggee->trigger;
 
         explain_stop(s, stop, watch);
         ptd_packet_printf(&s->link, "T%02xthread:%" PRIx64 ";",
-                          stop->reason == PTD_STOP_EVENT ? signal_number(trigger->signal) : SIGTRAP,
+                          stop->reason == PTD_REPLAY_EVENT ? signal_number(trigger->signal) : SIGTRAP,
                           ptd_gdb_tid(s, stop->thread));
         if (watch->hit)
                 ptd_packet_printf(&s->link, "%swatch:%" PRIx64 ";",
@@ -59,29 +59,29 @@ static void report_stop(ptd_gdb_session *s, const ptd_stop *stop, const ptd_watc
                                   : watch->hit->type == '3' ? "r"
                                                             : "a",
                                   watch->hit->address);
-        else if (stop->reason == PTD_STOP_BREAKPOINT)
+        else if (stop->reason == PTD_REPLAY_BREAKPOINT)
                 ptd_gdb_reply(s, "swbreak:;");
-        else if (watch->out_of_values || stop->reason == PTD_STOP_GAP || stop->reason == PTD_STOP_EDGE)
+        else if (watch->out_of_values || stop->reason == PTD_REPLAY_GAP || stop->reason == PTD_REPLAY_EDGE)
                 ptd_gdb_reply(s, stop->direction == PTD_FORWARD ? "replaylog:end;" : "replaylog:begin;");
 }
 
 int ptd_gdb_run(ptd_gdb_session *s, size_t thread, ptd_direction direction, bool step) {
         ptd_gdb_target *target = s->target;
         ptd_watch_result watch;
-        ptd_stop stop;
+        ptd_replay_stop stop;
         size_t now;
-        bool had_values = ptd_target_now(target, &now);
+        bool had_values = ptd_gdb_target_now(target, &now);
         int r = step ? ptd_replay_plan_step(&target->replay, thread, direction, &stop)
                      : ptd_replay_plan_run(&target->replay, thread, direction, target->breakpoints,
                                            target->n_breakpoints, &stop);
 
         if (r < 0)
                 return ptd_cursor_failure(s->err, r);
-        r = ptd_target_check_watchpoints(target, &stop, &watch, s->err)
-                    ?: ptd_target_move(target, stop, s->err);
+        r = ptd_gdb_target_check_watchpoints(target, &stop, &watch, s->err)
+                    ?: ptd_gdb_target_move(target, stop, s->err);
         if (r < 0)
                 return r;
-        if (had_values && !ptd_target_now(target, &now))
+        if (had_values && !ptd_gdb_target_now(target, &now))
                 ptd_packet_say(&s->link, "This is before the instructions whose values are recovered.");
         s->selected = stop.thread;
         report_stop(s, &stop, &watch);

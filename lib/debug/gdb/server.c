@@ -64,7 +64,7 @@ static int check_thread(ptd_gdb_session *s, const char *arguments) {
 static int send_registers(ptd_gdb_session *s, const char *arguments PTD_UNUSED) {
         ptd_gdb_target *target = s->target;
         const ptd_position *position = &target->replay.positions[s->selected];
-        int r = ptd_target_lay_out_frames(target, s->selected, s->err);
+        int r = ptd_gdb_target_lay_out_frames(target, s->selected, s->err);
 
         for (size_t i = 0; r == 0 && i < PTD_REGISTERS; i++) {
                 unsigned number = register_order[i];
@@ -72,7 +72,7 @@ static int send_registers(ptd_gdb_session *s, const char *arguments PTD_UNUSED) 
 
                 if (ptd_registers_know(&target->overlay.registers, number) ||
                     (!position->lost && number != PTD_REGISTER_IP &&
-                     ptd_target_register(target, s->selected, position->item.id, number, &value)))
+                     ptd_gdb_target_register(target, s->selected, position->item.id, number, &value)))
                         ptd_packet_add_hex(&s->link, &value, sizeof(value));
                 else
                         ptd_gdb_reply(s, "xxxxxxxxxxxxxxxx");
@@ -85,7 +85,7 @@ static bool read_bytes(ptd_gdb_target *target, uint64_t address, unsigned size, 
         const ptd_map_entry *word = ptd_map_find(&target->overlay.words, address & -WORD);
         bool stand_in = word && ptd_is_stand_in(word->number);
 
-        if (!stand_in && ptd_target_memory(target, address, size, ret))
+        if (!stand_in && ptd_gdb_target_memory(target, address, size, ret))
                 return true;
         if (word)
                 *ret = word->number >> 8 * (address % WORD);
@@ -99,7 +99,7 @@ static int send_memory(ptd_gdb_session *s, const char *arguments) {
 
         if (!ptd_packet_number(&arguments, &address) || !ptd_packet_number(&arguments, &length))
                 return ptd_gdb_reply(s, PTD_GDB_REFUSED);
-        r = ptd_target_lay_out_frames(s->target, s->selected, s->err);
+        r = ptd_gdb_target_lay_out_frames(s->target, s->selected, s->err);
 
         for (length = PTD_MIN(length, PTD_PACKET_BYTES / 2); r == 0 && length > 0;) {
                 unsigned size = PTD_MIN(length, WORD - address % WORD);

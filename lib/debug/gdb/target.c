@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
-int ptd_target_start(ptd_gdb_target *target, size_t thread, uint64_t id, ptd_error *err) {
+int ptd_gdb_target_start(ptd_gdb_target *target, size_t thread, uint64_t id, ptd_error *err) {
         const ptd_debuggee *d = target->debuggee;
-        ptd_stop start = { .thread = thread };
+        ptd_replay_stop start = { .thread = thread };
         int r;
 
         target->least = PTD_PROVEN;
@@ -15,9 +15,9 @@ int ptd_target_start(ptd_gdb_target *target, size_t thread, uint64_t id, ptd_err
                 return r;
 
         if (id == PTD_NO_ITEM) {
-                start = (ptd_stop){ .item = d->event,
-                                    .reason = PTD_STOP_EVENT,
-                                    .all_ended = target->replay.now_ns == UINT64_MAX };
+                start = (ptd_replay_stop){ .item = d->event,
+                                           .reason = PTD_REPLAY_EVENT,
+                                           .all_ended = target->replay.now_ns == UINT64_MAX };
                 start.item.time_ns = target->replay.now_ns;
         } else if ((r = ptd_thread_item(d->threads[thread].thread, id, &start.item)) < 0) {
                 return ptd_cursor_failure(err, r);
@@ -28,10 +28,10 @@ int ptd_target_start(ptd_gdb_target *target, size_t thread, uint64_t id, ptd_err
                                      " between its last exec and its crash",
                                      ptd_thread_tid(d->threads[thread].thread), id);
         }
-        return ptd_target_move(target, start, err);
+        return ptd_gdb_target_move(target, start, err);
 }
 
-void ptd_target_clear(ptd_gdb_target *target) {
+void ptd_gdb_target_clear(ptd_gdb_target *target) {
         ptd_replay_clear(&target->replay);
         ptd_past_free(target->past);
         ptd_map_clear(&target->overlay.words);
@@ -40,7 +40,7 @@ void ptd_target_clear(ptd_gdb_target *target) {
         *target = (ptd_gdb_target){ 0 };
 }
 
-bool ptd_target_step(const ptd_gdb_target *target, size_t thread, uint64_t id, size_t *ret) {
+bool ptd_gdb_target_step(const ptd_gdb_target *target, size_t thread, uint64_t id, size_t *ret) {
         return target->past && ptd_past_find(target->past, thread,
                                              PTD_MIN(id, target->debuggee->threads[thread].end_id), ret);
 }
@@ -55,7 +55,7 @@ static bool is_in_reach(const ptd_past *past, uint64_t time_ns) {
                (last_ns - time_ns) / (PTD_PAST_MAX_STEPS / past->n_wanted) / 4 <= span_ns;
 }
 
-int ptd_target_move(ptd_gdb_target *target, ptd_stop stop, ptd_error *err) {
+int ptd_gdb_target_move(ptd_gdb_target *target, ptd_replay_stop stop, ptd_error *err) {
         size_t step;
         int r = 1;
 
@@ -66,18 +66,18 @@ int ptd_target_move(ptd_gdb_target *target, ptd_stop stop, ptd_error *err) {
         ptd_replay_move(&target->replay, &stop);
         target->overlay.ready = false;
 
-        while (r > 0 && target->past && !ptd_target_step(target, stop.thread, stop.item.id, &step) &&
+        while (r > 0 && target->past && !ptd_gdb_target_step(target, stop.thread, stop.item.id, &step) &&
                is_in_reach(target->past, stop.item.time_ns))
                 r = ptd_past_extend(&target->past, err);
         return PTD_MIN(r, 0);
 }
 
-bool ptd_target_register(const ptd_gdb_target *target, size_t thread, uint64_t id, unsigned number,
-                         uint64_t *ret) {
+bool ptd_gdb_target_register(const ptd_gdb_target *target, size_t thread, uint64_t id, unsigned number,
+                             uint64_t *ret) {
         ptd_value value;
         size_t step;
 
-        if (!ptd_target_step(target, thread, id, &step))
+        if (!ptd_gdb_target_step(target, thread, id, &step))
                 return false;
         value = ptd_past_register(target->past, thread, step, number, 64);
         *ret = value.value;
@@ -95,21 +95,21 @@ static bool read_constant(const ptd_image *image, uint64_t address, unsigned siz
         return bytes && available >= size;
 }
 
-bool ptd_target_memory(ptd_gdb_target *target, uint64_t address, unsigned size, uint64_t *ret) {
+bool ptd_gdb_target_memory(ptd_gdb_target *target, uint64_t address, unsigned size, uint64_t *ret) {
         size_t step;
         ptd_value value;
 
         if (read_constant(&target->debuggee->image, address, size, ret))
                 return true;
-        if (!ptd_target_now(target, &step))
+        if (!ptd_gdb_target_now(target, &step))
                 return false;
         value = ptd_past_memory(target->past, target->replay.leader, step, address, size);
         *ret = value.value;
         return value.grade >= target->least;
 }
 
-bool ptd_target_stop_step(const ptd_gdb_target *target, size_t thread, uint64_t id, bool all_ended,
-                          size_t *ret) {
+bool ptd_gdb_target_stop_step(const ptd_gdb_target *target, size_t thread, uint64_t id, bool all_ended,
+                              size_t *ret) {
         const ptd_debug_thread *t = &target->debuggee->threads[thread];
 
         if (target->past && all_ended && target->debuggee->threads[0].end_id == PTD_NO_ITEM) {
@@ -117,19 +117,19 @@ bool ptd_target_stop_step(const ptd_gdb_target *target, size_t thread, uint64_t 
                 return true;
         }
         if (all_ended)
-                return ptd_target_step(target, 0, PTD_NO_ITEM, ret);
+                return ptd_gdb_target_step(target, 0, PTD_NO_ITEM, ret);
         if (id != PTD_NO_ITEM || t->end_id != PTD_NO_ITEM || thread == 0)
-                return ptd_target_step(target, thread, id, ret);
+                return ptd_gdb_target_step(target, thread, id, ret);
         /* The others go on after this thread's last instruction. */
-        if (t->last.id == PTD_NO_ITEM || !ptd_target_step(target, thread, t->last.id, ret))
+        if (t->last.id == PTD_NO_ITEM || !ptd_gdb_target_step(target, thread, t->last.id, ret))
                 return false;
         ++*ret;
         return true;
 }
 
-bool ptd_target_now(const ptd_gdb_target *target, size_t *ret) {
+bool ptd_gdb_target_now(const ptd_gdb_target *target, size_t *ret) {
         const ptd_replay *replay = &target->replay;
 
-        return ptd_target_stop_step(target, replay->leader, replay->positions[replay->leader].item.id,
-                                    replay->now_ns == UINT64_MAX, ret);
+        return ptd_gdb_target_stop_step(target, replay->leader, replay->positions[replay->leader].item.id,
+                                        replay->now_ns == UINT64_MAX, ret);
 }

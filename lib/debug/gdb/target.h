@@ -17,7 +17,7 @@ typedef struct ptd_frame_overlay {
         ptd_map words; /* by address */
 } ptd_frame_overlay;
 
-/* Zero all but the first two, and give it to ptd_target_start(). */
+/* Zero all but the first two, and give it to ptd_gdb_target_start(). */
 typedef struct ptd_gdb_target {
         const ptd_debuggee *debuggee;
         const ptd_dump *dump; /* NULL without a core */
@@ -34,26 +34,26 @@ typedef struct ptd_gdb_target {
 } ptd_gdb_target;
 
 /* Starts at the event or, unless id is PTD_NO_ITEM, at that instruction of the thread. */
-int ptd_target_start(ptd_gdb_target *target, size_t thread, uint64_t id, ptd_error *err);
-void ptd_target_clear(ptd_gdb_target *target);
+int ptd_gdb_target_start(ptd_gdb_target *target, size_t thread, uint64_t id, ptd_error *err);
+void ptd_gdb_target_clear(ptd_gdb_target *target);
 
 /* Recovers the values at the replay's new moment, if they can be. */
-int ptd_target_move(ptd_gdb_target *target, ptd_stop stop, ptd_error *err);
+int ptd_gdb_target_move(ptd_gdb_target *target, ptd_replay_stop stop, ptd_error *err);
 /* The step of the past that comes next after a thread's position. False if there is none. */
-bool ptd_target_step(const ptd_gdb_target *target, size_t thread, uint64_t id, size_t *ret);
+bool ptd_gdb_target_step(const ptd_gdb_target *target, size_t thread, uint64_t id, size_t *ret);
 
 /* The same for the whole process, when that thread has stopped there; and for the replay's moment. */
-bool ptd_target_stop_step(const ptd_gdb_target *target, size_t thread, uint64_t id, bool all_ended,
-                          size_t *ret);
-bool ptd_target_now(const ptd_gdb_target *target, size_t *ret);
+bool ptd_gdb_target_stop_step(const ptd_gdb_target *target, size_t thread, uint64_t id, bool all_ended,
+                              size_t *ret);
+bool ptd_gdb_target_now(const ptd_gdb_target *target, size_t *ret);
 
 /* These give only what is known well enough, and nothing of the overlay. */
-bool ptd_target_register(const ptd_gdb_target *target, size_t thread, uint64_t id, unsigned number,
-                         uint64_t *ret);
-bool ptd_target_memory(ptd_gdb_target *target, uint64_t address, unsigned size, uint64_t *ret);
+bool ptd_gdb_target_register(const ptd_gdb_target *target, size_t thread, uint64_t id, unsigned number,
+                             uint64_t *ret);
+bool ptd_gdb_target_memory(ptd_gdb_target *target, uint64_t address, unsigned size, uint64_t *ret);
 
 /* frames.c: makes target->overlay that of a thread. */
-int ptd_target_lay_out_frames(ptd_gdb_target *target, size_t thread, ptd_error *err);
+int ptd_gdb_target_lay_out_frames(ptd_gdb_target *target, size_t thread, ptd_error *err);
 /* Whether an address is one that the overlay made up. */
 bool ptd_is_stand_in(uint64_t address);
 
@@ -64,5 +64,5 @@ typedef struct ptd_watch_result {
 } ptd_watch_result;
 
 /* watch.c: brings a planned stop nearer, if a watchpoint is hit on the way. */
-int ptd_target_check_watchpoints(ptd_gdb_target *target, ptd_stop *stop, ptd_watch_result *ret,
-                                 ptd_error *err);
+int ptd_gdb_target_check_watchpoints(ptd_gdb_target *target, ptd_replay_stop *stop, ptd_watch_result *ret,
+                                     ptd_error *err);

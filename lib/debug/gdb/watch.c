@@ -24,7 +24,7 @@ static size_t search(const ptd_gdb_target *target, size_t from, size_t to, ptd_d
         *ret = (ptd_watch_result){ 0 };
         for (size_t i = first; i < end; i++) {
                 size_t access = direction == PTD_FORWARD ? i : end - 1 - (i - first);
-                const ptd_access *a = &model->accesses[access];
+                const ptd_memory_access *a = &model->accesses[access];
 
                 ret->hit = model->excerpt.steps[a->step].kind == PTD_EXCERPT_INSTRUCTION
                                    ? find_hit(target, access)
@@ -38,13 +38,13 @@ static size_t search(const ptd_gdb_target *target, size_t from, size_t to, ptd_d
 }
 
 /* As a CPU does, it stops after the access; so going backward, before it. */
-static int stop_at(const ptd_gdb_target *target, size_t number, bool after, ptd_stop *stop) {
+static int stop_at(const ptd_gdb_target *target, size_t number, bool after, ptd_replay_stop *stop) {
         const ptd_excerpt_step *step = &target->past->model.excerpt.steps[number];
         const ptd_debug_thread *t = &target->debuggee->threads[step->thread];
         ptd_neighbour next;
         int r;
 
-        *stop = (ptd_stop){ step->thread, .reason = PTD_STOP_STEP, .direction = stop->direction };
+        *stop = (ptd_replay_stop){ step->thread, .reason = PTD_REPLAY_STEP, .direction = stop->direction };
         r = ptd_thread_item(t->thread, step->id, &stop->item);
         if (r > 0 && after && step->id == t->last.id)
                 stop->item.id = PTD_NO_ITEM;
@@ -61,8 +61,8 @@ static size_t first_instruction(const ptd_excerpt *excerpt) {
         return step;
 }
 
-int ptd_target_check_watchpoints(ptd_gdb_target *target, ptd_stop *stop, ptd_watch_result *ret,
-                                 ptd_error *err) {
+int ptd_gdb_target_check_watchpoints(ptd_gdb_target *target, ptd_replay_stop *stop, ptd_watch_result *ret,
+                                     ptd_error *err) {
         bool forward = stop->direction == PTD_FORWARD;
         size_t now, then, hit = SIZE_MAX;
         int r = 1;
@@ -70,9 +70,9 @@ int ptd_target_check_watchpoints(ptd_gdb_target *target, ptd_stop *stop, ptd_wat
         *ret = (ptd_watch_result){ 0 };
         while (r > 0 && target->n_watchpoints > 0 && target->past) {
                 size_t first = first_instruction(&target->past->model.excerpt);
-                bool has_now = ptd_target_now(target, &now);
-                bool has_then =
-                        ptd_target_stop_step(target, stop->thread, stop->item.id, stop->all_ended, &then);
+                bool has_now = ptd_gdb_target_now(target, &now);
+                bool has_then = ptd_gdb_target_stop_step(target, stop->thread, stop->item.id,
+                                                         stop->all_ended, &then);
 
                 if (forward ? has_then : has_now)
                         hit = forward ? search(target, has_now ? now : first, then, PTD_FORWARD, ret)

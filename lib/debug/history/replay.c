@@ -14,7 +14,7 @@ static bool is_crash(const ptd_debuggee *d) {
         return d->trigger && d->trigger->signal != 0;
 }
 
-void ptd_replay_move(ptd_replay *replay, const ptd_stop *stop) {
+void ptd_replay_move(ptd_replay *replay, const ptd_replay_stop *stop) {
         const ptd_debuggee *d = replay->debuggee;
 
         memset(replay->positions, 0, d->n_threads * sizeof(*replay->positions));
@@ -24,17 +24,17 @@ void ptd_replay_move(ptd_replay *replay, const ptd_stop *stop) {
                 (ptd_position){ stop->item.id == PTD_NO_ITEM ? end_of(&d->threads[stop->thread])
                                                              : stop->item,
                                 true, stop->item.id == PTD_NO_ITEM && !d->threads[stop->thread].end_known };
-        replay->may_cross[stop->direction] = stop->reason == PTD_STOP_GAP;
+        replay->may_cross[stop->direction] = stop->reason == PTD_REPLAY_GAP;
         replay->may_cross[!stop->direction] = false;
         replay->crashed =
-                stop->reason == PTD_STOP_EVENT ||
-                (replay->crashed && stop->reason == PTD_STOP_EDGE && stop->direction == PTD_FORWARD);
+                stop->reason == PTD_REPLAY_EVENT ||
+                (replay->crashed && stop->reason == PTD_REPLAY_EDGE && stop->direction == PTD_FORWARD);
 }
 
 int ptd_replay_init(ptd_replay *replay, const ptd_debuggee *debuggee) {
-        ptd_stop start = { .item = debuggee->event,
-                           .reason = PTD_STOP_EVENT,
-                           .all_ended = !debuggee->trigger };
+        ptd_replay_stop start = { .item = debuggee->event,
+                                  .reason = PTD_REPLAY_EVENT,
+                                  .all_ended = !debuggee->trigger };
 
         *replay = (ptd_replay){ debuggee,
                                 .positions = calloc(debuggee->n_threads, sizeof(*replay->positions)) };
@@ -104,7 +104,7 @@ static int find_next(const ptd_debug_thread *t, const ptd_item *from, ptd_direct
         return r;
 }
 
-int ptd_replay_plan_step(ptd_replay *replay, size_t thread, ptd_direction direction, ptd_stop *ret) {
+int ptd_replay_plan_step(ptd_replay *replay, size_t thread, ptd_direction direction, ptd_replay_stop *ret) {
         ptd_position position;
         ptd_neighbour next;
         int r = ptd_replay_position(replay, thread, &position)
@@ -112,21 +112,21 @@ int ptd_replay_plan_step(ptd_replay *replay, size_t thread, ptd_direction direct
 
         if (r < 0)
                 return r;
-        *ret = (ptd_stop){ thread, next.instruction, PTD_STOP_STEP, direction, next.gap, false };
+        *ret = (ptd_replay_stop){ thread, next.instruction, PTD_REPLAY_STEP, direction, next.gap, false };
         if (next.instruction.id == position.item.id)
                 ret->reason = thread == 0 && direction == PTD_FORWARD && is_crash(replay->debuggee) &&
                                               !replay->crashed &&
                                               position.item.id == replay->debuggee->event.id
-                                      ? PTD_STOP_EVENT
-                                      : PTD_STOP_EDGE;
+                                      ? PTD_REPLAY_EVENT
+                                      : PTD_REPLAY_EDGE;
         else if (next.gap && !(thread == replay->leader && replay->may_cross[direction]))
-                ret->reason = PTD_STOP_GAP;
+                ret->reason = PTD_REPLAY_GAP;
 
-        if (ret->reason != PTD_STOP_STEP) {
+        if (ret->reason != PTD_REPLAY_STEP) {
                 ret->item = position.item;
                 ret->all_ended = replay->now_ns == UINT64_MAX;
         }
-        if (ret->reason != PTD_STOP_STEP && position.item.id == PTD_NO_ITEM && !ret->all_ended)
+        if (ret->reason != PTD_REPLAY_STEP && position.item.id == PTD_NO_ITEM && !ret->all_ended)
                 ret->item.time_ns = replay->now_ns;
         return 0;
 }
@@ -141,7 +141,7 @@ typedef struct run_plan {
         ptd_direction direction;
         ptd_search *search;
         thread_search *threads;
-        ptd_stop best;
+        ptd_replay_stop best;
         bool has_best;
 } run_plan;
 
@@ -150,8 +150,8 @@ static void run_plan_clear(run_plan *plan) {
         free(plan->threads);
 }
 
-static void offer(run_plan *plan, ptd_stop stop) {
-        const ptd_stop *best = &plan->best;
+static void offer(run_plan *plan, ptd_replay_stop stop) {
+        const ptd_replay_stop *best = &plan->best;
 
         if (plan->has_best && (plan->direction == PTD_FORWARD
                                        ? !comes_before(&stop.item, stop.thread, &best->item, best->thread)
@@ -172,7 +172,7 @@ static int search_thread(run_plan *plan, size_t thread, uint64_t limit_ns) {
         const ptd_debuggee *d = plan->replay->debuggee;
         ptd_thread *t = d->threads[thread].thread;
         thread_search *s = &plan->threads[thread];
-        ptd_stop stop = { thread, .reason = PTD_STOP_BREAKPOINT };
+        ptd_replay_stop stop = { thread, .reason = PTD_REPLAY_BREAKPOINT };
         ptd_neighbour near, far;
         uint64_t id;
         int r;
@@ -188,7 +188,7 @@ static int search_thread(run_plan *plan, size_t thread, uint64_t limit_ns) {
                             ?: find_next(&d->threads[thread], &near.instruction, plan->direction, &far);
                 if (r < 0 || near.instruction.id == PTD_NO_ITEM)
                         return r;
-                stop = (ptd_stop){ thread, near.instruction, PTD_STOP_GAP, .cause = far.gap };
+                stop = (ptd_replay_stop){ thread, near.instruction, PTD_REPLAY_GAP, .cause = far.gap };
         }
         offer(plan, stop);
         return 0;
@@ -224,14 +224,14 @@ static int search_threads(run_plan *plan) {
 }
 
 /* The leader is searched from the position that one step takes it to, and the others from where they are. */
-static int prepare_thread(run_plan *plan, size_t thread, const ptd_stop *step, bool has_breakpoints) {
+static int prepare_thread(run_plan *plan, size_t thread, const ptd_replay_stop *step, bool has_breakpoints) {
         const ptd_debug_thread *t = &plan->replay->debuggee->threads[thread];
         bool leads = thread == step->thread, forward = plan->direction == PTD_FORWARD;
         thread_search *s = &plan->threads[thread];
         ptd_position position = { .item = step->item };
         int r = 0;
 
-        s->done = t->last.id == PTD_NO_ITEM || (leads ? step->reason != PTD_STOP_STEP : !has_breakpoints);
+        s->done = t->last.id == PTD_NO_ITEM || (leads ? step->reason != PTD_REPLAY_STEP : !has_breakpoints);
         if (!s->done && !leads)
                 r = ptd_replay_position(plan->replay, thread, &position);
         s->range = (ptd_search_range){ plan->direction, forward ? position.item.id : 0,
@@ -241,11 +241,11 @@ static int prepare_thread(run_plan *plan, size_t thread, const ptd_stop *step, b
 }
 
 /* Where the history of all threads together begins or ends. */
-static int offer_edge(run_plan *plan, const ptd_stop *step) {
+static int offer_edge(run_plan *plan, const ptd_replay_stop *step) {
         const ptd_debuggee *d = plan->replay->debuggee;
 
-        plan->best = (ptd_stop){ step->thread, .item.id = PTD_NO_ITEM, .reason = PTD_STOP_EDGE,
-                                 .direction = plan->direction, .all_ended = true };
+        plan->best = (ptd_replay_stop){ step->thread, .item.id = PTD_NO_ITEM, .reason = PTD_REPLAY_EDGE,
+                                        .direction = plan->direction, .all_ended = true };
         if (plan->direction == PTD_FORWARD) {
                 if (!d->threads[step->thread].end_known) {
                         plan->best.item = d->threads[step->thread].last;
@@ -261,7 +261,8 @@ static int offer_edge(run_plan *plan, const ptd_stop *step) {
                 if (r == 0 && first.id != PTD_NO_ITEM &&
                     (plan->best.all_ended || comes_before(&first, i, &plan->best.item, plan->best.thread)) &&
                     (r = find_next(&d->threads[i], &first, PTD_BACKWARD, &back)) == 0)
-                        plan->best = (ptd_stop){ i, first, PTD_STOP_EDGE, PTD_BACKWARD, back.gap, false };
+                        plan->best = (ptd_replay_stop){ i,        first, PTD_REPLAY_EDGE, PTD_BACKWARD,
+                                                        back.gap, false };
                 if (r < 0)
                         return r;
         }
@@ -273,12 +274,12 @@ static void offer_ends(run_plan *plan, size_t leader, const uint64_t *breakpoint
         const ptd_replay *replay = plan->replay;
         const ptd_debuggee *d = replay->debuggee;
         const ptd_debug_thread *t = &d->threads[leader];
-        ptd_stop event = { 0, d->event.id == PTD_NO_ITEM ? end_of(&d->threads[0]) : d->event,
-                           .reason = PTD_STOP_EVENT };
+        ptd_replay_stop event = { 0, d->event.id == PTD_NO_ITEM ? end_of(&d->threads[0]) : d->event,
+                                  .reason = PTD_REPLAY_EVENT };
         ptd_position now = replay->positions[leader];
 
         if (t->end_gap && now.item.id < t->last.id)
-                offer(plan, (ptd_stop){ leader, t->last, PTD_STOP_GAP, .cause = t->end_gap });
+                offer(plan, (ptd_replay_stop){ leader, t->last, PTD_REPLAY_GAP, .cause = t->end_gap });
         if (!is_crash(d))
                 return;
 
@@ -286,25 +287,25 @@ static void offer_ends(run_plan *plan, size_t leader, const uint64_t *breakpoint
                 event.item.time_ns = PTD_MAX(d->trigger->time_ns, event.item.time_ns);
         for (size_t i = 0; i < n_breakpoints; i++)
                 if (breakpoints[i] == event.item.address && replay->positions[0].item.id != event.item.id)
-                        event.reason = PTD_STOP_BREAKPOINT;
+                        event.reason = PTD_REPLAY_BREAKPOINT;
         if (!replay->crashed && (replay->leader == 0 ? replay->positions[0].item.id <= event.item.id
                                                      : replay->now_ns <= event.item.time_ns))
                 offer(plan, event);
 }
 
 int ptd_replay_plan_run(ptd_replay *replay, size_t thread, ptd_direction direction,
-                        const uint64_t *breakpoints, size_t n_breakpoints, ptd_stop *ret) {
+                        const uint64_t *breakpoints, size_t n_breakpoints, ptd_replay_stop *ret) {
         const ptd_debuggee *d = replay->debuggee;
         PTD_AUTO(run_plan_clear)
         run_plan plan = { replay, direction, ptd_search_new(d->analysis->trace, breakpoints, n_breakpoints),
                           .threads = calloc(d->n_threads, sizeof(*plan.threads)) };
-        ptd_stop step;
+        ptd_replay_stop step;
         int r = plan.search && plan.threads ? ptd_replay_plan_step(replay, thread, direction, &step)
                                             : -ENOMEM;
 
         if (r < 0)
                 return r;
-        if (step.reason == PTD_STOP_GAP || step.reason == PTD_STOP_EVENT) {
+        if (step.reason == PTD_REPLAY_GAP || step.reason == PTD_REPLAY_EVENT) {
                 *ret = step;
                 return 0;
         }

@@ -20,33 +20,33 @@ typedef struct ptd_replay {
         bool crashed;      /* the last stop has told of the crash */
 } ptd_replay;
 
-typedef enum ptd_stop_reason {
-        PTD_STOP_STEP,
-        PTD_STOP_BREAKPOINT,
-        PTD_STOP_EVENT,
-        PTD_STOP_GAP,
-        PTD_STOP_EDGE, /* of the history */
-} ptd_stop_reason;
+typedef enum ptd_replay_stop_reason {
+        PTD_REPLAY_STEP,
+        PTD_REPLAY_BREAKPOINT,
+        PTD_REPLAY_EVENT,
+        PTD_REPLAY_GAP,
+        PTD_REPLAY_EDGE, /* of the history */
+} ptd_replay_stop_reason;
 
-typedef struct ptd_stop {
+typedef struct ptd_replay_stop {
         size_t thread;
         ptd_item item;
-        ptd_stop_reason reason;
+        ptd_replay_stop_reason reason;
         ptd_direction direction;
         const char *cause; /* of a gap, and of an edge that has one */
         bool all_ended;    /* every thread is at its end */
-} ptd_stop;
+} ptd_replay_stop;
 
 /* Starts at the event. */
 int ptd_replay_init(ptd_replay *replay, const ptd_debuggee *debuggee);
 void ptd_replay_clear(ptd_replay *replay);
-void ptd_replay_move(ptd_replay *replay, const ptd_stop *stop);
+void ptd_replay_move(ptd_replay *replay, const ptd_replay_stop *stop);
 
 /* All of these return a negative errno if decoding fails. */
 int ptd_replay_position(ptd_replay *replay, size_t thread, ptd_position *ret);
 
 /* These find where the replay would stop, and do not move it. Only the given thread's gaps stop it. */
-int ptd_replay_plan_step(ptd_replay *replay, size_t thread, ptd_direction direction, ptd_stop *ret);
+int ptd_replay_plan_step(ptd_replay *replay, size_t thread, ptd_direction direction, ptd_replay_stop *ret);
 /* The breakpoints are sorted. */
 int ptd_replay_plan_run(ptd_replay *replay, size_t thread, ptd_direction direction,
-                        const uint64_t *breakpoints, size_t n_breakpoints, ptd_stop *ret);
+                        const uint64_t *breakpoints, size_t n_breakpoints, ptd_replay_stop *ret);

@@ -46,7 +46,7 @@ bool ptd_is_mapped(const ptd_past *past, ptd_value value) {
 }
 
 static ptd_value access_address(const ptd_past *past, size_t access) {
-        const ptd_access *a = &past->model.accesses[access];
+        const ptd_memory_access *a = &past->model.accesses[access];
         ptd_value address = ptd_past_term(past, a->address, 64);
 
         address.value += a->displacement;
@@ -255,7 +255,7 @@ static ptd_hop register_back(ptd_past *past, const ptd_holder *h) {
 
 /* The model keeps no history of vector registers, but their words' terms tell where they were loaded. */
 static void follow_vector(ptd_past *past, const ptd_holder *h, size_t store, ptd_hop *hop) {
-        const ptd_access *a = &past->model.accesses[store];
+        const ptd_memory_access *a = &past->model.accesses[store];
         const ptd_solver *solver = &past->model.solver;
         uint32_t definition = solver->terms[a->value].definition;
         uint64_t stored_at = past->memories[PTD_ASSUMED].placements[store].address;
@@ -265,7 +265,7 @@ static void follow_vector(ptd_past *past, const ptd_holder *h, size_t store, ptd
                solver->relations[definition].kind == PTD_RELATION_BYTES_SELECT)
                 definition = solver->terms[solver->relations[definition].a].definition;
         if (definition & PTD_LOADED) {
-                const ptd_access *load = &past->model.accesses[definition & ~PTD_LOADED];
+                const ptd_memory_access *load = &past->model.accesses[definition & ~PTD_LOADED];
 
                 hop->source = (ptd_holder){ load->thread, load->step, PTD_IN_MEMORY,
                                             PTD_MIN(h->size, WORD - skipped),
@@ -277,7 +277,7 @@ static void follow_vector(ptd_past *past, const ptd_holder *h, size_t store, ptd
 }
 
 static void follow_block(ptd_past *past, const ptd_holder *h, size_t store, ptd_hop *hop) {
-        const ptd_access *a = &past->model.accesses[store];
+        const ptd_memory_access *a = &past->model.accesses[store];
         ptd_decoded d;
 
         hop->kind = PTD_HOP_KERNEL;
@@ -295,7 +295,7 @@ static void follow_block(ptd_past *past, const ptd_holder *h, size_t store, ptd_
 
 /* If an earlier access had other bytes there, a store that could not be placed came after it. */
 static bool was_overwritten(ptd_past *past, const ptd_holder *h, size_t access) {
-        const ptd_access *a = &past->model.accesses[access];
+        const ptd_memory_access *a = &past->model.accesses[access];
         uint64_t stored_at = past->memories[PTD_ASSUMED].placements[access].address;
         ptd_value stored = ptd_past_term(past, a->value, 8 * a->size), found = ptd_holder_value(past, h);
 
@@ -309,7 +309,7 @@ static bool was_overwritten(ptd_past *past, const ptd_holder *h, size_t access) 
 }
 
 /* The kernel's stores are also noted where the thread comes back from it. */
-static size_t step_of_store(const ptd_past *past, const ptd_access *store) {
+static size_t step_of_store(const ptd_past *past, const ptd_memory_access *store) {
         const ptd_thread_model *t = &past->model.threads[store->thread];
         size_t k = PTD_BISECT(i, 0, t->n_steps, t->steps[i] <= store->step);
 
@@ -324,7 +324,7 @@ static ptd_hop blame_unplaced(const ptd_past *past, size_t access, size_t step) 
         const ptd_function *culprit = NULL;
 
         while (++access < model->n_accesses && model->accesses[access].step < step) {
-                const ptd_access *a = &model->accesses[access];
+                const ptd_memory_access *a = &model->accesses[access];
 
                 if (a->kind == PTD_ACCESS_LOAD || past->memories[PTD_ASSUMED].placements[access].placed)
                         continue;
@@ -344,7 +344,7 @@ static ptd_hop memory_back(ptd_past *past, const ptd_holder *h) {
         ptd_hop hop = { PTD_HOP_OLDER, .grade = PTD_ASSUMED };
         size_t store, step = h->step;
         bool masks_proven = true;
-        const ptd_access *a;
+        const ptd_memory_access *a;
         ptd_decoded d;
 
         /* Loads on the way show whether the value was there already. */

@@ -121,7 +121,7 @@ static void follow_address(const origin_report *r, const ptd_heap *heap, const p
                                                            ptd_step_address(r->past, loaded->step), 0);
         ptd_phrase load = ptd_context_who(&context);
         const ZydisDecodedOperand *operand;
-        ptd_suspect suspect;
+        ptd_bad_value suspect;
         ptd_trail trail;
         ptd_decoded d;
 
@@ -145,9 +145,9 @@ static void follow_address(const origin_report *r, const ptd_heap *heap, const p
 /* Returns 1 if older instructions might say more. */
 static int explain(const origin_report *r, ptd_error *err) {
         PTD_AUTO(ptd_heap_clear) ptd_heap heap = { 0 };
-        ptd_suspect suspect;
+        ptd_bad_value suspect;
         ptd_trail trail;
-        int found = ptd_heap_init(&heap, r->past, err) ?: ptd_suspect_find(&heap, &suspect, err);
+        int found = ptd_heap_init(&heap, r->past, err) ?: ptd_bad_value_find(&heap, &suspect, err);
 
         *r->text =
                 ptd_phrase_format("%s", found > 0 ? "" : "The core dump shows no value that is to blame.");

@@ -11,7 +11,7 @@
 #define MAX_STEPS_TO_CHECK 32
 
 bool ptd_address_holder(ptd_past *past, size_t thread, size_t step, const ZydisDecodedOperand *operand,
-                        ptd_suspect *ret) {
+                        ptd_bad_value *ret) {
         ptd_holder base, index;
         bool has_base = !ptd_step_frames_by(past, step, operand->mem.base) &&
                         ptd_register_holder(thread, step, operand->mem.base, &base);
@@ -19,11 +19,11 @@ bool ptd_address_holder(ptd_past *past, size_t thread, size_t step, const ZydisD
         bool good_base = !has_base || ptd_is_mapped(past, ptd_holder_value(past, &base));
 
         if (has_index && good_base)
-                *ret = (ptd_suspect){ index, "The index", .kind = PTD_SCALAR_SIGNED };
+                *ret = (ptd_bad_value){ index, "The index", .kind = PTD_SCALAR_SIGNED };
         else if (has_index && operand->mem.scale == 1 && ptd_is_mapped(past, ptd_holder_value(past, &index)))
-                *ret = (ptd_suspect){ base, "The index", .kind = PTD_SCALAR_SIGNED };
+                *ret = (ptd_bad_value){ base, "The index", .kind = PTD_SCALAR_SIGNED };
         else if (has_base)
-                *ret = (ptd_suspect){ base, "The pointer", .kind = PTD_SCALAR_POINTER };
+                *ret = (ptd_bad_value){ base, "The pointer", .kind = PTD_SCALAR_POINTER };
         return has_base || has_index;
 }
 
@@ -38,16 +38,16 @@ static bool would_fault(const ptd_past *past, const ZydisDecodedOperand *operand
                (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE && !first->writable);
 }
 
-static bool suspect_target(const ptd_past *past, size_t step, ptd_suspect *ret) {
+static bool suspect_target(const ptd_past *past, size_t step, ptd_bad_value *ret) {
         ZydisInstructionCategory category;
         ptd_decoded d;
 
         if (!ptd_step_decode(past, step, &d))
                 return false;
         category = d.instruction.meta.category;
-        *ret = (ptd_suspect){ .role = category == ZYDIS_CATEGORY_RET ? "The return address"
-                                                                     : "The function pointer",
-                              .kind = PTD_SCALAR_POINTER };
+        *ret = (ptd_bad_value){ .role = category == ZYDIS_CATEGORY_RET ? "The return address"
+                                                                       : "The function pointer",
+                                .kind = PTD_SCALAR_POINTER };
         return (category == ZYDIS_CATEGORY_RET || category == ZYDIS_CATEGORY_CALL ||
                 category == ZYDIS_CATEGORY_UNCOND_BR) &&
                ptd_operand_holder(past, 0, step, &d,
@@ -65,7 +65,7 @@ static size_t previous_instruction(const ptd_past *past, size_t step) {
         return SIZE_MAX;
 }
 
-static bool suspect_access(ptd_past *past, size_t step, ptd_suspect *ret) {
+static bool suspect_access(ptd_past *past, size_t step, ptd_bad_value *ret) {
         size_t last = previous_instruction(past, step);
         ptd_holder accessed;
         ptd_decoded d;
@@ -89,10 +89,10 @@ static bool suspect_access(ptd_past *past, size_t step, ptd_suspect *ret) {
         return suspect_target(past, step, ret);
 }
 
-static bool suspect_divisor(const ptd_past *past, size_t step, ptd_suspect *ret) {
+static bool suspect_divisor(const ptd_past *past, size_t step, ptd_bad_value *ret) {
         ptd_decoded d;
 
-        *ret = (ptd_suspect){ .role = "The divisor", .kind = PTD_SCALAR_SIGNED };
+        *ret = (ptd_bad_value){ .role = "The divisor", .kind = PTD_SCALAR_SIGNED };
         return ptd_step_decode(past, step, &d) &&
                (d.instruction.mnemonic == ZYDIS_MNEMONIC_DIV ||
                 d.instruction.mnemonic == ZYDIS_MNEMONIC_IDIV) &&
@@ -100,11 +100,11 @@ static bool suspect_divisor(const ptd_past *past, size_t step, ptd_suspect *ret)
 }
 
 /* The first operand of the comparison that decided the last branch before a step. */
-static bool suspect_tested(const ptd_past *past, size_t step, ptd_suspect *ret) {
+static bool suspect_tested(const ptd_past *past, size_t step, ptd_bad_value *ret) {
         bool branched = false;
         ptd_decoded d;
 
-        *ret = (ptd_suspect){ .role = "The value that was tested", .kind = PTD_SCALAR_SIGNED };
+        *ret = (ptd_bad_value){ .role = "The value that was tested", .kind = PTD_SCALAR_SIGNED };
         for (size_t i = 0; i < MAX_STEPS_TO_CHECK; i++) {
                 step = previous_instruction(past, step);
                 if (step == SIZE_MAX || !ptd_step_decode(past, step, &d) ||
@@ -119,7 +119,7 @@ static bool suspect_tested(const ptd_past *past, size_t step, ptd_suspect *ret) 
 }
 
 /* The program gave up in the innermost call that it made of a library. */
-static int suspect_check(const ptd_heap *heap, size_t step, ptd_suspect *ret, ptd_error *err) {
+static int suspect_check(const ptd_heap *heap, size_t step, ptd_bad_value *ret, ptd_error *err) {
         ptd_past *past = heap->past;
         const ptd_debuggee *d = past->model.dump->debuggee;
         PTD_AUTO(ptd_tree_stack_clear) ptd_tree_stack stack = { 0 };
@@ -127,10 +127,10 @@ static int suspect_check(const ptd_heap *heap, size_t step, ptd_suspect *ret, pt
         int r;
 
         if (open) {
-                *ret = (ptd_suspect){ { 0, open->step, PTD_RDI, .size = 8 },
-                                      "The pointer that was freed",
-                                      PTD_SCALAR_POINTER,
-                                      open->freed };
+                *ret = (ptd_bad_value){ { 0, open->step, PTD_RDI, .size = 8 },
+                                        "The pointer that was freed",
+                                        PTD_SCALAR_POINTER,
+                                        open->freed };
                 return open->frees;
         }
         r = ptd_dump_stack(past->model.dump, 0, d->event.id, &stack, err);
@@ -144,7 +144,7 @@ static int suspect_check(const ptd_heap *heap, size_t step, ptd_suspect *ret, pt
         return r;
 }
 
-int ptd_suspect_find(const ptd_heap *heap, ptd_suspect *ret, ptd_error *err) {
+int ptd_bad_value_find(const ptd_heap *heap, ptd_bad_value *ret, ptd_error *err) {
         ptd_past *past = heap->past;
         const ptd_debuggee *d = past->model.dump->debuggee;
         const ptd_trigger_record *trigger = d->trigger;

@@ -117,12 +117,12 @@ static ptd_origin *add_heap_origin(trail_walk *w, ptd_origin_action action, cons
 }
 
 static void name_holder(trail_walk *w) {
-        ptd_scope scope = { w->past, w->holder.thread, w->holder.step, .entry_step = SIZE_MAX };
+        ptd_variable_scope scope = { w->past, w->holder.thread, w->holder.step, .entry_step = SIZE_MAX };
         ptd_trail *trail = w->trail;
 
         w->name = (ptd_variable_name){ 0 };
         if ((w->holder.number == PTD_IN_MEMORY || !trail->subject.name.text[0]) &&
-            ptd_scope_open(&scope, ptd_step_address(w->past, w->holder.step)))
+            ptd_variable_scope_open(&scope, ptd_step_address(w->past, w->holder.step)))
                 w->name = w->holder.number == PTD_IN_MEMORY
                                   ? ptd_name_memory(&scope, w->holder.address.value, w->holder.size)
                                   : ptd_name_register(&scope, w->holder.number);
@@ -275,7 +275,7 @@ static bool take_assignment(trail_walk *w, const ptd_hop *hop) {
         return false;
 }
 
-void ptd_trail_follow(ptd_trail *trail, const ptd_heap *heap, const ptd_suspect *suspect) {
+void ptd_trail_follow(ptd_trail *trail, const ptd_heap *heap, const ptd_bad_value *suspect) {
         trail_walk w = {
                 trail, heap, heap->past, suspect->holder, .kind = suspect->kind, .grade = PTD_PROVEN
         };

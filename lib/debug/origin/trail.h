@@ -27,4 +27,4 @@ typedef struct ptd_trail {
         ptd_holder last; /* the oldest that is known to have held it */
 } ptd_trail;
 
-void ptd_trail_follow(ptd_trail *trail, const ptd_heap *heap, const ptd_suspect *suspect);
+void ptd_trail_follow(ptd_trail *trail, const ptd_heap *heap, const ptd_bad_value *suspect);

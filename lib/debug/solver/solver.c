@@ -1,7 +1,6 @@
 #include "lib/debug/solver/solver.h"
 
 #include "lib/base/array.h"
-#include "lib/debug/solver/rules.h"
 
 int ptd_solver_init(ptd_solver *solver) {
         *solver = (ptd_solver){ 0 };

@@ -159,11 +159,12 @@ void ptd_lift_syscall_stores(ptd_lifter *l) {
                     number == SYS_futex && only_waits_or_wakes(l) ? 1
                                                                   : PTD_ELEMENTS(syscalls[number].outputs))
                 if (output->size > 0)
-                        ptd_lift_access(l, (ptd_access){ l->cpu->registers[output->address],
-                                                         .count = count_of(l, output), .size = output->size,
-                                                         .kind = number == SYS_futex || number == SYS_select
-                                                                         ? PTD_ACCESS_MAYBE
-                                                                         : PTD_ACCESS_BLOCK });
+                        ptd_lift_access(
+                                l, (ptd_memory_access){ l->cpu->registers[output->address],
+                                                        .count = count_of(l, output), .size = output->size,
+                                                        .kind = number == SYS_futex || number == SYS_select
+                                                                        ? PTD_ACCESS_MAYBE
+                                                                        : PTD_ACCESS_BLOCK });
 }
 
 static void return_from_handler(ptd_lifter *l) {
@@ -172,8 +173,8 @@ static void return_from_handler(ptd_lifter *l) {
         ptd_lift_forget_registers(l);
         for (unsigned number = 0; number < PTD_REGISTER_FS_BASE; number++)
                 ptd_lift_set(l, number,
-                             ptd_lift_access(l, (ptd_access){ context, context_offset(number), .size = 8,
-                                                              .stack_operation = true }));
+                             ptd_lift_access(l, (ptd_memory_access){ context, context_offset(number),
+                                                                     .size = 8, .stack_operation = true }));
         l->cpu->returning = true;
 }
 
@@ -227,16 +228,17 @@ void ptd_lift_signal(ptd_lifter *l) {
         before = memcpy(signal->registers, l->cpu->registers, sizeof(signal->registers));
         ptd_lift_forget_registers(l);
         frame = l->cpu->registers[PTD_RSP];
-        ptd_lift_access(l, (ptd_access){ frame, .count = ptd_lift_constant(l, MAX_SIGNAL_FRAME_BYTES),
-                                         .size = 1, .kind = PTD_ACCESS_MAYBE });
+        ptd_lift_access(l, (ptd_memory_access){ frame, .count = ptd_lift_constant(l, MAX_SIGNAL_FRAME_BYTES),
+                                                .size = 1, .kind = PTD_ACCESS_MAYBE });
 
         /* The handler's return address comes before the context. */
         for (unsigned number = 0; number < PTD_REGISTER_FS_BASE; number++) {
                 bool set = is_set_for_handler(number);
 
-                ptd_lift_access(l, (ptd_access){ frame, 8 + context_offset(number), .value = before[number],
-                                                 .size = 8, .stack_operation = true,
-                                                 .kind = set ? PTD_ACCESS_LIKELY_STORE : PTD_ACCESS_STORE });
+                ptd_lift_access(
+                        l, (ptd_memory_access){ frame, 8 + context_offset(number), .value = before[number],
+                                                .size = 8, .stack_operation = true,
+                                                .kind = set ? PTD_ACCESS_LIKELY_STORE : PTD_ACCESS_STORE });
                 if (!set)
                         ptd_lift_set(l, number, before[number]);
         }

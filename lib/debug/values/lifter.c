@@ -61,9 +61,9 @@ void ptd_lift_set(ptd_lifter *l, unsigned number, ptd_term term) {
         l->cpu->registers[number] = term;
 }
 
-ptd_term ptd_lift_access(ptd_lifter *l, ptd_access access) {
+ptd_term ptd_lift_access(ptd_lifter *l, ptd_memory_access access) {
         ptd_model *model = l->model;
-        ptd_access *added = PTD_APPEND(model->accesses, model->n_accesses);
+        ptd_memory_access *added = PTD_APPEND(model->accesses, model->n_accesses);
 
         l->solver->failed |= !added;
         if (!added)
@@ -79,14 +79,14 @@ ptd_term ptd_lift_access(ptd_lifter *l, ptd_access access) {
 }
 
 void ptd_lift_store_anywhere(ptd_lifter *l) {
-        ptd_lift_access(l, (ptd_access){ .kind = PTD_ACCESS_MAYBE });
+        ptd_lift_access(l, (ptd_memory_access){ .kind = PTD_ACCESS_MAYBE });
 }
 
 static ptd_term add_to(ptd_lifter *l, ptd_term sum, ptd_term term) {
         return sum == PTD_NO_TERM ? term : ptd_lift_binary(l, PTD_RELATION_ADD, 64, sum, term);
 }
 
-ptd_access ptd_lift_locate(ptd_lifter *l, const ZydisDecodedOperand *operand) {
+ptd_memory_access ptd_lift_locate(ptd_lifter *l, const ZydisDecodedOperand *operand) {
         const ZydisDecodedOperandMem *memory = &operand->mem;
         int base = ptd_register_number(memory->base), index = ptd_register_number(memory->index);
         bool accessed = memory->type != ZYDIS_MEMOP_TYPE_AGEN;
@@ -114,7 +114,7 @@ ptd_access ptd_lift_locate(ptd_lifter *l, const ZydisDecodedOperand *operand) {
                 address = ptd_lift_unknown(l);
 
         l->addressed = operand;
-        l->location = (ptd_access){ address, (int32_t) displacement, .size = operand->size / 8 };
+        l->location = (ptd_memory_access){ address, (int32_t) displacement, .size = operand->size / 8 };
         return l->location;
 }
 
@@ -155,7 +155,7 @@ static void write_register(ptd_lifter *l, ZydisRegister reg, unsigned width, ptd
 }
 
 void ptd_lift_write(ptd_lifter *l, const ZydisDecodedOperand *operand, ptd_term term) {
-        ptd_access access;
+        ptd_memory_access access;
 
         if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER) {
                 write_register(l, operand->reg.value, operand->size, term);
@@ -169,7 +169,7 @@ void ptd_lift_write(ptd_lifter *l, const ZydisDecodedOperand *operand, ptd_term 
 
 static void forget_memory(ptd_lifter *l, const ZydisDecodedOperand *operand) {
         ZydisInstructionCategory category = l->operation->category;
-        ptd_access access = ptd_lift_locate(l, operand);
+        ptd_memory_access access = ptd_lift_locate(l, operand);
         unsigned size = access.size;
 
         /* A bit's number may lead past the operand, and hidden operands move as they are used. */
@@ -184,12 +184,12 @@ static void forget_memory(ptd_lifter *l, const ZydisDecodedOperand *operand) {
                 ptd_lift_access(l, access);
         } else
                 for (unsigned done = 0; done < size; done += 8)
-                        ptd_lift_access(
-                                l,
-                                (ptd_access){ access.address, access.displacement + (int) done,
-                                              .size = PTD_MIN(size - done, 8), .kind = PTD_ACCESS_STORE,
-                                              .masked = !(operand->actions & ZYDIS_OPERAND_ACTION_WRITE) ||
-                                                        l->operation->masked });
+                        ptd_lift_access(l,
+                                        (ptd_memory_access){
+                                                access.address, access.displacement + (int) done,
+                                                .size = PTD_MIN(size - done, 8), .kind = PTD_ACCESS_STORE,
+                                                .masked = !(operand->actions & ZYDIS_OPERAND_ACTION_WRITE) ||
+                                                          l->operation->masked });
 }
 
 static void forget_register(ptd_lifter *l, const ZydisDecodedOperand *operand) {

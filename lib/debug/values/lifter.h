@@ -1,4 +1,4 @@
-/* Turns instructions into the model's terms. Between model.c and the files that know what instructions do.
+/* Turns instructions into the model's terms. Between build.c and the files that know what instructions do.
  *
  * A term that stands for an operand has the operand's value in its low bits; the others may be anything. */
 #pragma once
@@ -96,7 +96,7 @@ typedef struct ptd_lifter {
 
         /* The memory operand whose address was worked out last, in this step. */
         const ZydisDecodedOperand *addressed;
-        ptd_access location;
+        ptd_memory_access location;
 } ptd_lifter;
 
 /* lifter.c */
@@ -119,11 +119,11 @@ void ptd_lift_equate(ptd_lifter *l, ptd_term out, unsigned to, ptd_term a, unsig
 int ptd_register_number(ZydisRegister reg);
 void ptd_lift_set(ptd_lifter *l, unsigned number, ptd_term term);
 /* Fills in the step and the thread. A load gets a new term, which is returned. */
-ptd_term ptd_lift_access(ptd_lifter *l, ptd_access access);
+ptd_term ptd_lift_access(ptd_lifter *l, ptd_memory_access access);
 void ptd_lift_store_anywhere(ptd_lifter *l);
 
 /* The address and displacement of a memory operand. */
-ptd_access ptd_lift_locate(ptd_lifter *l, const ZydisDecodedOperand *operand);
+ptd_memory_access ptd_lift_locate(ptd_lifter *l, const ZydisDecodedOperand *operand);
 ptd_term ptd_lift_read(ptd_lifter *l, const ZydisDecodedOperand *operand);
 void ptd_lift_write(ptd_lifter *l, const ZydisDecodedOperand *operand, ptd_term term);
 

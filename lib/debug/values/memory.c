@@ -1,7 +1,5 @@
 #include "lib/debug/values/memory.h"
 
-#include "lib/debug/values/placement.h"
-
 #define ALL_BYTES 0xff
 
 static uint64_t bits_of_bytes(uint8_t bytes) {
@@ -34,7 +32,7 @@ static ptd_bits bits_in_word(const ptd_memory *memory, size_t access, uint64_t w
 }
 
 static bool has_value(const ptd_memory *memory, size_t access) {
-        const ptd_access *a = &memory->model->accesses[access];
+        const ptd_memory_access *a = &memory->model->accesses[access];
 
         return a->value != PTD_NO_TERM && (a->kind != PTD_ACCESS_LIKELY_STORE || memory->grade < PTD_PROVEN);
 }
@@ -98,7 +96,7 @@ static void tie(ptd_memory *memory, const ptd_cell *earlier, ptd_cell *load, uin
 
 /* last is the bytes that no later cell has. */
 static void tie_to_dump(ptd_memory *memory, ptd_cell *cell, uint64_t word, uint8_t last) {
-        const ptd_access *access = &memory->model->accesses[cell->access];
+        const ptd_memory_access *access = &memory->model->accesses[cell->access];
         ptd_dumped_word dumped;
         uint8_t bytes;
 
@@ -153,7 +151,7 @@ static void tie_access(ptd_memory *memory, size_t access, ptd_direction directio
 /* Returns whether the access has been placed just now. */
 static bool try_to_place(ptd_memory *memory, size_t access) {
         ptd_solver *solver = &memory->model->solver;
-        const ptd_access *a = &memory->model->accesses[access];
+        const ptd_memory_access *a = &memory->model->accesses[access];
         ptd_bits address = ptd_solver_bits(solver, a->address), count = ptd_bits_exact(1);
         uint64_t size;
 

@@ -17,7 +17,7 @@ typedef enum ptd_access_kind {
         PTD_ACCESS_MAYBE,        /* may store somewhere in such a block, or without an address anywhere */
 } ptd_access_kind;
 
-typedef struct ptd_access {
+typedef struct ptd_memory_access {
         ptd_term address;
         int32_t displacement;
         union {
@@ -30,7 +30,7 @@ typedef struct ptd_access {
         uint8_t kind;
         bool stack_operation : 1; /* a push, pop, call or return */
         bool masked : 1;          /* a mask may have kept it from some or all of the bytes */
-} ptd_access;
+} ptd_memory_access;
 
 typedef struct ptd_assignment {
         uint32_t step; /* the first one that finds the term in the register */
@@ -64,7 +64,7 @@ typedef struct ptd_model {
         ptd_thread_model *threads;
         /* For each step: the term that decided a branch, or gave an indirect one its target. */
         ptd_term *deciders;
-        ptd_access *accesses; /* in the order of the steps */
+        ptd_memory_access *accesses; /* in the order of the steps */
         size_t n_accesses;
         ptd_assumption *assumptions;
         size_t n_assumptions;
@@ -76,8 +76,6 @@ typedef struct ptd_model {
         size_t mappings_settled; /* the first step after the last one that may have changed a mapping */
 } ptd_model;
 
-/* Takes about so many steps. Clear the model on failure too. */
-int ptd_model_init(ptd_model *model, const ptd_dump *dump, size_t n_steps, ptd_error *err);
 void ptd_model_clear(ptd_model *model);
 
 /* What was in a register before a step; PTD_NO_TERM if the excerpt does not say. */

@@ -10,15 +10,15 @@ static ptd_term extend(ptd_lifter *l, ptd_term term, unsigned from_width, unsign
 
 static void push(ptd_lifter *l, ptd_term value) {
         ptd_lift_set(l, PTD_RSP, ptd_lift_offset(l, l->cpu->registers[PTD_RSP], -WORD));
-        ptd_lift_access(l, (ptd_access){ l->cpu->registers[PTD_RSP], .value = value, .size = WORD,
-                                         .kind = PTD_ACCESS_STORE, .stack_operation = true });
+        ptd_lift_access(l, (ptd_memory_access){ l->cpu->registers[PTD_RSP], .value = value, .size = WORD,
+                                                .kind = PTD_ACCESS_STORE, .stack_operation = true });
 }
 
 static ptd_term pop(ptd_lifter *l, int64_t extra) {
         ptd_term top = l->cpu->registers[PTD_RSP];
 
         ptd_lift_set(l, PTD_RSP, ptd_lift_offset(l, top, WORD + extra));
-        return ptd_lift_access(l, (ptd_access){ top, .size = WORD, .stack_operation = true });
+        return ptd_lift_access(l, (ptd_memory_access){ top, .size = WORD, .stack_operation = true });
 }
 
 static void note_restored_stack(ptd_lifter *l) {
@@ -132,11 +132,12 @@ void ptd_lift_string_stores(ptd_lifter *l) {
         if (l->cpu->downward || operation->address_width != 64)
                 ptd_lift_store_anywhere(l);
         else
-                ptd_lift_access(l, (ptd_access){ l->cpu->registers[PTD_RDI],
-                                                 .count = operation->repeats ? l->cpu->registers[PTD_RCX]
-                                                                             : ptd_lift_constant(l, 1),
-                                                 .size = operation->operands[0].size / 8,
-                                                 .kind = PTD_ACCESS_BLOCK });
+                ptd_lift_access(l,
+                                (ptd_memory_access){ l->cpu->registers[PTD_RDI],
+                                                     .count = operation->repeats ? l->cpu->registers[PTD_RCX]
+                                                                                 : ptd_lift_constant(l, 1),
+                                                     .size = operation->operands[0].size / 8,
+                                                     .kind = PTD_ACCESS_BLOCK });
 }
 
 static bool lift_string(ptd_lifter *l) {
@@ -194,7 +195,7 @@ static bool lift_stack_operation(ptd_lifter *l) {
 
 static bool lift_copy(ptd_lifter *l) {
         const ZydisDecodedOperand *to = &l->operation->operands[0], *from = to + 1;
-        ptd_access place;
+        ptd_memory_access place;
         ptd_term term;
 
         if (to->type == ZYDIS_OPERAND_TYPE_REGISTER && ptd_register_number(to->reg.value) < 0)

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "lib/base/bisect.h"
-#include "lib/debug/values/placement.h"
+#include "lib/debug/values/build.h"
 
 /* Each takes time in proportion to the steps, and finds less than the one before. */
 #define MAX_PROVING_ROUNDS 6
@@ -102,7 +102,7 @@ int ptd_past_new(const ptd_dump *dump, size_t n_steps, ptd_past **ret, ptd_error
         if (!past)
                 return ptd_error_oom(err);
         past->n_wanted = n_steps;
-        r = ptd_model_init(&past->model, dump, n_steps, err) ?: anchor(&past->model, PTD_PROVEN, err);
+        r = ptd_model_build(&past->model, dump, n_steps, err) ?: anchor(&past->model, PTD_PROVEN, err);
         if (r < 0)
                 return r;
         r = prove(past) < 0 ? ptd_error_oom(err) : assume(past, err);
@@ -180,7 +180,7 @@ ptd_value ptd_past_term(const ptd_past *past, ptd_term term, unsigned width) {
 
 ptd_value ptd_past_masked_off(const ptd_past *past, size_t store, uint64_t address, uint64_t size) {
         const ptd_solver *solver = &past->model.solver;
-        const ptd_access *a = &past->model.accesses[store];
+        const ptd_memory_access *a = &past->model.accesses[store];
         uint32_t definition = solver->terms[a->value].definition;
         const ptd_relation *relation = &solver->relations[definition & PTD_LOADED ? 0 : definition];
         ptd_value mask;

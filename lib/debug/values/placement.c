@@ -9,7 +9,7 @@
 #define ANY_THREAD UINT32_MAX
 
 ptd_instant ptd_access_instant(const ptd_memory *memory, size_t access) {
-        const ptd_access *a = &memory->model->accesses[access];
+        const ptd_memory_access *a = &memory->model->accesses[access];
 
         return (ptd_instant){ access, access + 1, a->thread, ptd_model_time_ns(memory->model, a->step),
                               false };
@@ -90,7 +90,7 @@ static bool add_block(ptd_memory *memory, size_t access, uint64_t address, uint6
 }
 
 void ptd_memory_place(ptd_memory *memory, size_t access, uint64_t address, uint64_t size) {
-        const ptd_access *a = &memory->model->accesses[access];
+        const ptd_memory_access *a = &memory->model->accesses[access];
         ptd_placement *placement = &memory->placements[access];
         uint64_t word = address & -PTD_WORD_BYTES;
         uint8_t rest = ptd_bytes_in_word(word + PTD_WORD_BYTES, address, a->size);
@@ -111,7 +111,7 @@ void ptd_memory_place(ptd_memory *memory, size_t access, uint64_t address, uint6
 }
 
 bool ptd_memory_touches(const ptd_memory *memory, size_t access, uint64_t address, uint64_t size) {
-        const ptd_access *a = &memory->model->accesses[access];
+        const ptd_memory_access *a = &memory->model->accesses[access];
         const ptd_placement *placement = &memory->placements[access];
         uint64_t extent = ptd_access_is_block(a) ? placement->size : a->size;
 
@@ -160,7 +160,7 @@ static size_t next_loose(ptd_memory *memory, size_t access) {
 }
 
 /* The known bits of its address may still keep a store away from the word. */
-static bool may_hit(const ptd_memory *memory, const ptd_access *store, uint64_t word) {
+static bool may_hit(const ptd_memory *memory, const ptd_memory_access *store, uint64_t word) {
         ptd_bits address = ptd_memory_bits(memory, store->address);
         uint64_t extent = store->size, start = address.value + store->displacement;
 
@@ -176,7 +176,7 @@ static bool has_loose_store(ptd_memory *memory, const store_query *q) {
         size_t n_checks = 0;
 
         for (size_t i = next_loose(memory, q->from); i < q->to; i = next_loose(memory, i + 1)) {
-                const ptd_access *store = &memory->model->accesses[i];
+                const ptd_memory_access *store = &memory->model->accesses[i];
 
                 if (++n_checks > MAX_CHECKS ||
                     (store->thread != q->except_thread && may_hit(memory, store, q->word)))
@@ -193,7 +193,7 @@ static bool has_placed_store(ptd_memory *memory, const store_query *q) {
         for (const ptd_cell *cell = &memory->cells[around[PTD_FORWARD]];
              cell != memory->cells && cell->access < q->to;
              cell = &memory->cells[cell->neighbours[PTD_FORWARD]]) {
-                const ptd_access *access = &memory->model->accesses[cell->access];
+                const ptd_memory_access *access = &memory->model->accesses[cell->access];
 
                 if (++n_checks > MAX_CHECKS || (cell->bytes & q->bytes && access->kind != PTD_ACCESS_LOAD &&
                                                 access->thread != q->except_thread))

@@ -17,8 +17,8 @@ static ptd_term *words_of(ptd_lifter *l, const ZydisDecodedOperand *operand) {
         return l->cpu->vectors[(reg - ZYDIS_REGISTER_XMM0) % PTD_VECTORS];
 }
 
-static ptd_access locate_word(ptd_lifter *l, const ZydisDecodedOperand *operand, unsigned index) {
-        ptd_access access = ptd_lift_locate(l, operand);
+static ptd_memory_access locate_word(ptd_lifter *l, const ZydisDecodedOperand *operand, unsigned index) {
+        ptd_memory_access access = ptd_lift_locate(l, operand);
 
         access.displacement += 8 * (int) index;
         access.size = PTD_MIN(access.size, 8);
@@ -50,7 +50,7 @@ static void write_words(ptd_lifter *l, const ptd_term *words, unsigned count) {
                 ptd_lift_write(l, operand, words[0]);
         else
                 for (unsigned i = 0; i < count && 64 * i < operand->size; i++) {
-                        ptd_access access = locate_word(l, operand, i);
+                        ptd_memory_access access = locate_word(l, operand, i);
 
                         access.kind = PTD_ACCESS_STORE;
                         access.value = words[i];

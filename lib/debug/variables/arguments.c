@@ -15,16 +15,17 @@ enum {
         N_MOMENTS
 };
 
-static ptd_value read_argument(const ptd_scope *scope, Dwarf_Die *parameter, unsigned size, bool at_entry) {
+static ptd_value read_argument(const ptd_variable_scope *scope, Dwarf_Die *parameter, unsigned size,
+                               bool at_entry) {
         ptd_variable_place place =
-                scope->past ? ptd_scope_locate(scope, parameter) : (ptd_variable_place){ 0 };
+                scope->past ? ptd_variable_scope_locate(scope, parameter) : (ptd_variable_place){ 0 };
 
         /* Unoptimised code gives the slot that its prologue has yet to fill. */
         return at_entry && place.home != PTD_HOME_REGISTER ? (ptd_value){ 0 }
-                                                           : ptd_scope_read(scope, place, size);
+                                                           : ptd_variable_scope_read(scope, place, size);
 }
 
-static int add_argument(const ptd_scope *scopes, Dwarf_Die *parameter, ptd_frame_arguments *frame) {
+static int add_argument(const ptd_variable_scope *scopes, Dwarf_Die *parameter, ptd_frame_arguments *frame) {
         const char *name = ptd_die_name(parameter);
         ptd_scalar_kind kind;
         Dwarf_Die type;
@@ -61,10 +62,10 @@ static size_t find_entry(const ptd_past *past, const ptd_tree_frame *frame, cons
                                                                : SIZE_MAX;
 }
 
-static void open_at(ptd_scope *scope, ptd_past *past, size_t step, uint64_t address) {
+static void open_at(ptd_variable_scope *scope, ptd_past *past, size_t step, uint64_t address) {
         scope->past = past;
         scope->step = step;
-        if (!ptd_scope_open(scope, address))
+        if (!ptd_variable_scope_open(scope, address))
                 scope->past = NULL;
 }
 
@@ -75,7 +76,7 @@ static int add_frame(ptd_past *past, const ptd_tree_frame *tree, bool innermost,
         const ptd_excerpt_step *steps = past->model.excerpt.steps;
         size_t call = innermost ? SIZE_MAX : ptd_past_call(past, 0, tree - 1);
         uint64_t address = tree->address - !(innermost || tree->interrupted);
-        ptd_scope scopes[N_MOMENTS] = { [WHEN_DUMPED].unwound = unwound };
+        ptd_variable_scope scopes[N_MOMENTS] = { [WHEN_DUMPED].unwound = unwound };
         size_t entry, end = ptd_past_event(past);
         Dwarf_Die parameter;
         ptd_location location;

@@ -10,7 +10,7 @@
 #define MAX_INDEX 4096
 
 typedef struct name_search {
-        const ptd_scope *scope;
+        const ptd_variable_scope *scope;
         uint64_t address;
         unsigned size;
         int number;   /* of the register that is sought, or -1 for the address */
@@ -130,7 +130,7 @@ static bool search_object(name_search *s, named_object object) {
 }
 
 static bool search_variable(name_search *s, Dwarf_Die *variable, unsigned pointers) {
-        ptd_variable_place place = ptd_scope_locate(s->scope, variable);
+        ptd_variable_place place = ptd_variable_scope_locate(s->scope, variable);
         named_object object = { .address = place.at.value, .pointers = pointers };
         const char *name = ptd_die_name(variable);
         ptd_scalar_kind kind;
@@ -150,7 +150,8 @@ static bool search_variable(name_search *s, Dwarf_Die *variable, unsigned pointe
         }
         if (place.home == PTD_HOME_MEMORY)
                 return search_object(s, object);
-        return kind == PTD_SCALAR_POINTER && search_target(s, object, ptd_scope_read(s->scope, place, size));
+        return kind == PTD_SCALAR_POINTER &&
+               search_target(s, object, ptd_variable_scope_read(s->scope, place, size));
 }
 
 static bool opens_scope(const name_search *s, Dwarf_Die *die) {
@@ -200,7 +201,7 @@ static bool search_all_units(name_search *s) {
         return false;
 }
 
-ptd_variable_name ptd_name_memory(const ptd_scope *scope, uint64_t address, unsigned size) {
+ptd_variable_name ptd_name_memory(const ptd_variable_scope *scope, uint64_t address, unsigned size) {
         name_search s = { scope, address, size, .number = -1 };
 
         if (search_from(&s, scope->function, 0)) {
@@ -217,7 +218,7 @@ ptd_variable_name ptd_name_memory(const ptd_scope *scope, uint64_t address, unsi
         return s.found;
 }
 
-ptd_variable_name ptd_name_register(const ptd_scope *scope, unsigned number) {
+ptd_variable_name ptd_name_register(const ptd_variable_scope *scope, unsigned number) {
         name_search s = { scope, .number = (int) number };
 
         s.found.local = search_from(&s, scope->function, 0);

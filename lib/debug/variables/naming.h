@@ -14,5 +14,5 @@ typedef struct ptd_variable_name {
 } ptd_variable_name;
 
 /* The scope must be open. Of several names that are true, the function's own variables' come first. */
-ptd_variable_name ptd_name_memory(const ptd_scope *scope, uint64_t address, unsigned size);
-ptd_variable_name ptd_name_register(const ptd_scope *scope, unsigned number);
+ptd_variable_name ptd_name_memory(const ptd_variable_scope *scope, uint64_t address, unsigned size);
+ptd_variable_name ptd_name_register(const ptd_variable_scope *scope, unsigned number);

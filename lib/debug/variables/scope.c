@@ -11,7 +11,7 @@
 /* Larger numbers are mostly addresses, masks or garbage. */
 #define MAX_DECIMAL 0xffffffff
 
-bool ptd_scope_open(ptd_scope *scope, uint64_t address) {
+bool ptd_variable_scope_open(ptd_variable_scope *scope, uint64_t address) {
         const ptd_debuggee *d = scope->past->model.dump->debuggee;
         ptd_location location;
         ptd_lines *lines;
@@ -36,7 +36,7 @@ static ptd_value sum(ptd_value a, ptd_value b) {
         return (ptd_value){ a.value + b.value, PTD_MIN(a.grade, b.grade) };
 }
 
-static ptd_value read_register(const ptd_scope *s, uint64_t number, unsigned size) {
+static ptd_value read_register(const ptd_variable_scope *s, uint64_t number, unsigned size) {
         if (number >= PTD_REGISTER_IP)
                 return (ptd_value){ 0 };
         if (!s->unwound)
@@ -45,7 +45,7 @@ static ptd_value read_register(const ptd_scope *s, uint64_t number, unsigned siz
                             ptd_registers_know(s->unwound, number) ? PTD_ASSUMED : PTD_UNKNOWN };
 }
 
-ptd_value ptd_scope_read(const ptd_scope *scope, ptd_variable_place place, unsigned size) {
+ptd_value ptd_variable_scope_read(const ptd_variable_scope *scope, ptd_variable_place place, unsigned size) {
         ptd_value value = { place.at.value & ptd_low_bits(8 * size), place.at.grade };
 
         if (place.home == PTD_HOME_NONE || place.at.grade == PTD_UNKNOWN)
@@ -63,7 +63,7 @@ static bool is_register(const Dwarf_Op *op) {
 }
 
 /* gcc counts from the canonical frame address, and clang and Go from a register. */
-static ptd_value frame_base(const ptd_scope *s) {
+static ptd_value frame_base(const ptd_variable_scope *s) {
         const ptd_debuggee *d = s->past->model.dump->debuggee;
         Dwarf_Die function = s->function;
         Dwarf_Attribute attribute;
@@ -82,7 +82,7 @@ static ptd_value frame_base(const ptd_scope *s) {
         return sum(read_register(s, rule.base, 8), exact(rule.offset));
 }
 
-static ptd_value entry_value(const ptd_scope *s, Dwarf_Attribute *attribute, const Dwarf_Op *op) {
+static ptd_value entry_value(const ptd_variable_scope *s, Dwarf_Attribute *attribute, const Dwarf_Op *op) {
         Dwarf_Attribute inner;
         Dwarf_Op *ops;
         size_t n_ops;
@@ -95,7 +95,7 @@ static ptd_value entry_value(const ptd_scope *s, Dwarf_Attribute *attribute, con
 }
 
 /* What an operation without operands pushes. Unknown for all other operations. */
-static ptd_value leaf(const ptd_scope *s, Dwarf_Attribute *attribute, const Dwarf_Op *op) {
+static ptd_value leaf(const ptd_variable_scope *s, Dwarf_Attribute *attribute, const Dwarf_Op *op) {
         Dwarf_Attribute indexed;
         Dwarf_Addr address;
 
@@ -124,8 +124,8 @@ static ptd_value leaf(const ptd_scope *s, Dwarf_Attribute *attribute, const Dwar
 }
 
 /* libdw has no evaluator. These are the operations that compilers use for whole variables. */
-static ptd_variable_place evaluate(const ptd_scope *s, Dwarf_Attribute *attribute, const Dwarf_Op *ops,
-                                   size_t n_ops) {
+static ptd_variable_place evaluate(const ptd_variable_scope *s, Dwarf_Attribute *attribute,
+                                   const Dwarf_Op *ops, size_t n_ops) {
         ptd_value stack[MAX_OPERANDS + 1] = { 0 }, *top = stack;
 
         if (n_ops == 1 && is_register(ops))
@@ -137,7 +137,7 @@ static ptd_variable_place evaluate(const ptd_scope *s, Dwarf_Attribute *attribut
                 if (op->atom == DW_OP_plus_uconst) {
                         top->value += op->number;
                 } else if (op->atom == DW_OP_deref) {
-                        *top = ptd_scope_read(s, (ptd_variable_place){ PTD_HOME_MEMORY, *top }, 8);
+                        *top = ptd_variable_scope_read(s, (ptd_variable_place){ PTD_HOME_MEMORY, *top }, 8);
                 } else if ((op->atom == DW_OP_plus || op->atom == DW_OP_minus) && top > stack) {
                         top->value = op->atom == DW_OP_minus ? -top->value : top->value;
                         top--;
@@ -152,7 +152,7 @@ static ptd_variable_place evaluate(const ptd_scope *s, Dwarf_Attribute *attribut
         return (ptd_variable_place){ top->grade == PTD_UNKNOWN ? PTD_HOME_NONE : PTD_HOME_MEMORY, *top };
 }
 
-ptd_variable_place ptd_scope_locate(const ptd_scope *scope, Dwarf_Die *variable) {
+ptd_variable_place ptd_variable_scope_locate(const ptd_variable_scope *scope, Dwarf_Die *variable) {
         Dwarf_Attribute attribute;
         Dwarf_Op *ops;
         size_t n_ops;

@@ -6,21 +6,21 @@
 #include "lib/analysis/why/values.h"
 #include "lib/debug/values/past.h"
 
-typedef struct ptd_scope {
+typedef struct ptd_variable_scope {
         ptd_past *past;
         size_t thread, step;
         /* If set, the registers are these, which were unwound from the dump, and not those of the step. */
         const ptd_registers *unwound;
         size_t entry_step; /* of the function's first instruction, or SIZE_MAX */
 
-        /* ptd_scope_open() fills in the rest. */
+        /* ptd_variable_scope_open() fills in the rest. */
         uint64_t address, bias;
         Dwarf *dwarf;
         Dwarf_Die unit, function;
-} ptd_scope;
+} ptd_variable_scope;
 
 /* False if the code there has no DWARF, or is a language's runtime. */
-bool ptd_scope_open(ptd_scope *scope, uint64_t address);
+bool ptd_variable_scope_open(ptd_variable_scope *scope, uint64_t address);
 
 typedef enum ptd_variable_home {
         PTD_HOME_NONE,
@@ -34,9 +34,9 @@ typedef struct ptd_variable_place {
         ptd_value at;
 } ptd_variable_place;
 
-ptd_variable_place ptd_scope_locate(const ptd_scope *scope, Dwarf_Die *variable);
+ptd_variable_place ptd_variable_scope_locate(const ptd_variable_scope *scope, Dwarf_Die *variable);
 /* Of up to 8 bytes. */
-ptd_value ptd_scope_read(const ptd_scope *scope, ptd_variable_place place, unsigned size);
+ptd_value ptd_variable_scope_read(const ptd_variable_scope *scope, ptd_variable_place place, unsigned size);
 
 /* NULL if it has none. */
 const char *ptd_die_name(Dwarf_Die *die);

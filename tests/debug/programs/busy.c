@@ -101,7 +101,7 @@ static void search_text(void) {
         memcpy(copy + below(8), shared + below(8), length);
         memset(shared + below(40), (int) ('a' + below(3)), below(20));
         raced[4] = strlen(copy + 8) + (uintptr_t) strchr(shared, (int) ('a' + below(9))) +
-                   strcmp(copy + 8, shared) + memcmp(copy, shared, length) +
+                   (strcmp(copy + 8, shared) < 0) + (memcmp(copy, shared, length) < 0) +
                    (uintptr_t) memchr(copy, ' ', length);
 }
 
