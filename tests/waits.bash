@@ -12,7 +12,7 @@ is_armed() {
 }
 
 # serve_timed TIME FUNCTION PROGRAM ARGUMENT...: runs it under a slow trigger, and sets pid. It goes before the other
-# tests' programs, so that it is not made slow by waiting for a CPU.
+# tests' programs, so that its ordinary calls are not made slow by waiting for a CPU.
 serve_timed() {
         start_in_cgroup nice -n -20 "$PROGRAMS/$3" "${@:4}"
         wait_until cmp --quiet "/proc/$pid/exe" "$PROGRAMS/$3"
@@ -52,12 +52,12 @@ assert_expensive_branch_is_named() {
 assert_disk_is_named() {
         serve_timed 400ms handle_request requests disk
         await_slow_call
-        assert_matches "$sentence" "^handle_request (took|had not returned) .* of it waiting for the disk in pwrite64, called by save_order"
+        assert_matches "$sentence" "^handle_request (took|had not returned) .* waiting for the disk in pwrite64, called by save_order"
 }
 
 assert_throttling_was_named() {
         await_slow_call
-        assert_matches "$sentence" "^handle_request (took|had not returned) .* of it throttled by its cgroup's CPU limit"
+        assert_matches "$sentence" "^handle_request (took|had not returned) .* throttled by its cgroup's CPU limit"
 }
 
 tid_named() {

@@ -263,7 +263,8 @@ static const ptd_delay_share *second_cause(const ptd_delay *delay) {
 
         if (!first->running && first->wait.interval->preempted)
                 PTD_FOREACH(share, delay->shares, delay->n_shares)
-                        if (share->running && share->time_ns >= first->time_ns / NOTABLE_WORK_PART)
+                        if ((share->running || !share->wait.interval->preempted) &&
+                            share->time_ns >= first->time_ns / NOTABLE_WORK_PART)
                                 return share;
         return delay->n_shares > 1 && first[1].time_ns >= first->time_ns / NOTABLE_PART ? first + 1 : NULL;
 }
