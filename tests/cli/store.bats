@@ -95,18 +95,20 @@ padded() {
 }
 
 @test "a module is read once" {
-        local first second
+        local before first second
 
         padded big 32
         start_daemon
         record web
+        # Loading its BPF programs has read the kernel's types.
+        before=$(bytes_read)
         CGROUP=$CGROUP/web start_in_cgroup ./big work ready wait
         wait_until test -e ready
 
         ptctl snapshot
-        first=$(bytes_read)
+        first=$(($(bytes_read) - before))
         ptctl snapshot
-        second=$(bytes_read)
+        second=$(($(bytes_read) - before))
         ((first > 32 << 20 && first < $(du -sb "$STORE" | cut -f1) + (8 << 20) && second - first < 4 << 20))
         cmp big "$STORE"/last/modules/*/big
 }
