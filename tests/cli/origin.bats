@@ -71,3 +71,9 @@ why_core() {
         assert_equal "$(why_core --json | jq -c '[.value.finding, [.origin[] | .action, .line]]')" \
                 "[\"traced\",[\"stored\",$(marked_line recycled.c fault),\"set\",$(marked_line recycled.c source)]]"
 }
+
+@test "a free() in a destructor is put down to the code that destroyed the object" {
+        dump_of shapes shapes.cc -O2
+        assert_equal "$(why_core --json | jq -r .value.finding)" use-after-free
+        grep -qE "use after free: Box::~Box.*, under .*clear.* at shapes.cc:$(marked_line shapes.cc fault), freed" <(why_core)
+}

@@ -40,6 +40,8 @@ static ptd_phrase describe(const ptd_why_values *values, const ptd_origin *origi
                 ptd_phrase_append(&text, " %s %s",
                                   origin->action == PTD_ORIGIN_RETURNED ? "from" : "through",
                                   origin->via.text);
+        if (origin->caller.address != 0)
+                ptd_phrase_append(&text, ", under %s", ptd_context_who(&origin->caller).text);
         if (origin->of_address)
                 ptd_phrase_append(&text, ", for the address");
         if (origin->thread != values->thread)
@@ -78,6 +80,11 @@ static void add_origin(const ptd_origin *origin, uint64_t zero_ns, ptd_json *jso
         ptd_json_string(json, "action", action_names[origin->action]);
         ptd_context_json(&origin->context, json);
         ptd_json_string(json, "via", unless_empty(origin->via.text));
+        if (origin->caller.address != 0) {
+                ptd_json_begin_object(json, "caller");
+                ptd_context_json(&origin->caller, json);
+                ptd_json_end_object(json);
+        }
         ptd_json_i64(json, "tid", ptd_thread_tid(origin->thread));
         ptd_json_decimal(json, "id", origin->id);
         if (origin->time_ns != 0)

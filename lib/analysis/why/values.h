@@ -30,6 +30,7 @@ typedef struct ptd_origin {
         ptd_thread *thread;
         uint64_t id, time_ns;
         ptd_symbol_context context; /* in the program's own code, where that called a library */
+        ptd_symbol_context caller;  /* of a wrapper around free() or malloc(); zeroed for all others */
         ptd_phrase via;             /* the function that it called then, or empty */
         ptd_phrase name;            /* of what held the value, or empty */
         ptd_shown_value value;

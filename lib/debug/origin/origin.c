@@ -22,7 +22,10 @@ static void say_subject(const origin_report *r, const ptd_subject *subject) {
 static void say_deed(const origin_report *r, const ptd_origin *origin, const char *deed) {
         uint64_t zero_ns = ptd_time_zero_ns(r->past->model.dump->debuggee->analysis->trace);
 
-        ptd_phrase_append(r->text, "%s %s", ptd_context_who(&origin->context).text, deed);
+        ptd_phrase_append(r->text, "%s", ptd_context_who(&origin->context).text);
+        if (origin->caller.address != 0)
+                ptd_phrase_append(r->text, ", under %s,", ptd_context_who(&origin->caller).text);
+        ptd_phrase_append(r->text, " %s", deed);
         if (origin->via.text[0] && origin->action < PTD_ORIGIN_ALLOCATED)
                 ptd_phrase_append(r->text, " %s %s",
                                   origin->action == PTD_ORIGIN_RETURNED ? "from" : "through",
@@ -94,7 +97,7 @@ static void say_dead_end(const origin_report *r, const ptd_trail *trail) {
                 ptd_phrase_append(r->text,
                                   "; its trail is lost in a gap, or at an address that is not known");
         else
-                ptd_phrase_append(r->text, "; nothing is known to have set it in the last %s instructions",
+                ptd_phrase_append(r->text, "; no store of it was found in the last %s instructions",
                                   ptd_format_count(excerpt->n_steps - excerpt->first).text);
 }
 

@@ -30,7 +30,8 @@ static bool is_runtime(const ptd_past *past, size_t step) {
 }
 
 /* The program's own call or jump that led to a library's instruction; or that instruction. */
-static size_t own_step(const ptd_past *past, size_t step) {
+static size_t own_step(const ptd_heap *heap, size_t step) {
+        const ptd_past *past = heap->past;
         const ptd_thread_model *t = &past->model.threads[thread_at(past, step)];
         size_t end = PTD_BISECT(i, 0, t->n_steps, t->steps[i] <= step);
         ptd_decoded d;
@@ -38,7 +39,8 @@ static size_t own_step(const ptd_past *past, size_t step) {
         for (size_t k = end; k-- > 0 && end - k < MAX_LIBRARY_STEPS;) {
                 size_t own = t->steps[k];
 
-                if (is_runtime(past, own) || past->model.excerpt.steps[own].kind != PTD_EXCERPT_INSTRUCTION)
+                if (is_runtime(past, own) || ptd_heap_call_at(heap, thread_at(past, own), own) ||
+                    past->model.excerpt.steps[own].kind != PTD_EXCERPT_INSTRUCTION)
                         continue;
                 /* After a return the library was the caller, as of qsort()'s comparison. */
                 return ptd_step_decode(past, own, &d) &&
@@ -66,7 +68,7 @@ static ptd_shown_value shown_value(trail_walk *w) {
 /* Where a line is listed already, that entry stands for this one too. NULL if there is no room. */
 static ptd_origin *add_origin(trail_walk *w, ptd_origin_action action, size_t step) {
         const ptd_debuggee *d = w->past->model.dump->debuggee;
-        const ptd_excerpt_step *at = &w->past->model.excerpt.steps[own_step(w->past, step)];
+        const ptd_excerpt_step *at = &w->past->model.excerpt.steps[own_step(w->heap, step)];
         ptd_trail *trail = w->trail;
         ptd_origin origin = {
                 .action = action,
@@ -104,6 +106,32 @@ static ptd_origin *add_origin(trail_walk *w, ptd_origin_action action, size_t st
         return &trail->origins[trail->count++];
 }
 
+/* By its name: zfree(), xmalloc(), PyObject_Free() or a destructor. */
+static bool is_heap_wrapper(const ptd_symbol_context *context) {
+        const ptd_source_line *source = ptd_context_own_source(context);
+        const char *name = source && source->function ? source->function : context->location.function->name;
+
+        return strcasestr(name, "free") || strcasestr(name, "alloc") || strchr(name, '~') ||
+               ptd_function_is_runtime(context->location.function);
+}
+
+/* Every block goes through the same wrapper, so what tells is who called that. */
+static void find_caller(trail_walk *w, size_t thread, ptd_origin *origin) {
+        const ptd_dump *dump = w->past->model.dump;
+        PTD_AUTO(ptd_tree_stack_clear) ptd_tree_stack stack = { 0 };
+
+        if (!is_heap_wrapper(&origin->context) || ptd_dump_stack(dump, thread, origin->id, &stack, NULL) < 0)
+                return;
+        for (size_t i = 1; i < stack.n_frames && !origin->caller.address; i++) {
+                ptd_symbol_context context =
+                        ptd_symbol_context_at(dump->debuggee->analysis->symbols, dump->debuggee->process,
+                                              stack.frames[i].address - 1, origin->time_ns);
+
+                if (!is_heap_wrapper(&context))
+                        origin->caller = context;
+        }
+}
+
 static ptd_origin *add_heap_origin(trail_walk *w, ptd_origin_action action, const ptd_heap_call *call) {
         ptd_origin *origin = add_origin(w, action, call->step);
 
@@ -112,6 +140,7 @@ static ptd_origin *add_heap_origin(trail_walk *w, ptd_origin_action action, cons
                                                PTD_SCALAR_POINTER, 8);
                 /* That no other allocator gave the memory out, or wrote to it, is never proven. */
                 origin->proven = false;
+                find_caller(w, call->thread, origin);
         }
         return origin;
 }
