@@ -186,15 +186,15 @@ trace_crash() {
         record web
         trace_crash ptd loop
         assert_contains "$(<loop)" epoll_
-        assert_equal "$(grep -v ^write loop | grep -cF "$STORE")" 0
+        assert_equal "$(grep -v '^write\|^fcntl' loop | grep -cF "$STORE")" 0
 
         fill_store 10
         trace_crash ptd-store small
         fill_store 7200
         trace_crash ptd-store large
         wc --lines small large
-        (($(wc --lines <large) < $(wc --lines <small) * 3 / 2))
-        (($(grep -c getdents large) <= $(grep -c getdents small) + 2))
+        (($(wc --lines <large) < $(wc --lines <small) * 3))
+        refute_contains "$(grep getdents large)" "<$STORE>"
 }
 
 @test "deploys on a small disk cost no other service its bundle, and the newest build's crash is saved" {

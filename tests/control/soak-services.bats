@@ -111,14 +111,14 @@ report() {
                 kill -CONT "$(cat "$CGROUP_MOUNT$CGROUP/steady/cgroup.procs")"
         done
 
-        du --summarize --human-readable "$disk"/.[cm]* "$disk"/*-crash-* --count-links
         daemon_status_is '.counters | [.failedSnapshots, .prunedSnapshots > 0]' '[0,true]'
         ptctl list --json | jq -r '.bundles[].pid' >saved
         assert_equal "$(awk 'NR == FNR { saved[$1]; next } $1 in saved { $1 = ""; print }' saved crashed | sort -u)" \
                 "$(awk '{ $1 = ""; print }' crashed | sort -u)"
-        for bundle in "$disk"/*-crash-*; do
+        cp --archive "$disk" copy
+        for bundle in copy/*-crash-*; do
                 ptctl verify "$bundle" >/dev/null
         done
-        assert_equal "$(ptctl crashes --json "$disk" | jq --slurp 'map(.count) | add')" "$(wc --lines <crashed)"
+        assert_equal "$(ptctl crashes --json copy | jq --slurp 'map(.count) | add')" "$(wc --lines <crashed)"
         (($(heap_kib) <= level_heap + HEAP_SLACK_KIB))
 }

@@ -98,3 +98,25 @@ has_breakpoint() {
         assert_equal "$(ptctl list --json | json_strings recording)" own
         run ! as_user cat "$LAST/trace.json"
 }
+
+announced() {
+        journalctl --quiet --output=json MESSAGE_ID=931f03a911424d3dbd55fcfee380562a PTD_RECORDING=doomed >entries
+        [[ -s entries ]]
+}
+
+@test "a recording outlasts a restart, and its crash gives one journal entry with the sentence of why" {
+        mkdir "$CGROUP_MOUNT$CGROUP/doomed.service"
+        record --cgroup "$CGROUP/doomed.service" --on crash --buffer-size 64K
+        systemctl restart ptd
+        CGROUP=$CGROUP/doomed.service in_cgroup bare-crash || true
+
+        wait_until announced
+        assert_equal "$(jq -r '.PTD_UNIT, .PTD_BUNDLE, .PTD_FUNCTION, .PTD_SIGNATURE, .PTD_EXPLANATION' entries)" \
+                "$(printf '%s\n' doomed.service "$(realpath "$LAST")" crash \
+                        "$(json_strings signature <"$LAST/.ptd-label.json")" "$(ptctl why --json last | jq -r .explanation)")"
+}
+
+@test "a recording of the root cgroup takes no snapshot for any user's program" {
+        record --cgroup / --on crash --buffer-size 64K
+        assert_equal "$(ptctl status --json | jq -c '[.recordings[].triggers[].kind]')" '["crash"]'
+}
