@@ -11,6 +11,8 @@ typedef struct ptd_analysis {
         ptd_symbols *symbols;
         ptd_places places;
         struct ptd_call_buffer *call_buffer; /* made when first needed */
+        const ptd_thread *buffered_thread;   /* whose calls it has last played to their end, or NULL */
+        ptd_window buffered_window;
         ptd_off_cpu_index off_cpu;
 } ptd_analysis;
 

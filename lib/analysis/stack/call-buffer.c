@@ -136,6 +136,13 @@ bool ptd_call_buffer_begin_again(ptd_call_buffer *buffer) {
         return true;
 }
 
+bool ptd_call_buffer_rewind(ptd_call_buffer *buffer, ptd_call_fn fn, void *userdata) {
+        buffer->fn = fn;
+        buffer->userdata = userdata;
+        buffer->at = (progress){ 0 };
+        return ptd_call_buffer_begin_again(buffer);
+}
+
 static inline ptd_call_event event_at(const ptd_call_buffer *buffer, ptd_call_event_kind kind,
                                       uint32_t depth) {
         return (ptd_call_event){

@@ -22,5 +22,7 @@ int ptd_call_buffer_record(const ptd_stack *stack, const ptd_step *step, void *u
 
 /* After the first walk. If it returns true, the same walk must be recorded once more. */
 bool ptd_call_buffer_begin_again(ptd_call_buffer *buffer);
+/* After the last play, for playing the same again. Returns what ptd_call_buffer_begin_again() does. */
+bool ptd_call_buffer_rewind(ptd_call_buffer *buffer, ptd_call_fn fn, void *userdata);
 /* After the last walk. Returns fn's first result that was not 0. */
 int ptd_call_buffer_play(ptd_call_buffer *buffer);

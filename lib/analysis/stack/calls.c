@@ -8,7 +8,8 @@ int ptd_calls_list(ptd_analysis *analysis, ptd_thread *thread, ptd_window window
         ptd_walk_options options = {
                 .window = window, .waits = true, .older_callers = true, .fn = ptd_call_buffer_record
         };
-        int r;
+        bool walks_again;
+        int r = 0;
 
         if (!analysis->call_buffer)
                 analysis->call_buffer = ptd_call_buffer_new(analysis->symbols, PTD_CALL_BUFFER_BYTES);
@@ -16,12 +17,23 @@ int ptd_calls_list(ptd_analysis *analysis, ptd_thread *thread, ptd_window window
                 return ptd_error_oom(err);
 
         options.userdata = analysis->call_buffer;
-        ptd_call_buffer_begin(analysis->call_buffer, fn, userdata);
-        r = ptd_walk(analysis, thread, &options, err);
-        if (r == 0 && ptd_call_buffer_begin_again(analysis->call_buffer))
+        if (PTD_STEAL(analysis->buffered_thread) == thread &&
+            analysis->buffered_window.since_ns == window.since_ns &&
+            analysis->buffered_window.until_ns == window.until_ns) {
+                walks_again = ptd_call_buffer_rewind(analysis->call_buffer, fn, userdata);
+        } else {
+                ptd_call_buffer_begin(analysis->call_buffer, fn, userdata);
+                r = ptd_walk(analysis, thread, &options, err);
+                walks_again = r == 0 && ptd_call_buffer_begin_again(analysis->call_buffer);
+        }
+        if (walks_again)
                 r = ptd_walk(analysis, thread, &options, err);
         if (r == 0)
                 r = ptd_call_buffer_play(analysis->call_buffer);
+        if (r == 0) {
+                analysis->buffered_thread = thread;
+                analysis->buffered_window = window;
+        }
 
         if (r == -ESTALE)
                 return ptd_error_set(err, r, "The bundle changed while it was being read");
@@ -41,7 +53,7 @@ typedef struct nesting {
         size_t depth, room;
 } nesting;
 
-static int leave_to(nesting *n, size_t depth) {
+static inline int leave_to(nesting *n, size_t depth) {
         int r = 0;
 
         while (r == 0 && n->depth > depth) {

@@ -18,10 +18,10 @@ typedef struct step {
         origin origin;
 } step;
 
-typedef struct open_call {
+typedef struct lined_call {
         const ptd_function *function;
         uint32_t slice, last_line;
-} open_call;
+} lined_call;
 
 typedef struct known_line {
         uint32_t file, number;
@@ -42,8 +42,8 @@ struct ptd_call_lines {
         step *steps; /* the newest first, and taken from the end */
         size_t n_steps;
         uint64_t oldest_id; /* 0 if all instructions were read */
-        open_call *calls;
-        size_t n_calls;
+        lined_call *calls;
+        size_t n_calls, calls_room;
         uint64_t *pairs;
         size_t n_pairs;
         ptd_map paired;
@@ -149,21 +149,10 @@ static int find_origin(ptd_call_lines *lines, const ptd_process *process, const 
         return 0;
 }
 
-/* Returns 1 on the last item up to that time. */
-static int go_to_end(ptd_cursor *cursor, ptd_thread *thread, uint64_t until_ns) {
-        uint64_t id = PTD_NO_ITEM;
-        int r = until_ns != 0 ? ptd_thread_id_at(thread, until_ns + 1, &id, NULL) : 0;
-
-        if (r < 0 || id == PTD_NO_ITEM)
-                return r ?: ptd_cursor_seek(cursor, 0, PTD_SEEK_END);
-        r = ptd_cursor_go_to_id(cursor, id);
-        return r > 0 ? ptd_cursor_next(cursor, PTD_BACKWARD) : r;
-}
-
 static int read_steps(ptd_call_lines *lines, ptd_cursor *cursor, ptd_thread *thread,
                       size_t max_instructions) {
         ptd_window window = lines->export->window;
-        int r = go_to_end(cursor, thread, window.until_ns);
+        int r = ptd_cursor_go_to_time(cursor, thread, window.until_ns);
 
         for (; r > 0; r = ptd_cursor_next(cursor, PTD_BACKWARD)) {
                 const ptd_item *item = ptd_cursor_item(cursor);
@@ -211,12 +200,16 @@ static int add_pair(ptd_call_lines *lines, uint32_t slice, uint32_t line) {
         return 0;
 }
 
+static bool has_steps_before(const ptd_call_lines *lines, uint64_t end_id) {
+        return lines->n_steps > 0 && lines->steps[lines->n_steps - 1].id < end_id;
+}
+
 /* Gives the instructions before an item to the innermost call. Those of a PLT entry on its way are not its
  * own. */
-static int take_steps(ptd_call_lines *lines, uint64_t end_id) {
-        open_call *call = lines->n_calls > 0 ? lines->calls + lines->n_calls - 1 : NULL;
+static inline int take_steps(ptd_call_lines *lines, uint64_t end_id) {
+        lined_call *call = lines->n_calls > 0 ? lines->calls + lines->n_calls - 1 : NULL;
 
-        for (; lines->n_steps > 0 && lines->steps[lines->n_steps - 1].id < end_id; lines->n_steps--) {
+        for (; has_steps_before(lines, end_id); lines->n_steps--) {
                 origin ran = lines->steps[lines->n_steps - 1].origin;
                 ptd_map_entry *entry;
 
@@ -233,17 +226,16 @@ static int take_steps(ptd_call_lines *lines, uint64_t end_id) {
 int ptd_call_lines_enter(ptd_call_lines *lines, const ptd_call *call, uint32_t slice) {
         /* A call begins with its caller's instruction. */
         int r = take_steps(lines, call->first_id + (call->start <= PTD_START_TAIL_CALL));
-        open_call *added = PTD_APPEND(lines->calls, lines->n_calls);
 
-        if (r < 0 || !added)
+        if (r < 0 || (lines->n_calls == lines->calls_room && !PTD_APPEND(lines->calls, lines->calls_room)))
                 return -ENOMEM;
-        *added = (open_call){ .function = call->function, .slice = slice };
+        lines->calls[lines->n_calls++] = (lined_call){ .function = call->function, .slice = slice };
         return 0;
 }
 
 int ptd_call_lines_leave(ptd_call_lines *lines, const ptd_call *call) {
         int r = take_steps(lines, call->last_id + 1);
-        open_call left = lines->calls[--lines->n_calls];
+        lined_call left = lines->calls[--lines->n_calls];
 
         if (r < 0 || left.last_line == 0)
                 return r;

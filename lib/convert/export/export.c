@@ -21,7 +21,3 @@ ptd_thread *ptd_export_find_thread(const ptd_export *export, int32_t pid, int32_
 const char *ptd_export_thread_name(const ptd_thread *thread) {
         return ptd_thread_name(thread) ?: ptd_thread_process(thread)->name ?: "thread";
 }
-
-int ptd_export_file_status(FILE *file) {
-        return ferror(file) ? ptd_errno() : 0;
-}

@@ -34,7 +34,9 @@ static inline const ptd_bundle *ptd_export_bundle(const ptd_export *export) {
 const char *ptd_export_thread_name(const ptd_thread *thread);
 
 /* 0, or the reason why the file has failed, so that a long export stops early. */
-int ptd_export_file_status(FILE *file);
+static inline int ptd_export_file_status(FILE *file) {
+        return ferror_unlocked(file) ? ptd_errno() : 0;
+}
 
 int ptd_export_chrome(ptd_export *export, FILE *file, ptd_error *err);
 int ptd_export_perfetto(ptd_export *export, FILE *file, ptd_error *err);

@@ -1,4 +1,6 @@
 /* The page is lib/convert/export/page, with the trace put in as blocks of JSON. data.js there reads them. */
+#include <inttypes.h>
+
 #include "lib/analysis/history/time-zero.h"
 #include "lib/analysis/why/why.h"
 #include "lib/base/text.h"
@@ -49,12 +51,17 @@ typedef struct html_writer {
         FILE *file;
         uint64_t calls_by_length[N_BUCKETS];
         uint64_t min_length, left_out;
-        bool has_numbers;  /* the open block */
         ptd_json *summary; /* in memory, and last on the page */
         ptd_call_lines *lines;
         ptd_wait_list waits;
         uint64_t zero_ns;
         bool holds_event; /* there is one, and the window does not end before it */
+
+        /* The open block of numbers, each with a comma before it. */
+        bool has_numbers; /* some have been written */
+        char text[32768];
+        size_t text_size;
+        char small_numbers[10000][8];
 
         /* Of the thread that is being written. */
         uint64_t previous_start;
@@ -107,29 +114,40 @@ static void begin_numbers(html_writer *state, const char *class) {
         state->has_numbers = false;
 }
 
-/* A page has millions of numbers, and printing each with stdio takes as long as all else. */
-static int put_numbers(html_writer *state, const uint64_t *numbers, size_t count) {
-        char text[1024], *end = text + sizeof(text);
+static void flush_numbers(html_writer *state) {
+        size_t size = PTD_EXCHANGE(state->text_size, 0);
+        bool first = size > 0 && !PTD_EXCHANGE(state->has_numbers, true);
 
-        for (size_t done = 0, n; done < count; done += n) {
-                char *p = end;
+        fwrite(state->text + first, 1, size - first, state->file);
+}
 
-                n = PTD_MIN(count - done, sizeof(text) / sizeof(",18446744073709551615"));
-                for (size_t i = n; i-- > 0;) {
-                        uint64_t value = numbers[done + i];
+/* A page has millions of numbers, and printing each with stdio takes as long as all else. Most are small,
+ * and those take no branch that depends on their length. */
+static inline char *put_number(const html_writer *state, char *out, uint64_t value) {
+        if (PTD_UNLIKELY(value >= PTD_ELEMENTS(state->small_numbers)))
+                return out + sprintf(out, ",%" PRIu64, value);
+        memcpy(out, state->small_numbers[value], sizeof(*state->small_numbers));
+        return out + 2 + (value >= 10) + (value >= 100) + (value >= 1000);
+}
 
-                        do
-                                *--p = (char) ('0' + value % 10);
-                        while ((value /= 10) > 0);
-                        *--p = ',';
+static inline int put_numbers(html_writer *state, const uint64_t *numbers, size_t count) {
+        char *out = state->text + state->text_size;
+
+        for (size_t i = 0; i < count; i++) {
+                if (PTD_UNLIKELY(out >
+                                 state->text + sizeof(state->text) - sizeof(",18446744073709551615"))) {
+                        state->text_size = out - state->text;
+                        flush_numbers(state);
+                        out = state->text;
                 }
-                p += !PTD_EXCHANGE(state->has_numbers, true);
-                fwrite_unlocked(p, 1, end - p, state->file);
+                out = put_number(state, out, numbers[i]);
         }
+        state->text_size = out - state->text;
         return ptd_export_file_status(state->file);
 }
 
 static int end_numbers(html_writer *state) {
+        flush_numbers(state);
         fputs("]\n</script>\n", state->file);
         return ptd_export_file_status(state->file);
 }
@@ -420,6 +438,8 @@ int ptd_export_html(ptd_export *export, const char *title, uint64_t max_calls, F
 
         if (!state.lines)
                 return ptd_error_oom(err);
+        for (unsigned i = 0; i < PTD_ELEMENTS(state.small_numbers); i++)
+                sprintf(state.small_numbers[i], ",%u", i);
         state.slicer.max_depth = UINT32_MAX - 1;
         r = ptd_slicer_measure(&state.slicer, &(ptd_slice_sink){ .begin = count_slice, .userdata = &state },
                                err);

@@ -86,7 +86,7 @@ static void writer_clear(perfetto_writer *state) {
         ptd_map_clear(&state->tracks);
 }
 
-static ptd_protobuf *begin_packet(perfetto_writer *state) {
+static inline ptd_protobuf *begin_packet(perfetto_writer *state) {
         ptd_protobuf_begin(&state->packet, TRACE_PACKET);
         ptd_protobuf_number(&state->packet, PACKET_SEQUENCE_ID, 1);
         return &state->packet;
@@ -173,7 +173,8 @@ static int find_track(perfetto_writer *state, const ptd_thread *thread, uint64_t
         return 0;
 }
 
-static ptd_protobuf *begin_event(perfetto_writer *state, uint64_t track, uint64_t type, uint64_t time) {
+static inline ptd_protobuf *begin_event(perfetto_writer *state, uint64_t track, uint64_t type,
+                                        uint64_t time) {
         ptd_protobuf *packet = begin_packet(state);
 
         ptd_protobuf_number(packet, PACKET_TIMESTAMP, time);
@@ -184,7 +185,7 @@ static ptd_protobuf *begin_event(perfetto_writer *state, uint64_t track, uint64_
         return packet;
 }
 
-static void put_number(ptd_protobuf *packet, uint64_t argument, uint64_t value) {
+static inline void put_number(ptd_protobuf *packet, uint64_t argument, uint64_t value) {
         ptd_protobuf_begin(packet, EVENT_ANNOTATIONS);
         ptd_protobuf_number(packet, ANNOTATION_NAME_ID, argument);
         ptd_protobuf_number(packet, ANNOTATION_UINT, value);
@@ -192,7 +193,7 @@ static void put_number(ptd_protobuf *packet, uint64_t argument, uint64_t value) 
 }
 
 /* Writes nothing for NULL or "". */
-static void put_text(ptd_protobuf *packet, uint64_t argument, const char *text) {
+static inline void put_text(ptd_protobuf *packet, uint64_t argument, const char *text) {
         if (!text || !text[0])
                 return;
         ptd_protobuf_begin(packet, EVENT_ANNOTATIONS);
@@ -292,5 +293,9 @@ int ptd_export_perfetto(ptd_export *export, FILE *file, ptd_error *err) {
 
         start_sequence(&state);
         r = ptd_slicer_run_all(&state.slicer, &(ptd_slice_sink){ begin_slice, end_slice, &state }, err);
-        return r < 0 ? r : ptd_slicer_each_cpu_slice(&state.slicer, put_cpu_slice, &state);
+        if (r >= 0)
+                r = ptd_slicer_each_cpu_slice(&state.slicer, put_cpu_slice, &state);
+        if (r >= 0)
+                ptd_protobuf_drain(&state.packet, file);
+        return r;
 }

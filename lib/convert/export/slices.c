@@ -31,6 +31,7 @@ void ptd_slicer_clear(ptd_slicer *slicer) {
                 free(name->module);
         }
         free(slicer->names);
+        free(slicer->name_by_function);
         ptd_map_clear(&slicer->name_by_source);
 }
 
@@ -58,6 +59,24 @@ static int intern(ptd_slicer *slicer, ptd_slice_kind kind, const char *text, con
         return 0;
 }
 
+static __attribute__((noinline)) int add_function(ptd_slicer *slicer, const ptd_function *function,
+                                                  uint32_t *ret) {
+        while (slicer->n_functions <= function->id)
+                if (!PTD_APPEND(slicer->name_by_function, slicer->n_functions))
+                        return -ENOMEM;
+        if (intern(slicer, PTD_SLICE_CALL, function->name, function->module, ret) < 0)
+                return -ENOMEM;
+        slicer->name_by_function[function->id] = *ret + 1;
+        return 0;
+}
+
+static int intern_function(ptd_slicer *slicer, const ptd_function *function, uint32_t *ret) {
+        if (function->id >= slicer->n_functions || slicer->name_by_function[function->id] == 0)
+                return add_function(slicer, function, ret);
+        *ret = slicer->name_by_function[function->id] - 1;
+        return 0;
+}
+
 static int begin(slicing *state, ptd_slice *slice) {
         ptd_slicer *slicer = state->slicer;
 
@@ -75,8 +94,7 @@ static int end(slicing *state, const ptd_slice *slice) {
 static int release_pending(slicing *state, uint64_t now) {
         ptd_slice *slice = &state->pending;
 
-        if (!PTD_EXCHANGE(state->has_pending, false))
-                return 0;
+        state->has_pending = false;
         /* A gap before the first clock reading has no time of its own. */
         if (state->slicer->clocked && slice->start == 0)
                 slice->start = now;
@@ -84,7 +102,8 @@ static int release_pending(slicing *state, uint64_t now) {
         return begin(state, slice) ?: end(state, slice);
 }
 
-static int hold_back(slicing *state, const ptd_call_event *event, ptd_slice slice) {
+static __attribute__((noinline)) int hold_back(slicing *state, const ptd_call_event *event,
+                                               ptd_slice slice) {
         bool gap = event->kind == PTD_CALL_GAP;
         const char *reason = event->preempted ? "[off CPU: preempted]" : "[off CPU: waiting]";
 
@@ -111,7 +130,7 @@ static int add_event(const ptd_call_event *event, void *userdata) {
                             .position = event->position,
                             .depth = event->depth };
         const ptd_call *call = event->call;
-        int r = release_pending(state, now);
+        int r = PTD_UNLIKELY(state->has_pending) ? release_pending(state, now) : 0;
 
         if (r < 0)
                 return r;
@@ -130,8 +149,7 @@ static int add_event(const ptd_call_event *event, void *userdata) {
         slice.end = clocked ? PTD_MAX(now, call->end_ns) : now + call->instructions;
         r = slice.depth == slicer->max_depth
                     ? intern(slicer, PTD_SLICE_CALL, "[deeper calls]", "", &slice.name)
-                    : intern(slicer, PTD_SLICE_CALL, call->function->name, call->function->module,
-                             &slice.name);
+                    : intern_function(slicer, call->function, &slice.name);
         return r < 0 ? r : begin(state, &slice);
 }
 
@@ -185,8 +203,8 @@ static int add_last_waits(slicing *state) {
 
 int ptd_slicer_run(ptd_slicer *slicer, ptd_thread *thread, const ptd_slice_sink *sink, ptd_error *err) {
         slicing state = { .slicer = slicer, .sink = sink, .thread = thread };
-        int r = ptd_calls_stream(slicer->export->analysis, thread, slicer->export->window, add_event, &state,
-                                 err);
+        int r = (sink->end ? ptd_calls_stream : ptd_calls_list)(
+                slicer->export->analysis, thread, slicer->export->window, add_event, &state, err);
 
         if (r >= 0)
                 r = release_last(&state);

@@ -34,6 +34,8 @@ typedef struct ptd_slicer {
         ptd_slice_name *names;
         size_t n_names;
         ptd_map name_by_source;
+        uint32_t *name_by_function; /* by its id: the index plus 1, or 0 */
+        size_t n_functions;
         uint64_t first, last; /* the times that the slices so far span */
 } ptd_slicer;
 

@@ -82,7 +82,7 @@ static void walk(const fixture *f, tally *t) {
 }
 
 static tally run_buffer(const fixture *f, size_t size_bytes, bool overruns) {
-        tally t = { .buffer = ptd_call_buffer_new(f->analysis->symbols, size_bytes) };
+        tally t = { .buffer = ptd_call_buffer_new(f->analysis->symbols, size_bytes) }, again = { 0 };
 
         REQUIRE(t.buffer);
         ptd_call_buffer_begin(t.buffer, play, &t);
@@ -91,6 +91,12 @@ static tally run_buffer(const fixture *f, size_t size_bytes, bool overruns) {
         if (overruns)
                 walk(f, &t);
         CHECK_EQUAL(ptd_call_buffer_play(t.buffer), 0);
+
+        again.buffer = t.buffer;
+        if (ptd_call_buffer_rewind(t.buffer, play, &again))
+                walk(f, &again);
+        CHECK_EQUAL(ptd_call_buffer_play(t.buffer), 0);
+        CHECK(again.played == t.played && again.order == t.order);
         ptd_call_buffer_free(t.buffer);
 
         CHECK(t.played == t.walked);
