@@ -147,3 +147,15 @@ _start main pointers'
         run_of detours coroutines --per-thread --no-tsc
         same_shape --tid 100
 }
+
+# The fast engine leaves out calls that have returned, in code that it has seen in an earlier segment.
+@test "why finds the stack that following every call would" {
+        for way in jumps coroutines scheduler signals library; do
+                run_of detours "$way" --per-thread --repeat 60
+                for until in -3us -1us +1us; do
+                        assert_equal "$(ptctl why "$BUNDLE" --json --jobs 1 --until "$until")" \
+                                "$(ptctl why "$BUNDLE" --json --engine libipt --until "$until")"
+                done
+                assert_equal "$(ptctl info "$BUNDLE" --json | jq '.psbBlocks > 2')" true
+        done
+}
