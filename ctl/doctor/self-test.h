@@ -1,7 +1,7 @@
-/* The last check of `doctor`: records the known program, and looks at what comes out. */
+/* The last checks of `doctor`: they record the known program, and look at what comes out. */
 #pragma once
 
+#include "ctl/doctor/checklist.h"
 #include "ctl/record/session.h"
 
-/* Whatever the result, finding says what was found. */
-int ctl_self_test(ctl_session *session, bool intel_pt, ptd_error *finding);
+void ctl_self_test(ctl_checklist *list, ctl_session *session, bool intel_pt, bool catches_crashes);

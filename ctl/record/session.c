@@ -28,6 +28,14 @@ static void write_start(ptd_json *json, const ctl_session *session, pid_t child)
         if (session->buffer_size_bytes != 0)
                 ptd_json_u64(json, "bufferSizeBytes", session->buffer_size_bytes);
         ptd_json_end_object(json);
+
+        if (session->on_crash) {
+                ptd_json_begin_array(json, "triggers");
+                ptd_json_begin_object(json, NULL);
+                ptd_json_string(json, "kind", "crash");
+                ptd_json_end_object(json);
+                ptd_json_end_array(json);
+        }
 }
 
 int ctl_session_record(ctl_session *session, pid_t child, ptd_error *err) {

@@ -9,6 +9,7 @@ typedef struct ctl_session {
         ctl_private_daemon daemon;
         ctl_cgroup cgroup;
         uint64_t buffer_size_bytes; /* for the next recording, if not 0 */
+        bool on_crash;              /* likewise: a crash saves a bundle in the store */
         pid_t child;
         yajl_val started; /* the daemon's reply */
         const char *name; /* of the recording, while it runs */

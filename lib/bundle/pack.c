@@ -72,7 +72,7 @@ static int write_archive(packer *p, ptd_bundle *bundle, const ptd_blob *extra, i
                 return -EOPNOTSUPP;
 
         r = extra ? add_file(p, extra->path, extra) : 0;
-        if (r == 0)
+        if (r == 0 && bundle)
                 r = add_file(p, PTD_BUNDLE_DESCRIPTION, &bundle->description)
                             ?: ptd_bundle_each_blob(bundle, add_blob, p);
         if (r == 0 && p->lib.write_close(p->archive) != ARCHIVE_OK)
@@ -92,13 +92,14 @@ static int count_bytes(ptd_blob *blob, void *total) {
         return 0;
 }
 
-static int pack_whole(ptd_bundle *bundle, const ptd_blob *extra, const char *path, ptd_error *err) {
+int ptd_bundle_pack_whole(ptd_bundle *bundle, const ptd_blob *extra, const char *path, ptd_error *err) {
         PTD_AUTO(ptd_stage_freep) ptd_stage *stage = NULL;
         PTD_AUTO(packer_clear) packer p = { .top = top_directory(path) };
-        uint64_t total = bundle->description.size;
+        uint64_t total = bundle ? bundle->description.size : 0;
         int r;
 
-        ptd_bundle_each_blob(bundle, count_bytes, &total);
+        if (bundle)
+                ptd_bundle_each_blob(bundle, count_bytes, &total);
         if (total > PTD_UNPACKED_MAX_BYTES)
                 return ptd_error_set(err, -EFBIG,
                                      "A packed bundle may hold at most %s; copy the directory instead",
@@ -141,7 +142,7 @@ int ptd_bundle_pack(ptd_bundle *bundle, const ptd_blob *extra, const char *path,
         if (r < 0)
                 return r;
         if (!ptd_bundle_each_blob(bundle, lies_outside, NULL))
-                return pack_whole(bundle, extra, path, err);
+                return ptd_bundle_pack_whole(bundle, extra, path, err);
 
         r = ptd_make_temporary_directory(&scratch);
         if (r < 0)
@@ -151,5 +152,5 @@ int ptd_bundle_pack(ptd_bundle *bundle, const ptd_blob *extra, const char *path,
                 return ptd_error_oom(err);
 
         r = ptd_bundle_write(bundle, AT_FDCWD, copy, NULL, err) ?: ptd_bundle_open(copy, &whole, err);
-        return r ?: pack_whole(whole, extra, path, err);
+        return r ?: ptd_bundle_pack_whole(whole, extra, path, err);
 }

@@ -10,6 +10,9 @@
  * directory: then a self-contained bundle is written first. Only binaries may come in that way.
  * extra, unless it is NULL, is one more file, named by its path. It comes first. */
 int ptd_bundle_pack(ptd_bundle *bundle, const ptd_blob *extra, const char *path, ptd_error *err);
+/* The same for a trusted bundle that held all its files when it was opened, even if its directory has gone
+ * since. If bundle is NULL, the archive holds only the extra file. */
+int ptd_bundle_pack_whole(ptd_bundle *bundle, const ptd_blob *extra, const char *path, ptd_error *err);
 
 bool ptd_bundle_is_packed(int fd);
 /* Reads only that extra file, as text for the caller to free. -ENOENT if the first file has another name. */

@@ -101,9 +101,14 @@ assert_nothing_is_left() {
 
 @test "doctor checks a running daemon with a real recording" {
         start_daemon
-        run -0 contained doctor --json
+        run -0 contained doctor --json --report report.tar.zst
         assert_equal "$(jq -c '[.ok, (.checks[0, -1] | .name, .state)]' <<<"$output")" \
                 '[true,"daemon","ok","self-test","ok"]'
+        assert_equal "$(jq -r '.report, (.checks[] | select(.name == "test-crash").state)' <<<"$output")" $'report.tar.zst\nok'
+        ptctl verify report.tar.zst
+        tar --extract --to-stdout --file=report.tar.zst report/doctor.txt >text
+        grep -F "Linux $(uname -r)" text
+        grep -E '^ok +self-test' text
         assert_equal "$(ptctl list --json | jq -c .bundles)" '[]'
         assert_nothing_is_recorded
         assert_nothing_is_left
@@ -122,8 +127,9 @@ assert_nothing_is_left() {
         cp "$PTD_BUILD"/{ptd,ptctl} .
         chmod 1777 tmp
 
-        run -1 as_nobody ./ptctl doctor
+        run -1 as_nobody ./ptctl doctor --report tmp/report.tar.zst
         grep -E '^failed +perf-events .*CAP_' <<<"$output"
+        tar --extract --to-stdout --file=tmp/report.tar.zst report/doctor.txt | grep -E '^failed +perf-events'
         start_daemon
         run -1 as_nobody ./ptctl doctor
         grep -E '^failed +daemon .*ptd group' <<<"$output"

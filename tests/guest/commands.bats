@@ -34,9 +34,25 @@ perf_trace=(perf record --quiet --no-buildid --no-bpf-event --output=perf.data -
 }
 
 @test "doctor finds every round equal to single-stepping" {
-        run -0 ptctl doctor
+        run -0 ptctl doctor --report report.tar.zst
+        echo "$output"
         grep -E '^ok +intel-pt' <<<"$output"
+        grep -E '^ok +lbr .*ptctl yield' <<<"$output"
+        for check in shared-cpu migration retpolines signals wrapping crash; do
+                grep -E "^ok +test-$check " <<<"$output"
+        done
         grep -E '^ok +self-test .*\(300 of 300 rounds\) equal single-stepping' <<<"$output"
+
+        ptctl verify report.tar.zst
+        tar --extract --to-stdout --file=report.tar.zst report/doctor.txt >text
+        grep -E '^ok +test-signals' text
+        grep -F intel_pt/caps/ text
+}
+
+@test "doctor passes on a CPU with other habits" {
+        pt_parameter habits 319
+        run -0 ptctl doctor
+        assert_equal "$(grep --count '^ok .* equal single-stepping' <<<"$output")" 6
 }
 
 @test "doctor passes beside another recording, and through overflows" {
@@ -50,6 +66,7 @@ perf_trace=(perf record --quiet --no-buildid --no-bpf-event --output=perf.data -
 @test "doctor fails while perf holds the PT unit" {
         run -1 "${perf_trace[@]}" --snapshot -- ptctl doctor
         grep -E '^(failed|warning) +pt-free .*perf' <<<"$output"
+        grep -E '^warning +lbr .*perf record -b' <<<"$output"
 }
 
 @test "yield lends the unit to perf, and the recording then goes on" {
