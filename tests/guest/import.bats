@@ -46,21 +46,21 @@ tid_of() {
 
 # Without MTC packets, a trace's size does not depend on how long the program takes.
 @test "a pipe of many pieces gives what a file does, and a snapshot the end of it" {
-        perf_record --event=intel_pt/mtc=0/u --per-thread bare-walk 600
+        perf_record --event=intel_pt/mtc=0/u --per-thread bare-nap 600
         import
         ptctl decode bundle --raw >whole
 
         rm -r bundle
-        # The program cannot outrun perf and fill the small ring, since perf takes the one CPU when it wakes.
+        # The program cannot outrun perf and fill the small ring, since its naps wake perf, which takes the one CPU.
         chrt --fifo --reset-on-fork 1 taskset --cpu-list 0 perf record --quiet --no-bpf-event --buildid-mmap \
-                --output=- --event=intel_pt/mtc=0/u --per-thread --mmap-pages=,2 bare-walk 600 >stream
+                --output=- --event=intel_pt/mtc=0/u --per-thread --mmap-pages=,2 bare-nap 600 >stream
         import - < <(cat stream)
         (($(cat bundle/threads/* | wc --bytes) > 3 * 8192))
         ptctl decode bundle --raw >piped
         assert_same_lines piped whole
 
         rm -r bundle
-        perf_record --event=intel_pt/mtc=0,psb_period=0/u --per-thread --snapshot=e --mmap-pages=,2 bare-walk 600
+        perf_record --event=intel_pt/mtc=0,psb_period=0/u --per-thread --snapshot=e --mmap-pages=,2 bare-nap 600
         import
         ptctl decode bundle --raw >ending
         assert_ends_with whole ending
@@ -96,18 +96,19 @@ tid_of() {
         assert_same_lines decoded "$(truth bare-walk)"
 }
 
-# record_with_pause OPTION...: of bare-spin, which goes on while perf's events are disabled.
+# record_with_pause OPTION...: of a program that goes on to other code while perf's events are disabled.
 record_with_pause() {
         local perf request
 
         rm -rf control reply bundle
         mkfifo control reply
-        start_in_cgroup bare-spin
+        start_in_cgroup bare-move-on
         perf_record --event=intel_pt/mtc_period=9/u --pid="$pid" --mmap-pages=,8192 --control=fifo:control,reply "$@" 3>&- &
         perf=$!
         for request in ping disable enable stop; do
                 echo "$request" >control
                 read -r <reply
+                [[ $request != disable ]] || kill -USR1 "$pid"
                 let_run "$pid" 2
         done
         wait "$perf"
