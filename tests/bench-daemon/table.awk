@@ -44,6 +44,8 @@ END {
         row("Wake-ups of perf in 10 s", "wake-ups/perf")
         row("Memory of ptd beyond its rings", "memory/ptd", "size")
         row("Memory of perf beyond its rings", "memory/perf", "size")
+        row("Peak memory of ptd with 2,000 workers that inherit 500 libraries", "workers/workers", "size")
+        row("The same when each loads them after its fork", "workers/loaders", "size")
         row("Size of the trace or sample rings", "standstill/bytes", "size")
         row("A memcpy of that size", "standstill/memcpy", "duration")
         row("Standstill in a snapshot", "standstill/ptd", "duration")
