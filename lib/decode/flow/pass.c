@@ -1,5 +1,6 @@
 #include "lib/decode/flow/pass.h"
 
+#include "lib/base/bisect.h"
 #include "lib/decode/flow/probe.h"
 
 /* Shorter sections would cost more memory than they save time. */
@@ -249,6 +250,19 @@ static int add_stop(driver *d) {
         return 0;
 }
 
+/* No user code runs across an exec, however late the clock is read again. */
+static uint64_t next_exec_ns(const driver *d, const ptd_process *process) {
+        const ptd_timing *timing = d->pass.track->index.timing;
+        uint64_t running_ns;
+        size_t next;
+
+        if (process->n_execs == 0 || !ptd_stretch_runs_user_code(d->stretch))
+                return PTD_NEVER;
+        running_ns = ptd_timing_ns(timing, d->stretch->running_tsc);
+        next = PTD_BISECT(i, 0, process->n_execs, process->execs_ns[i] <= running_ns + timing->doubt_ns);
+        return running_ns != 0 && next < process->n_execs ? process->execs_ns[next] - 1 : PTD_NEVER;
+}
+
 static int follow_stretch(driver *d) {
         const ptd_stretch *stretch = d->stretch;
         const ptd_time_slice *slice = &d->pass.track->lane->slices[d->common.slices.first];
@@ -265,6 +279,7 @@ static int follow_stretch(driver *d) {
         ptd_interval ns;
         int r;
 
+        d->common.until_ns = PTD_MIN(d->common.until_ns, next_exec_ns(d, slice->thread->process));
         /* What the thread cannot have seen while it was off the CPU does not count. */
         d->common.until_ns = PTD_MAX(d->common.from_ns, PTD_MIN(d->common.until_ns, slice->until_ns));
         ns = ptd_timing_widen(d->pass.track->index.timing,
