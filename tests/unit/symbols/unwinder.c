@@ -156,7 +156,10 @@ TEST(a_stack_that_was_copied_in_part_says_so) {
         int unmatched;
 
         take_in_thread(run_handler);
-        taken.image.n_words /= 4;
+        /* Before the return to the thread's start, wherever the compiler has put that. */
+        for (taken.image.n_words = 0;
+             taken.words[taken.image.n_words].value != (uintptr_t) taken.truth[taken.n_truth - 2];)
+                REQUIRE(++taken.image.n_words < PTD_ELEMENTS(taken.words));
         taken.image.end = taken.words[taken.image.n_words].address;
         CHECK_EQUAL(unwind(&unmatched).end, PTD_UNWIND_CUT);
         CHECK(unmatched > 0);
