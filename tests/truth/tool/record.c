@@ -205,6 +205,11 @@ static void probe_memory(tracee *t) {
                 v->probe_address = 0;
 }
 
+/* A signal must be pending before its thread's turn, or it could cut a string instruction short. */
+static bool may_block(const tracee *t) {
+        return at_syscall(t) && t->values.registers[0] != SYS_tgkill;
+}
+
 /* Steps a thread that is held, and waits for it unless it may block. Returns whether it is held again. */
 static bool take_step(tracee *t) {
         pid_t tid = t->tid;
@@ -213,7 +218,7 @@ static bool take_step(tracee *t) {
         probe_memory(t);
         t->held = false;
         ptrace(PTRACE_SINGLESTEP, tid, NULL, NULL);
-        while (!t->held && (!at_syscall(t) || t->last_signal != 0) &&
+        while (!t->held && (!may_block(t) || t->last_signal != 0) &&
                waitpid(tid, &status, __WALL | (t->last_signal ? WNOHANG : 0)) > 0)
                 on_stop(tid, status);
         return t->held && ptd_map_get(&tracees, tid);
