@@ -94,7 +94,7 @@ static void on_signal(PTD_UNUSED int number) {
 }
 
 static void *run_handler(void *unused) {
-        signal(SIGUSR2, on_signal);
+        sigaction(SIGUSR2, &(struct sigaction){ .sa_handler = on_signal }, NULL);
         raise(SIGUSR2);
         signal(SIGUSR2, SIG_DFL);
         return unused;
