@@ -95,6 +95,8 @@ class Lane {
      * @type {number[]}
      */
     this.atEvent = [];
+    /** The innermost of those, or -1. A jump to nowhere is passed over, even if a signal handler ran on top of it. */
+    this.eventIndex = -1;
     /**
      * Pairs of a slice and a source line that it ran.
      * @type {number[]}
@@ -151,11 +153,6 @@ class Lane {
     return next;
   }
 
-  /** The innermost call that was under way at the event, or -1. A jump to nowhere ran nothing, and is passed over. */
-  eventIndex() {
-    return this.atEvent.filter((index) => this.count[index] > 0).pop() ?? -1;
-  }
-
   /** @param {number} index */
   addToRow(index) {
     while (this.rows.length <= this.depth[index]) this.rows.push([]);
@@ -196,6 +193,7 @@ function readThread(thread, numbers, names, waitNames) {
     } else lane.marks[index] = numbers[at + 5];
     lane.addToRow(index);
     if (lane.marks[index] & AT_EVENT) lane.atEvent[lane.depth[index]] = index;
+    if (lane.marks[index] & AT_EVENT && names[lane.name[index]].module) lane.eventIndex = index;
     if (names[lane.name[index]].kind === GAP) lane.gaps.push(index);
   }
   return lane;

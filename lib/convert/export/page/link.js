@@ -59,5 +59,5 @@ function loadLink(page) {
   page.scroller.scrollTop = Number(state.get("scroll"));
   if (location.hash.length > 1) return;
   if (timeline.slowCall) panel.choose("call");
-  if (timeline.slowCall || trace.lanes[0]?.eventIndex() >= 0) page.go(() => timeline.showEvent());
+  if (timeline.slowCall || trace.lanes[0]?.eventIndex >= 0) page.go(() => timeline.showEvent());
 }

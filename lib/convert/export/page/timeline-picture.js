@@ -14,6 +14,7 @@ class TimelinePicture {
     // Read once: asking the browser for each of thousands of lanes is slow.
     this.scrollTop = view.scroller.scrollTop;
     this.eventX = Math.round(view.xOf(view.eventTime()));
+    this.eventColour = this.trace.crashed ? this.painter.theme.alert : this.painter.theme.accent;
   }
 
   /**
@@ -109,7 +110,7 @@ class TimelinePicture {
   }
 
   /**
-   * A red edge sets the calls in which the event happened off from those that had returned.
+   * A coloured edge sets the calls in which the event happened off from those that had returned.
    * @param {Lane} lane
    * @param {number} depth
    * @param {number} y
@@ -124,9 +125,9 @@ class TimelinePicture {
     if (lane.marks[index] & NO_END && this.eventX > right)
       painter.faded(0.35, () =>
         painter.rectangle(right, y, this.eventX - right, ROW_HEIGHT - 1, painter.fills[lane.name[index]]));
-    if (right - left >= MIN_EVENT_WIDTH) painter.rectangle(left, y + ROW_HEIGHT - 3, right - left, 2, painter.theme.alert);
+    if (right - left >= MIN_EVENT_WIDTH) painter.rectangle(left, y + ROW_HEIGHT - 3, right - left, 2, this.eventColour);
     else if (right > 0 && left < painter.width)
-      painter.rectangle(right - MIN_EVENT_WIDTH, y, MIN_EVENT_WIDTH, ROW_HEIGHT - 1, painter.theme.alert);
+      painter.rectangle(right - MIN_EVENT_WIDTH, y, MIN_EVENT_WIDTH, ROW_HEIGHT - 1, this.eventColour);
   }
 
   /** @param {Lane} lane */
@@ -213,7 +214,7 @@ class TimelinePicture {
     const { theme } = painter;
     const lane = trace.lanes[0];
     if (!trace.holdsEvent || !lane || this.eventX > painter.width + 1) return;
-    const colour = trace.crashed ? theme.alert : theme.accent;
+    const colour = this.eventColour;
     const bottom = trace.clocked ? painter.height : lane.top - this.scrollTop + view.shownRows(lane) * ROW_HEIGHT;
     const x = Math.min(this.eventX, painter.width - 1);
     const after = Math.max(x, 0);

@@ -218,7 +218,7 @@ class Timeline {
   /** Without a clock, only the event's own thread has a place for it. */
   eventTime() {
     const { holdsEvent, clocked, lanes, exportedLength, zero } = this.trace;
-    if (holdsEvent && !clocked && lanes[0]?.eventIndex() >= 0) return lanes[0].end[lanes[0].eventIndex()];
+    if (holdsEvent && !clocked && lanes[0]?.eventIndex >= 0) return lanes[0].end[lanes[0].eventIndex];
     return holdsEvent && zero !== undefined ? zero : exportedLength;
   }
 
@@ -245,7 +245,7 @@ class Timeline {
     while (first > Math.max(last - 40, 0) && reach(first - 1) <= 10 * reach(first)) first--;
     if (reach(first) > 0) this.show(lane.start[first], reach(first) * 1.1);
     this.goToThread(lane, Math.min(Math.max(time, 0), this.trace.length));
-    if (lane.eventIndex() >= 0) this.selected = { lane, index: lane.eventIndex() };
+    if (lane.eventIndex >= 0) this.selected = { lane, index: lane.eventIndex };
   }
 
   /**
