@@ -162,6 +162,10 @@ static bool event_lies_in(const html_writer *state, const ptd_slice *slice) {
 
         if (!state->has_event)
                 return false;
+        /* The window may begin between the event's item and the time that the kernel gave it. */
+        if (call->start == PTD_START_EARLIER && slice->start == state->slicer.export->window.since_ns &&
+            call->first_id > state->event_id)
+                return spans_event(state, slice);
         if (state->event_id != PTD_NO_ITEM)
                 return call->first_id < state->event_id + (call->start >= PTD_START_EARLIER) &&
                        (state->event_id <= call->last_id || call->end == PTD_END_OPEN);
