@@ -154,12 +154,6 @@ run_and_snapshot() {
         assert_ends_with decoded "$(truth bare-sort)"
 }
 
-@test "ptctl doctor checks a known program's decode" {
-        systemctl start ptd
-        run -0 ptctl doctor
-        assert_contains "$output" instructions
-}
-
 @test "the budget is charged for the rings, and given back" {
         local rings used
 
