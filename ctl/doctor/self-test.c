@@ -33,11 +33,11 @@ typedef struct examination {
 } examination;
 
 /* One recording, and what is checked in it. */
-typedef struct trial {
+typedef struct recording_test {
         ctl_plan plan;
         uint64_t buffer_size_bytes;
         examination examinations[6];
-} trial;
+} recording_test;
 
 static void recorded_clear(recorded *run) {
         ctl_known_program_clear(&run->program);
@@ -151,7 +151,7 @@ static ctl_verdict check_samples(const recorded *run, ptd_error *finding) {
         return CTL_VERDICT_OK;
 }
 
-static const trial traced_trials[] = {
+static const recording_test traced_trials[] = {
         { .plan = { .rounds = { 0, SHORT_ROUNDS, SHORT_ROUNDS, SHORT_ROUNDS, SHORT_ROUNDS, SHORT_ROUNDS },
                     .crashes = true },
           .examinations = { { "test-shared-cpu", check_sharing },
@@ -165,7 +165,7 @@ static const trial traced_trials[] = {
         { .plan = { .rounds = { TRACED_ROUNDS } }, .examinations = { { "self-test", check_plain } } },
 };
 
-static const trial sampled_trial = {
+static const recording_test sampled_trial = {
         .plan = { .rounds = { SAMPLED_ROUNDS }, .crashes = true },
         .examinations = { { "test-crash", check_crash }, { "self-test", check_samples } },
 };
@@ -202,7 +202,7 @@ static int take_bundle(ctl_session *session, ptd_bundle **ret, ptd_error *err) {
         return ctl_snapshot_open(session->client, &(ctl_snapshot){ .name = session->name }, ret, NULL, err);
 }
 
-static int record(ctl_session *session, const trial *what, recorded *run, ptd_error *err) {
+static int record(ctl_session *session, const recording_test *what, recorded *run, ptd_error *err) {
         ptd_bundle *bundle = NULL;
         int r = ctl_known_program_spawn(&run->program, &run->plan, err);
 
@@ -219,8 +219,8 @@ static int record(ctl_session *session, const trial *what, recorded *run, ptd_er
         return r < 0 ? r : ptd_trace_new(bundle, NULL, &run->trace, err);
 }
 
-static void run_trial(ctl_checklist *list, ctl_session *session, const trial *what, bool catches_crashes,
-                      ctl_stepped_round *truths) {
+static void run_trial(ctl_checklist *list, ctl_session *session, const recording_test *what,
+                      bool catches_crashes, ctl_stepped_round *truths) {
         PTD_AUTO(recorded_clear) recorded run = { .plan = what->plan, .truths = truths };
         unsigned failures = list->counts[CTL_VERDICT_FAILED];
         ptd_error finding;
