@@ -118,11 +118,24 @@ ptd_memory_access ptd_lift_locate(ptd_lifter *l, const ZydisDecodedOperand *oper
         return l->location;
 }
 
+/* The ABI's %fs:0 and glibc's %fs:0x10 point to the thread's own control block, for as long as it runs. */
+static bool is_self_pointer(const ptd_lifter *l, const ZydisDecodedOperand *operand) {
+        const ZydisDecodedOperandMem *memory = &operand->mem;
+        uint64_t block = l->model->dump->threads[l->thread].registers.fs_base;
+
+        return memory->segment == ZYDIS_REGISTER_FS && memory->base == ZYDIS_REGISTER_NONE &&
+               memory->index == ZYDIS_REGISTER_NONE && operand->size == 64 &&
+               (memory->disp.value == 0 || memory->disp.value == 0x10) && block != 0 && block % 8 == 0 &&
+               ptd_dump_word(l->model->dump, block + memory->disp.value).value == block;
+}
+
 ptd_term ptd_lift_read(ptd_lifter *l, const ZydisDecodedOperand *operand) {
         int number;
 
         if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
                 return ptd_lift_constant(l, operand->imm.value.u);
+        if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && is_self_pointer(l, operand))
+                return l->cpu->registers[PTD_REGISTER_FS_BASE];
         if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->size <= 64)
                 return ptd_lift_access(l, ptd_lift_locate(l, operand));
 
