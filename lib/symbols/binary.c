@@ -93,8 +93,7 @@ int ptd_binary_open_embedded(ptd_binary *binary, const ptd_binary *outer) {
 static bool is_dwarf(const ptd_binary *binary, const GElf_Shdr *header) {
         const char *name = ptd_binary_section_name(binary, header);
 
-        return ptd_skip_prefix(name, ".debug_") || ptd_streq(name, ".gnu_debugaltlink") ||
-               ptd_streq(name, ".shstrtab");
+        return ptd_skip_prefix(name, ".debug_") || ptd_streq(name, ".gnu_debugaltlink");
 }
 
 static size_t aligned(size_t size) {
@@ -133,7 +132,8 @@ static size_t lay_out_dwarf(const ptd_binary *packed, size_t n_sections, uint8_t
                 GElf_Chdr compression;
                 GElf_Shdr header;
 
-                if (room == 0 || !gelf_getshdr(section, &header) || !is_dwarf(packed, &header))
+                if (room == 0 || !gelf_getshdr(section, &header) ||
+                    (i != elf64_getehdr(packed->elf)->e_shstrndx && !is_dwarf(packed, &header)))
                         continue;
                 if (image && !copy_section(&file, &header, image + end, room))
                         return 0;

@@ -25,7 +25,7 @@ typedef struct stride {
 } stride;
 
 static inline ptd_verdict verdict_of(const ptd_walker_state *w, uint32_t node) {
-        return __atomic_load_n(&w->path->interest.verdicts[node], __ATOMIC_RELAXED);
+        return __atomic_load_n(&w->path->interest.verdicts[node], __ATOMIC_ACQUIRE);
 }
 
 static inline bool has_code(const ptd_node *node) {
@@ -63,7 +63,7 @@ static ALWAYS_INLINE void pass_plain_nodes(stride *s, const uint8_t *verdicts, c
 
         while (PTD_LIKELY(s->decision < limit) && take_branch(s)) {
                 last = PTD_EXCHANGE(node, s->place.node);
-                if (__atomic_load_n(&verdicts[node], __ATOMIC_RELAXED) != PTD_VERDICT_PLAIN)
+                if (__atomic_load_n(&verdicts[node], __ATOMIC_ACQUIRE) != PTD_VERDICT_PLAIN)
                         break;
         }
 
@@ -152,7 +152,7 @@ static ALWAYS_INLINE void skip_call(ptd_walker_state *w, stride *s, ptd_node_ref
 void ptd_walker_finish_steps(ptd_walker_state *w) {
         ptd_segment_path *path = w->path;
 
-        if (!path->interest.skips_calls)
+        if (!path->interest.skips_calls || path->n_steps == 0)
                 return;
         for (ptd_path_step *step = path->steps + w->first_step; step < path->steps + path->n_steps; step++)
                 if (step->node & SKIPPED) {
@@ -207,7 +207,7 @@ static ALWAYS_INLINE void take_nodes(ptd_walker_state *w, keeping keep, uint32_t
                        take_branch(&s))
                         continue;
                 if (keep >= KEEP_NOTABLE &&
-                    __atomic_load_n(&verdicts[s.place.node], __ATOMIC_RELAXED) == PTD_VERDICT_PLAIN)
+                    __atomic_load_n(&verdicts[s.place.node], __ATOMIC_ACQUIRE) == PTD_VERDICT_PLAIN)
                         pass_plain_nodes(&s, verdicts, limit - 1);
                 if (!take_node(w, walker, &s, keep))
                         break;

@@ -141,7 +141,7 @@ static void judge(ptd_call_filter *filter, uint32_t node, uint64_t bias) {
                 };
         }
 
-        __atomic_store_n(&filter->verdicts[node], find_verdict(filter, node, bias, first), __ATOMIC_RELAXED);
+        __atomic_store_n(&filter->verdicts[node], find_verdict(filter, node, bias, first), __ATOMIC_RELEASE);
         if (filter->n_exits - first > PTD_NODE_LIMIT_EXITS)
                 filter->n_exits = first;
         if (filter->n_exits > first) {
