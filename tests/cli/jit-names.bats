@@ -86,6 +86,8 @@ main;JS:*outer app.js:1:1;void Shop.inner(int);evaluate;py::handle:app.py;work'
         record_samples --on crash
         contain ./named crash
         echo "$MAP" >tmp/perf-1.map
+        # After this round trip the daemon has seen the code, however slow it is.
+        ptctl status >/dev/null
         echo >gate
         wait "$unshare" || true
         # unshare dies of the same signal, and gets a bundle too.

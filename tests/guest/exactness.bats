@@ -127,6 +127,7 @@ exact_from_stop() {
         local decoded
 
         stopped_in_cgroup bare-jit
+        echo '10000000 4 compiled' >"/tmp/perf-$pid.map"
         record_cgroup
         run_to_end "$pid"
         ptctl snapshot bundle
@@ -135,7 +136,7 @@ exact_from_stop() {
         run ! grep '^0x00000000100' "$decoded"
         assert_only_omits "$decoded" "$(truth bare-jit)"
         assert_equal "$(head -n 100 "$decoded")" "$(head -n 100 "$(truth bare-jit)")"
-        ptctl decode bundle | grep -i 'JIT\|anonymous'
+        ptctl decode bundle | grep 'in compiled: .*JIT'
 }
 
 @test "an overflow is a gap, and nothing is invented around it" {
