@@ -10,7 +10,7 @@ WARNING_CFLAGS = -Wall -Wextra -Wformat=2 -Wmissing-prototypes -Wshadow -Wstrict
 	$(WERROR_CFLAGS)
 # Loading two fields at once just after they were stored one by one stalls the CPU.
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -fno-tree-slp-vectorize $(WARNING_CFLAGS) $(SANITIZER_FLAGS)
-AM_LDFLAGS = -Wl,--as-needed $(SANITIZER_FLAGS)
+AM_LDFLAGS = -Wl,--as-needed -Wl,--build-id $(SANITIZER_FLAGS)
 
 # Each folder's Makemodule.am adds to these.
 bin_PROGRAMS =
