@@ -11,9 +11,9 @@
  */
 #define SLOW_HANDLER_NS (100 * PTD_NS_PER_MSEC)
 #define STUCK_HANDLER_NS PTD_NS_PER_SEC
-/* An earlier Rust panic may have been caught. One in another thread is fatal only if main() fails to join
- * it. */
-#define OWN_UNWIND_NS (5 * PTD_NS_PER_SEC)
+/* An earlier Rust panic may have been caught, but RUST_BACKTRACE can take many seconds to read debug info. A
+ * panic in another thread is fatal only if main() fails to join it. */
+#define OWN_UNWIND_NS (30 * PTD_NS_PER_SEC)
 #define OTHER_UNWIND_NS PTD_NS_PER_SEC
 /* The kernel's frame for a handler is larger. */
 #define MIN_SIGNAL_FRAME_BYTES 512
