@@ -140,11 +140,14 @@ static int compare_processes(const void *a, const void *b) {
 
 /* An idle thread is listed, but not every idle process of the host. */
 static bool needs_task(const builder *b, const ptd_task *task) {
+        /* A crash handler may have ended it since the event. */
+        bool was_alive = !task->exit_ns || task->exit_ns > b->bundle->trigger.time_ns;
+
         if (b->bundle->n_cpus == 0 || ptd_map_find(&b->ran_tids, task->tid) ||
             task->tid == b->bundle->trigger.tid)
                 return true;
         return !is_left_out(b, task->tid) &&
-               (task->state.time_ns || (!task->exit_ns && b->frozen->target != PTD_TARGET_ALL));
+               (task->state.time_ns || (was_alive && b->frozen->target != PTD_TARGET_ALL));
 }
 
 static bool has_state(const ptd_process *process) {
