@@ -13,6 +13,10 @@ typedef struct ptd_break {
         char *cause;
 } ptd_break;
 
+/* The cause of the one break that hides nothing from before the event. Bundles hold it, so it must not
+ * change. */
+#define PTD_BREAK_AFTER_FAULT "the ring was overwritten after the fault, before ptd could stop it"
+
 typedef struct ptd_stream {
         ptd_blob packets; /* oldest first */
         bool wrapped;     /* older packets were overwritten */

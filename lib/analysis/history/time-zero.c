@@ -1,5 +1,8 @@
 #include "lib/analysis/history/time-zero.h"
 
+#include "lib/base/text.h"
+#include "lib/format/stream.h"
+
 /* Clock ticks by which an instruction's time may be off. */
 #define SLACK_TICKS 2
 /* Bounds the search in a trace whose clock is coarse or missing. */
@@ -53,6 +56,11 @@ static bool stops_at(const ptd_item *item, uint64_t address) {
                (item->address + item->length == address || item->address == address);
 }
 
+static bool may_have_run(const ptd_item *item) {
+        return item->kind == PTD_ITEM_INSTRUCTION ||
+               (ptd_item_is_gap(item) && !ptd_streq(item->cause ?: "", PTD_BREAK_AFTER_FAULT));
+}
+
 int ptd_thread_find_stop(ptd_thread *thread, uint64_t time_ns, uint64_t address, uint64_t *ret_id,
                          ptd_error *err) {
         uint64_t slack_ns = SLACK_TICKS * ptd_trace_clock_resolution_ns(ptd_thread_trace(thread));
@@ -72,7 +80,7 @@ int ptd_thread_find_stop(ptd_thread *thread, uint64_t time_ns, uint64_t address,
                         found = item->id;
                         if (item->time_ns <= time_ns)
                                 break;
-                } else if (surely_before && (item->kind == PTD_ITEM_INSTRUCTION || ptd_item_is_gap(item)))
+                } else if (surely_before && may_have_run(item))
                         break;
         }
         if (r < 0)
