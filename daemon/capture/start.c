@@ -36,7 +36,7 @@ static int configure_source(ptd_recorder *recorder, const ptd_recorder_options *
                 .event = capture->event,
                 .budget = &recorder->budget,
                 .clock = &recorder->clock,
-                .fault_tracepoint = options->on_crash ? capture->tracepoints.signal_deliver.id : 0,
+                .fault_tracepoint = options->on_crash ? capture->tracepoints.signal_generate.id : 0,
         };
         r = recorder->source.driver->configure(&recorder->source, options, &plan, err);
         if (r < 0)
@@ -107,6 +107,7 @@ int ptd_recorder_start(ptd_capture *capture, const ptd_recorder_options *options
         /* Without it, patches are found only in processes that are alive at the snapshot. */
         if (recorder->source.driver->kind == PTD_SOURCE_INTEL_PT)
                 ptd_code_watch_start(&capture->code_watch, capture->event, NULL);
+        recorder->source.switch_program = ptd_crash_feed_switch_program(&capture->crashes);
         recorder->source.start_ns = ptd_clock_now(&recorder->clock);
         r = recorder->source.driver->start(&recorder->source, buffer_bytes, err);
         if (r < 0)

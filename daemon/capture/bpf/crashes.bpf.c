@@ -85,10 +85,39 @@ struct {
         __type(value, ptd_signal_sender);
 } senders SEC(".maps");
 
+/* A page fault that is resolved raises its thread's count, so these tell whether one is still going on. */
+typedef struct page_fault {
+        __u64 thread, address, n_resolved;
+} page_fault;
+
+typedef struct fault_moment {
+        __u64 time_ns;
+        __u32 cpu;
+        int signal;
+} fault_moment;
+
+/* The last one that a target has begun on each CPU. */
+struct {
+        __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+        __uint(max_entries, 1);
+        __type(key, __u32);
+        __type(value, page_fault);
+} page_faults SEC(".maps");
+
+/* Those in which the thread lost its CPU. */
+struct {
+        __uint(type, BPF_MAP_TYPE_LRU_HASH);
+        __uint(max_entries, 1024);
+        __type(key, page_fault);
+        __type(value, fault_moment);
+} preempted SEC(".maps");
+
 typedef struct thread_notes {
         ptd_thread_report fault; /* the last one */
         ptd_thread_report draft; /* too large for a program's stack */
         __u64 counted_since_ns, n_faults;
+        /* The fault whose signal is on its way. The thread may lose its CPU before that is delivered. */
+        fault_moment raised;
         bool dead;
 } thread_notes;
 
@@ -419,7 +448,8 @@ static __noinline void send_death(thread_notes *notes, int n_pages) {
         send(report);
 }
 
-static __always_inline void describe_signal(ptd_thread_report *report, int signal, const void *kernel_info) {
+static __always_inline void describe_signal(ptd_thread_report *report, thread_notes *notes, int signal,
+                                            const void *kernel_info) {
         const ptd_signal_sender *sender;
         signal_info info;
 
@@ -428,11 +458,76 @@ static __always_inline void describe_signal(ptd_thread_report *report, int signa
         report->signal_code = info.code;
         if (info.code > 0) {
                 report->fault_address = info.address;
+                if (notes->raised.signal == signal) {
+                        report->header.time_ns = notes->raised.time_ns;
+                        report->cpu = notes->raised.cpu;
+                }
+                notes->raised.signal = 0;
                 return;
         }
         sender = bpf_map_lookup_elem(&senders, &(process_key){ bpf_get_current_pid_tgid() >> 32, signal });
         if (sender)
                 report->sender = *sender;
+}
+
+static __always_inline page_fault present_page_fault(void) {
+        struct task_struct *task = bpf_get_current_task_btf();
+        page_fault fault = { .thread = bpf_get_current_pid_tgid(),
+                             .n_resolved = BPF_CORE_READ(task, min_flt) + BPF_CORE_READ(task, maj_flt) };
+
+        bpf_probe_read_kernel(&fault.address, sizeof(fault.address), &user_registers()->rip);
+        return fault;
+}
+
+static __always_inline page_fault *last_page_fault(void) {
+        return bpf_map_lookup_elem(&page_faults, &(__u32){ 0 });
+}
+
+static __always_inline fault_moment present_moment(void) {
+        return (fault_moment){ .time_ns = bpf_ktime_get_ns(), .cpu = bpf_get_smp_processor_id() };
+}
+
+/* Runs when a target's thread leaves its CPU, and has the kernel copy the ring's tail by returning 1. A page
+ * fault can be preempted before it turns out to be fatal, and other threads would then fill the ring. */
+SEC("perf_event")
+int on_leaving_cpu(void *context) {
+        struct task_struct *task = bpf_get_current_task_btf();
+        page_fault *last = last_page_fault(), present;
+        fault_moment moment;
+
+        (void) context;
+        if (!last || last->thread != bpf_get_current_pid_tgid())
+                return 0;
+        last->thread = 0;
+        present = present_page_fault();
+        if (BPF_CORE_READ(task, __state) != 0 || present.address != last->address ||
+            present.n_resolved != last->n_resolved)
+                return 0;
+        moment = present_moment();
+        bpf_map_update_elem(&preempted, &present, &moment, BPF_ANY);
+        return 1;
+}
+
+/* A thread that has notes has been found to be watched, which saves a runtime's many faults the search. */
+static __always_inline int note_fault(int signal) {
+        thread_notes *notes = notes_of_current(0);
+        page_fault *last = last_page_fault(), present;
+        const fault_moment *earlier;
+
+        if (!notes && (watch_flags() & PTD_WATCH_CRASHES))
+                notes = notes_of_current(BPF_LOCAL_STORAGE_GET_F_CREATE);
+        if (!notes)
+                return 0;
+
+        present = present_page_fault();
+        earlier = bpf_map_lookup_elem(&preempted, &present);
+        notes->raised = earlier ? *earlier : present_moment();
+        notes->raised.signal = signal;
+        if (earlier)
+                bpf_map_delete_elem(&preempted, &present);
+        if (last)
+                last->thread = 0;
+        return 0;
 }
 
 SEC("raw_tp/signal_generate")
@@ -445,10 +540,12 @@ int note_sender(struct bpf_raw_tracepoint_args *context) {
         if (!is_one_of(PTD_CORE_SIGNALS, signal))
                 return 0;
         /* 0 stands for a signal from the present task, and 1 for one from the kernel. */
-        if (context->args[1] != 0 &&
-            (bpf_probe_read_kernel(&info, sizeof(info), (const void *) context->args[1]) < 0 ||
-             info.code > 0))
-                return 0;
+        if (context->args[1] != 0) {
+                if (bpf_probe_read_kernel(&info, sizeof(info), (const void *) context->args[1]) < 0)
+                        return 0;
+                if (info.code > 0)
+                        return (__u64) target == bpf_get_current_task() ? note_fault(signal) : 0;
+        }
         if (!watch_flags_of_task((__u64) target))
                 return 0;
 
@@ -494,12 +591,13 @@ static __always_inline void on_killed(void) {
         send_death(notes, OTHER_STACK_PAGES);
 }
 
-static __always_inline void on_fault(ptd_thread_report *fault, int signal, const void *info,
+static __always_inline void on_fault(thread_notes *notes, int signal, const void *info,
                                      const signal_action *action) {
+        ptd_thread_report *fault = &notes->fault;
         __u64 earlier_sp = fault->registers[SP];
 
         describe(fault, PTD_REPORT_FAULT);
-        describe_signal(fault, signal, info);
+        describe_signal(fault, notes, signal, info);
         fault->handler_blocks = action->mask | (action->flags & SA_NODEFER ? 0 : 1ULL << (signal - 1));
         fault->handler_blocks &= ~fault->blocked;
 
@@ -545,12 +643,12 @@ int on_signal(struct bpf_raw_tracepoint_args *context) {
                 return 0;
 
         if (action.handler) {
-                on_fault(&notes->fault, signal, info, &action);
+                on_fault(notes, signal, info, &action);
                 count_fault(notes);
                 return 0;
         }
         describe(&notes->draft, PTD_REPORT_FATAL);
-        describe_signal(&notes->draft, signal, info);
+        describe_signal(&notes->draft, notes, signal, info);
         notes->draft.exit_code = signal;
         send_death(notes, MAIN_STACK_PAGES);
         return 0;
@@ -615,18 +713,21 @@ static long check_unwinder(struct task_struct *task, struct vm_area_struct *area
 
 /* A Rust panic has unwound the stack by the time of the exit, and a breakpoint would come too late for a
  * program that panics as it starts. But the unwinder's first run reads code and tables that nothing has
- * touched yet. So this runs at the page faults of a recording's target. */
+ * touched yet. So this runs at the page faults of a recording's target. It also notes them for
+ * on_leaving_cpu(). */
 SEC("perf_event")
 int on_page_fault(void *context) {
+        page_fault *last = last_page_fault(), present = present_page_fault();
+        __u64 address = present.address;
         bool is_unwinder = false;
         thread_notes *notes;
         process_key page;
-        __u64 address;
 
         (void) context;
+        if (last)
+                *last = present;
         if (!has_alternate_stack())
                 return 0;
-        bpf_probe_read_kernel(&address, sizeof(address), &user_registers()->rip);
         page = key_of(address & ~(PAGE_BYTES - 1));
         if (bpf_map_lookup_elem(&other_pages, &page) ||
             bpf_find_vma(bpf_get_current_task_btf(), address, check_unwinder, &is_unwinder, 0) < 0)

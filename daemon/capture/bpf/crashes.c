@@ -151,6 +151,12 @@ int ptd_crash_feed_page_fault_program(const ptd_crash_feed *feed) {
         return PTD_MAX(fd, 0);
 }
 
+int ptd_crash_feed_switch_program(const ptd_crash_feed *feed) {
+        if (!feed->bpf.object || !ptd_crash_feed_page_fault_program(feed))
+                return 0;
+        return PTD_MAX(ptd_bpf_program(&feed->bpf, "on_leaving_cpu"), 0);
+}
+
 static int hook(ptd_crash_feed *feed) {
         for (size_t i = 0; i < PTD_CRASH_HOOKS; i++) {
                 struct bpf_program *program =

@@ -42,6 +42,8 @@ int ptd_crash_feed_load(ptd_crash_feed *feed, ptd_error *err);
 void ptd_crash_feed_clear(ptd_crash_feed *feed);
 /* The program for a target's page faults, or 0 if the kernel is too old for it. */
 int ptd_crash_feed_page_fault_program(const ptd_crash_feed *feed);
+/* The one for its context switches, which lets through those that preempt a page fault. Likewise. */
+int ptd_crash_feed_switch_program(const ptd_crash_feed *feed);
 
 /* Has a loaded feed report on these keys, in place of the listener's earlier ones. With none, it leaves. */
 int ptd_crash_feed_listen(ptd_crash_feed *feed, ptd_crash_listener *listener, const uint64_t *keys,

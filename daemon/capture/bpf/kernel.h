@@ -98,7 +98,7 @@ struct task_struct {
         unsigned __state;
         unsigned flags;
         int pid;
-        unsigned long nvcsw, nivcsw;
+        unsigned long nvcsw, nivcsw, min_flt, maj_flt;
         unsigned in_iowait : 1;
         struct sched_entity se;
         int tgid, exit_code;

@@ -33,6 +33,7 @@ static bool read_formats(int tracefs_fd, ptd_tracepoints *ret) {
                 return false;
         ret->signal_deliver = read_format(tracefs_fd, "events/signal/signal_deliver/format", "int sig;");
         ret->signal_code = read_format(tracefs_fd, "events/signal/signal_deliver/format", "int code;");
+        ret->signal_generate = read_format(tracefs_fd, "events/signal/signal_generate/format", "int sig;");
         ret->exit_comes_early =
                 read_format(tracefs_fd, "events/sched/sched_process_exit/format", "bool group_dead;").id;
         ret->oom_mark_victim = read_format(tracefs_fd, "events/oom/mark_victim/format", "int pid;");

@@ -13,6 +13,7 @@ typedef struct ptd_tracepoint {
 typedef struct ptd_tracepoints {
         ptd_tracepoint signal_deliver;  /* with the signal */
         ptd_tracepoint signal_code;     /* the same, with si_code */
+        ptd_tracepoint signal_generate; /* with the signal */
         ptd_tracepoint oom_mark_victim; /* with the victim */
         /* Before Linux 6.16, that of an exit comes after the memory is gone. */
         bool exit_comes_early;

@@ -4,8 +4,9 @@
 
 #include "lib/format/perf-record.h"
 
-/* QUIT to FPE, SEGV and SYS, unless they are ignored. */
-#define FAULT_FILTER "sa_handler != 1 && ((sig >= 3 && sig <= 8) || sig == 11 || sig == 31)"
+/* QUIT to FPE, SEGV and SYS, unless they are ignored or pending already. The copy is made when the signal is
+ * raised, since other threads may get the CPU before it is delivered. */
+#define FAULT_FILTER "result == 0 && ((sig >= 3 && sig <= 8) || sig == 11 || sig == 31)"
 #define MIN_RING_BYTES (128 * PTD_KIB)
 /* No record can be larger. */
 #define MAX_RECORD_BYTES (64 * PTD_KIB)
@@ -14,7 +15,6 @@
 #define SAME_SIGNAL_NS (50 * PTD_NS_PER_MSEC)
 /* A PSB and the time stamp after it tell one place in a ring from all others. */
 #define LANDMARK_BYTES 64
-#define OVERWRITTEN "the ring was overwritten after the fault, before ptd could stop it"
 
 /* A sample with TID, TIME and AUX. */
 typedef struct tail_record {
@@ -24,7 +24,7 @@ typedef struct tail_record {
 } tail_record;
 
 void ptd_pt_tails_open(ptd_pt_tails *tails, ptd_rings settings, const ptd_cpus *cpus, uint64_t tracepoint,
-                       uint64_t buffer_bytes) {
+                       int switch_program, uint64_t buffer_bytes) {
         if (!tails->rings.size) {
                 tails->rings = settings;
                 tails->rings.kind = "triggers";
@@ -39,6 +39,7 @@ void ptd_pt_tails_open(ptd_pt_tails *tails, ptd_rings settings, const ptd_cpus *
                 tails->attr.aux_sample_size =
                         PTD_MIN(tails->rings.size / 4, MAX_RECORD_BYTES) - HEADROOM_BYTES;
         }
+        tails->switch_program = switch_program;
         ptd_rings_open(&tails->rings, cpus, NULL);
 }
 
@@ -57,23 +58,37 @@ static void reap(ptd_pt_tails *tails) {
         tails->n_fds = tails->n_fds_after_reaping = kept;
 }
 
-void ptd_pt_tails_attach(ptd_pt_tails *tails, int pt_fd, const ptd_scope *scope, pid_t tid, int cpu) {
-        PTD_AUTO(ptd_closep) int fd = -1;
+/* Takes over the descriptor, which may be an error. program is 0 for the signals' event. */
+static void add_event(ptd_pt_tails *tails, int opened, int cpu, int program) {
+        PTD_AUTO(ptd_closep) int fd = opened;
         int *slot;
 
-        if ((size_t) cpu >= tails->rings.count || !tails->rings.by_cpu[cpu].header)
-                return;
-        if (tails->n_fds >= 2 * tails->n_fds_after_reaping)
-                reap(tails);
-
-        fd = ptd_event_open_in_group(&tails->attr, scope, tid, cpu, pt_fd, NULL);
         if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, tails->rings.by_cpu[cpu].fd) < 0 ||
-            ioctl(fd, PERF_EVENT_IOC_SET_FILTER, FAULT_FILTER) < 0 ||
+            (program ? ioctl(fd, PERF_EVENT_IOC_SET_BPF, program)
+                     : ioctl(fd, PERF_EVENT_IOC_SET_FILTER, FAULT_FILTER)) < 0 ||
             (!tails->muted && ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) < 0))
                 return;
         slot = PTD_APPEND(tails->fds, tails->n_fds);
         if (slot)
                 *slot = PTD_STEAL_FD(fd);
+}
+
+void ptd_pt_tails_attach(ptd_pt_tails *tails, int pt_fd, const ptd_scope *scope, pid_t tid, int cpu) {
+        struct perf_event_attr switches = tails->attr;
+
+        if ((size_t) cpu >= tails->rings.count || !tails->rings.by_cpu[cpu].header)
+                return;
+        if (tails->n_fds >= 2 * tails->n_fds_after_reaping)
+                reap(tails);
+        add_event(tails, ptd_event_open_in_group(&tails->attr, scope, tid, cpu, pt_fd, NULL), cpu, 0);
+
+        /* On tasks, it would take a descriptor for each thread and CPU. */
+        if (tid != 0 || !tails->switch_program)
+                return;
+        switches.type = PERF_TYPE_SOFTWARE;
+        switches.config = PERF_COUNT_SW_CONTEXT_SWITCHES;
+        add_event(tails, ptd_event_open_in_group(&switches, scope, tid, cpu, pt_fd, NULL), cpu,
+                  tails->switch_program);
 }
 
 void ptd_pt_tails_detach(ptd_pt_tails *tails) {
@@ -184,7 +199,7 @@ int ptd_pt_tail_restore(const ptd_blob *tail, ptd_stream *stream) {
         same = memmem(stream->packets.data, stream->packets.size, psb,
                       PTD_MIN(tail->size - before, LANDMARK_BYTES));
         if (!same)
-                return prepend(stream, tail->data, tail->size, OVERWRITTEN);
+                return prepend(stream, tail->data, tail->size, PTD_BREAK_AFTER_FAULT);
 
         kept = same - stream->packets.data;
         return kept < before ? prepend(stream, tail->data, before - kept, NULL) : 0;

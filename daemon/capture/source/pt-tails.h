@@ -11,6 +11,7 @@
 /* A zeroed one takes none. */
 typedef struct ptd_pt_tails {
         struct perf_event_attr attr;
+        int switch_program; /* or 0 */
         ptd_rings rings;
         int *fds;
         size_t n_fds, n_fds_after_reaping;
@@ -20,7 +21,7 @@ typedef struct ptd_pt_tails {
 /* Opens the rings that are missing, with the budget and clock of settings. If that fails, there are no
  * copies. */
 void ptd_pt_tails_open(ptd_pt_tails *tails, ptd_rings settings, const ptd_cpus *cpus, uint64_t tracepoint,
-                       uint64_t buffer_bytes);
+                       int switch_program, uint64_t buffer_bytes);
 /* Joins a disabled PT event that was opened with these arguments. Likewise. */
 void ptd_pt_tails_attach(ptd_pt_tails *tails, int pt_fd, const ptd_scope *scope, pid_t tid, int cpu);
 /* Before the PT events are closed. The copies stay. */

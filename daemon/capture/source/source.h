@@ -79,7 +79,8 @@ struct ptd_source {
         sd_event *event;
         ptd_budget *budget;
         ptd_clock *clock;
-        uint64_t fault_tracepoint; /* signal_deliver, if there is a crash trigger; or 0 */
+        uint64_t fault_tracepoint; /* signal_generate, if there is a crash trigger; or 0 */
+        int switch_program;        /* picks the switches that may be within a fault; or 0 */
         uint64_t start_ns;
         bool paused;
         bool lost_tsc; /* so that per-CPU packets can no longer be compared with switch records */

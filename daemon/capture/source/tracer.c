@@ -297,7 +297,8 @@ static void open_tails(ptd_tracer *tracer) {
                     ptd_budget_available(source->budget) >
                             ptd_tracer_cost(tracer) + source->cpus->n_online * PTD_MAX_TAIL_RING_BYTES)
                         ptd_pt_tails_open(&tracer->tails, settings, source->cpus,
-                                          reader->source->fault_tracepoint, tracer->setup.buffer_bytes);
+                                          reader->source->fault_tracepoint, reader->source->switch_program,
+                                          tracer->setup.buffer_bytes);
 }
 
 int ptd_tracer_open(ptd_tracer *tracer, int cpu, ptd_error *err) {
