@@ -87,7 +87,7 @@ boot_and_save() {
 # Sets $machine to the directory with the saved state that fits these sources, options and host.
 prepare_machine() {
         machine=$cache/machine-$({
-                echo "$memory_mib"
+                echo "$memory_mib" "${kernel_modules[@]}"
                 kernel_arguments
                 list_base_files | xargs stat --dereference --format='%n %s %Y' "$(command -v qemu-system-x86_64)"
         } | fingerprint host/machine.bash image/etc image/init)
