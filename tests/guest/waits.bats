@@ -39,8 +39,8 @@ setup() {
 
 @test "CPU throttling is named" {
         echo +cpu >"$CGROUP_MOUNT/cgroup.subtree_control"
-        serve_timed 400ms render_page requests throttle 1
         echo '5000 100000' >"$CGROUP_MOUNT$CGROUP/cpu.max"
+        serve_timed 400ms render_page requests throttle 1
         await_slow_call
         assert_contains "$sentence" "of it throttled by its cgroup's CPU limit"
 }
