@@ -17,6 +17,12 @@ static bool is_store(ptd_client *client, const char *directory) {
         return store && ptd_streq(store, directory);
 }
 
+bool ctl_is_in_store(ptd_client *client, const char *destination) {
+        PTD_AUTO(ptd_freep) char *copy = strdup(destination);
+
+        return copy && is_store(client, dirname(copy));
+}
+
 int ctl_check_destination(ptd_client *client, const char *path, char **ret, ptd_error *err) {
         PTD_AUTO(ptd_freep) char *for_parent = strdup(path), *for_name = strdup(path);
         PTD_AUTO(ptd_freep) char *parent = NULL, *absolute = NULL;
@@ -96,6 +102,15 @@ static int replace_text(yajl_val object, const char *key, const char *text) {
         return YAJL_IS_STRING(member) ? ptd_set_string(&member->u.string, text) : 0;
 }
 
+int ctl_copy_bundle(ptd_bundle *bundle, yajl_val entry, const char *destination, ptd_error *err) {
+        int r = ptd_bundle_write(bundle, AT_FDCWD, destination, NULL, err);
+
+        if (r >= 0 && (replace_text(entry, "path", destination) < 0 ||
+                       replace_text(entry, "name", strrchr(destination, '/') + 1) < 0))
+                return ptd_error_oom(err);
+        return r;
+}
+
 /* The moment cannot be had again, so the store keeps what the destination would not take. */
 static void keep_in_store(ptd_client *client, const char *temporary, ptd_error *err) {
         PTD_AUTO(yajl_tree_freep) yajl_val reply = NULL;
@@ -119,15 +134,11 @@ static int save_copy(ptd_client *client, const ctl_snapshot *snapshot, const cha
                 return r;
 
         entry = ptd_json_get(reply, "bundle");
-        r = ptd_bundle_write(bundle, AT_FDCWD, destination, NULL, err);
+        r = ctl_copy_bundle(bundle, entry, destination, err);
         if (r < 0) {
                 keep_in_store(client, ctl_text(entry, "name"), err);
                 return r;
         }
-
-        if (replace_text(entry, "path", destination) < 0 ||
-            replace_text(entry, "name", strrchr(destination, '/') + 1) < 0)
-                return ptd_error_oom(err);
 
         *ret = PTD_STEAL(reply);
         return 0;
@@ -144,9 +155,7 @@ int ctl_snapshot_save(ptd_client *client, const ctl_snapshot *snapshot, const ch
         return r;
 }
 
-void ctl_snapshot_print(yajl_val reply, FILE *file) {
-        yajl_val bundle = ptd_json_get(reply, "bundle");
-
+void ctl_bundle_print(yajl_val bundle, FILE *file) {
         fprintf(file, "Saved %s (%s%s).\n", PTD_ESCAPED(ctl_text(bundle, "path")),
                 ptd_streq(ctl_text(bundle, "source"), "sample") ? "samples, " : "",
                 ctl_size(bundle, "sizeBytes").text);

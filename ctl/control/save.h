@@ -27,5 +27,10 @@ int ctl_snapshot_save(ptd_client *client, const ctl_snapshot *snapshot, const ch
 int ctl_snapshot_open(ptd_client *client, const ctl_snapshot *snapshot, ptd_bundle **ret,
                       yajl_val *ret_reply, ptd_error *err);
 
-/* One line on what was saved. */
-void ctl_snapshot_print(yajl_val reply, FILE *file);
+bool ctl_is_in_store(ptd_client *client, const char *destination);
+/* Writes a bundle of the store to a checked destination, and gives the daemon's entry for it the new place.
+ */
+int ctl_copy_bundle(ptd_bundle *bundle, yajl_val entry, const char *destination, ptd_error *err);
+
+/* One line on what was saved, from the daemon's entry for it. */
+void ctl_bundle_print(yajl_val bundle, FILE *file);

@@ -26,7 +26,7 @@ static int run(char **operands, ptd_error *err) {
         if (ctl_common.json)
                 return ctl_print_reply(reply, err);
 
-        ctl_snapshot_print(reply, stdout);
+        ctl_bundle_print(ptd_json_get(reply, "bundle"), stdout);
         return 0;
 }
 

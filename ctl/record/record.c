@@ -4,7 +4,8 @@
 #include "ctl/control/command.h"
 #include "ctl/control/recording.h"
 #include "ctl/control/save.h"
-#include "ctl/record/session.h"
+#include "ctl/control/triggers.h"
+#include "ctl/record/triggered.h"
 
 static const char *output;
 static bool compact;
@@ -12,6 +13,7 @@ static bool compact;
 static const ctl_option options[] = {
         { "output,o", CTL_STRING, &output, "DIR", "Where to save the bundle" },
         { "compact", CTL_FLAG, &compact, NULL, "Leave out what no thread used" },
+        CTL_OPTIONS_FROM(ctl_trigger_options),
         CTL_OPTIONS_FROM(ctl_recording_options),
         { 0 },
 };
@@ -24,11 +26,11 @@ static void describe_end(char *buffer, size_t size, const char *program, int wai
                 snprintf(buffer, size, "%s exited with status %d", program, WEXITSTATUS(wait_status));
 }
 
-static int print_json(yajl_val reply, int exit_status, ptd_error *err) {
+static int print_json(yajl_val bundle, int exit_status, ptd_error *err) {
         PTD_AUTO(ptd_json_freep) ptd_json *json = ptd_json_new(stdout, true);
 
         ptd_json_begin_object(json, NULL);
-        ptd_json_value(json, "bundle", ptd_json_get(reply, "bundle"));
+        ptd_json_value(json, "bundle", bundle);
         ptd_json_i64(json, "exitStatus", exit_status);
         ptd_json_end_object(json);
         return ctl_json_finish(json, err);
@@ -45,7 +47,7 @@ static void rescue(ctl_session *session, const ctl_snapshot *snapshot) {
 
 static int save(ctl_session *session, const char *destination, const char *program, int wait_status,
                 ptd_error *err) {
-        PTD_AUTO(yajl_tree_freep) yajl_val reply = NULL;
+        PTD_AUTO(yajl_tree_freep) yajl_val reply = NULL, triggered = NULL;
         char reason[256];
         const ctl_snapshot snapshot = {
                 .name = session->name,
@@ -61,6 +63,13 @@ static int save(ctl_session *session, const char *destination, const char *progr
         if (WIFSIGNALED(wait_status))
                 ctl_warn("%s", reason);
 
+        r = ctl_triggers_given() ? ctl_session_move_triggered(session, destination, &triggered, err) : 0;
+        if (r < 0)
+                return r;
+        if (triggered)
+                return ctl_common.json ? print_json(triggered, ctl_command_exit_status(wait_status), err)
+                                       : 0;
+
         r = ctl_snapshot_save(session->client, &snapshot, destination, &reply, err);
         if (r < 0) {
                 rescue(session, &snapshot);
@@ -68,10 +77,10 @@ static int save(ctl_session *session, const char *destination, const char *progr
                 return r;
         }
         if (ctl_common.json)
-                return print_json(reply, ctl_command_exit_status(wait_status), err);
+                return print_json(ptd_json_get(reply, "bundle"), ctl_command_exit_status(wait_status), err);
 
         /* stdout is the command's. */
-        ctl_snapshot_print(reply, stderr);
+        ctl_bundle_print(ptd_json_get(reply, "bundle"), stderr);
         return 0;
 }
 
@@ -84,7 +93,9 @@ static int run(char **operands, ptd_error *err) {
         if (!output)
                 return ctl_usage_error(err, "Say where to save the bundle with -o DIR");
 
-        r = ctl_session_open(&session, err);
+        r = ctl_triggers_check(err);
+        if (r >= 0)
+                r = ctl_session_open(&session, err);
         if (r >= 0)
                 r = ctl_check_destination(session.client, output, &destination, err);
         if (r >= 0)
@@ -114,6 +125,7 @@ CTL_VERB(record) = {
         .operands = "COMMAND...",
         .summary = "Run a command and save its last moments",
         .description = "The command runs in a cgroup of its own and is recorded from its first instruction. "
+                       "With --on, the bundle is of the first trigger that fires, if one does. "
                        "If no daemon runs, a private one is started. Once the bundle is saved, the exit "
                        "status is the command's.",
         .example = "ptctl record -o run1 -- gzip -k big.log",

@@ -1,6 +1,7 @@
 #include "ctl/record/session.h"
 
 #include "ctl/control/recording.h"
+#include "ctl/control/triggers.h"
 
 int ctl_session_open(ctl_session *session, ptd_error *err) {
         int r = ptd_client_connect(ctl_common.socket, &session->client, err);
@@ -28,25 +29,38 @@ static void write_start(ptd_json *json, const ctl_session *session, pid_t child)
         if (session->buffer_size_bytes != 0)
                 ptd_json_u64(json, "bufferSizeBytes", session->buffer_size_bytes);
         ptd_json_end_object(json);
+}
 
+static int write_triggers(ptd_json *json, const ctl_session *session, yajl_val pids, ptd_error *err) {
+        int r;
+
+        ptd_json_begin_array(json, "triggers");
         if (session->on_crash) {
-                ptd_json_begin_array(json, "triggers");
                 ptd_json_begin_object(json, NULL);
                 ptd_json_string(json, "kind", "crash");
                 ptd_json_end_object(json);
-                ptd_json_end_array(json);
         }
+        r = ctl_triggers_write(json, pids, false, err);
+        ptd_json_end_array(json);
+        return r;
 }
 
 int ctl_session_record(ctl_session *session, pid_t child, ptd_error *err) {
+        PTD_AUTO(yajl_tree_freep) yajl_val pids = NULL;
+        ptd_json *json;
+        char text[32];
         int r;
 
         r = ctl_cgroup_create(&session->cgroup, child, err);
         if (r < 0 && r != -EACCES && r != -EROFS)
                 return r;
 
-        write_start(ptd_client_begin(session->client, "Start", false), session, child);
-        r = ptd_client_call(session->client, &session->started, err);
+        json = ptd_client_begin(session->client, "Start", false);
+        write_start(json, session, child);
+        snprintf(text, sizeof(text), "[%d]", child);
+        r = ptd_json_parse(text, &pids, err) ?: write_triggers(json, session, pids, err);
+        if (r >= 0)
+                r = ptd_client_call(session->client, &session->started, err);
         if (r < 0)
                 return r;
 

@@ -18,8 +18,8 @@ typedef struct ctl_session {
 /* Connects to the daemon, or starts a private one if none runs. */
 int ctl_session_open(ctl_session *session, ptd_error *err);
 
-/* Puts a stopped child in a new cgroup and records that, with the ctl_recording_options that were given.
- * A caller who may make no cgroup gets a recording of the process. */
+/* Puts a stopped child in a new cgroup and records that, with the ctl_recording_options and triggers that
+ * were given. A caller who may make no cgroup gets a recording of the process. */
 int ctl_session_record(ctl_session *session, pid_t child, ptd_error *err);
 
 /* Ends the recording, after which the session can make another. */

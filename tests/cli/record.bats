@@ -146,3 +146,27 @@ assert_nothing_is_left() {
                 ptctl rm last
         done
 }
+
+@test "record --on saves the events instead of the end, and leaves nothing in the store" {
+        gcc -O1 -g -x c - -o twice <<'END'
+#include <signal.h>
+#include <unistd.h>
+__attribute__((noinline)) void step(void) { usleep(300000); }
+__attribute__((noinline)) void fail(int *volatile at) { *at = 1; }
+int main(int argc, char **argv) { signal(SIGSEGV, _exit); step(); if (argc > 1) fail(0); }
+END
+        start_daemon
+        run -11 contained record -o bundle --source sample --on function:step --on crash -- ./twice crash
+        assert_equal "$(described bundle '.ptd.trigger | [.kind, .reason]')" '["function","step"]'
+        assert_equal "$(ptctl why bundle-2 --json | jq -c '[.finding, .thread.stack[0].function]')" '["fault","fail"]'
+
+        contained record -o slow --source sample --on slow:100ms:step --json -- ./twice >reply
+        assert_equal "$(jq -c '.bundle | [.trigger, .path]' reply)" "[\"slow\",\"$PWD/slow\"]"
+        contained record -o quiet --source sample --on crash -- ./twice
+        assert_equal "$(described quiet .ptd.trigger.kind)" exit
+
+        run -1 contained record -o never --on function:stap -- ./twice
+        assert_contains "$output" 'step'
+        store_has_no_bundle
+        assert_nothing_is_left
+}
