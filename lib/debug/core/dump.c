@@ -110,16 +110,11 @@ static int unwind_dumped_stack(const ptd_dump *dump, size_t thread) {
 }
 
 int ptd_dump_stack(const ptd_dump *dump, size_t thread, uint64_t id, ptd_tree_stack *ret, ptd_error *err) {
-        ptd_debug_thread *t = &dump->debuggee->threads[thread];
+        int r = 0;
 
-        if (!t->calls.thread && dump->threads[thread].grade != PTD_UNKNOWN) {
-                int r = ptd_call_tree_build(&t->calls, dump->debuggee->analysis, t->thread, err);
-
-                if (r < 0)
-                        return r;
-                r = unwind_dumped_stack(dump, thread);
-                if (r < 0)
+        while (dump->threads[thread].grade != PTD_UNKNOWN &&
+               (r = ptd_debuggee_grow_calls(dump->debuggee, thread, id, err)) > 0)
+                if ((r = unwind_dumped_stack(dump, thread)) < 0)
                         return ptd_cursor_failure(err, r);
-        }
-        return ptd_debuggee_stack(dump->debuggee, thread, id, ret, err);
+        return r ?: ptd_debuggee_stack(dump->debuggee, thread, id, ret, err);
 }

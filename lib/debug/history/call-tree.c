@@ -63,6 +63,7 @@ static int take_step(const ptd_stack *stack, const ptd_step *step, void *userdat
         bool by_kernel = ptd_walk_follower(stack)->stopped;
         uint64_t from_id = stack->now.id + !by_kernel;
 
+        b->tree->first_id = PTD_MIN(b->tree->first_id, stack->now.id);
         switch (step->kind) {
         case PTD_STEP_STRETCH:
                 b->stretch_begins = stack->now.id != b->break_id;
@@ -91,12 +92,27 @@ static int take_step(const ptd_stack *stack, const ptd_step *step, void *userdat
         }
 }
 
-int ptd_call_tree_build(ptd_call_tree *tree, ptd_analysis *analysis, ptd_thread *thread, ptd_error *err) {
+int ptd_call_tree_build(ptd_call_tree *tree, ptd_analysis *analysis, ptd_thread *thread, uint64_t from_ns,
+                        ptd_error *err) {
         tree_builder b = { tree, NO_PARENT, PTD_NO_ITEM, false };
-        ptd_walk_options options = { .keep_stubs = true, .fn = take_step, .userdata = &b };
+        ptd_walk_options options = {
+                .from_ns = from_ns, .keep_stubs = true, .fn = take_step, .userdata = &b
+        };
 
-        *tree = (ptd_call_tree){ .analysis = analysis, .thread = thread };
+        *tree = (ptd_call_tree){ .analysis = analysis,
+                                 .thread = thread,
+                                 .first_id = from_ns != 0 ? PTD_NO_ITEM : 0 };
         return ptd_trace_is_sampled(analysis->trace) ? 0 : ptd_walk(analysis, thread, &options, err);
+}
+
+/* The image supplies the older callers, as far back as the stretch that it was joined to. */
+bool ptd_call_tree_suffices(const ptd_call_tree *tree, uint64_t id) {
+        size_t k = PTD_BISECT(i, 0, tree->n_exits, tree->exits[i].from_id <= id);
+
+        while (k < tree->n_exits && tree->exits[k].reveals)
+                k++;
+        return tree->first_id == 0 ||
+               (id > tree->first_id && tree->first_older > 0 && k == tree->unwound_exit);
 }
 
 static int add_frame(ptd_tree_stack *stack, ptd_tree_frame frame) {

@@ -36,6 +36,7 @@ typedef struct ptd_call_tree {
         size_t n_calls;
         struct ptd_tree_exit *exits; /* from the outermost known frame */
         size_t n_exits;
+        uint64_t first_id; /* of what was read; 0 if that is the whole history */
 
         /* The stack of an image, and how it lines up with the stack at that time. */
         ptd_tree_stack unwound;
@@ -44,7 +45,11 @@ typedef struct ptd_call_tree {
         size_t first_older;  /* of the frames that the history never saw */
 } ptd_call_tree;
 
-int ptd_call_tree_build(ptd_call_tree *tree, ptd_analysis *analysis, ptd_thread *thread, ptd_error *err);
+/* Reads the history from a time on, or with 0 all of it. */
+int ptd_call_tree_build(ptd_call_tree *tree, ptd_analysis *analysis, ptd_thread *thread, uint64_t from_ns,
+                        ptd_error *err);
+/* Whether reading more of the history would add no caller to the stack at an instruction. */
+bool ptd_call_tree_suffices(const ptd_call_tree *tree, uint64_t id);
 void ptd_call_tree_clear(ptd_call_tree *tree);
 
 /* Unwinds an image of the stack. time_ns chooses the mappings. */

@@ -2,6 +2,8 @@
 
 #include "lib/analysis/history/time-zero.h"
 
+/* Following all the calls in a full ring takes seconds, which the first backtrace need not wait for. */
+#define RECENT_NS PTD_NS_PER_MSEC
 #define NOT_REACHED "the history does not reach this far"
 
 void ptd_debuggee_free(ptd_debuggee *debuggee) {
@@ -162,14 +164,28 @@ int ptd_debuggee_new(ptd_analysis *analysis, ptd_thread *thread, ptd_debuggee **
         return 0;
 }
 
-static int build_calls(const ptd_debuggee *d, size_t thread, ptd_error *err) {
+int ptd_debuggee_grow_calls(const ptd_debuggee *debuggee, size_t thread, uint64_t id, ptd_error *err) {
+        ptd_debug_thread *t = &debuggee->threads[thread];
+        uint64_t from_ns = 0, first_ns = 0;
+
+        if (t->calls.thread && ptd_call_tree_suffices(&t->calls, PTD_MIN(id, t->end_id)))
+                return 0;
+        if (!t->calls.thread && t->last.id != PTD_NO_ITEM &&
+            ptd_thread_edge(t->thread, PTD_FORWARD, &first_ns, NULL) > 0 &&
+            first_ns + RECENT_NS < t->last.time_ns)
+                from_ns = t->last.time_ns - RECENT_NS;
+        ptd_call_tree_clear(&t->calls);
+        return ptd_call_tree_build(&t->calls, debuggee->analysis, t->thread, from_ns, err) ?: 1;
+}
+
+static int add_saved_stack(const ptd_debuggee *d, size_t thread, ptd_error *err) {
         ptd_debug_thread *t = &d->threads[thread];
         uint64_t time_ns = ptd_thread_task(t->thread)->state.time_ns, id = PTD_NO_ITEM;
         ptd_stack_image image;
-        int r = ptd_call_tree_build(&t->calls, d->analysis, t->thread, err);
+        int r;
 
-        if (r < 0 || !ptd_debug_thread_image(d, thread, &image))
-                return r;
+        if (!ptd_debug_thread_image(d, thread, &image))
+                return 0;
         r = ptd_thread_find_stop(t->thread, time_ns, image.registers.values[PTD_REGISTER_IP], &id, err);
         if (r < 0)
                 return r;
@@ -182,8 +198,11 @@ static int build_calls(const ptd_debuggee *d, size_t thread, ptd_error *err) {
 int ptd_debuggee_stack(const ptd_debuggee *debuggee, size_t thread, uint64_t id, ptd_tree_stack *ret,
                        ptd_error *err) {
         ptd_debug_thread *t = &debuggee->threads[thread];
-        int r = t->calls.thread ? 0 : build_calls(debuggee, thread, err);
+        int r;
 
+        while ((r = ptd_debuggee_grow_calls(debuggee, thread, id, err)) > 0)
+                if ((r = add_saved_stack(debuggee, thread, err)) < 0)
+                        break;
         if (r < 0)
                 return r;
         if (id == PTD_NO_ITEM && (t->end_gap || t->last.id == PTD_NO_ITEM))

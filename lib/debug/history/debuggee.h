@@ -44,6 +44,10 @@ bool ptd_neighbour_due_address(const ptd_neighbour *back, uint64_t *ret);
 /* What the recording saved of a thread's registers and stack. False if there is nothing. */
 bool ptd_debug_thread_image(const ptd_debuggee *debuggee, size_t thread, ptd_stack_image *ret);
 
+/* Returns 0 if a thread's call tree serves for an instruction. Otherwise it builds one, of the last moments
+ * at first and of the whole history the next time, and returns 1: add an image to that, and ask again. */
+int ptd_debuggee_grow_calls(const ptd_debuggee *debuggee, size_t thread, uint64_t id, ptd_error *err);
+
 /* A thread's stack just before an instruction, or with PTD_NO_ITEM at its end. */
 int ptd_debuggee_stack(const ptd_debuggee *debuggee, size_t thread, uint64_t id, ptd_tree_stack *ret,
                        ptd_error *err);

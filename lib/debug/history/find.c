@@ -202,7 +202,7 @@ static int take_hit(uint64_t id, void *userdata) {
 static int add_callers(finder *f, ptd_error *err) {
         PTD_AUTO(ptd_call_tree_clear) ptd_call_tree tree = { 0 };
         PTD_AUTO(ptd_tree_stack_clear) ptd_tree_stack stack = { 0 };
-        int r = f->n_found > f->first_of_thread ? ptd_call_tree_build(&tree, f->analysis, f->thread, err)
+        int r = f->n_found > f->first_of_thread ? ptd_call_tree_build(&tree, f->analysis, f->thread, 0, err)
                                                 : 0;
 
         for (ptd_occurrence *o = f->found + f->first_of_thread; r == 0 && o < f->found + f->n_found; o++) {

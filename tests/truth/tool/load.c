@@ -177,6 +177,11 @@ static void repeat_and_cut(program *p) {
                 errx(EXIT_FAILURE, "--repeat and --threads need a log of one thread");
 
         thread whole = p->threads[0];
+
+        /* The program may have ended itself with a signal. */
+        if (settings.repeat > 1 && instruction_at(&whole, whole.end - 1)->kind == KIND_INTERRUPTED)
+                whole.n_steps = --whole.end;
+
         uint64_t total = whole.end * settings.repeat;
 
         if (settings.repeat > 1 && instruction_at(&whole, whole.end - 1)->kind != KIND_SYSCALL)
