@@ -121,8 +121,9 @@ int ptd_gdb_transfer(ptd_gdb_session *s, const char *arguments) {
                 const char *range = annex ? strchr(annex, ':') : NULL;
                 uint64_t offset, length;
 
-                if (!range++)
+                if (!range)
                         continue;
+                range++;
                 if (!ptd_packet_number(&range, &offset) || !ptd_packet_number(&range, &length))
                         return ptd_gdb_reply(s, PTD_GDB_REFUSED);
                 return send_part(s, object, offset, length);

@@ -120,8 +120,8 @@ static int find_end(ptd_debuggee *d, size_t thread) {
                         t->end_gap = t->end_gap ?: NOT_REACHED;
                 t->end_address = trigger->address;
                 t->end_known = true;
-        } else if (t->end_id != PTD_NO_ITEM) {
-                t->end_address = d->trigger->address;
+        } else if (trigger && t->end_id != PTD_NO_ITEM) {
+                t->end_address = trigger->address;
                 t->end_known = true;
         } else if (!t->end_known && ptd_debug_thread_image(d, thread, &image)) {
                 if (t->last.id != PTD_NO_ITEM)
