@@ -7,8 +7,9 @@ why() {
         ptctl why "$1" --json | jq --raw-output --compact-output "$2"
 }
 
+# is_armed [BREAKPOINTS]
 is_armed() {
-        ptctl status --json | jq --exit-status '.recordings[0].breakpoints > 0' >/dev/null
+        [[ $(ptctl status --json) =~ \"breakpoints\":\ ?([0-9]+) ]] && ((BASH_REMATCH[1] >= ${1:-1}))
 }
 
 # serve_timed TIME FUNCTION PROGRAM ARGUMENT...: runs it under a slow trigger, and sets pid. It goes before the other
@@ -18,6 +19,8 @@ serve_timed() {
         wait_until cmp --quiet "/proc/$pid/exe" "$PROGRAMS/$3"
         ptctl start --cgroup "$CGROUP" --on "slow:$1:$2" --trigger-burst 1 "${START_OPTIONS[@]}"
         wait_until is_armed
+        # So that all of its calls are timed, the daemon must have learnt where they return to.
+        [[ $2 != handle_request ]] || wait_until is_armed 2
         touch go
 }
 

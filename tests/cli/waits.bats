@@ -121,7 +121,7 @@ open("go").read(); ctypes.pythonapi.PyRun_SimpleString(b"open(\"log\", \"r+b\", 
         GOCACHE=${XDG_CACHE_HOME:-$HOME/.cache}/go-build go build -o "$PROGRAMS/slow" "$PTD_SOURCE/tests/cli/analysis/slow.go"
         serve_timed 600ms main.handle slow
         await_slow_call
-        assert_equal "$(jq '.slowCall | .returned and .durationNs >= 1.2e9 and .calls > 10 and .shares == []' answer)" true
+        assert_equal "$(jq '.slowCall | .returned and .durationNs >= 1.2e9 and .calls <= 51 and .shares == []' answer)" true
 }
 
 @test "a function that is too hot is disarmed, and status says why" {

@@ -7,9 +7,8 @@ load ../waits
 
 setup() {
         enter_test_directory
-        systemctl stop ptd
-        rm -rf /var/lib/ptd/*
         systemctl start ptd
+        while ptctl rm last 2>/dev/null; do :; done
         PROGRAMS=/usr/local/bin STORE=/var/lib/ptd START_OPTIONS=(--buffer-size 2M)
         export SLOW_EVERY=50 ONCE=1
 }

@@ -7,7 +7,8 @@
  *   hang      the request never returns
  *   none      no request is slow
  *
- * It serves once a file "go" exists. $SLOW_EVERY stands in for the 10,000. With $ONCE it stops before the
+ * Until a file "go" exists it serves only now and then, and none of those requests counts.
+ * $SLOW_EVERY stands in for the 10,000. With $ONCE it stops before the
  * second slow request. */
 #include <fcntl.h>
 #include <limits.h>
@@ -29,6 +30,7 @@ static long slow_every, end;
 static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
 static sem_t reload, reloading;
 static atomic_long n_requests;
+static atomic_bool loaded;
 static volatile long work;
 static char *block;
 
@@ -115,10 +117,10 @@ STEP static void handle_request(bool slow) {
 }
 
 static void *serve(void *unused) {
-        for (long n; (n = ++n_requests) < end;) {
-                handle_request(n % slow_every == 0);
+        for (long n; (n = loaded ? ++n_requests : 0) < end;) {
+                handle_request(n > 0 && n % slow_every == 0);
                 if (n % 16 == 0)
-                        usleep(2000);
+                        usleep(loaded ? 2000 : 100000);
         }
         pause();
         return unused;
@@ -134,9 +136,10 @@ int main(int argc, char **argv) {
         block = aligned_alloc(4096, BLOCK_BYTES);
         sem_init(&reload, 0, 0);
         sem_init(&reloading, 0, 0);
-        while (access("go", F_OK) < 0)
-                usleep(10000);
         for (long i = 0; i < n_threads; i++)
                 pthread_create(&thread, NULL, serve, NULL);
+        while (access("go", F_OK) < 0)
+                usleep(50000);
+        loaded = true;
         administer(NULL);
 }
