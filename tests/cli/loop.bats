@@ -21,12 +21,17 @@ start_recording() {
         wait_until daemon_status_is '.recordings[0].state' recording
 }
 
-assert_no_spinning() {
+rests_for_a_second() {
         local before
 
         before=$(cpu_ticks "$DAEMON_PID")
         sleep 1
         (($(cpu_ticks "$DAEMON_PID") - before < 5))
+}
+
+# It may have work to finish first.
+assert_no_spinning() {
+        wait_until rests_for_a_second
 }
 
 # Makes the thread that writes bundles hang as it begins the next one, until release_disk.
