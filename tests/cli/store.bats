@@ -71,7 +71,13 @@ listed_is() {
 @test "the helper has no capability or descriptor of the daemon, and its failure loses no entry" {
         mkdir bin
         cp "$PTD_BUILD/ptd" bin/
-        printf '#!/bin/sh\ncat /proc/$$/status >%s/status; ls -l /proc/$$/fd >%s/open; exit 1\n' "$PWD" "$PWD" >bin/ptctl
+        # The shell reads its own status, since it blocks signals while it starts another program.
+        cat >bin/ptctl <<END
+#!/bin/sh
+while read -r line; do echo "\$line"; done </proc/\$\$/status >$PWD/status
+ls -l /proc/\$\$/fd >$PWD/open
+exit 1
+END
         chmod +x bin/ptctl
         DAEMON_COMMAND[0]=bin/ptd
         start_daemon

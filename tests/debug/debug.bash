@@ -17,6 +17,8 @@ need_dumps() {
 record_dump() {
         mkdir -p "$1"
         (
+                # A sanitized tool would turn core dumps off for the command too.
+                export ASAN_OPTIONS=${ASAN_OPTIONS-}:disable_coredump=0
                 cd "$1" && ulimit -c unlimited && rm -f core* &&
                         timeout 300 ptd-truth record -o log --values values "${@:2}" >/dev/null &&
                         for dump in core*; do [[ $dump == core ]] || mv "$dump" core; done

@@ -1,5 +1,5 @@
-#include "lib/base/array.h"
 #include "lib/base/map.h"
+#include "lib/base/array.h"
 #include "tests/unit/unit.h"
 
 #define KEYS 300

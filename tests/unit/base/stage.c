@@ -1,5 +1,5 @@
-#include "lib/base/file.h"
 #include "lib/base/stage.h"
+#include "lib/base/file.h"
 #include "tests/unit/unit.h"
 
 TEST(a_directory_appears_at_the_commit) {

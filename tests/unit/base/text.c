@@ -1,5 +1,5 @@
-#include "lib/base/error.h"
 #include "lib/base/text.h"
+#include "lib/base/error.h"
 #include "tests/unit/unit.h"
 
 TEST(names_cannot_steer_a_terminal) {
