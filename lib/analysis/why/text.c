@@ -2,30 +2,16 @@
 #include <time.h>
 
 #include "lib/analysis/history/time-zero.h"
-#include "lib/analysis/why/private.h"
-#include "lib/analysis/why/why.h"
+#include "lib/analysis/why/text-page.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
 #define INNER_FRAMES 12
 #define OUTER_FRAMES 4
 #define RUNTIME_FRAMES 4
-#define MAX_OTHER_LINES 8
-#define MAX_ALIKE_IDS 6
 #define MAX_INLINED 3
-#define MAX_OTHER_FRAMES 8
-#define OTHER_STACK_WIDTH 100
-#define TIME_WIDTH 10
 
-/* The sections share their columns, so everything is laid out twice: first only to measure it. */
-typedef struct page {
-        const ptd_why *why;
-        ptd_why_style style;
-        FILE *file; /* NULL while measuring */
-        int name_width, place_width;
-} page;
-
-static void print_heading(const page *p, const char *heading, const char *note) {
+void ptd_why_print_heading(const ptd_why_page *p, const char *heading, const char *note) {
         if (p->file)
                 fprintf(p->file, "\n%s%s%s%s%s%s\n", p->style.heading, heading, p->style.plain,
                         p->style.faint, note, p->style.plain);
@@ -42,7 +28,7 @@ typedef struct row {
         bool faint;
 } row;
 
-static void print_row(page *p, row r) {
+static void print_row(ptd_why_page *p, row r) {
         const char *place = PTD_ESCAPED(r.place);
         bool noted = r.note && *r.note;
         const char *name = PTD_ESCAPED(ptd_short_name(r.name).text);
@@ -53,7 +39,7 @@ static void print_row(page *p, row r) {
                 return;
         }
         fprintf(p->file, "%s%*s  %-*s  %-*s%s%s%s\n", r.faint ? p->style.faint : "",
-                p->why->activity.last_ns != 0 ? TIME_WIDTH : 0, r.time, p->name_width, name,
+                p->why->activity.last_ns != 0 ? PTD_WHY_TIME_WIDTH : 0, r.time, p->name_width, name,
                 noted ? p->place_width : 0, place, noted ? "  " : "", noted ? PTD_ESCAPED(r.note) : "",
                 r.faint ? p->style.plain : "");
 }
@@ -76,7 +62,7 @@ static ptd_phrase frame_note(const ptd_backtrace_frame *frame, const ptd_symbol_
         return note;
 }
 
-static void print_frame(page *p, size_t index) {
+static void print_frame(ptd_why_page *p, size_t index) {
         const ptd_backtrace_frame *frame = &p->why->stack->frames[index];
         const ptd_symbol_context *context = &p->why->frame_contexts[index];
         bool runtime = context->location.file && ptd_why_own_frame(p->why, index) != index;
@@ -102,13 +88,13 @@ static void print_frame(page *p, size_t index) {
                 });
 }
 
-static void print_omitted(const page *p, uint64_t count) {
+static void print_omitted(const ptd_why_page *p, uint64_t count) {
         if (p->file && count > 0)
-                fprintf(p->file, "%*s  ... %s more\n", TIME_WIDTH, "", ptd_format_count(count).text);
+                fprintf(p->file, "%*s  ... %s more\n", PTD_WHY_TIME_WIDTH, "", ptd_format_count(count).text);
 }
 
 /* What led to main() or to a thread's function is the same in every program. */
-static size_t count_from_main(const ptd_frame_list *stack) {
+size_t ptd_count_from_main(const ptd_frame_list *stack) {
         for (size_t i = 0; i < stack->n_frames; i++) {
                 const char *name = stack->frames[i].function->name,
                            *scope_end = strrchr(name, ':') ?: strrchr(name, '.');
@@ -134,7 +120,7 @@ static ptd_phrase stack_note(const ptd_why *why) {
                                                              : ", of which one frame is known";
         else if (why->sampled)
                 return ptd_phrase_format(" of its last sample, innermost first");
-        else if (stack->frames[count_from_main(stack) - 1].from_state)
+        else if (stack->frames[ptd_count_from_main(stack) - 1].from_state)
                 source = ", from the trace and the saved state";
         if (stack->time_ns > 1)
                 return ptd_phrase_format(" at %s%s, innermost first", offset_of(why, stack->time_ns).text,
@@ -142,15 +128,15 @@ static ptd_phrase stack_note(const ptd_why *why) {
         return ptd_phrase_format("%s, innermost first", source);
 }
 
-static void print_stack(page *p) {
+static void print_stack(ptd_why_page *p) {
         const ptd_frame_list *stack = p->why->stack;
-        size_t count = count_from_main(stack), own = ptd_why_own_frame(p->why, 0);
+        size_t count = ptd_count_from_main(stack), own = ptd_why_own_frame(p->why, 0);
         /* A runtime's way of giving up can be long, and must not push the program's frames off the screen.
          */
         size_t first = own < count && own > RUNTIME_FRAMES + 1 ? own - RUNTIME_FRAMES + 1 : 0;
         uint64_t omitted = 0, unlisted = stack->depth;
 
-        print_heading(p, "Call stack", stack_note(p->why).text);
+        ptd_why_print_heading(p, "Call stack", stack_note(p->why).text);
         PTD_FOREACH(frame, stack->frames, stack->n_frames)
                 unlisted -= frame->count;
         for (size_t i = 0; i < count; i++) {
@@ -164,7 +150,7 @@ static void print_stack(page *p) {
         print_omitted(p, unlisted);
         if (p->file && stack->cut && count == stack->n_frames)
                 fprintf(p->file, "%*s  ... and callers beyond the part of the stack that was saved\n",
-                        TIME_WIDTH, "");
+                        PTD_WHY_TIME_WIDTH, "");
 }
 
 static ptd_phrase call_note(const ptd_recent_call *recent) {
@@ -185,9 +171,9 @@ static ptd_phrase call_note(const ptd_recent_call *recent) {
         return note;
 }
 
-static void print_calls(page *p) {
+static void print_calls(ptd_why_page *p) {
         if (p->why->n_calls > 0)
-                print_heading(p, "Last calls", " that those frames made");
+                ptd_why_print_heading(p, "Last calls", " that those frames made");
         PTD_FOREACH(recent, p->why->calls, p->why->n_calls) {
                 const ptd_call *call = &recent->call;
                 bool own_name = !call->stub || (call->function->symbol && call->function->symbol[0] != '_');
@@ -203,10 +189,11 @@ static void print_calls(page *p) {
         }
 }
 
-static void print_lines(page *p) {
+static void print_lines(ptd_why_page *p) {
         if (p->why->n_lines > 0)
-                print_heading(p, p->why->sampled ? "Last sampled lines" : "Last lines",
-                              p->why->sampled || p->why->reached ? "" : " before the history breaks off");
+                ptd_why_print_heading(p, p->why->sampled ? "Last sampled lines" : "Last lines",
+                                      p->why->sampled || p->why->reached ? ""
+                                                                         : " before the history breaks off");
         PTD_FOREACH(line, p->why->lines, p->why->n_lines) {
                 const ptd_symbol_context *context = &line->context;
                 const char *inlined = context->n_sources > 1 ? context->sources->function : NULL;
@@ -217,150 +204,14 @@ static void print_lines(page *p) {
         }
 }
 
-static void print_sections(page *p) {
+static void print_sections(ptd_why_page *p) {
         if (p->why->frame_contexts)
                 print_stack(p);
         print_calls(p);
         print_lines(p);
 }
 
-/* The callers of the frame that the description names, on one line. */
-static void print_callers(const page *p, const ptd_other_thread *other, int indent) {
-        const ptd_frame_list *stack = &other->stack;
-        size_t first = ptd_activity_own_frame(&other->activity, p->why->analysis, stack, 0) + 1;
-        size_t end = count_from_main(stack), i;
-        int width = 0;
-
-        if (first > stack->n_frames)
-                first = 1;
-        else
-                while (end > first && ptd_function_is_runtime(stack->frames[end - 1].function))
-                        end--;
-        if (first >= end || other->activity.state == PTD_STATE_EXITED)
-                return;
-
-        fprintf(p->file, "%*s%s", indent, "", p->style.faint);
-        for (i = first; i < end && i < first + MAX_OTHER_FRAMES && width < OTHER_STACK_WIDTH; i++)
-                width += fprintf(p->file, "%s< %s", i > first ? " " : "",
-                                 PTD_ESCAPED(ptd_short_name(stack->frames[i].function->name).text));
-        fprintf(p->file, "%s%s\n", i < end ? " < ..." : "", p->style.plain);
-}
-
-static void print_other(const page *p, const ptd_other_thread *other, int name_width) {
-        const ptd_thread *thread = other->activity.thread;
-        bool spinning = other->activity.state == PTD_STATE_SPINNING;
-
-        fprintf(p->file, "%*" PRId64 "  %-*s  %s%s%s\n", TIME_WIDTH, ptd_thread_tid(thread), name_width,
-                PTD_ESCAPED(ptd_thread_name(thread) ?: ""), spinning ? p->style.alert : "",
-                PTD_ESCAPED(other->description), spinning ? p->style.plain : "");
-        print_callers(p, other, TIME_WIDTH + name_width + 6);
-}
-
-static void print_alike(const page *p, const ptd_other_thread *first, int indent) {
-        const ptd_other_thread *end = p->why->others + p->why->n_others;
-        size_t named = 0;
-
-        fprintf(p->file, "%*sand %s more with this stack:", indent, "",
-                ptd_format_count(first->n_alike - 1).text);
-        for (const ptd_other_thread *other = first + 1; other < end && named < MAX_ALIKE_IDS; other++)
-                if (other->first_alike == first)
-                        fprintf(p->file, "%s %" PRId64, named++ > 0 ? "," : "",
-                                ptd_thread_tid(other->activity.thread));
-        fputs(named + 1 < first->n_alike ? ", ...\n" : "\n", p->file);
-}
-
-static bool is_deadlocked(const ptd_why *why, const ptd_thread *thread) {
-        PTD_FOREACH(member, why->deadlock, PTD_MIN(why->n_deadlocked, MAX_OTHER_LINES))
-                if (member->thread == thread)
-                        return true;
-        return false;
-}
-
-/* Whether it gets lines of its own. *n_groups counts those that were asked about. */
-static bool is_shown(const ptd_why *why, const ptd_other_thread *other, size_t *n_groups) {
-        return (other->n_alike > 0 && ++*n_groups <= MAX_OTHER_LINES) ||
-               is_deadlocked(why, other->activity.thread);
-}
-
-static void print_others(const page *p) {
-        const ptd_why *why = p->why;
-        size_t rest[PTD_STATE_UNSEEN + 1] = { 0 }, n_groups = 0, n_rest = 0;
-        const char *separator = "";
-        int name_width = 0;
-
-        if (why->n_others == 0)
-                return;
-        print_heading(p, "Other threads", "");
-        PTD_FOREACH(other, why->others, why->n_others)
-                if (is_shown(why, other, &n_groups))
-                        name_width = PTD_MAX(
-                                name_width,
-                                (int) strlen(PTD_ESCAPED(ptd_thread_name(other->activity.thread) ?: "")));
-
-        n_groups = 0;
-        PTD_FOREACH(other, why->others, why->n_others) {
-                if (!is_shown(why, other, &n_groups)) {
-                        rest[other->activity.state] += other->n_alike;
-                        n_rest += other->n_alike;
-                        continue;
-                }
-                print_other(p, other, name_width);
-                if (other->n_alike > 1)
-                        print_alike(p, other, TIME_WIDTH + name_width + 6);
-        }
-        if (n_rest == 0)
-                return;
-
-        fprintf(p->file, "%*s  ... ", TIME_WIDTH, "");
-        for (ptd_state state = 0; state <= PTD_STATE_UNSEEN; state++)
-                if (rest[state] > 0)
-                        fprintf(p->file, "%s%s %s", PTD_EXCHANGE(separator, ", "),
-                                ptd_format_count(rest[state]).text, ptd_state_name(state));
-        fputs("; --json lists them all\n", p->file);
-}
-
-/* The stack of the longest wait, on one line. */
-static void print_wait_stack(const page *p, const ptd_wait *wait) {
-        ptd_call_chain chain;
-        int width = 0;
-
-        ptd_chain_of_wait(p->why->analysis, wait->thread, wait->interval, &chain);
-        PTD_FOREACH(link, chain.links, chain.count)
-                if (width < OTHER_STACK_WIDTH &&
-                    (link->function == wait->callee || !ptd_function_is_runtime(link->function)))
-                        width += fprintf(p->file, "%*s%s%s", width > 0 ? 0 : TIME_WIDTH + 4, "",
-                                         width > 0 ? " < " : p->style.faint,
-                                         PTD_ESCAPED(ptd_short_name(link->function->name).text));
-        if (width > 0)
-                fprintf(p->file, "%s\n", p->style.plain);
-}
-
-static void print_delay(const page *p) {
-        const ptd_delay *delay = &p->why->delay;
-
-        if (delay->n_shares > 0)
-                print_heading(p, "Where the call's time went", "");
-        PTD_FOREACH(share, delay->shares, PTD_MIN(delay->n_shares, MAX_OTHER_LINES)) {
-                ptd_phrase what = ptd_delay_share_describe(share);
-
-                if (share->running && delay->path.count > 0)
-                        ptd_phrase_append(&what, ", mostly in %s", ptd_hot_path_describe(&delay->path).text);
-                if (share->n_waits > 1)
-                        ptd_phrase_append(&what, ", %s times", ptd_format_count(share->n_waits).text);
-                if (!share->running && ptd_wait_describe_end(&share->wait).text[0])
-                        ptd_phrase_append(&what, "; %s%s", share->n_waits > 1 ? "the longest " : "",
-                                          ptd_wait_describe_end(&share->wait).text);
-                fprintf(p->file, "%*s  %s\n", TIME_WIDTH, ptd_format_duration(share->time_ns).text,
-                        PTD_ESCAPED(what.text));
-                if (!share->running)
-                        print_wait_stack(p, &share->wait);
-        }
-        if (delay->n_shares > 0 && delay->unknown_ns > 0)
-                fprintf(p->file, "%*s  not in the history\n", TIME_WIDTH,
-                        ptd_format_duration(delay->unknown_ns).text);
-}
-
-static void print_top(const page *p) {
+static void print_top(const ptd_why_page *p) {
         const ptd_why *why = p->why;
         const ptd_bundle *bundle = why->analysis->bundle;
         const ptd_thread *thread = why->activity.thread;
@@ -387,7 +238,7 @@ static void print_top(const page *p) {
         fprintf(p->file, "%s%s%s\n", p->style.alert, PTD_ESCAPED(why->explanation), p->style.plain);
 }
 
-static void print_clock(const page *p) {
+static void print_clock(const ptd_why_page *p) {
         const ptd_why *why = p->why;
         uint64_t origin_ns = ptd_why_origin_ns(why), last_ns = why->activity.last_ns;
         ptd_quantity span = ptd_format_duration(last_ns - PTD_MIN(why->backtrace.first_ns, last_ns));
@@ -415,7 +266,7 @@ static void print_clock(const page *p) {
 }
 
 /* What a crash handler made of the event. */
-static void print_aftermath(const page *p) {
+static void print_aftermath(const ptd_why_page *p) {
         const ptd_trigger_record *trigger = p->why->trigger;
         ptd_phrase when = { "" };
 
@@ -431,7 +282,7 @@ static void print_aftermath(const page *p) {
                         ptd_signal_phrase(trigger->death.signal).text, when.text);
 }
 
-static void print_nameless(const page *p) {
+static void print_nameless(const ptd_why_page *p) {
         PTD_FOREACH(file, p->why->nameless, p->why->n_nameless)
                 fprintf(p->file, "Names are missing for %s%s%s.\n", PTD_ESCAPED((*file)->system_path),
                         (*file)->build_id ? ", build id " : "", PTD_ESCAPED((*file)->build_id ?: ""));
@@ -441,7 +292,7 @@ static void print_nameless(const page *p) {
                       p->file);
 }
 
-static void print_history(const page *p) {
+static void print_history(const ptd_why_page *p) {
         const ptd_why *why = p->why;
         const ptd_backtrace *backtrace = &why->backtrace;
         uint64_t last_ns = why->activity.last_ns;
@@ -463,15 +314,15 @@ static void print_history(const page *p) {
 }
 
 void ptd_why_print(const ptd_why *why, const ptd_why_style *style, FILE *file) {
-        page p = { why, .style = style ? *style : (ptd_why_style){ "", "", "", "" } };
+        ptd_why_page p = { why, .style = style ? *style : (ptd_why_style){ "", "", "", "" } };
 
         print_sections(&p);
         p.file = file;
         print_top(&p);
         ptd_why_values_print(why->values, why->zero_ns, p.style.heading, p.style.plain, file);
-        print_delay(&p);
+        ptd_why_print_delay(&p);
         print_sections(&p);
-        print_others(&p);
+        ptd_why_print_others(&p);
         if (why->frame_contexts)
                 print_history(&p);
         print_aftermath(&p);
