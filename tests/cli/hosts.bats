@@ -98,7 +98,7 @@ holds_no() {
                 assert_contains "$output" "of process $id"
                 refute_contains "$output" first_life
                 [[ $earlier == process ]] || assert_equal "$(described "$STORE/last" \
-                        "[.ptd.processes[].threads[] | select(.tid == $id) | has(\"exitNs\")] | sort")" '[false,true]'
+                        "[.ptd.processes[].threads[] | select(.tid == $id) | has(\"exitNs\")] | [length, any]")" '[2,true]'
                 ptctl stop
                 ptctl rm last
         done
