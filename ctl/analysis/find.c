@@ -112,7 +112,8 @@ static int run(char **operands, ptd_error *err) {
         if (line && (!colon || colon == line || ptd_parse_u64(colon + 1, &query.line) < 0))
                 return ctl_usage_error(err, "--line cannot be '%s'; give a file and a line, as in shop.c:63",
                                        line);
-        if (line && !(query.file = file = strndup(line, colon - line)))
+        query.file = file = line ? strndup(line, colon - line) : NULL;
+        if (line && !file)
                 return ptd_error_oom(err);
 
         r = ctl_subject_open(&subject, operands[0], err);

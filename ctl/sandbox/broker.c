@@ -1,6 +1,8 @@
 #include "ctl/sandbox/broker.h"
 
 #include <elf.h>
+#include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/socket.h>
@@ -146,26 +148,34 @@ void ctl_broker_clean_up(const ctl_broker_rules *rules) {
                 ptd_remove_tree(AT_FDCWD, rules->temporary);
 }
 
-static const ctl_broker_rules *served;
 static volatile sig_atomic_t answering;
+static sem_t given_up;
+
+/* A signal handler could not do this, since it allocates. */
+static void *clean_up_when_given_up(void *rules) {
+        TEMP_FAILURE_RETRY(sem_wait(&given_up));
+        ctl_broker_clean_up(rules);
+        _exit(EXIT_FAILURE);
+}
 
 /* What ends ptctl reaches the broker too, which has to outlast it. But an answer may take for ever, as when
  * a server is silent or nobody reads a FIFO. */
 static void on_fatal_signal(PTD_UNUSED int signal_number) {
-        if (!answering)
-                return;
-        ctl_broker_clean_up(served);
-        _exit(EXIT_FAILURE);
+        if (answering)
+                sem_post(&given_up); /* NOLINT(bugprone-signal-handler): POSIX allows it. */
 }
 
 void ctl_broker_serve(const ctl_broker_rules *rules, int socket_fd) {
         static const int fatal[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM };
         ctl_broker_message message;
+        pthread_t cleaner;
+        bool can_clean_up;
         pid_t pager = 0;
         int fd;
 
-        served = rules;
-        PTD_FOREACH(number, fatal, PTD_ELEMENTS(fatal))
+        sem_init(&given_up, 0, 0);
+        can_clean_up = pthread_create(&cleaner, NULL, clean_up_when_given_up, (void *) rules) == 0;
+        PTD_FOREACH(number, fatal, can_clean_up ? PTD_ELEMENTS(fatal) : 0)
                 if (signal(*number, on_fatal_signal) == SIG_IGN)
                         signal(*number, SIG_IGN);
 

@@ -114,14 +114,14 @@ static int collect(pid_t child, int output_fd, const ptd_run_options *options, F
 static int run(const char *const argv[], const ptd_run_options *options, FILE *output) {
         PTD_AUTO(ptd_closep) int read_fd = -1;
         int ends[2], status = 0, r;
-        pid_t child;
+        pid_t child = 0;
 
         if (pipe2(ends, O_CLOEXEC) < 0)
                 return ptd_errno();
         read_fd = ends[0];
         r = spawn(argv, options, ends[1], &child);
         close(ends[1]);
-        if (r < 0)
+        if (r != 0)
                 return r;
 
         if (options->expendable)

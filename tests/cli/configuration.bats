@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # ptd.conf: standing recordings, reloading, and the limits of the store.
+# shellcheck disable=SC2154 # start_in_cgroup sets pid.
 
 load common
 load daemon

@@ -124,7 +124,8 @@ check_linkers() {
         GOCACHE=$BATS_RUN_TMPDIR/go-cache go build -o hello hello.go
         objcopy --strip-all hello stripped
         instructions hello .text | awk 'NR % 97 == 0 { print $1 }' >addresses
-        go tool addr2line stripped <addresses | paste - - | paste addresses - | grep -v ':-1$\|?:0$' >theirs
+        go tool addr2line stripped <addresses >answers
+        paste - - <answers | paste addresses - | grep -v ':-1$\|?:0$' >theirs
         (($(wc -l <theirs) > 500))
         assert_equal "$(cut -f1 theirs | describe-code stripped | cut -f1,2,4)" "$(<theirs)"
 }

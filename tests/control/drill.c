@@ -13,6 +13,8 @@
 
 #define BUNDLE "drilled"
 #define BUNDLE_PATH RIG_STORE "/" BUNDLE
+#define DRAFT_POLLS 3000
+#define DRAFT_POLL_USEC 10000
 
 typedef struct drill {
         rig rig;
@@ -47,15 +49,25 @@ static void require_whole_bundle(void) {
                 require_file(checksum);
 }
 
+/* A new daemon mends the link "last" in the background, and its draft has such a name for a moment. */
+static void require_nothing_partial(void) {
+        glob_t found;
+
+        for (int i = 0; glob(RIG_STORE "/" PTD_STAGE_PREFIX "*", 0, NULL, &found) == 0; i++) {
+                if (i == DRAFT_POLLS)
+                        rig_fail("%s was left behind", found.gl_pathv[0]);
+                globfree(&found);
+                usleep(DRAFT_POLL_USEC);
+        }
+}
+
 /* result is the request's. If the connection broke, the caller was promised nothing either way. */
 static void check_store(drill *d, int result) {
         bool exists = access(BUNDLE_PATH, F_OK) == 0;
-        glob_t found;
 
         if ((result >= 0 && !exists) || (result == -EREMOTEIO && exists))
                 rig_fail("The reply and the store disagree on whether there is a bundle");
-        if (glob(RIG_STORE "/" PTD_STAGE_PREFIX "*", 0, NULL, &found) == 0)
-                rig_fail("%s was left behind", found.gl_pathv[0]);
+        require_nothing_partial();
 
         if (exists) {
                 require_whole_bundle();

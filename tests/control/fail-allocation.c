@@ -2,6 +2,7 @@
  * next allocator, so under ASan the paths after each failure are checked for leaks too. */
 #include <dlfcn.h>
 #include <errno.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,6 +20,7 @@
         })
 
 static countdown *allocations;
+static __thread bool exempt __attribute__((tls_model("initial-exec")));
 
 __attribute__((constructor)) static void map_countdown(void) {
         const char *path = getenv(COUNTDOWN_VARIABLE);
@@ -30,7 +32,7 @@ __attribute__((constructor)) static void map_countdown(void) {
 static bool fails(const char *caller) {
         Dl_info info;
 
-        if (!allocations || !countdown_tick(allocations))
+        if (!allocations || exempt || !countdown_tick(allocations))
                 return false;
 
         if (dladdr(caller, &info))
@@ -50,4 +52,14 @@ EXPORTED void *calloc(size_t nmemb, size_t size) {
 
 EXPORTED void *realloc(void *ptr, size_t size) {
         return fails(__builtin_return_address(0)) ? NULL : NEXT(realloc)(ptr, size);
+}
+
+/* ASan calls this as a thread starts, and aborts if it fails. */
+EXPORTED int pthread_getattr_np(pthread_t th, pthread_attr_t *attr) {
+        int code;
+
+        exempt = true;
+        code = NEXT(pthread_getattr_np)(th, attr);
+        exempt = false;
+        return code;
 }

@@ -36,6 +36,7 @@ static bool can_fail(pid_t tid, const struct user_regs_struct *registers) {
                 SYS_restart_syscall,
                 SYS_rseq,
                 SYS_rt_sigaction,
+                SYS_sched_getaffinity,
                 SYS_sched_yield,
                 SYS_rt_sigprocmask,
                 SYS_set_robust_list,

@@ -30,7 +30,7 @@ int ptd_stack_programs_load(ptd_stack_programs *programs, ptd_error *err) {
 }
 
 int ptd_stack_programs_take_slot(ptd_stack_programs *programs, ptd_error *err) {
-        int slot = __builtin_ffsll((long long) ~programs->slots) - 1;
+        int slot = programs->slots == UINT64_MAX ? -1 : __builtin_ctzll(~programs->slots);
 
         if (slot < 0)
                 return ptd_error_set(err, -EBUSY, "Only %d recordings at a time can keep stacks",

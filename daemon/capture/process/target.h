@@ -6,10 +6,10 @@
 
 typedef struct ptd_target {
         ptd_target_kind kind;
-        ptd_pids pids; /* of a process or of threads */
-        ptd_pids tids; /* of threads */
         /* Events watch a cgroup, or without one everything, rather than the tasks themselves. */
         bool wide;
+        ptd_pids pids; /* of a process or of threads */
+        ptd_pids tids; /* of threads */
         const char *mount;
         char *cgroup;
 } ptd_target;

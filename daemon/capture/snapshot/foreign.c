@@ -307,7 +307,7 @@ static int filter_part(stream_filter *f, ptd_stream *filtered, size_t begin, siz
                 PTD_FOREACH(run, f->runs, f->n_runs)
                         run->kept = judge(f, run);
                 /* An address grows from three bytes to nine at most. */
-                grown = realloc(f->out, f->size + 3 * (end - begin));
+                grown = realloc(f->out, f->size + 3 * (end - begin) + 1);
                 if (!grown)
                         return -ENOMEM;
                 f->out = grown;

@@ -20,14 +20,14 @@ typedef enum ptd_tracing_mode {
 typedef struct ptd_share {
         /* Given. */
         const ptd_target *target;
-        bool paused;
         size_t n_threads;
+        bool paused;
 
         /* Decided. */
+        bool foreign; /* the rings also trace others than the target */
         ptd_tracing_mode tracing;
         size_t lender; /* the index of the one that has the rings */
         char *cgroup;  /* that holds all that the rings trace; NULL for everything */
-        bool foreign;  /* the rings also trace others than the target */
 } ptd_share;
 
 /* Whether every task of one target is also the other's. */

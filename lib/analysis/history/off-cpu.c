@@ -44,7 +44,8 @@ static ptd_off_cpu *ending_after(const ptd_off_cpu_index *index, int32_t pid, in
                                  uint64_t time_ns) {
         const ptd_off_cpu *own;
         size_t count = ptd_off_cpu_index_find(index, pid, tid, &own);
-        size_t at = PTD_BISECT(i, 0, count, own[i].until_ns != 0 && own[i].until_ns <= time_ns);
+        size_t at =
+                own ? PTD_BISECT(i, 0, count, own[i].until_ns != 0 && own[i].until_ns <= time_ns) : count;
 
         return at < count ? (ptd_off_cpu *) &own[at] : NULL;
 }

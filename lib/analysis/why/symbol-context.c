@@ -57,7 +57,8 @@ ptd_phrase ptd_context_who(const ptd_symbol_context *context) {
         return ptd_phrase_format(
                 "%s at %s",
                 ptd_short_name(inlined && source->function ? source->function : function->name).text,
-                context->n_sources > 0 ? ptd_source_phrase(source).text : ptd_context_phrase(context).text);
+                source && context->n_sources > 0 ? ptd_source_phrase(source).text
+                                                 : ptd_context_phrase(context).text);
 }
 
 uint64_t ptd_context_call_target(const ptd_symbol_context *context) {

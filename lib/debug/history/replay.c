@@ -107,9 +107,10 @@ static int find_next(const ptd_debug_thread *t, const ptd_item *from, ptd_direct
 int ptd_replay_plan_step(ptd_replay *replay, size_t thread, ptd_direction direction, ptd_replay_stop *ret) {
         ptd_position position;
         ptd_neighbour next;
-        int r = ptd_replay_position(replay, thread, &position)
-                        ?: find_next(&replay->debuggee->threads[thread], &position.item, direction, &next);
+        int r = ptd_replay_position(replay, thread, &position);
 
+        if (r >= 0)
+                r = find_next(&replay->debuggee->threads[thread], &position.item, direction, &next);
         if (r < 0)
                 return r;
         *ret = (ptd_replay_stop){ thread, next.instruction, PTD_REPLAY_STEP, direction, next.gap, false };

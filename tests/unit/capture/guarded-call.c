@@ -54,7 +54,10 @@ TEST(a_process_that_hangs_costs_one_wait_and_is_read_later) {
         CHECK_EQUAL(w.byte, 'b');
 
         REQUIRE(ptd_sideband_complete(&table, &monotonic, self) == 0 && !self->unread);
-        CHECK_EQUAL(ptd_address_space_find(&self->space, (uintptr_t) wait_for_byte)->from_ns, 7);
+        /* With the sanitizers' libraries, this process has enough regions to put them in a shared list. */
+        CHECK_EQUAL(ptd_address_space_find(&self->space, (uintptr_t) wait_for_byte)->from_ns
+                            ?: self->space.shared->from_ns,
+                    7);
         ptd_processes_clear(&table);
         close(bytes[0]);
         close(bytes[1]);

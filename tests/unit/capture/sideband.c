@@ -183,6 +183,14 @@ TEST(code_that_may_have_been_written_is_a_gap) {
         end();
 }
 
+static size_t count_live(const ptd_known_process *process) {
+        size_t count = 0;
+
+        PTD_FOREACH_LIVE_REGION(region, &process->space)
+                count++;
+        return count;
+}
+
 TEST(a_scan_that_saw_a_later_program_is_taken_back) {
         ptd_known_process *self;
 
@@ -190,11 +198,11 @@ TEST(a_scan_that_saw_a_later_program_is_taken_back) {
         REQUIRE(ptd_sideband_discover(&table, &monotonic, getpid(), 0, &self) == 0);
         CHECK(ptd_region_code(ptd_address_space_find(&self->space, (uintptr_t) begin))->file.fd >= 0);
         task(PERF_RECORD_FORK, PID, PID, getpid(), 10);
-        CHECK(ptd_processes_find_live(&table, PID)->space.n_live > 0);
+        CHECK(count_live(ptd_processes_find_live(&table, PID)) > 0);
 
         exec(getpid(), "later", 20);
-        CHECK_EQUAL(self->space.n_live + self->space.n_past, 0);
-        CHECK_EQUAL(ptd_processes_find_live(&table, PID)->space.n_live, 0);
+        CHECK_EQUAL(self->space.n_live + self->space.n_past + self->space.n_shared, 0);
+        CHECK_EQUAL(count_live(ptd_processes_find_live(&table, PID)), 0);
         end();
 }
 
