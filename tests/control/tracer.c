@@ -40,6 +40,7 @@ static bool can_fail(pid_t tid, const struct user_regs_struct *registers) {
                 SYS_sched_yield,
                 SYS_rt_sigprocmask,
                 SYS_set_robust_list,
+                SYS_sigaltstack,
                 SYS_timerfd_settime,
         };
 

@@ -353,8 +353,7 @@ int on_waking(__u64 *context) {
 
         begin_record(cpu, tid, thread);
         cpu->wait.head.blocked_ns = now_ns - thread->time_ns;
-        /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): libbpf's macro covers every size of
-         * field. */
+        /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): in libbpf's macro. */
         cpu->wait.head.flags = (BPF_CORE_READ_BITFIELD(task, in_iowait) ? PTD_WAIT_IO : 0) |
                                (is_throttled(task) ? PTD_WAIT_THROTTLED : 0);
         cpu->wait.head.waker = find_waker(context, cpu);

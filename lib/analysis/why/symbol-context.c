@@ -46,19 +46,19 @@ ptd_symbol_context ptd_context_own(ptd_symbol_context context) {
 }
 
 ptd_phrase ptd_context_who(const ptd_symbol_context *context) {
-        const ptd_source_line *source = ptd_context_own_source(context) ?: context->sources;
+        const ptd_source_line *source =
+                context->n_sources > 0 ? ptd_context_own_source(context) ?: context->sources : NULL;
         const ptd_function *function = context->location.function;
-        bool inlined = context->n_sources > 0 && source < context->sources + context->n_sources - 1;
+        bool inlined = source && source < context->sources + context->n_sources - 1;
 
         if (context->location.file && ptd_file_is_jit(context->location.file) && !function->symbol)
                 return ptd_phrase_format("JIT-compiled code at %s", ptd_context_phrase(context).text);
-        if (context->n_sources == 0 && !function->symbol)
+        if (!source && !function->symbol)
                 return ptd_context_phrase(context);
         return ptd_phrase_format(
                 "%s at %s",
                 ptd_short_name(inlined && source->function ? source->function : function->name).text,
-                source && context->n_sources > 0 ? ptd_source_phrase(source).text
-                                                 : ptd_context_phrase(context).text);
+                source ? ptd_source_phrase(source).text : ptd_context_phrase(context).text);
 }
 
 uint64_t ptd_context_call_target(const ptd_symbol_context *context) {
