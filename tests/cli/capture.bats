@@ -146,8 +146,8 @@ catch_up() {
         (($(stat --format=%s "$copy") < 100000))
         assert_equal "$(nm "$copy")" "$(nm huge)"
         assert_equal "$(readelf --all "$copy" 2>&1 >/dev/null)" ''
-        assert_equal "$("$PTD_BUILD/tests/cli/names/describe-code" "$copy" <<<"$address" | cut -f2,4)" $'local\t??:0'
-        assert_equal "$("$PTD_BUILD/tests/cli/names/describe-code" "$copy" "$PWD/huge" <<<"$address" | cut -f2,4)" \
+        assert_equal "$("$PTD_BUILD/tests/control/describe-code" "$copy" <<<"$address" | cut -f2,4)" $'local\t??:0'
+        assert_equal "$("$PTD_BUILD/tests/control/describe-code" "$copy" "$PWD/huge" <<<"$address" | cut -f2,4)" \
                 $'local\t'"$PWD/huge.c:1"
 }
 
