@@ -46,19 +46,16 @@ ptd_symbol_context ptd_context_own(ptd_symbol_context context) {
 }
 
 ptd_phrase ptd_context_who(const ptd_symbol_context *context) {
-        const ptd_source_line *source =
-                context->n_sources > 0 ? ptd_context_own_source(context) ?: context->sources : NULL;
-        const ptd_function *function = context->location.function;
-        bool inlined = source && source < context->sources + context->n_sources - 1;
+        const ptd_symbol_context own = ptd_context_own(*context);
+        const ptd_function *function = own.location.function;
+        const char *inlined = own.n_sources > 1 ? own.sources->function : NULL;
 
-        if (context->location.file && ptd_file_is_jit(context->location.file) && !function->symbol)
-                return ptd_phrase_format("JIT-compiled code at %s", ptd_context_phrase(context).text);
-        if (!source && !function->symbol)
-                return ptd_context_phrase(context);
-        return ptd_phrase_format(
-                "%s at %s",
-                ptd_short_name(inlined && source->function ? source->function : function->name).text,
-                source ? ptd_source_phrase(source).text : ptd_context_phrase(context).text);
+        if (own.location.file && ptd_file_is_jit(own.location.file) && !function->symbol)
+                return ptd_phrase_format("JIT-compiled code at %s", ptd_context_phrase(&own).text);
+        if (own.n_sources == 0 && !function->symbol)
+                return ptd_context_phrase(&own);
+        return ptd_phrase_format("%s at %s", ptd_short_name(inlined ?: function->name).text,
+                                 ptd_context_phrase(&own).text);
 }
 
 uint64_t ptd_context_call_target(const ptd_symbol_context *context) {
