@@ -35,6 +35,8 @@ static int show_event(const ptd_call_event *event, void *userdata) {
         bool wanted = !function || ptd_subtrees_follow(&f->subtrees, event);
         uint32_t depth = event->depth - PTD_MIN(f->subtrees.root.depth, event->depth);
 
+        if (event->kind == PTD_CALL_BLOCK)
+                return f->failure = ctl_tree_print_block(&f->tree, event->block);
         /* One that calls outlast concerns only those. */
         if (event->kind == PTD_CALL_GAP && event->depth > 0 && !wanted)
                 return 0;
@@ -48,6 +50,7 @@ static int show_event(const ptd_call_event *event, void *userdata) {
 
 static int show_trees(const ctl_subject *subject, ptd_error *err) {
         PTD_AUTO(filter_clear) filter f = { .subtrees.matcher.name = function };
+        bool whole = !function && !max_depth.given && !min_duration.given && !ctl_common.json;
         ptd_thread *thread;
         int r = 0;
 
@@ -56,7 +59,9 @@ static int show_trees(const ctl_subject *subject, ptd_error *err) {
         for (size_t i = 0; r >= 0 && (thread = ctl_subject_thread(subject, i)); i++) {
                 r = ctl_tree_begin_thread(&f.tree, thread, err);
                 f.subtrees.inside = false;
-                r = r ?: ptd_calls_list(subject->analysis, thread, subject->window, show_event, &f, err);
+                r = r
+                            ?: ptd_calls_read(subject->analysis, thread, subject->window,
+                                              whole ? PTD_CALLS_BLOCKS : 0, show_event, &f, err);
                 f.failure = f.failure ?: ctl_tree_end_thread(&f.tree);
         }
         if (f.failure < 0)

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "ctl/output.h"
-#include "lib/analysis/waits/wait.h"
+#include "lib/analysis/stack/call-block.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
@@ -13,7 +13,11 @@
 /* Two names, the columns, the indent and the notes. */
 #define MAX_LINE_SIZE (2 * MAX_NAME_SIZE + 1024)
 
+/* A fixed size is quicker to write than the exact one. */
 #define BLANKS_AT_ONCE 64
+#define NAME_AT_ONCE 32
+
+#define TAIL_CALL_NOTE "  (tail call)"
 
 #define START_WIDTH 21
 #define MAX_CLOCK_SECONDS 999999999
@@ -50,6 +54,21 @@ int ctl_tree_flush(ctl_tree *tree) {
         return fwrite(tree->buffer, 1, size, stdout) == size ? 0 : ptd_errno();
 }
 
+bool ctl_tree_is_after_event(const ctl_tree *tree, const ptd_call_event *event) {
+        const ptd_call *call = event->call;
+
+        return ptd_event_mark_precedes(&tree->event, call ? call->first_id : 0, event->time_ns);
+}
+
+bool ctl_tree_explain_wait(const ctl_tree *tree, const ptd_call_event *event, ptd_wait *ret) {
+        const ptd_off_cpu *interval =
+                ptd_analysis_off_cpu_at(tree->subject->analysis, tree->thread, event->time_ns);
+
+        if (interval)
+                ptd_wait_explain(tree->subject->analysis, tree->thread, interval, ret);
+        return interval;
+}
+
 static const ctl_tree_name *add_name(ctl_tree *tree, const ptd_function *function) {
         char escaped[MAX_NAME_SIZE];
         ctl_tree_name *name;
@@ -58,15 +77,17 @@ static const ctl_tree_name *add_name(ctl_tree *tree, const ptd_function *functio
                 if (!PTD_APPEND(tree->names, tree->n_names))
                         return NULL;
         name = &tree->names[function->id];
-        name->text = strdup(ptd_escape_into(escaped, sizeof(escaped), function->name));
+        name->text =
+                ptd_format("%-*s", NAME_AT_ONCE, ptd_escape_into(escaped, sizeof(escaped), function->name));
         name->length = strlen(escaped);
+        name->is_made_up = !function->symbol;
         return name->text ? name : NULL;
 }
 
-static inline const ctl_tree_name *name_of(ctl_tree *tree, const ptd_function *function) {
-        if (PTD_LIKELY(function->id < tree->n_names && tree->names[function->id].text))
-                return &tree->names[function->id];
-        return add_name(tree, function);
+static inline const ctl_tree_name *name_of(ctl_tree *tree, uint32_t function) {
+        if (PTD_LIKELY(function < tree->n_names && tree->names[function].text))
+                return &tree->names[function];
+        return add_name(tree, ptd_symbols_function(tree->subject->analysis->symbols, function));
 }
 
 /* The columns are filled from the right, in a line of blanks. printf() would take most of the run time.
@@ -102,17 +123,10 @@ static void put_clock(const ctl_tree *tree, char *line, uint64_t time_ns) {
                 start[-1] = time_ns < zero_ns ? '-' : '+';
 }
 
-static bool is_after_event(const ctl_tree *tree, const ptd_call_event *event) {
-        const ptd_call *call = event->call;
-
-        return ptd_event_mark_precedes(&tree->event, call ? call->first_id : 0, event->time_ns);
-}
-
 static char *begin_line(ctl_tree *tree, const ptd_call_event *event, uint32_t depth) {
         char *line = tree->buffer + tree->used,
              *text = line + COLUMNS_WIDTH + 2 * PTD_MIN(depth, MAX_INDENT);
 
-        /* A fixed size is quicker than the exact one. */
         for (char *blanks = line; blanks < text; blanks += BLANKS_AT_ONCE)
                 memset(blanks, ' ', BLANKS_AT_ONCE);
         if (event->time_ns != 0)
@@ -122,7 +136,7 @@ static char *begin_line(ctl_tree *tree, const ptd_call_event *event, uint32_t de
 
 static char *put_notes(char *text, const ptd_call *call) {
         static const char *const starts[PTD_START_SAMPLED + 1] = {
-                [PTD_START_TAIL_CALL] = "  (tail call)",
+                [PTD_START_TAIL_CALL] = TAIL_CALL_NOTE,
                 [PTD_START_SIGNAL] = "  (signal handler)",
                 [PTD_START_EARLIER] = "  (began earlier)",
                 [PTD_START_RESUMED] = "  (resumed)",
@@ -139,23 +153,34 @@ static char *put_notes(char *text, const ptd_call *call) {
         return ends[call->end] ? stpcpy(text, ends[call->end]) : text;
 }
 
-static char *put_call(ctl_tree *tree, char *text, const ptd_call *call) {
-        char *duration_end = tree->buffer + tree->used + START_WIDTH + DURATION_WIDTH;
-        const ctl_tree_name *name = name_of(tree, call->function);
+/* stub is a function's id, or 0. NULL if memory is short. */
+static inline char *put_name(ctl_tree *tree, char *text, uint32_t function, uint32_t stub) {
+        const ctl_tree_name *name = name_of(tree, function);
 
         if (!name)
                 return NULL;
+        if (PTD_LIKELY(name->length <= NAME_AT_ONCE))
+                memcpy(text, name->text, NAME_AT_ONCE);
+        else
+                memcpy(text, name->text, name->length);
+        text += name->length;
+
+        /* In a stripped library, the stub's is the only name there is. */
+        if (PTD_UNLIKELY(name->is_made_up & (stub != 0)) && (name = name_of(tree, stub)))
+                text = stpcpy(mempcpy(stpcpy(text, "  (via "), name->text, name->length), ")");
+        return text;
+}
+
+static char *put_call(ctl_tree *tree, char *text, const ptd_call *call) {
+        char *duration_end = tree->buffer + tree->used + START_WIDTH + DURATION_WIDTH;
+
         if (call->end_ns != 0)
                 put_microseconds(tree, duration_end, call->end_ns - call->start_ns)[-1] =
                         ptd_call_is_partial(call) ? '>' : ' ';
         put_count(tree, duration_end + COUNT_WIDTH, call->instructions + call->samples)[-1] =
                 call->incomplete ? '>' : ' ';
-        text = mempcpy(text, name->text, name->length);
-
-        /* In a stripped library, the stub's is the only name there is. */
-        if (!call->function->symbol && call->stub && (name = name_of(tree, call->stub)))
-                text = stpcpy(mempcpy(stpcpy(text, "  (via "), name->text, name->length), ")");
-        return put_notes(text, call);
+        text = put_name(tree, text, call->function->id, call->stub ? call->stub->id : 0);
+        return text ? put_notes(text, call) : NULL;
 }
 
 static int print_heading(ctl_tree *tree) {
@@ -173,21 +198,12 @@ static int print_heading(ctl_tree *tree) {
         return r;
 }
 
-static bool explain_wait(const ctl_tree *tree, const ptd_call_event *event, ptd_wait *ret) {
-        const ptd_off_cpu *interval =
-                ptd_analysis_off_cpu_at(tree->subject->analysis, tree->thread, event->time_ns);
-
-        if (interval)
-                ptd_wait_explain(tree->subject->analysis, tree->thread, interval, ret);
-        return interval;
-}
-
 static char *put_wait(const ctl_tree *tree, char *text, const ptd_call_event *event) {
         ptd_wait wait;
 
         text += sprintf(text, "%s[off the CPU: %s", ctl_paint(CTL_CYAN),
                         event->preempted ? "preempted" : "blocked");
-        if (explain_wait(tree, event, &wait))
+        if (ctl_tree_explain_wait(tree, event, &wait))
                 text = stpcpy(text, PTD_ESCAPED(ptd_wait_remarks(&wait).text));
         return text + sprintf(text, "]%s", ctl_paint(CTL_PLAIN));
 }
@@ -226,6 +242,12 @@ int ctl_tree_end_thread(ctl_tree *tree) {
         return r;
 }
 
+static inline int end_line(ctl_tree *tree, char *text) {
+        *text++ = '\n';
+        tree->used = text - tree->buffer;
+        return tree->used > sizeof(tree->buffer) - MAX_LINE_SIZE ? ctl_tree_flush(tree) : 0;
+}
+
 static int print_text(ctl_tree *tree, const ptd_call_event *event, uint32_t depth) {
         char *text;
 
@@ -233,7 +255,7 @@ static int print_text(ctl_tree *tree, const ptd_call_event *event, uint32_t dept
                 tree->last_line = NULL;
         else if (count_repeated_gap(tree, event))
                 return 0;
-        if (PTD_UNLIKELY(is_after_event(tree, event)) && !PTD_EXCHANGE(tree->event_shown, true))
+        if (PTD_UNLIKELY(ctl_tree_is_after_event(tree, event)) && !PTD_EXCHANGE(tree->event_shown, true))
                 tree->used += sprintf(tree->buffer + tree->used, "%s%*s  --- after the event ---%s\n",
                                       ctl_paint(CTL_BOLD), COLUMNS_WIDTH - 2, "", ctl_paint(CTL_PLAIN));
         text = begin_line(tree, event, depth);
@@ -250,65 +272,79 @@ static int print_text(ctl_tree *tree, const ptd_call_event *event, uint32_t dept
                                  event->until_ns - event->time_ns);
                 text = put_wait(tree, text, event);
         }
-        *text++ = '\n';
-        tree->used = text - tree->buffer;
-        return tree->used > sizeof(tree->buffer) - MAX_LINE_SIZE ? ctl_tree_flush(tree) : 0;
-}
-
-static int json_heading(ctl_tree *tree) {
-        if (!tree->json)
-                tree->json = ptd_json_new(stdout, false);
-        ptd_json_begin_object(tree->json, NULL);
-        ptd_json_string(tree->json, "type", "thread");
-        ptd_json_i64(tree->json, "pid", ptd_thread_pid(tree->thread));
-        ptd_json_i64(tree->json, "tid", ptd_thread_tid(tree->thread));
-        ptd_json_string(tree->json, "name", ptd_thread_name(tree->thread));
-        ctl_subject_json_clock(tree->subject, tree->json);
-        ptd_json_end_object(tree->json);
-        return ptd_json_finish(tree->json);
-}
-
-static int print_json(ctl_tree *tree, const ptd_call_event *event, uint32_t depth) {
-        static const char *const types[] = {
-                [PTD_CALL_ENTER] = "call",
-                [PTD_CALL_GAP] = "gap",
-                [PTD_CALL_OFF_CPU] = "off-cpu",
-        };
-        ptd_json *json = tree->json;
-        ptd_wait wait;
-
-        ptd_json_begin_object(json, NULL);
-        ptd_json_string(json, "type", types[event->kind]);
-        ptd_json_i64(json, "tid", ptd_thread_tid(tree->thread));
-        ptd_json_u64(json, "depth", depth);
-        if (event->time_ns != 0)
-                ptd_json_decimal(json, "timeNs", event->time_ns);
-        if (event->time_ns != 0 && tree->event.time_ns != 0)
-                ptd_json_i64(json, "offsetNs", (int64_t) (event->time_ns - tree->event.time_ns));
-        if (is_after_event(tree, event))
-                ptd_json_bool(json, "afterEvent", true);
-
-        if (event->kind == PTD_CALL_ENTER) {
-                ctl_json_call(tree->subject, json, event->call);
-        } else if (event->kind == PTD_CALL_GAP) {
-                ptd_json_string(json, "cause", event->cause);
-        } else {
-                ptd_json_u64(json, "durationNs", event->until_ns - event->time_ns);
-                ptd_json_bool(json, "preempted", event->preempted);
-                if (explain_wait(tree, event, &wait))
-                        ptd_wait_json(tree->subject->analysis, &wait, json);
-        }
-        ptd_json_end_object(json);
-        return ptd_json_finish(json);
+        return end_line(tree, text);
 }
 
 int ctl_tree_print(ctl_tree *tree, const ptd_call_event *event, uint32_t depth) {
         if (!tree->thread_shown) {
-                int r = ctl_common.json ? json_heading(tree) : print_heading(tree);
+                int r = ctl_common.json ? ctl_tree_json_heading(tree) : print_heading(tree);
 
                 if (r < 0)
                         return r;
                 tree->thread_shown = tree->any_shown = true;
         }
-        return ctl_common.json ? print_json(tree, event, depth) : print_text(tree, event, depth);
+        return ctl_common.json ? ctl_tree_print_json(tree, event, depth) : print_text(tree, event, depth);
+}
+
+/* The first bytes of a line, which stay the same for a microsecond but for the clock's last digits. */
+typedef struct line_head {
+        char text[BLANKS_AT_ONCE];
+        uint64_t from_ns; /* the distance from time zero at which those digits are 000 */
+} line_head;
+
+/* print_text(), for a call that is not deeper than MAX_INDENT. */
+static inline int print_brief_call(ctl_tree *tree, const ptd_call_block *block, const ptd_brief_call *call,
+                                   line_head *head) {
+        uint64_t time_ns = block->time_ns + call->from.time_ns, zero_ns = tree->event.time_ns;
+        uint64_t distance_ns = PTD_MAX(time_ns, zero_ns) - PTD_MIN(time_ns, zero_ns);
+        unsigned duration_ns = ptd_brief_duration_ns(call);
+        char *line = tree->buffer + tree->used, *duration_end = line + START_WIDTH + DURATION_WIDTH, *text;
+
+        if (PTD_UNLIKELY(distance_ns - head->from_ns >= 1000)) {
+                memset(head->text, ' ', sizeof(head->text));
+                put_clock(tree, head->text, time_ns);
+                head->from_ns = distance_ns / 1000 * 1000;
+        }
+        memcpy(line, head->text, BLANKS_AT_ONCE);
+        memset(line + BLANKS_AT_ONCE, ' ', BLANKS_AT_ONCE);
+        text = line + COLUMNS_WIDTH + 2 * (block->depth + call->depth);
+        if (text > line + 2 * BLANKS_AT_ONCE)
+                memset(line + 2 * BLANKS_AT_ONCE, ' ', BLANKS_AT_ONCE);
+
+        put_three_digits(tree, line + START_WIDTH, distance_ns - head->from_ns);
+        put_three_digits(tree, duration_end, duration_ns % 1000)[-1] = '.';
+        memcpy(duration_end - strlen("000.000"), tree->blank_padded[duration_ns / 1000], 3);
+        put_count(tree, duration_end + COUNT_WIDTH, ptd_brief_instructions(call));
+
+        text = put_name(tree, text, call->function, call->stub);
+        if (!text)
+                return -ENOMEM;
+        memcpy(text, TAIL_CALL_NOTE, sizeof(TAIL_CALL_NOTE));
+        return end_line(tree, text + strlen(TAIL_CALL_NOTE) * (call->start == PTD_START_TAIL_CALL));
+}
+
+static int print_event(const ptd_call_event *event, void *tree) {
+        return print_text(tree, event, event->depth);
+}
+
+/* Whether its calls have times, and none is so deep or so near to the event that its line looks different.
+ */
+static bool is_plain(const ctl_tree *tree, const ptd_call_block *block) {
+        uint64_t zero_ns = tree->event.time_ns, end_ns = block->time_ns + UINT16_MAX;
+
+        return block->time_ns != 0 && ptd_call_block_stays_above(block, MAX_INDENT + 1) &&
+               (zero_ns < block->time_ns || zero_ns > end_ns) &&
+               (tree->event_shown || !ptd_event_mark_precedes(&tree->event, block->id + UINT16_MAX, end_ns));
+}
+
+int ctl_tree_print_block(ctl_tree *tree, const ptd_call_block *block) {
+        line_head head = { .from_ns = UINT64_MAX / 2 };
+        int r = 0;
+
+        if (!is_plain(tree, block))
+                return ptd_call_block_play(block, false, print_event, tree);
+        tree->last_line = NULL;
+        for (size_t i = 0; r == 0 && i < block->count; i++)
+                r = print_brief_call(tree, block, block->calls + i, &head);
+        return r;
 }

@@ -11,6 +11,7 @@
 
 #define MAX_INLINE_DEPTH 64
 #define MAX_SCOPE_DEPTH 256
+#define RECENT_FUNCTIONS 8
 /* Made-up units may all share one long list of ranges. A real range takes more of its file than this. */
 #define MIN_RANGE_BYTES 8
 
@@ -31,8 +32,10 @@ struct ptd_lines {
         uint64_t built_realtime_ns;
         unit_range *ranges;
         size_t n_ranges;
-        ptd_map answers; /* by address */
-        ptd_map names;   /* demangled, by the address of the mangled name */
+        ptd_map answers;                    /* by address */
+        Dwarf_Die recent[RECENT_FUNCTIONS]; /* that were found last, as searching a unit is slow */
+        size_t n_found;
+        ptd_map names; /* demangled, by the address of the mangled name */
 };
 
 /* The function that holds an address, and the functions inlined into it there, outermost first. */
@@ -173,6 +176,21 @@ static bool descend(Dwarf_Die *parent, uint64_t address, unsigned depth, inline_
         return false;
 }
 
+static void find_chain(ptd_lines *lines, Dwarf_Die *unit, uint64_t address, inline_chain *found) {
+        for (size_t i = 1; i <= PTD_MIN(lines->n_found, RECENT_FUNCTIONS); i++) {
+                Dwarf_Die *function = &lines->recent[(lines->n_found - i) % RECENT_FUNCTIONS];
+
+                if (function->cu == unit->cu && dwarf_haspc(function, address) > 0) {
+                        found->functions[found->count++] = *function;
+                        found->reached = function->addr;
+                        descend(function, address, 1, found);
+                        return;
+                }
+        }
+        if (descend(unit, address, 0, found) && found->count > 0)
+                lines->recent[lines->n_found++ % RECENT_FUNCTIONS] = found->functions[0];
+}
+
 static const char *string_of(Dwarf_Die *die, unsigned name) {
         Dwarf_Attribute attribute;
 
@@ -234,7 +252,7 @@ static answer *look_up(ptd_lines *lines, Dwarf_Die *unit, uint64_t address) {
         answer *result;
 
         if (line)
-                descend(unit, address, 0, &found);
+                find_chain(lines, unit, address, &found);
         result = calloc(1, sizeof(*result) + PTD_MAX(found.count, 1) * sizeof(ptd_source_line));
         if (!result || !line)
                 return result;

@@ -57,7 +57,7 @@ void ptd_places_seek(ptd_places *places, uint64_t time_ns) {
 }
 
 /* Told by its code, since it may be inlined or have no symbol. */
-static bool is_retpoline(const ptd_location *location) {
+bool ptd_location_is_retpoline(const ptd_location *location) {
         static const uint8_t pause[] = { 0xf3, 0x90 };
         const ptd_blob *content = location->file ? &location->file->content : NULL;
         const uint8_t *code;
@@ -83,6 +83,6 @@ void ptd_places_fill(ptd_places *places, uint64_t address, ptd_place *place) {
                 .entry = location.entry,
                 .mapped = location.file != NULL,
                 .readable = location.file && location.file->content.data,
-                .retpoline = is_retpoline(&location),
+                .retpoline = ptd_location_is_retpoline(&location),
         };
 }

@@ -29,6 +29,8 @@ typedef struct ptd_places {
         ptd_place cache[1 << PTD_PLACES_BITS];
 } ptd_places;
 
+bool ptd_location_is_retpoline(const ptd_location *location);
+
 void ptd_places_clear(ptd_places *places);
 
 /* Turns to a process, at an unknown time. */

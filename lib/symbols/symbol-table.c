@@ -100,6 +100,40 @@ static int compare_symbols(const void *left, const void *right) {
         return a->address != b->address ? PTD_COMPARE(a->address, b->address) : compare_names(a, b);
 }
 
+/* Sorting all at once would take a large program longer than decoding its trace, so they are first dealt
+ * into as many buckets of addresses. */
+static int sort_symbols(ptd_symbol_table *table) {
+        size_t count = table->n_symbols;
+        PTD_AUTO(ptd_freep) size_t *ends = calloc(count + 1, sizeof(*ends));
+        uint64_t lowest = UINT64_MAX, highest = 0;
+        ptd_symbol *sorted;
+        unsigned shift = 0;
+
+        if (count < 2)
+                return 0;
+        PTD_FOREACH(symbol, table->symbols, count) {
+                lowest = PTD_MIN(lowest, symbol->address);
+                highest = PTD_MAX(highest, symbol->address);
+        }
+        while ((highest - lowest) >> shift >= count)
+                shift++;
+        sorted = ends ? reallocarray(NULL, count, sizeof(*sorted)) : NULL;
+        if (!sorted)
+                return -ENOMEM;
+
+        PTD_FOREACH(symbol, table->symbols, count)
+                ends[((symbol->address - lowest) >> shift) + 1]++;
+        for (size_t i = 1; i < count; i++)
+                ends[i] += ends[i - 1];
+        PTD_FOREACH(symbol, table->symbols, count)
+                sorted[ends[(symbol->address - lowest) >> shift]++] = *symbol;
+        for (size_t i = 0, start = 0; i < count; start = ends[i++])
+                PTD_SORT(sorted + start, ends[i] - start, compare_symbols);
+
+        free(PTD_EXCHANGE(table->symbols, sorted));
+        return 0;
+}
+
 /* A label or an unwind entry inside a function does not begin another. */
 static bool lies_inside(const ptd_symbol *symbol, const ptd_symbol_range *range) {
         if (symbol->address >= range->end || range->symbols->label)
@@ -110,7 +144,6 @@ static bool lies_inside(const ptd_symbol *symbol, const ptd_symbol_range *range)
 static int make_ranges(ptd_symbol_table *table) {
         ptd_symbol_range *last = NULL;
 
-        PTD_SORT(table->symbols, table->n_symbols, compare_symbols);
         PTD_FOREACH(symbol, table->symbols, table->n_symbols) {
                 uint64_t end = symbol->address + symbol->size;
 
@@ -138,7 +171,7 @@ int ptd_symbol_table_finish(ptd_symbol_table *table, const ptd_binary *binary) {
         if (r >= 0)
                 r = ptd_symbol_table_add_stubs(table, binary);
         if (r >= 0)
-                r = make_ranges(table);
+                r = sort_symbols(table) ?: make_ranges(table);
         return r;
 }
 

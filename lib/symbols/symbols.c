@@ -25,6 +25,7 @@ typedef struct part {
 typedef struct slot {
         ptd_module module;
         bool loaded;
+        const ptd_symbol_range *last_range; /* that was found, or NULL */
         ptd_map parts; /* by range index; n_ranges stands for all code outside the ranges */
 } slot;
 
@@ -187,6 +188,16 @@ static part *find_part(ptd_symbols *symbols, slot *s, const ptd_symbol_range *ra
         return p && parent != range ? ensure_part(symbols, s, range, p->function) : p;
 }
 
+static bool range_holds(const ptd_symbol_range *range, uint64_t address) {
+        return range && address >= range->start && address < range->end;
+}
+
+static const ptd_symbol_range *find_range(slot *s, uint64_t address) {
+        if (!range_holds(s->last_range, address))
+                s->last_range = ptd_symbol_table_find(&s->module.table, address);
+        return s->last_range;
+}
+
 /* Narrows the location's bounds to so many bytes before and from the address. */
 static void narrow(ptd_location *location, uint64_t address, uint64_t before, uint64_t after) {
         location->start = address - PTD_MIN(before, address - location->start);
@@ -196,14 +207,15 @@ static void narrow(ptd_location *location, uint64_t address, uint64_t before, ui
 static void locate_in_module(ptd_symbols *symbols, slot *s, uint64_t address, ptd_location *location) {
         const ptd_symbol_table *table = &s->module.table;
         uint64_t linked = location->link_address;
-        size_t index = ptd_symbol_table_search(table, linked);
-        const ptd_symbol_range *range = ptd_symbol_table_find(table, linked);
+        const ptd_symbol_range *range = find_range(s, linked);
         const part *p = find_part(symbols, s, range);
 
         if (!p)
                 return;
         location->function = &p->function->public;
         if (!range) {
+                size_t index = ptd_symbol_table_search(table, linked);
+
                 narrow(location, address, linked - (index > 0 ? table->ranges[index - 1].end : 0),
                        index < table->n_ranges ? table->ranges[index].start - linked : UINT64_MAX);
                 return;
@@ -345,8 +357,9 @@ const char *ptd_symbols_debug_file(ptd_symbols *symbols, const ptd_file *file) {
 }
 
 bool ptd_symbols_leaves_function(const ptd_file *file, uint64_t from, uint64_t to, void *userdata) {
-        const ptd_module *module = &load_slot(userdata, file)->module;
+        slot *s = load_slot(userdata, file);
+        const ptd_symbol_range *range = find_range(s, ptd_module_link_address(&s->module, from));
 
-        return ptd_symbol_table_find(&module->table, ptd_module_link_address(module, from)) !=
-               ptd_symbol_table_find(&module->table, ptd_module_link_address(module, to));
+        to = ptd_module_link_address(&s->module, to);
+        return range ? !range_holds(range, to) : find_range(s, to) != NULL;
 }

@@ -5,7 +5,7 @@ load common
 
 setup() {
         cd "$BATS_TEST_TMPDIR" || return
-        PATH=$PTD_BUILD/tests/cli/names:$PATH
+        PATH=$PTD_BUILD/tests/control:$PATH
 }
 
 # Usage: generate SEED

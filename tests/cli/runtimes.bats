@@ -54,6 +54,15 @@ calls_of() {
         assert_equal "$(calls_of 'tally.*')" '2 tally call return'
 }
 
+@test "a jump to the very next instruction is a tail call, and counts for the function that made it" {
+        truth_compile parts "$PROGRAMS/parts.s"
+        run_of parts ''
+        for engine in fast libipt; do
+                assert_equal "$(profile_of front .self.instructions --engine $engine)" 2
+                assert_equal "$(profile_of back .self.instructions --engine $engine)" 1
+        done
+}
+
 @test "a split-stack prologue is no call, whether or not the stack grows" {
         truth_compile split-stack "$PROGRAMS/split-stack.c" -fsplit-stack -fuse-ld=gold -Wl,-z,now
         run_of split-stack ''

@@ -64,7 +64,10 @@ typedef enum ptd_call_event_kind {
         PTD_CALL_GAP, /* at depth 0 every call was left before it; otherwise those that are open outlast it
                        */
         PTD_CALL_OFF_CPU, /* inside the calls that are open */
+        PTD_CALL_BLOCK,   /* likewise; it stands for the ENTERs and LEAVEs of many calls */
 } ptd_call_event_kind;
+
+typedef struct ptd_call_block ptd_call_block;
 
 typedef struct ptd_call_event {
         ptd_call_event_kind kind;
@@ -72,9 +75,10 @@ typedef struct ptd_call_event {
         uint64_t time_ns;  /* never decreases; 0 without a clock */
         uint64_t position; /* instructions, or samples, before it: a time axis for a trace without a clock */
         const ptd_call *call; /* ENTER and LEAVE. It is whole at ENTER already, end and totals included. */
-        const char *cause;    /* GAP; lives as long as the trace */
-        uint64_t until_ns;    /* OFF_CPU */
-        bool preempted;       /* OFF_CPU: the thread could have run on */
+        const ptd_call_block *block;
+        const char *cause; /* GAP; lives as long as the trace */
+        uint64_t until_ns; /* OFF_CPU */
+        bool preempted;    /* OFF_CPU: the thread could have run on */
 } ptd_call_event;
 
 typedef struct ptd_window {

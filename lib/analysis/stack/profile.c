@@ -1,5 +1,6 @@
 #include "lib/analysis/stack/profile.h"
 
+#include "lib/analysis/stack/call-block.h"
 #include "lib/analysis/stack/walk.h"
 
 #define MAX_CAUSES 16
@@ -34,11 +35,23 @@ static void charge(ptd_profile *profile, const ptd_function *function, ptd_cost 
         add_cost(&profile->all, cost);
 }
 
-static __attribute__((noinline)) int add_rows(ptd_profile *profile, size_t count) {
-        while (profile->n_rows < count)
+/* NULL if memory is short. Rows may move. */
+static __attribute__((noinline)) ptd_profile_row *open_row(ptd_profile *profile,
+                                                           const ptd_function *function) {
+        ptd_profile_row *row;
+
+        while (profile->n_rows <= function->id)
                 if (!PTD_APPEND(profile->rows, profile->n_rows))
-                        return -ENOMEM;
-        return 0;
+                        return NULL;
+        row = &profile->rows[function->id];
+        row->function = function;
+        row->stretch = profile->stretch;
+        row->total_before_stretch = row->total;
+        return row;
+}
+
+static inline bool has_open_row(const ptd_profile *profile, uint32_t id) {
+        return PTD_LIKELY(id < profile->n_rows && profile->rows[id].stretch == profile->stretch);
 }
 
 static inline int enter(ptd_profile *profile, const ptd_stack *stack, const ptd_call *call, bool revealed) {
@@ -48,21 +61,49 @@ static inline int enter(ptd_profile *profile, const ptd_stack *stack, const ptd_
         if (call->depth > 0)
                 charge(profile, stack->frames[call->depth - 1].call.function, cost);
 
-        if (PTD_UNLIKELY(profile->n_rows <= call->function->id) &&
-            add_rows(profile, call->function->id + 1) < 0)
+        if (!has_open_row(profile, call->function->id) && !open_row(profile, call->function))
                 return -ENOMEM;
         row = &profile->rows[call->function->id];
-        row->function = call->function;
         row->open_calls++;
         row->calls += call->start < PTD_START_EARLIER;
 
-        if (PTD_UNLIKELY(row->stretch != profile->stretch)) {
-                row->stretch = profile->stretch;
-                row->total_before_stretch = row->total;
-        }
         /* Its calls so far in this stretch turn out to lie inside this one. */
         if (revealed)
                 row->total = row->total_before_stretch;
+        return 0;
+}
+
+/* Each call's cost is taken from its caller's own. The top frame is charged all of it at the next step. */
+static __attribute__((noinline)) int count_block(ptd_profile *profile, const ptd_stack *stack,
+                                                 const ptd_call_block *block) {
+        uint32_t callers[PTD_BLOCK_LIMIT_DEPTH + 1];
+        uint64_t number = profile->n_brief_calls;
+
+        callers[block->calls->depth] = ptd_stack_top(stack)->call.function->id;
+        for (const ptd_brief_call *call = block->calls; call < block->calls + block->count; call++) {
+                uint64_t count = ptd_brief_instructions(call), time_ns = ptd_brief_duration_ns(call), mask;
+                ptd_profile_row *row, *caller;
+
+                if (!has_open_row(profile, call->function) &&
+                    !open_row(profile, ptd_symbols_function(block->symbols, call->function)))
+                        return -ENOMEM;
+                row = &profile->rows[call->function];
+                caller = &profile->rows[callers[call->depth]];
+                callers[call->depth + 1] = call->function;
+
+                caller->self.count -= count;
+                caller->self.time_ns -= time_ns;
+                row->self.count += count;
+                row->self.time_ns += time_ns;
+                row->calls++;
+
+                /* The CPU could not predict which calls lie in a recursion. */
+                mask = -(uint64_t) ((row->open_calls == 0) & (++number > row->last_inside));
+                row->total.count += count & mask;
+                row->total.time_ns += time_ns & mask;
+                row->last_inside = PTD_MAX(row->last_inside, number + call->n_inside);
+        }
+        profile->n_brief_calls = number;
         return 0;
 }
 
@@ -98,6 +139,8 @@ static int count_step(const ptd_stack *stack, const ptd_step *step, void *userda
 
         if (step->kind == PTD_STEP_ENTER || step->kind == PTD_STEP_REVEAL)
                 return enter(profile, stack, step->call, step->kind == PTD_STEP_REVEAL);
+        if (step->kind == PTD_STEP_BLOCK)
+                return count_block(profile, stack, step->block);
         if (PTD_LIKELY(step->kind == PTD_STEP_LEAVE))
                 leave(profile, stack, step->call);
         else if (step->kind == PTD_STEP_GAP)
@@ -111,9 +154,11 @@ static int count_step(const ptd_stack *stack, const ptd_step *step, void *userda
 
 /* Stubs are kept so that each instruction counts for the function that it is in. */
 static ptd_walk_options walk_options(ptd_profile *profile) {
+        profile->stretch++;
         return (ptd_walk_options){ .keep_stubs = true,
                                    .waits = true,
                                    .older_callers = true,
+                                   .blocks = true,
                                    .fn = count_step,
                                    .userdata = profile };
 }
@@ -162,7 +207,7 @@ static int compare_rows(const void *left, const void *right, void *userdata) {
         if (result == 0)
                 result = order == PTD_BY_TOTAL_TIME ? PTD_COMPARE(b->total.count, a->total.count)
                                                     : PTD_COMPARE(b->self.count, a->self.count);
-        return result != 0 ? result : PTD_COMPARE(a->function->id, b->function->id);
+        return result ?: strcmp(a->function->name, b->function->name) ?: PTD_COMPARE(a->function->id, b->function->id);
 }
 
 void ptd_profile_sort(ptd_profile *profile, ptd_profile_order order) {

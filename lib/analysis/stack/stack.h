@@ -27,7 +27,8 @@ typedef struct ptd_frame {
 typedef enum ptd_step_kind {
         PTD_STEP_ENTER,
         PTD_STEP_LEAVE,
-        PTD_STEP_GAP, /* the frames that are there outlast it; mostly there are none */
+        PTD_STEP_BLOCK, /* calls that the top frame made since the step before; only if the walk asks */
+        PTD_STEP_GAP,   /* the frames that are there outlast it; mostly there are none */
         PTD_STEP_OFF_CPU,
         PTD_STEP_STRETCH, /* one begins, with an empty stack */
         PTD_STEP_REVEAL,  /* enters a call that has been open since the stretch began */
@@ -36,7 +37,8 @@ typedef enum ptd_step_kind {
 
 typedef struct ptd_step {
         ptd_step_kind kind;
-        const ptd_call *call;        /* ENTER, REVEAL; whole only at LEAVE */
+        const ptd_call *call; /* ENTER, REVEAL; whole only at LEAVE */
+        const ptd_call_block *block;
         const char *cause;           /* GAP */
         const ptd_off_cpu *interval; /* OFF_CPU */
 } ptd_step;

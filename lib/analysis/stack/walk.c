@@ -4,7 +4,9 @@
 
 #include "lib/analysis/stack/older-callers.h"
 #include "lib/analysis/stack/sampled.h"
+#include "lib/analysis/stack/shortcut.h"
 #include "lib/base/bisect.h"
+#include "lib/decode/timeline/route.h"
 
 /* Both work on the same stack. A thread has items for only one of them. */
 typedef struct followers {
@@ -41,6 +43,17 @@ static int feed(const ptd_item *items, size_t count, void *userdata) {
         return r ?: f->cut_short;
 }
 
+/* A run with an item that matters to the walk itself goes the long way. */
+static int follow_route(ptd_route *route, void *userdata) {
+        followers *f = userdata;
+        uint64_t last_id = ptd_route_last_id(route);
+
+        if (last_id >= f->last_id ||
+            (last_id >= f->callers.stop_id && f->instructions.stack.now.id < f->callers.stop_id))
+                return 0;
+        return ptd_follower_take_route(&f->instructions, &f->samples.analysis->leaps, route);
+}
+
 const ptd_follower *ptd_walk_follower(const ptd_stack *stack) {
         return (const ptd_follower *) ((const char *) stack - offsetof(ptd_follower, stack));
 }
@@ -62,6 +75,7 @@ static int follow_thread(followers *f, ptd_thread *thread, const ptd_walk_option
                 .is_pivotal = options->only_open_calls ? is_pivotal : NULL,
                 .skip_until_id = f->last_id,
                 .function_userdata = f->instructions.places->symbols,
+                .follow_route = options->blocks ? follow_route : NULL,
         };
 
         return ptd_thread_scan(thread, &scan, feed, f, err);

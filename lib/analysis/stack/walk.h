@@ -12,6 +12,7 @@ typedef struct ptd_walk_options {
         bool waits;
         bool older_callers;   /* are revealed from the thread's state */
         bool only_open_calls; /* calls that return may make no step */
+        bool blocks;          /* fn takes PTD_STEP_BLOCK, which is several times as fast */
         uint64_t from_ns;     /* where to begin reading; unlike with the window, nothing earlier is known */
         /* If not 0, the walk covers just these items, and knows nothing of those before. With first_id but
          * without from_ns it goes item by item, which suits a short walk. */

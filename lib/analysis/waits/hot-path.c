@@ -67,7 +67,7 @@ static int count_call(const ptd_call_event *event, void *userdata) {
 int ptd_hot_path_find(ptd_analysis *analysis, ptd_thread *thread, ptd_window window, bool on_cpu,
                       ptd_hot_path *ret, ptd_error *err) {
         PTD_AUTO(path_search_clear) path_search s = { .on_cpu = on_cpu };
-        int r = ptd_calls_list(analysis, thread, window, count_call, &s, err);
+        int r = ptd_calls_read(analysis, thread, window, 0, count_call, &s, err);
         const function_time *hottest = NULL;
 
         if (r < 0)

@@ -200,7 +200,7 @@ static int add_pair(ptd_call_lines *lines, uint32_t slice, uint32_t line) {
         return 0;
 }
 
-static bool has_steps_before(const ptd_call_lines *lines, uint64_t end_id) {
+bool ptd_call_lines_wait_before(const ptd_call_lines *lines, uint64_t end_id) {
         return lines->n_steps > 0 && lines->steps[lines->n_steps - 1].id < end_id;
 }
 
@@ -209,7 +209,7 @@ static bool has_steps_before(const ptd_call_lines *lines, uint64_t end_id) {
 static inline int take_steps(ptd_call_lines *lines, uint64_t end_id) {
         lined_call *call = lines->n_calls > 0 ? lines->calls + lines->n_calls - 1 : NULL;
 
-        for (; has_steps_before(lines, end_id); lines->n_steps--) {
+        for (; ptd_call_lines_wait_before(lines, end_id); lines->n_steps--) {
                 origin ran = lines->steps[lines->n_steps - 1].origin;
                 ptd_map_entry *entry;
 

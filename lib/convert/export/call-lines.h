@@ -17,6 +17,8 @@ PTD_DEFINE_CLEANUP(ptd_call_lines, ptd_call_lines_free)
 /* Turns to a thread, and reads at most so many of its last instructions. Its calls then follow, in order. */
 int ptd_call_lines_begin_thread(ptd_call_lines *lines, ptd_thread *thread, size_t max_instructions,
                                 ptd_error *err);
+/* If not, calls that end before this item need not be told. */
+bool ptd_call_lines_wait_before(const ptd_call_lines *lines, uint64_t end_id);
 int ptd_call_lines_enter(ptd_call_lines *lines, const ptd_call *call, uint32_t slice);
 int ptd_call_lines_leave(ptd_call_lines *lines, const ptd_call *call);
 

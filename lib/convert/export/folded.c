@@ -132,7 +132,7 @@ static int end(const ptd_slice *slice, void *userdata) {
 
 static int put_thread(ptd_thread *thread, void *userdata, ptd_error *err) {
         folder *state = userdata;
-        const ptd_slice_sink sink = { begin, end, state };
+        const ptd_slice_sink sink = { .begin = begin, .end = end, .userdata = state };
 
         state->thread = thread;
         return ptd_slicer_run(&state->slicer, thread, &sink, err) ?: drain(state);

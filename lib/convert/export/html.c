@@ -39,6 +39,8 @@ EMBED(ptd_html_main, "main.js");
 #define LINED_INSTRUCTIONS 200000
 #define MIN_LINED_INSTRUCTIONS 1000
 
+#define SLICE_NUMBERS 6
+
 /* What a slice has beside its remark. */
 enum {
         MARK_NO_START = 0x10,
@@ -96,6 +98,14 @@ static int count_slice(const ptd_slice *slice, void *userdata) {
         return 0;
 }
 
+static int count_block(const ptd_call_block *block, void *userdata) {
+        html_writer *state = userdata;
+
+        for (size_t i = 0; i < block->count; i++)
+                state->calls_by_length[bucket_of(ptd_brief_duration_ns(block->calls + i))]++;
+        return 0;
+}
+
 /* No call outlasts its caller, so those that are kept still nest. */
 static void choose_min_length(html_writer *state, uint64_t max_calls) {
         uint64_t kept = 0;
@@ -133,6 +143,7 @@ static inline char *put_number(const html_writer *state, char *out, uint64_t val
 static inline int put_numbers(html_writer *state, const uint64_t *numbers, size_t count) {
         char *out = state->text + state->text_size;
 
+#pragma GCC unroll 6
         for (size_t i = 0; i < count; i++) {
                 if (PTD_UNLIKELY(out >
                                  state->text + sizeof(state->text) - sizeof(",18446744073709551615"))) {
@@ -216,7 +227,7 @@ static int begin_slice(const ptd_slice *slice, void *userdata) {
                 return r;
         }
 
-        uint64_t numbers[] = {
+        uint64_t numbers[SLICE_NUMBERS] = {
                 slice->depth,
                 slice->name,
                 slice->start - PTD_EXCHANGE(state->previous_start, slice->start),
@@ -228,6 +239,37 @@ static int begin_slice(const ptd_slice *slice, void *userdata) {
                 return -ENOMEM;
         state->n_slices++;
         return put_numbers(state, numbers, PTD_ELEMENTS(numbers));
+}
+
+/* Takes one that is far from the event, and has no source lines. */
+static int put_block(const ptd_call_block *block, void *userdata) {
+        html_writer *state = userdata;
+        int r = 0;
+
+        if (state->zero_ns - block->time_ns <= UINT16_MAX ||
+            (state->has_event && state->event_id - block->id <= UINT16_MAX) ||
+            ptd_call_lines_wait_before(state->lines, block->id + UINT16_MAX + 1))
+                return PTD_BLOCK_DECLINED;
+
+        for (const ptd_brief_call *call = block->calls; r == 0 && call < block->calls + block->count;
+             call++) {
+                uint64_t start = block->time_ns + call->from.time_ns;
+
+                if (ptd_brief_duration_ns(call) < state->min_length) {
+                        state->left_out += 1 + call->n_inside;
+                        call += call->n_inside;
+                        continue;
+                }
+                state->n_slices++;
+                r = put_numbers(state,
+                                (uint64_t[SLICE_NUMBERS]){
+                                        block->depth + call->depth,
+                                        ptd_slicer_name(&state->slicer, call->function),
+                                        start - PTD_EXCHANGE(state->previous_start, start),
+                                        ptd_brief_duration_ns(call), ptd_brief_instructions(call) },
+                                SLICE_NUMBERS);
+        }
+        return r;
 }
 
 static int end_slice(const ptd_slice *slice, void *userdata) {
@@ -257,7 +299,7 @@ static int begin_thread(html_writer *state, ptd_thread *thread, ptd_error *err) 
 
 static int put_thread(ptd_thread *thread, void *userdata, ptd_error *err) {
         html_writer *state = userdata;
-        const ptd_slice_sink sink = { begin_slice, end_slice, state };
+        const ptd_slice_sink sink = { begin_slice, end_slice, state, put_block };
         const uint64_t *pairs;
         size_t n_pairs;
         int r = begin_thread(state, thread, err);
@@ -445,8 +487,9 @@ int ptd_export_html(ptd_export *export, const char *title, uint64_t max_calls, F
         for (unsigned i = 0; i < PTD_ELEMENTS(state.small_numbers); i++)
                 sprintf(state.small_numbers[i], ",%u", i);
         state.slicer.max_depth = UINT32_MAX - 1;
-        r = ptd_slicer_measure(&state.slicer, &(ptd_slice_sink){ .begin = count_slice, .userdata = &state },
-                               err);
+        r = ptd_slicer_measure(
+                &state.slicer,
+                &(ptd_slice_sink){ .begin = count_slice, .userdata = &state, .block = count_block }, err);
 
         if (r < 0)
                 return r;

@@ -71,6 +71,8 @@ static const char *const argument_names[] = {
         [ARGUMENT_LOCK_OWNER] = "lockOwner",
 };
 
+#define CALL_PACKET_LIMIT_BYTES 56
+
 typedef struct perfetto_writer {
         ptd_slicer slicer;
         FILE *file;
@@ -79,6 +81,7 @@ typedef struct perfetto_writer {
         uint64_t n_tracks, n_arrows;
         uint64_t track; /* of the lane that is being written */
         ptd_map tracks; /* by the address of a thread or a process */
+        uint8_t block[PTD_BLOCK_LIMIT_CALLS * 2 * CALL_PACKET_LIMIT_BYTES];
 } perfetto_writer;
 
 static void writer_clear(perfetto_writer *state) {
@@ -270,6 +273,74 @@ static int end_slice(const ptd_slice *slice, void *userdata) {
                        ?: put_arrow_end(state, &to, EVENT_TERMINATING_FLOW_IDS);
 }
 
+/* The two packets of a call, with numbers in them that are as wide as any that take their place. */
+typedef struct call_form {
+        uint8_t begin[CALL_PACKET_LIMIT_BYTES], end[CALL_PACKET_LIMIT_BYTES];
+        size_t begin_size, end_size;
+        size_t time_at, name_at, category_at, count_at;
+} call_form;
+
+static size_t take_packet(ptd_protobuf *packet, uint8_t *ret) {
+        ptd_protobuf_close(packet);
+        memcpy(ret, packet->bytes, packet->size);
+        return PTD_EXCHANGE(packet->size, 0);
+}
+
+static call_form make_form(perfetto_writer *state, uint64_t time) {
+        ptd_protobuf *packet = &state->packet;
+        call_form form;
+
+        ptd_protobuf_drain(packet, state->file);
+        ptd_protobuf_number(begin_packet(state), PACKET_TIMESTAMP, 0);
+        form.time_at = take_packet(packet, form.end) - 1;
+
+        begin_event(state, state->track, TYPE_SLICE_BEGIN, time);
+        ptd_protobuf_number(packet, EVENT_NAME_ID, PTD_VARINT_MAX(2));
+        form.name_at = packet->size - 2;
+        ptd_protobuf_number(packet, EVENT_CATEGORY_IDS, PTD_VARINT_MAX(2));
+        form.category_at = packet->size - 2;
+        put_number(packet, ARGUMENT_INSTRUCTIONS, PTD_VARINT_MAX(3));
+        form.count_at = packet->size - 3;
+        form.begin_size = take_packet(packet, form.begin);
+
+        form.end_size = take_packet(begin_event(state, state->track, TYPE_SLICE_END, time), form.end);
+        return form;
+}
+
+/* All calls take the same room, so the place of each packet is known without following the nesting. */
+static int put_block(const ptd_call_block *block, void *userdata) {
+        perfetto_writer *state = userdata;
+        uint64_t time = block->time_ns;
+        call_form form;
+        size_t size;
+
+        /* Only the low three bytes of a time are filled in. */
+        if (time <= PTD_VARINT_MAX(3) || (time ^ (time + UINT16_MAX)) > PTD_VARINT_MAX(3) ||
+            state->slicer.n_names > PTD_VARINT_MAX(2))
+                return PTD_BLOCK_DECLINED;
+        put_new_names(state);
+        form = make_form(state, time);
+        size = form.begin_size + form.end_size;
+
+        for (size_t i = 0; i < block->count; i++) {
+                const ptd_brief_call *call = &block->calls[i];
+                uint8_t *begin =
+                        state->block + i * size - (call->depth - block->calls->depth) * form.end_size;
+                uint8_t *end = begin + form.begin_size + call->n_inside * size;
+                uint32_t name = ptd_slicer_name(&state->slicer, call->function) + 1;
+
+                memcpy(begin, form.begin, form.begin_size);
+                ptd_varint_fill(begin + form.time_at, 3, time + call->from.time_ns, true);
+                ptd_varint_fill(begin + form.name_at, 2, name, false);
+                ptd_varint_fill(begin + form.category_at, 2, name, false);
+                ptd_varint_fill(begin + form.count_at, 3, ptd_brief_instructions(call), false);
+                memcpy(end, form.end, form.end_size);
+                ptd_varint_fill(end + form.time_at, 3, time + call->until.time_ns, true);
+        }
+        fwrite(state->block, size, block->count, state->file);
+        return ptd_export_file_status(state->file);
+}
+
 static int put_cpu_slice(const ptd_cpu_slice *slice, void *userdata) {
         perfetto_writer *state = userdata;
         ptd_protobuf *packet;
@@ -292,7 +363,8 @@ int ptd_export_perfetto(ptd_export *export, FILE *file, ptd_error *err) {
         int r;
 
         start_sequence(&state);
-        r = ptd_slicer_run_all(&state.slicer, &(ptd_slice_sink){ begin_slice, end_slice, &state }, err);
+        r = ptd_slicer_run_all(&state.slicer, &(ptd_slice_sink){ begin_slice, end_slice, &state, put_block },
+                               err);
         if (r >= 0)
                 r = ptd_slicer_each_cpu_slice(&state.slicer, put_cpu_slice, &state);
         if (r >= 0)

@@ -31,6 +31,15 @@ static inline void ptd_protobuf_varint(ptd_protobuf *message, uint64_t value) {
         message->size = size + 1;
 }
 
+#define PTD_VARINT_MAX(bytes) ((UINT64_C(1) << 7 * (bytes)) - 1)
+
+/* Writes so many bytes of a varint, however small it is. */
+static inline void ptd_varint_fill(uint8_t *out, size_t bytes, uint64_t value, bool goes_on) {
+#pragma GCC unroll 4
+        for (size_t i = 0; i < bytes; i++)
+                out[i] = (value >> 7 * i & 0x7f) | (goes_on || i + 1 < bytes) << 7;
+}
+
 static inline void ptd_protobuf_number(ptd_protobuf *message, uint32_t field, uint64_t value) {
         ptd_protobuf_varint(message, field << 3 | PTD_WIRE_VARINT);
         ptd_protobuf_varint(message, value);
@@ -60,10 +69,14 @@ static inline void ptd_protobuf_end(ptd_protobuf *message) {
 /* Writes all messages, of which none may be open. */
 void ptd_protobuf_drain(ptd_protobuf *message, FILE *file);
 
-/* Ends the open messages. They are written once there are enough. */
-static inline void ptd_protobuf_flush(ptd_protobuf *message, FILE *file) {
+static inline void ptd_protobuf_close(ptd_protobuf *message) {
         while (message->depth > 0)
                 ptd_protobuf_end(message);
+}
+
+/* Ends the open messages. They are written once there are enough. */
+static inline void ptd_protobuf_flush(ptd_protobuf *message, FILE *file) {
+        ptd_protobuf_close(message);
         if (message->size >= PTD_PROTOBUF_BATCH_BYTES)
                 ptd_protobuf_drain(message, file);
 }

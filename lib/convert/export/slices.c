@@ -59,21 +59,26 @@ static int intern(ptd_slicer *slicer, ptd_slice_kind kind, const char *text, con
         return 0;
 }
 
-static __attribute__((noinline)) int add_function(ptd_slicer *slicer, const ptd_function *function,
-                                                  uint32_t *ret) {
+static __attribute__((noinline)) int add_function(ptd_slicer *slicer, const ptd_function *function) {
+        uint32_t name;
+
         while (slicer->n_functions <= function->id)
                 if (!PTD_APPEND(slicer->name_by_function, slicer->n_functions))
                         return -ENOMEM;
-        if (intern(slicer, PTD_SLICE_CALL, function->name, function->module, ret) < 0)
+        if (intern(slicer, PTD_SLICE_CALL, function->name, function->module, &name) < 0)
                 return -ENOMEM;
-        slicer->name_by_function[function->id] = *ret + 1;
+        slicer->name_by_function[function->id] = name + 1;
         return 0;
 }
 
+static bool has_name(const ptd_slicer *slicer, uint32_t function) {
+        return function < slicer->n_functions && slicer->name_by_function[function] != 0;
+}
+
 static int intern_function(ptd_slicer *slicer, const ptd_function *function, uint32_t *ret) {
-        if (function->id >= slicer->n_functions || slicer->name_by_function[function->id] == 0)
-                return add_function(slicer, function, ret);
-        *ret = slicer->name_by_function[function->id] - 1;
+        if (!has_name(slicer, function->id) && add_function(slicer, function) < 0)
+                return -ENOMEM;
+        *ret = ptd_slicer_name(slicer, function->id);
         return 0;
 }
 
@@ -119,6 +124,18 @@ static __attribute__((noinline)) int hold_back(slicing *state, const ptd_call_ev
                       gap ? event->cause ?: "cause unknown" : reason, "", &state->pending.name);
 }
 
+static int offer_block(slicing *state, const ptd_call_block *block) {
+        ptd_slicer *slicer = state->slicer;
+
+        if (!state->sink->block || !slicer->clocked || !ptd_call_block_stays_above(block, slicer->max_depth))
+                return PTD_BLOCK_DECLINED;
+        for (const ptd_brief_call *call = block->calls; call < block->calls + block->count; call++)
+                if (PTD_UNLIKELY(!has_name(slicer, call->function)) &&
+                    add_function(slicer, ptd_symbols_function(block->symbols, call->function)) < 0)
+                        return -ENOMEM;
+        return state->sink->block(block, state->sink->userdata);
+}
+
 static int add_event(const ptd_call_event *event, void *userdata) {
         slicing *state = userdata;
         ptd_slicer *slicer = state->slicer;
@@ -135,6 +152,12 @@ static int add_event(const ptd_call_event *event, void *userdata) {
         if (r < 0)
                 return r;
         state->position = event->position;
+        if (event->kind == PTD_CALL_BLOCK) {
+                r = offer_block(state, event->block);
+                return r != PTD_BLOCK_DECLINED
+                               ? r
+                               : ptd_call_block_play(event->block, state->sink->end, add_event, state);
+        }
         if (event->kind == PTD_CALL_GAP || event->kind == PTD_CALL_OFF_CPU) {
                 slice.depth = PTD_MIN(slice.depth, slicer->max_depth + 1);
                 return hold_back(state, event, slice);
@@ -203,8 +226,9 @@ static int add_last_waits(slicing *state) {
 
 int ptd_slicer_run(ptd_slicer *slicer, ptd_thread *thread, const ptd_slice_sink *sink, ptd_error *err) {
         slicing state = { .slicer = slicer, .sink = sink, .thread = thread };
-        int r = (sink->end ? ptd_calls_stream : ptd_calls_list)(
-                slicer->export->analysis, thread, slicer->export->window, add_event, &state, err);
+        int r = ptd_calls_read(slicer->export->analysis, thread, slicer->export->window,
+                               PTD_CALLS_BLOCKS | (sink->end ? PTD_CALLS_LEAVES : 0), add_event, &state,
+                               err);
 
         if (r >= 0)
                 r = release_last(&state);

@@ -1,6 +1,7 @@
 /* A trace as timeline viewers draw it: nested, named stretches of time on a lane for each thread. */
 #pragma once
 
+#include "lib/analysis/stack/call-block.h"
 #include "lib/base/map.h"
 #include "lib/convert/export/export.h"
 
@@ -42,11 +43,20 @@ typedef struct ptd_slicer {
 ptd_slicer ptd_slicer_make(ptd_export *export);
 void ptd_slicer_clear(ptd_slicer *slicer);
 
-/* Either may be NULL. They return 0 or a negative errno. At the end of a slice, its start is not given. */
+/* For a function that has had a slice, or is in a block that a sink is given. */
+static inline uint32_t ptd_slicer_name(const ptd_slicer *slicer, uint32_t function) {
+        return slicer->name_by_function[function] - 1;
+}
+
+#define PTD_BLOCK_DECLINED 1
+
+/* Each may be NULL. They return 0 or a negative errno. At the end of a slice, its start is not given. */
 typedef struct ptd_slice_sink {
         int (*begin)(const ptd_slice *slice, void *userdata);
         int (*end)(const ptd_slice *slice, void *userdata);
         void *userdata;
+        /* Is offered many slices at once, if the trace has a clock. Declined ones go to the other two. */
+        int (*block)(const ptd_call_block *block, void *userdata);
 } ptd_slice_sink;
 
 int ptd_slicer_run(ptd_slicer *slicer, ptd_thread *thread, const ptd_slice_sink *sink, ptd_error *err);

@@ -132,12 +132,12 @@ static void judge(ptd_call_filter *filter, uint32_t node, uint64_t bias) {
                 *exit = (ptd_exit){
                         .offset = b->offset + b->size - ptd_block_last_length(b),
                         .displacement = b->displacement,
+                        .successor = b->successor,
                         .count = count,
                         .length = ptd_block_last_length(b),
                         .flow = ptd_transfer_flow(b->transfer, false),
                         .indirect = ptd_transfer_is_indirect(b->transfer),
-                        .must_be_taken =
-                                b->transfer == PTD_TRANSFER_JUMP || b->transfer == PTD_TRANSFER_BRANCH,
+                        .must_be_taken = b->transfer == PTD_TRANSFER_BRANCH,
                 };
         }
 
@@ -148,6 +148,13 @@ static void judge(ptd_call_filter *filter, uint32_t node, uint64_t bias) {
                 filter->exits[filter->n_exits - 1].is_last = true;
                 filter->first_exits[node] = first;
         }
+}
+
+bool ptd_call_filter_exits(ptd_call_filter *filter, uint32_t node, uint64_t bias, const ptd_exit **ret) {
+        if (!(filter->marks[node] & JUDGED))
+                judge(filter, node, bias);
+        *ret = filter->first_exits[node] != PTD_NO_EXITS ? filter->exits + filter->first_exits[node] : NULL;
+        return filter->marks[node] & NOTABLE;
 }
 
 /* A bit for each of at most 64 steps that is notable. Most are plain, and are dropped without a branch for

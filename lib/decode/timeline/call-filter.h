@@ -12,11 +12,12 @@
 typedef struct ptd_exit {
         uint64_t offset; /* in the file */
         int32_t displacement;
-        uint16_t count; /* the node's instructions up to and with this one */
+        uint32_t successor; /* the node that it leads to, if it takes no decision */
+        uint16_t count;     /* the node's instructions up to and with this one */
         uint8_t length;
         uint8_t flow; /* ptd_flow, if it is taken */
         bool indirect;
-        bool must_be_taken; /* to count: it is a direct jump or branch */
+        bool must_be_taken; /* to count: it is a conditional branch */
         bool is_last;       /* of the node's exits */
 } ptd_exit;
 
@@ -43,6 +44,10 @@ void ptd_call_filter_clear(ptd_call_filter *filter);
 
 /* Whether the direct jump or branch that ends a block leaves its function on the way to target. */
 bool ptd_call_filter_leaves(ptd_call_filter *filter, uint32_t block, uint64_t bias, uint64_t target);
+
+/* The first of a node's exits, until the next call. Returns whether it has any; *ret is NULL if they are not
+ * listed. */
+bool ptd_call_filter_exits(ptd_call_filter *filter, uint32_t node, uint64_t bias, const ptd_exit **ret);
 
 /* A step that needs a look, and its node's first exit; or PTD_NO_EXITS if those are not listed. */
 typedef struct ptd_notable_step {

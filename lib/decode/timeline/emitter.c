@@ -1,17 +1,17 @@
 #include "lib/decode/timeline/emitter.h"
 
+#include "lib/decode/timeline/route.h"
+
+/* A reader that took fewer steps of a route is offered the next one later each time, up to a limit. */
+#define WORTHWHILE_STEPS 16
+
 /* Where the emitter is in a run of instructions. */
 typedef struct run_state {
         ptd_emitter *emitter;
-        const ptd_chunk_layout *layout;
-        const ptd_span *span;
         const ptd_block *blocks;
-        uint64_t id_base;       /* an instruction's id less its position */
-        uint32_t tick;          /* the next one */
-        uint32_t tick_position; /* its position, or UINT32_MAX */
+        ptd_run_clock clock;
         uint32_t delivered; /* the position after the last instruction that an item has counted; it wraps */
         uint64_t branches;  /* for the next item */
-        ptd_slope slope;
 } run_state;
 
 int ptd_emitter_flush(ptd_emitter *e) {
@@ -47,26 +47,22 @@ static void emit_mark(ptd_emitter *e, ptd_item item, unsigned code) {
         e->in_flow &= only_time;
 }
 
-static void aim_at_tick(run_state *r, uint32_t tick) {
-        r->tick = tick;
-        r->tick_position = tick < r->span->end_tick ? r->layout->decoded->ticks[tick].position : UINT32_MAX;
-}
-
 static void pass_ticks(run_state *r, uint32_t position) {
-        while (r->tick_position <= position) {
-                uint64_t id = r->id_base++ + r->tick_position;
+        ptd_run_clock *clock = &r->clock;
 
-                aim_at_tick(r, r->tick + 1);
-                if (r->emitter->options.level != PTD_SCAN_ALL && r->tick_position <= position)
-                        continue;
+        if (r->emitter->options.level != PTD_SCAN_ALL)
+                ptd_run_clock_pass(clock, position);
+        while (clock->tick_position <= position) {
+                uint64_t id = clock->id_base++ + clock->tick_position;
 
-                r->slope = ptd_layout_slope(r->layout, r->tick);
+                ptd_run_clock_aim(clock, clock->tick + 1);
+                clock->slope = ptd_layout_slope(clock->layout, clock->tick);
                 emit_mark(r->emitter,
                           (ptd_item){
                                   .id = id,
-                                  .time_ns = r->slope.from_ns,
-                                  .tsc = r->slope.tsc,
-                                  .cpu = r->layout->cpu,
+                                  .time_ns = clock->slope.from_ns,
+                                  .tsc = clock->slope.tsc,
+                                  .cpu = clock->layout->cpu,
                                   .kind = PTD_ITEM_EVENT,
                           },
                           PTD_EVENT_CLOCK_TICK);
@@ -77,18 +73,18 @@ static inline void emit_instruction(run_state *r, uint32_t position, uint64_t ad
                                     unsigned transfer, uint64_t target) {
         ptd_emitter *e = r->emitter;
 
-        if (PTD_UNLIKELY(r->tick_position <= position))
+        if (PTD_UNLIKELY(r->clock.tick_position <= position))
                 pass_ticks(r, position);
 
         *next_item(e) = (ptd_item){
-                .id = r->id_base + position,
+                .id = r->clock.id_base + position,
                 .address = address,
                 .target = target,
-                .time_ns = ptd_slope_time_ns(&r->slope, position),
-                .tsc = r->slope.tsc,
+                .time_ns = ptd_slope_time_ns(&r->clock.slope, position),
+                .tsc = r->clock.slope.tsc,
                 .branches = PTD_EXCHANGE(r->branches, 0),
                 .instructions = position + 1 - r->delivered,
-                .cpu = r->layout->cpu,
+                .cpu = r->clock.layout->cpu,
                 .kind = PTD_ITEM_INSTRUCTION,
                 .flow = ptd_transfer_flow(transfer, target == address + length),
                 .length = length,
@@ -99,8 +95,8 @@ static inline void emit_instruction(run_state *r, uint32_t position, uint64_t ad
 
 /* The address at which execution went on after a step. */
 static inline uint64_t step_target(const run_state *r, const ptd_path_step *step) {
-        if (step + 1 == r->layout->decoded->path.steps + r->span->end_step)
-                return r->span->address;
+        if (step + 1 == r->clock.layout->decoded->path.steps + r->clock.span->end_step)
+                return r->clock.span->address;
         return step[1].bias + r->blocks[step[1].node].offset;
 }
 
@@ -111,12 +107,15 @@ static inline bool is_wanted(const run_state *r, uint32_t number, uint64_t bias,
                 return block->transfer != PTD_TRANSFER_NONE;
         if (block->transfer != PTD_TRANSFER_JUMP && block->transfer != PTD_TRANSFER_BRANCH)
                 return true;
-        return target != bias + block->offset + block->size && target != 0 &&
-               ptd_call_filter_leaves(r->emitter->filter, number, bias, target);
+        /* A jump to the next instruction may still be a tail call, of the function that begins there. */
+        return (block->transfer == PTD_TRANSFER_JUMP || target != bias + block->offset + block->size) &&
+               target != 0 && ptd_call_filter_leaves(r->emitter->filter, number, bias, target);
 }
 
-/* Delivers the transfers of a step that the level asks for. */
-static inline void emit_transfers(run_state *r, const ptd_path_step *step, uint32_t position) {
+/* Delivers the transfers of a step, from a position on, that the level asks for. */
+static inline void emit_transfers(run_state *r, const ptd_path_step *step, uint32_t from) {
+        uint32_t position = step[-1].end;
+
         for (uint32_t number = step->node; position < step->end; number = r->blocks[number].successor) {
                 const ptd_block *block = &r->blocks[number];
                 uint64_t end = step->bias + block->offset + block->size, target;
@@ -126,7 +125,7 @@ static inline void emit_transfers(run_state *r, const ptd_path_step *step, uint3
                 if (position > step->end)
                         break;
                 target = position == step->end ? step_target(r, step) : end + block->displacement;
-                if (is_wanted(r, number, step->bias, target))
+                if (position > from && is_wanted(r, number, step->bias, target))
                         emit_instruction(r, position - 1, end - length, length, block->transfer, target);
         }
 }
@@ -134,8 +133,9 @@ static inline void emit_transfers(run_state *r, const ptd_path_step *step, uint3
 /* Looks at each instruction of a step. Below PTD_SCAN_ALL, that is for the first and last of a flow. */
 static void emit_instructions(run_state *r, const ptd_path_step *step, uint32_t position) {
         ptd_emitter *e = r->emitter;
-        uint32_t closing =
-                r->span->closes || e->options.run_ends ? r->span->position + r->span->count - 1 : UINT32_MAX;
+        uint32_t closing = r->clock.span->closes || e->options.run_ends
+                                   ? r->clock.span->position + r->clock.span->count - 1
+                                   : UINT32_MAX;
 
         for (uint32_t number = step->node; position < step->end; number = r->blocks[number].successor) {
                 const ptd_block *block = &r->blocks[number];
@@ -166,8 +166,8 @@ static const ptd_notable_step *emit_exits(run_state *r, const ptd_path_step *ste
         ptd_emitter *e = r->emitter;
         const ptd_exit *exits = e->filter->exits;
         ptd_item *item = e->items + e->n_items, *limit = e->items + PTD_BATCH_ITEMS - PTD_NODE_LIMIT_EXITS;
-        const run_state now = *r;
-        uint32_t delivered = now.delivered;
+        const ptd_run_clock now = r->clock;
+        uint32_t delivered = r->delivered;
         int32_t cpu = now.layout->cpu;
 
         for (; notable < end && item <= limit; notable++) {
@@ -222,7 +222,7 @@ static void emit_calls(run_state *r, const ptd_path_step *steps, const ptd_path_
                 while ((next = emit_exits(r, steps, next, stop)) < stop) {
                         const ptd_path_step *step = steps + (next++)->step;
 
-                        emit_transfers(r, step, step[-1].end);
+                        emit_transfers(r, step, 0);
                         if (e->n_items > PTD_BATCH_ITEMS - PTD_NODE_LIMIT_EXITS)
                                 ptd_emitter_flush(e);
                 }
@@ -230,14 +230,36 @@ static void emit_calls(run_state *r, const ptd_path_step *steps, const ptd_path_
         }
 }
 
+/* emit_calls(), but only for the steps that the reader leaves. */
+static void offer_route(run_state *r, const ptd_path_step *step, const ptd_path_step *end) {
+        ptd_emitter *e = r->emitter;
+
+        for (size_t pause = 0; step < end && ptd_emitter_flush(e) == 0;) {
+                ptd_route route = { step, end, e->filter, r->clock, r->delivered };
+                const ptd_path_step *stop;
+
+                e->result = e->options.follow_route(&route, e->userdata);
+                pause = route.step - step < WORTHWHILE_STEPS ? PTD_MIN(2 * pause + 1, PTD_FILTER_STEPS) : 0;
+                step = route.step;
+                r->clock = route.clock;
+                if (PTD_EXCHANGE(r->delivered, route.delivered) != route.delivered && step < end)
+                        emit_transfers(r, step++, route.delivered);
+                else
+                        pause += pause == 0;
+
+                stop = step + PTD_MIN(pause, (size_t) (end - step));
+                emit_calls(r, PTD_EXCHANGE(step, stop), stop);
+        }
+}
+
 /* Passes steps that end in a conditional branch, for as long as they need no item. The CPU cannot predict
  * which way those went, so this asks nothing about that. */
 static const ptd_path_step *pack_branches(run_state *r, const ptd_path_step *step,
                                           const ptd_path_step *end) {
-        const ptd_node *nodes = r->layout->graph->nodes;
+        const ptd_node *nodes = r->clock.layout->graph->nodes;
         uint64_t branches = r->branches ?: 1;
 
-        for (; step < end && step->end <= r->tick_position && (int64_t) branches > 0; step++) {
+        for (; step < end && step->end <= r->clock.tick_position && (int64_t) branches > 0; step++) {
                 const ptd_node *node = &nodes[step->node];
                 uint32_t next = step[1].node;
                 bool taken = next != __atomic_load_n(&node->next[0], __ATOMIC_RELAXED);
@@ -254,7 +276,7 @@ static const ptd_path_step *pack_branches(run_state *r, const ptd_path_step *ste
 /* Each of the steps has another before and after it in the span. */
 static void emit_packed(run_state *r, const ptd_path_step *step, const ptd_path_step *end) {
         for (; step < end && r->emitter->result == 0 && (step = pack_branches(r, step, end)) < end; step++)
-                emit_transfers(r, step, step[-1].end);
+                emit_transfers(r, step, 0);
 }
 
 static uint32_t ticks_before(const ptd_decoded_segment *decoded, const ptd_span *span, uint32_t position) {
@@ -283,15 +305,17 @@ static void emit_run(ptd_emitter *e, const ptd_chunk_layout *layout, const ptd_p
         uint32_t n_ticks = ticks_before(decoded, span, position);
         run_state r = {
                 .emitter = e,
-                .layout = layout,
-                .span = span,
                 .blocks = layout->graph->blocks,
-                .id_base = layout->first_id + part->ordinal + n_ticks - span->position,
+                .clock = {
+                        .layout = layout,
+                        .span = span,
+                        .id_base = layout->first_id + part->ordinal + n_ticks - span->position,
+                        .slope = ptd_layout_slope(layout, span->first_tick + n_ticks),
+                },
                 .delivered = position - e->undelivered,
-                .slope = ptd_layout_slope(layout, span->first_tick + n_ticks),
         };
 
-        aim_at_tick(&r, span->first_tick + n_ticks);
+        ptd_run_clock_aim(&r.clock, span->first_tick + n_ticks);
         /* An item must come before its count of instructions overflows. */
         e->in_flow &= PTD_EXCHANGE(e->undelivered, 0) < INT32_MAX && !span->opens && !e->options.run_ends;
         if (e->options.level == PTD_SCAN_CALLS)
@@ -300,7 +324,7 @@ static void emit_run(ptd_emitter *e, const ptd_chunk_layout *layout, const ptd_p
 
         emit_instructions(&r, step++, position);
         if (e->options.level == PTD_SCAN_CALLS && step < last) {
-                emit_calls(&r, step, last);
+                (e->options.follow_route ? offer_route : emit_calls)(&r, step, last);
                 step = last;
         } else if (e->options.packs_branches && step < last) {
                 emit_packed(&r, step, last);

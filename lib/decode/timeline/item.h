@@ -56,6 +56,8 @@ typedef enum ptd_scan_level {
         PTD_SCAN_ALL,
 } ptd_scan_level;
 
+typedef struct ptd_route ptd_route;
+
 typedef struct ptd_scan_options {
         ptd_scan_level level;
         bool samples;  /* are delivered too, at any level */
@@ -74,6 +76,9 @@ typedef struct ptd_scan_options {
         bool (*is_pivotal)(const ptd_process *process, uint64_t address, uint64_t time_ns, void *userdata);
         uint64_t skip_until_id;
         void *function_userdata;
+        /* For PTD_SCAN_CALLS, or NULL. What it takes of a route (route.h) makes no items. It is called like
+         * the scan's function, and in turn with that. */
+        int (*follow_route)(ptd_route *route, void *userdata);
 } ptd_scan_options;
 
 /* Called on the caller's thread, in order. Any result but 0 ends the scan and is returned by it. */

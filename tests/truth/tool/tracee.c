@@ -71,7 +71,8 @@ uint64_t tracee_find_function(pid_t tid, const char *name) {
         uint64_t bias = entry_point(tid) - MUST(elf64_getehdr(elf))->e_entry;
 
         for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-                if (MUST(gelf_getshdr(section, &header))->sh_type != SHT_SYMTAB)
+                if (MUST(gelf_getshdr(section, &header))->sh_type != SHT_SYMTAB &&
+                    header.sh_type != SHT_DYNSYM)
                         continue;
                 for (int i = 0; gelf_getsym(elf_getdata(section, NULL), i, &symbol); i++)
                         if (ptd_streq(elf_strptr(elf, header.sh_link, symbol.st_name), name))

@@ -1,4 +1,5 @@
 #include "lib/analysis/stack/call-buffer.h"
+#include "lib/analysis/stack/call-block.h"
 #include "tests/unit/analysis/fixture.h"
 
 #define N_ITEMS 20000
@@ -44,7 +45,6 @@ static int play(const ptd_call_event *event, void *userdata) {
         return 0;
 }
 
-/* Mostly a little, and now and then more than a mark holds. */
 static uint64_t random_distance(uint64_t *seed) {
         return unit_random(seed) % (unit_random(seed) % 50 == 0 ? 200000 : 100);
 }
@@ -82,12 +82,12 @@ static void walk(const fixture *f, tally *t) {
 }
 
 static tally run_buffer(const fixture *f, size_t size_bytes, bool overruns) {
-        tally t = { .buffer = ptd_call_buffer_new(f->analysis->symbols, size_bytes) }, again = { 0 };
+        tally t = { .buffer = ptd_call_buffer_new(size_bytes) }, again = { 0 };
 
         REQUIRE(t.buffer);
-        ptd_call_buffer_begin(t.buffer, play, &t);
+        ptd_call_buffer_begin(t.buffer);
         walk(f, &t);
-        CHECK_EQUAL(ptd_call_buffer_begin_again(t.buffer), overruns);
+        CHECK_EQUAL(ptd_call_buffer_rewind(t.buffer, play, &t), overruns);
         if (overruns)
                 walk(f, &t);
         CHECK_EQUAL(ptd_call_buffer_play(t.buffer), 0);
@@ -110,4 +110,73 @@ TEST(a_buffer_of_any_size_plays_the_calls_that_the_walk_made) {
 
         for (size_t size_bytes = 64; size_bytes < 100000; size_bytes *= 3)
                 CHECK(run_buffer(&f, size_bytes, true).order == order);
+}
+
+#define N_NESTS 300
+#define NEST_DEPTH 5
+
+static int play_expanded(const ptd_call_event *event, void *userdata) {
+        return event->block ? ptd_call_block_play(event->block, false, play, userdata)
+                            : play(event, userdata);
+}
+
+/* Calls within each other, of which the inner ones from some depth on are reported as a block. */
+static void walk_nest(const fixture *f, ptd_stack *stack, unsigned n_frames) {
+        const ptd_function *function = fixture_locate(f, AT(toy_a, 0)).function;
+        const ptd_moment base = stack->now;
+        ptd_brief_call calls[NEST_DEPTH];
+
+        for (unsigned depth = 0; depth < NEST_DEPTH; depth++)
+                calls[depth] = (ptd_brief_call){ .function = function->id,
+                                                 .from.position = depth,
+                                                 .until.position = 2 * NEST_DEPTH - depth,
+                                                 .depth = depth,
+                                                 .n_inside = NEST_DEPTH - 1 - depth };
+        for (unsigned depth = 0; depth < n_frames; depth++) {
+                stack->now.position = base.position + calls[depth].from.position;
+                ptd_stack_push(stack)->call.function = function;
+                ptd_stack_enter(stack, PTD_START_CALL);
+        }
+        if (n_frames < NEST_DEPTH)
+                ptd_stack_emit(stack, &(ptd_step){ PTD_STEP_BLOCK, .block = &(ptd_call_block){
+                                                                           .symbols = f->analysis->symbols,
+                                                                           .calls = calls + n_frames,
+                                                                           .count = NEST_DEPTH - n_frames,
+                                                                           .position = base.position } });
+        for (unsigned depth = n_frames; depth-- > 0;) {
+                stack->now.position = base.position + calls[depth].until.position;
+                ptd_stack_pop(stack, PTD_END_RETURN);
+        }
+        stack->now.position = base.position + calls->until.position;
+}
+
+static void walk_nests(const fixture *f, ptd_call_buffer *buffer, uint64_t seed) {
+        PTD_AUTO(ptd_stack_clear) ptd_stack stack = { 0 };
+
+        REQUIRE(ptd_stack_init(&stack, (ptd_window){ 0 }, ptd_call_buffer_record, buffer) == 0);
+        for (int i = 0; i < N_NESTS; i++)
+                walk_nest(f, &stack, unit_random(&seed) % (NEST_DEPTH + 1));
+        CHECK_EQUAL(stack.result, 0);
+}
+
+TEST(the_second_walk_may_put_other_calls_into_blocks) {
+        PTD_AUTO(fixture_close) fixture f = fixture_open(NULL, 0, (ptd_window){ 0 });
+        tally whole = { 0 };
+
+        for (size_t size_bytes = PTD_MIB; size_bytes >= 64; size_bytes /= 2) {
+                tally t = { .buffer = ptd_call_buffer_new(size_bytes) };
+
+                REQUIRE(t.buffer);
+                ptd_call_buffer_begin(t.buffer);
+                walk_nests(&f, t.buffer, size_bytes);
+                if (ptd_call_buffer_rewind(t.buffer, play_expanded, &t))
+                        walk_nests(&f, t.buffer, size_bytes + 1);
+                CHECK_EQUAL(ptd_call_buffer_play(t.buffer), 0);
+                ptd_call_buffer_free(t.buffer);
+
+                if (size_bytes == PTD_MIB)
+                        whole = t;
+                CHECK_EQUAL(t.n_played, N_NESTS * NEST_DEPTH);
+                CHECK(t.order == whole.order && t.played == whole.played);
+        }
 }

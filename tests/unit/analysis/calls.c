@@ -18,7 +18,9 @@ static const char *stream(const fixture *f, ptd_window window) {
         static char text[256];
         PTD_AUTO(ptd_fclosep) FILE *file = fmemopen(text, sizeof(text), "w");
 
-        CHECK_EQUAL(ptd_calls_stream(f->analysis, f->thread, window, write_event, file, NULL), 0);
+        CHECK_EQUAL(
+                ptd_calls_read(f->analysis, f->thread, window, PTD_CALLS_LEAVES, write_event, file, NULL),
+                0);
         return text;
 }
 
@@ -93,9 +95,11 @@ TEST(a_call_is_whole_at_its_start_however_long_it_lasts) {
                                                { AT(i % 2 ? toy_b : toy_c, 4),
                                                  AT(i / 5000 % 2 ? toy_a : toy_d, 9) } };
         f = fixture_open(samples, COUNT, (ptd_window){ 0 });
-        f.analysis->call_buffer = ptd_call_buffer_new(f.analysis->symbols, 64 * PTD_KIB);
+        f.analysis->call_buffer = ptd_call_buffer_new(64 * PTD_KIB);
 
-        CHECK_EQUAL(ptd_calls_stream(f.analysis, f.thread, (ptd_window){ 0 }, check_event, &c, NULL), 0);
+        CHECK_EQUAL(ptd_calls_read(f.analysis, f.thread, (ptd_window){ 0 }, PTD_CALLS_LEAVES, check_event,
+                                   &c, NULL),
+                    0);
         CHECK_EQUAL(c.entered, COUNT + 4);
         CHECK_EQUAL(c.wrong, 0);
 }
