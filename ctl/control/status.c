@@ -48,14 +48,18 @@ static void add_recording(ctl_table *table, yajl_val recording) {
 static void print_trigger(const char *name, yajl_val trigger) {
         uint64_t fired = ptd_json_get_u64(trigger, "fired", 0);
         uint64_t suppressed = ptd_json_get_u64(trigger, "suppressed", 0);
+        uint64_t slow_ns = ptd_json_get_u64(trigger, "slowNs", 0);
         const char *kind = ctl_text(trigger, "kind"), *function = ctl_text(trigger, "function");
 
         /* Every recording has this one, so it is news only once a program has used it. */
         if (ptd_streq(kind, "program") && fired + suppressed == 0)
                 return;
 
-        printf("%s: on %s%s%s: %" PRIu64 " fired, %" PRIu64 " suppressed", name, PTD_ESCAPED(kind),
-               *function ? ":" : "", PTD_ESCAPED(function), fired, suppressed);
+        printf("%s: on %s", name, PTD_ESCAPED(kind));
+        if (slow_ns != 0)
+                printf(":%s", ptd_format_duration(slow_ns).text);
+        printf("%s%s: %" PRIu64 " fired, %" PRIu64 " suppressed", *function ? ":" : "",
+               PTD_ESCAPED(function), fired, suppressed);
         if (*function && ptd_json_get(trigger, "problem"))
                 printf("; not armed: %s", PTD_ESCAPED(ctl_text(trigger, "problem")));
         putchar('\n');

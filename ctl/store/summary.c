@@ -1,11 +1,24 @@
 #include "ctl/store/summary.h"
 
 #include "ctl/control/request.h"
+#include "lib/analysis/history/time-zero.h"
 #include "lib/analysis/why/why.h"
+#include "lib/symbols/unwinder.h"
 
 /* With these and the number of frames, a summary always fits a label. */
 #define NAME_BYTES 300
 #define SENTENCE_BYTES 1200
+
+#define MAX_RETURN_SLOTS 64
+
+static bool return_slots;
+
+static const ctl_option options[] = {
+        { "return-slots", CTL_FLAG, &return_slots, NULL,
+          "With --json, add a line with where the event's stack holds its return addresses" },
+        CTL_OPTIONS_FROM(ctl_trace_options),
+        { 0 },
+};
 
 static void put_text(ptd_json *json, const char *key, const char *text, int limit_bytes) {
         char cut[SENTENCE_BYTES + 1];
@@ -89,6 +102,26 @@ int ctl_summarize(const ctl_subject *subject, yajl_val *ret, ptd_error *err) {
         return to_tree(summary, ret, err);
 }
 
+static void put_return_slots(const ctl_subject *subject, ptd_json *json) {
+        const ptd_thread *thread = ptd_time_zero_thread(subject->trace);
+        const ptd_task_state *state = thread ? &ptd_thread_task(thread)->state : NULL;
+        ptd_unwinder u = { .end = PTD_UNWIND_LOST };
+        ptd_stack_image image;
+        bool more = state && ptd_thread_state_image(state, &subject->analysis->bundle->stacks, &image);
+
+        ptd_json_begin_object(json, NULL);
+        ptd_json_begin_array(json, "returnSlots");
+        if (more)
+                ptd_unwinder_begin(&u, subject->analysis->symbols, ptd_thread_process(thread),
+                                   state->time_ns, &image);
+        while (more && u.depth < MAX_RETURN_SLOTS && (more = ptd_unwinder_next(&u)))
+                if (!u.interrupted)
+                        ptd_json_u64(json, NULL, u.registers.values[PTD_REGISTER_SP] - sizeof(uint64_t));
+        ptd_json_end_array(json);
+        ptd_json_bool(json, "whole", !more && u.end == PTD_UNWIND_WHOLE);
+        ptd_json_end_object(json);
+}
+
 static int run(char **operands, ptd_error *err) {
         PTD_AUTO(ctl_subject_clear) ctl_subject subject = { 0 };
         PTD_AUTO(yajl_tree_freep) yajl_val summary = NULL;
@@ -100,6 +133,10 @@ static int run(char **operands, ptd_error *err) {
                 PTD_AUTO(ptd_json_freep) ptd_json *json = ptd_json_new(stdout, false);
 
                 ptd_json_value(json, NULL, summary);
+                r = ctl_json_finish(json, err);
+                if (r < 0 || !return_slots)
+                        return r;
+                put_return_slots(&subject, json);
                 return ctl_json_finish(json, err);
         }
 
@@ -117,7 +154,7 @@ CTL_VERB(summary) = {
         .description =
                 "The sentence is the one that \"ptctl why\" begins with. With --json, it comes with the top of the stack and the program's build id.",
         .example = "ptctl summary last",
-        .options = ctl_trace_options,
+        .options = options,
         .min_operands = 1,
         .max_operands = 1,
         .run = run,

@@ -44,12 +44,35 @@ void ptd_announce_requested(const ptd_announcer *announcer, const ptd_store_entr
         write_entry(announcer, entry, NULL);
 }
 
+static void learn_callers(const announcement *a, const char *line) {
+        PTD_AUTO(yajl_tree_freep) yajl_val stack = NULL;
+        uint64_t addresses[PTD_SHAPE_WORDS];
+        size_t count = 0;
+
+        if (ptd_json_parse(line, &stack, NULL) < 0)
+                return;
+        PTD_JSON_FOREACH(slot, ptd_json_get(stack, "returnSlots"))
+                if (count < PTD_ELEMENTS(addresses) && ptd_json_to_u64(slot, addresses + count) >= 0)
+                        count++;
+        ptd_known_crashes_learn(&a->announcer->crashes, a->entry.signature, addresses, count,
+                                ptd_json_get_bool(stack, "whole"));
+}
+
+static int read_output(const announcement *a, const char *output, yajl_val *ret_summary) {
+        PTD_AUTO(ptd_freep) char *first = strndup(output, strcspn(output, "\n"));
+
+        if (!first)
+                return -ENOMEM;
+        learn_callers(a, output + strlen(first));
+        return ptd_json_parse(first, ret_summary, NULL);
+}
+
 static void on_summary(int result, const char *output, void *userdata) {
         PTD_AUTO(ptd_freep) announcement *a = userdata;
         yajl_val summary = NULL;
 
         if (result == 0)
-                result = ptd_json_parse(output, &summary, NULL);
+                result = read_output(a, output, &summary);
         if (result != 0)
                 ptd_log(LOG_DEBUG, "Cannot summarize %s: %s", a->entry.name,
                         result < 0 ? strerror(-result) : "ptctl summary failed");
@@ -66,9 +89,10 @@ void ptd_announce_triggered(ptd_announcer *announcer, ptd_store_entry *entry) {
         char path[PATH_MAX + NAME_MAX + 1];
 
         snprintf(path, sizeof(path), "%s/%s", announcer->housekeeping->store.path, entry->name);
-        if (!a || ptd_helper_run(announcer->helper,
-                                 (const char *[]){ "summary", "--json", "--jobs=1", path, NULL }, -1,
-                                 on_summary, a, NULL) < 0) {
+        if (!a ||
+            ptd_helper_run(announcer->helper,
+                           (const char *[]){ "summary", "--json", "--return-slots", "--jobs=1", path, NULL },
+                           -1, on_summary, a, NULL) < 0) {
                 write_entry(announcer, entry, NULL);
                 free(a);
                 return;

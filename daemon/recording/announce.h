@@ -3,12 +3,14 @@
 #pragma once
 
 #include "daemon/base/helper.h"
+#include "daemon/recording/known-crashes.h"
 #include "daemon/store/housekeeping.h"
 
 typedef struct ptd_announcer {
         ptd_housekeeping *housekeeping;
         ptd_helper *helper;
         size_t n_waiting;
+        ptd_known_crashes crashes; /* the helper unwinds them too */
 } ptd_announcer;
 
 /* Takes the entry's label. If the helper fails or is far behind, the entry goes without the sentence. */

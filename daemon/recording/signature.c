@@ -2,22 +2,16 @@
 
 #include <ctype.h>
 
-/* FNV-1a. Labels hold the result, so it must not change. */
-static uint64_t mix(uint64_t hash, uint8_t byte) {
-        return (hash ^ byte) * UINT64_C(0x100000001b3);
-}
+#include "daemon/capture/trigger/crash-shape.h"
 
 uint64_t ptd_trigger_signature(const ptd_trigger_record *trigger) {
-        uint64_t hash = mix(UINT64_C(0xcbf29ce484222325), trigger->signal);
-
-        if (trigger->signature != 0)
-                return trigger->signature;
+        uint64_t hash = ptd_shape_mix(PTD_SHAPE_HASH_START, trigger->signal);
 
         for (const char *c = ptd_trigger_kind_name(trigger->kind); *c; c++)
-                hash = mix(hash, *c);
+                hash = ptd_shape_mix(hash, (uint8_t) *c);
         for (const char *c = trigger->reason ?: ""; *c; c++)
                 if (trigger->kind == PTD_TRIGGER_FUNCTION || !isdigit((unsigned char) *c))
-                        hash = mix(hash, *c);
+                        hash = ptd_shape_mix(hash, (uint8_t) *c);
         return hash ?: 1;
 }
 

@@ -4,7 +4,7 @@
 #include "daemon/base/ratelimit.h"
 #include "lib/bundle/bundle.h"
 
-/* Equal for the same crash of the same build, and for reasons that differ only in their numbers. Never 0. */
+/* For an event without a shape. Equal for reasons that differ only in their numbers, and never 0. */
 uint64_t ptd_trigger_signature(const ptd_trigger_record *trigger);
 
 /* Crashes with ever new signatures, as from corrupt memory, may take this many bursts in an interval. */

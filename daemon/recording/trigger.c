@@ -95,7 +95,9 @@ void ptd_trigger_fire(ptd_snapshots *snapshots, ptd_recording *recording,
         ptd_trigger_state *state =
                 find_state(recording, ptd_trigger_classes[trigger->kind].armed_by,
                            ptd_trigger_classes[trigger->kind].has_argument ? trigger->reason : NULL);
-        uint64_t signature = ptd_trigger_signature(trigger);
+        uint64_t signature = trigger->shape
+                                     ? ptd_known_crashes_sign(&snapshots->announcer.crashes, trigger->shape)
+                                     : ptd_trigger_signature(trigger);
 
         if (state && !recording->stopped && admit(snapshots, recording, state, signature))
                 ptd_snapshot_triggered(snapshots, recording, trigger, signature);

@@ -22,6 +22,7 @@ int ptd_trigger_record_copy(ptd_trigger_record *to, const ptd_trigger_record *fr
 
         ptd_trigger_record_clear(to);
         *to = *from;
+        to->shape = NULL;
         for (size_t i = 0; i < PTD_ELEMENTS(strings); i++)
                 if (*strings[i] && !(*strings[i] = strdup(*strings[i])))
                         failed = true;

@@ -25,8 +25,8 @@ typedef struct ptd_trigger_record {
         uint64_t fault_address;
         char *panic; /* "go" or "rust", if that runtime ended the program */
 
-        /* The same for crashes that look like one bug. Only the daemon has it, and 0 for other events. */
-        uint64_t signature;
+        /* What tells one crash from another. Only the daemon has it, and only while the trigger fires. */
+        const struct ptd_crash_shape *shape;
 
         /* That set off a slow trigger. */
         struct {

@@ -15,8 +15,8 @@
 #include "lib/base/units.h"
 
 /* A slow command varies less from run to run, and so needs fewer. */
-#define RUNS 7
-#define ENOUGH_SECONDS 0.6
+#define RUNS 9
+#define ENOUGH_SECONDS 4.0
 #define POLL_USEC 500
 
 static pid_t start(char **command) {

@@ -44,13 +44,31 @@ listed_is() {
 @test "a helper's crash loop does not suppress the server's crash, and is counted on its newest bundle" {
         start_daemon
         record web --trigger-burst 2
-        for i in {1..5}; do
+        crash web abort
+        wait_until listed_is 'has("explanation")' '[true]'
+        for i in {1..4}; do
                 crash web abort
         done
         crash web crash
 
         wait_until listed_is '[.signal, .repeats // 0]' '[[6,0],[6,3],[11,0]]'
         assert_equal "$(ptctl list --json | jq '[.bundles[].signature] | unique | length')" 2
+}
+
+@test "what earlier calls left on the stack makes no new signature, but another caller does" {
+        local script='import json, os, re, sys
+work = [lambda: 0, lambda: json.dumps([[1.5]]), lambda: sorted(map(str, range(9))), lambda: re.sub("a", "", "a")]
+work[int(sys.argv[1]) % 4]()
+os.abort() if sys.argv[1] != "99" else list(map(lambda _: os.abort(), [0]))'
+
+        start_daemon
+        record web --trigger-interval 0
+        dies web /usr/bin/python3 -c "$script" 0
+        wait_until listed_is 'has("explanation")' '[true]'
+        for i in {1..7} 99; do
+                dies web /usr/bin/python3 -c "$script" "$i"
+        done
+        assert_equal "$(ptctl list --json | jq -r '.bundles[].signature' | uniq -c | awk '{ print $1 }' | xargs)" '8 1'
 }
 
 @test "a triggered bundle gives one entry, with its unit and the sentence of why" {

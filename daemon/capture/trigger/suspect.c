@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "daemon/capture/trigger/core-dump.h"
+#include "daemon/capture/trigger/crash-shape.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
@@ -209,46 +210,12 @@ static bool all_have_reported(const ptd_suspect *suspect) {
         return true;
 }
 
-static uint64_t mix(uint64_t hash, uint64_t value) {
-        return (hash ^ value) * UINT64_C(0x100000001b3);
-}
-
-/* False if the address is not code. */
-static bool mix_place(uint64_t *hash, const ptd_known_process *process, uint64_t address) {
-        const ptd_region *region = ptd_address_space_find(&process->space, address);
-
-        if (!region)
-                return false;
-        for (const char *c = ptd_region_code(region)->path; *c; c++)
-                *hash = mix(*hash, (uint8_t) *c);
-        if (!ptd_streq(ptd_region_code(region)->path, "//anon"))
-                *hash = mix(*hash, address - region->start + region->offset);
-        return true;
-}
-
-/* A faulting instruction tells one bug from another, with a caller in case it is memcpy()'s. An abort, a
- * panic or an exit always ends in the same place, many frames below the program's own. */
-static uint64_t signature(const ptd_suspect *suspect, const ptd_trigger_record *trigger,
-                          const ptd_reported_moment *event) {
-        const ptd_known_process *process = known_process(suspect);
-        uint64_t hash = mix(UINT64_C(0xcbf29ce484222325), trigger->signal);
-        unsigned n_callers = trigger->signal_code ? 1 : 16;
-
-        if (!process)
-                return hash;
-        for (const char *c = process->name; *c; c++)
-                hash = mix(hash, (uint8_t) *c);
-        mix_place(&hash, process, trigger->address);
-        for (size_t i = 0; event && i < event->state.n_words && n_callers > 0; i++)
-                n_callers -= mix_place(&hash, process, event->state.words[i].value);
-        return hash;
-}
-
 static void fire(ptd_suspect *suspect) {
         PTD_AUTO(ptd_trigger_record_clear) ptd_trigger_record trigger = { 0 };
         const ptd_trigger_context *context = suspect->context;
         ptd_evidence evidence = { 0 };
         ptd_reported_moment *event = NULL;
+        ptd_crash_shape shape;
 
         if (suspect->notice.kind != PTD_TRIGGER_OOM)
                 event = ptd_find_cause(&suspect->moments, suspect->flags, &trigger);
@@ -261,7 +228,10 @@ static void fire(ptd_suspect *suspect) {
         }
         if (!event && trigger.kind == PTD_TRIGGER_CRASH)
                 ptd_core_dump_find(&(ptd_core_facts){ .tid = (pid_t) trigger.tid }, &trigger);
-        trigger.signature = signature(suspect, &trigger, event);
+        /* A short-lived process may have mapped its code since the last look. */
+        ptd_tracker_drain(context->tracker);
+        ptd_crash_shape_init(&shape, &trigger, known_process(suspect), event ? &event->state : NULL);
+        trigger.shape = &shape;
 
         evidence.tail_cpu = event ? (int) event->report.cpu : suspect->notice_cpu;
         if (event)
