@@ -5,8 +5,8 @@
 #include "lib/format/stack-layout.h"
 
 #define PAGE_BYTES 4096
-#define BLOCK_WORDS 16
-#define READ_BLOCKS 8
+#define BLOCK_WORDS 64
+#define READ_BLOCKS 2
 #define READ_BYTES (READ_BLOCKS * BLOCK_WORDS * 8)
 #define SAMPLE_BYTES (64 * 1024)
 /* A context switch is too frequent for that. Each CPU earns the right to read a byte in this many
@@ -86,27 +86,22 @@ static __always_inline bool may_be_code(__u64 value) {
         return code_filter[page / 8] >> page % 8 & 1;
 }
 
-/* The next three are not static, so that the verifier checks each once and not for each turn of a loop. */
+static __always_inline void keep_word(cpu_scratch *cpu, __u64 address, __u64 value, bool is_code) {
+        stack_scan *scan = &cpu->scan;
+        __u32 slot = (address - scan->sp) / 8;
 
-__noinline int keep_word(__u64 address, __u64 value, bool is_code) {
-        cpu_scratch *cpu = get_scratch();
-        stack_scan *scan;
-        __u32 slot;
-
-        if (!cpu)
-                return 0;
-        scan = &cpu->scan;
-        slot = (address - scan->sp) / 8;
         if (slot - scan->newest_slot > SAVED_REGISTERS)
                 scan->n_words = scan->n_certain;
         if (address < scan->sp || scan->n_words >= scan->max_words)
-                return 0;
+                return;
         cpu->sample.words[scan->n_words++ % 512] = ptd_packed_word(slot, value);
         scan->newest_slot = slot;
         if (is_code)
                 scan->n_certain = scan->n_words;
-        return 0;
 }
+
+/* The next two are not static, so that the verifier checks each once and not for each turn of a loop. But
+ * where the kernel guards returns against speculation, a call costs as much as scanning twenty words. */
 
 __noinline int scan_block(__u64 address, __u32 block) {
         cpu_scratch *cpu = get_scratch();
@@ -115,14 +110,12 @@ __noinline int scan_block(__u64 address, __u32 block) {
                 return 0;
         for (int i = 0; i < BLOCK_WORDS; i++, address += 8) {
                 __u64 value = cpu->scan.memory[block % READ_BLOCKS][i];
-
-                if (value - 16 * PAGE_BYTES >= PTD_STACK_WORD_LIMIT - 16 * PAGE_BYTES)
-                        continue;
                 /* A saved frame pointer leads up the stack. */
-                if (value - address < SAMPLE_BYTES)
-                        keep_word(address, value, false);
-                else if (may_be_code(value))
-                        keep_word(address, value, true);
+                bool leads_up = value - address < SAMPLE_BYTES;
+
+                if (value - 16 * PAGE_BYTES < PTD_STACK_WORD_LIMIT - 16 * PAGE_BYTES &&
+                    (leads_up || may_be_code(value)))
+                        keep_word(cpu, address, value, !leads_up);
         }
         return 0;
 }
