@@ -8,7 +8,7 @@
 #include "qemu.h"
 
 static uint8_t *ram;
-static uint64_t tsc_offset;
+static _Atomic uint64_t tsc_offset;
 
 /* RAM below the PCI hole is one mapping in QEMU. ROMs cover parts of its first megabyte. */
 static uint8_t *find_ram(void) {
@@ -64,6 +64,16 @@ uint64_t machine_read_word(unsigned cpu, uint64_t virtual_address) {
         if (cpu_memory_rw_debug(qemu_get_cpu((int) cpu), virtual_address, &word, sizeof(word), false) != 0)
                 errx(EXIT_FAILURE, "The PT plugin cannot read the guest's memory at %#lx.", virtual_address);
         return word;
+}
+
+/* QEMU raises the constant whenever one of its threads reads an earlier TSC than another has. */
+void machine_follow_tsc(void) {
+        uint64_t guest = (uint64_t) cpu_get_ticks();
+        unsigned cpu;
+        uint64_t at_least = guest - __rdtscp(&cpu);
+
+        if ((int64_t) (at_least - tsc_offset) > 0)
+                tsc_offset = at_least;
 }
 
 uint64_t machine_tsc(void) {

@@ -19,3 +19,4 @@ const struct registers *machine_find_registers(unsigned cpu, uint64_t doorbell_a
 void *machine_memory(uint64_t physical_address);
 uint64_t machine_read_word(unsigned cpu, uint64_t virtual_address);
 uint64_t machine_tsc(void);
+void machine_follow_tsc(void);

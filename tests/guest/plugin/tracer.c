@@ -19,6 +19,7 @@ static void write_psb(struct tracer *tracer, const uint64_t *ip) {
 void tracer_start(struct tracer *tracer, struct doorbell *doorbell) {
         tracer->enabled = true;
         tracer->returns_depth = 0;
+        machine_follow_tsc();
         stream_start(&tracer->stream, doorbell, machine_tsc());
 
         if (doorbell->begin_with_psb)
