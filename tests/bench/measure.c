@@ -16,7 +16,7 @@
 
 /* A slow command varies less from run to run, and so needs fewer. */
 #define RUNS 9
-#define ENOUGH_SECONDS 4.0
+#define ENOUGH_SECONDS 3.0
 #define POLL_USEC 500
 
 static pid_t start(char **command) {

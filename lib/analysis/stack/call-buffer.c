@@ -67,9 +67,11 @@ struct ptd_call_buffer {
 
 ptd_call_buffer *ptd_call_buffer_new(size_t size_bytes) {
         ptd_call_buffer *buffer = malloc(sizeof(*buffer));
+        /* The second walk may make other blocks, and so take a little more room. */
+        size_t capacity_bytes = size_bytes + size_bytes / 2;
         void *entries;
 
-        if (!buffer || posix_memalign(&entries, HUGE_PAGE_BYTES, size_bytes) != 0) {
+        if (!buffer || posix_memalign(&entries, HUGE_PAGE_BYTES, capacity_bytes) != 0) {
                 free(buffer);
                 return NULL;
         }
@@ -78,7 +80,7 @@ ptd_call_buffer *ptd_call_buffer_new(size_t size_bytes) {
                 madvise((char *) entries + HUGE_PAGE_BYTES, size_bytes - HUGE_PAGE_BYTES, MADV_HUGEPAGE);
         *buffer = (ptd_call_buffer){ .entries = entries,
                                      .size_bytes = size_bytes,
-                                     .capacity_bytes = size_bytes };
+                                     .capacity_bytes = capacity_bytes };
         return buffer;
 }
 

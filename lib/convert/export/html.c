@@ -1,10 +1,9 @@
 /* The page is lib/convert/export/page, with the trace put in as blocks of JSON. data.js there reads them. */
-#include <inttypes.h>
-
 #include "lib/analysis/history/time-zero.h"
 #include "lib/analysis/why/why.h"
 #include "lib/base/text.h"
 #include "lib/convert/export/call-lines.h"
+#include "lib/convert/export/number-list.h"
 #include "lib/convert/export/wait-list.h"
 
 /* Defines a string that holds a file of the page. The assembler finds it on the include path. */
@@ -51,6 +50,7 @@ enum {
 typedef struct html_writer {
         ptd_slicer slicer;
         FILE *file;
+        ptd_number_list numbers;
         uint64_t calls_by_length[N_BUCKETS];
         uint64_t min_length, left_out;
         ptd_json *summary; /* in memory, and last on the page */
@@ -58,12 +58,6 @@ typedef struct html_writer {
         ptd_wait_list waits;
         uint64_t zero_ns;
         bool holds_event; /* there is one, and the window does not end before it */
-
-        /* The open block of numbers, each with a comma before it. */
-        bool has_numbers; /* some have been written */
-        char text[32768];
-        size_t text_size;
-        char small_numbers[10000][8];
 
         /* Of the thread that is being written. */
         uint64_t previous_start;
@@ -117,50 +111,6 @@ static void choose_min_length(html_writer *state, uint64_t max_calls) {
                         return;
                 }
         }
-}
-
-static void begin_numbers(html_writer *state, const char *class) {
-        fprintf(state->file, "<script type=\"application/json\" class=\"%s\">[", class);
-        state->has_numbers = false;
-}
-
-static void flush_numbers(html_writer *state) {
-        size_t size = PTD_EXCHANGE(state->text_size, 0);
-        bool first = size > 0 && !PTD_EXCHANGE(state->has_numbers, true);
-
-        fwrite(state->text + first, 1, size - first, state->file);
-}
-
-/* A page has millions of numbers, and printing each with stdio takes as long as all else. Most are small,
- * and those take no branch that depends on their length. */
-static inline char *put_number(const html_writer *state, char *out, uint64_t value) {
-        if (PTD_UNLIKELY(value >= PTD_ELEMENTS(state->small_numbers)))
-                return out + sprintf(out, ",%" PRIu64, value);
-        memcpy(out, state->small_numbers[value], sizeof(*state->small_numbers));
-        return out + 2 + (value >= 10) + (value >= 100) + (value >= 1000);
-}
-
-static inline int put_numbers(html_writer *state, const uint64_t *numbers, size_t count) {
-        char *out = state->text + state->text_size;
-
-#pragma GCC unroll 6
-        for (size_t i = 0; i < count; i++) {
-                if (PTD_UNLIKELY(out >
-                                 state->text + sizeof(state->text) - sizeof(",18446744073709551615"))) {
-                        state->text_size = out - state->text;
-                        flush_numbers(state);
-                        out = state->text;
-                }
-                out = put_number(state, out, numbers[i]);
-        }
-        state->text_size = out - state->text;
-        return ptd_export_file_status(state->file);
-}
-
-static int end_numbers(html_writer *state) {
-        flush_numbers(state);
-        fputs("]\n</script>\n", state->file);
-        return ptd_export_file_status(state->file);
 }
 
 static bool spans_event(const html_writer *state, const ptd_slice *slice) {
@@ -238,7 +188,7 @@ static int begin_slice(const ptd_slice *slice, void *userdata) {
         if (slice->interval && number_wait(state, slice, numbers + 4, numbers + 5) < 0)
                 return -ENOMEM;
         state->n_slices++;
-        return put_numbers(state, numbers, PTD_ELEMENTS(numbers));
+        return ptd_number_list_add(&state->numbers, numbers, PTD_ELEMENTS(numbers));
 }
 
 /* Takes one that is far from the event, and has no source lines. */
@@ -261,13 +211,13 @@ static int put_block(const ptd_call_block *block, void *userdata) {
                         continue;
                 }
                 state->n_slices++;
-                r = put_numbers(state,
-                                (uint64_t[SLICE_NUMBERS]){
-                                        block->depth + call->depth,
-                                        ptd_slicer_name(&state->slicer, call->function),
-                                        start - PTD_EXCHANGE(state->previous_start, start),
-                                        ptd_brief_duration_ns(call), ptd_brief_instructions(call) },
-                                SLICE_NUMBERS);
+                r = ptd_number_list_add(&state->numbers,
+                                        (uint64_t[SLICE_NUMBERS]){
+                                                block->depth + call->depth,
+                                                ptd_slicer_name(&state->slicer, call->function),
+                                                start - PTD_EXCHANGE(state->previous_start, start),
+                                                ptd_brief_duration_ns(call), ptd_brief_instructions(call) },
+                                        SLICE_NUMBERS);
         }
         return r;
 }
@@ -312,13 +262,13 @@ static int put_thread(ptd_thread *thread, void *userdata, ptd_error *err) {
         ptd_json_string(state->summary, "name", PTD_ESCAPED(ptd_export_thread_name(thread)));
         ptd_json_end_object(state->summary);
 
-        begin_numbers(state, "slices");
-        r = ptd_slicer_run(&state->slicer, thread, &sink, err) ?: end_numbers(state);
+        ptd_number_list_begin(&state->numbers, "slices");
+        r = ptd_slicer_run(&state->slicer, thread, &sink, err) ?: ptd_number_list_end(&state->numbers);
         if (r < 0)
                 return r;
-        begin_numbers(state, "lines");
+        ptd_number_list_begin(&state->numbers, "lines");
         n_pairs = ptd_call_lines_pairs(state->lines, &pairs);
-        return put_numbers(state, pairs, n_pairs) ?: end_numbers(state);
+        return ptd_number_list_add(&state->numbers, pairs, n_pairs) ?: ptd_number_list_end(&state->numbers);
 }
 
 static int put_cpu_slice(const ptd_cpu_slice *slice, void *userdata) {
@@ -330,7 +280,7 @@ static int put_cpu_slice(const ptd_cpu_slice *slice, void *userdata) {
                 slice->end - slice->start,
         };
 
-        return put_numbers(state, numbers, PTD_ELEMENTS(numbers));
+        return ptd_number_list_add(&state->numbers, numbers, PTD_ELEMENTS(numbers));
 }
 
 static int describe_why(html_writer *state, ptd_error *err) {
@@ -429,10 +379,10 @@ static int put_data(html_writer *state, const char *title, ptd_error *err) {
         if (r < 0)
                 return r;
 
-        begin_numbers(state, "cpus");
+        ptd_number_list_begin(&state->numbers, "cpus");
         r = ptd_slicer_each_cpu_slice(&state->slicer, put_cpu_slice, state);
         if (r >= 0)
-                r = end_numbers(state);
+                r = ptd_number_list_end(&state->numbers);
         if (r >= 0)
                 r = describe_why(state, err);
         if (r < 0)
@@ -484,8 +434,7 @@ int ptd_export_html(ptd_export *export, const char *title, uint64_t max_calls, F
 
         if (!state.lines)
                 return ptd_error_oom(err);
-        for (unsigned i = 0; i < PTD_ELEMENTS(state.small_numbers); i++)
-                sprintf(state.small_numbers[i], ",%u", i);
+        ptd_number_list_init(&state.numbers, file);
         state.slicer.max_depth = UINT32_MAX - 1;
         r = ptd_slicer_measure(
                 &state.slicer,
