@@ -6,6 +6,8 @@
 #include "daemon/base/log.h"
 #include "lib/base/units.h"
 
+#define READER_WAIT_USEC 50000
+#define READER_WAITS 200
 #define RETRY_NS (60 * PTD_NS_PER_SEC)
 /* Generous guesses for what the description says of one, and for the blocks of a file and its directory. */
 #define ITEM_BYTES 256
@@ -199,6 +201,12 @@ static int estimate(const ptd_store *store, const ptd_bundle *bundle, ptd_footpr
         return 0;
 }
 
+/* A pruned bundle keeps its space while someone reads it, such as the helper that explains it. */
+static void await_space(const ptd_store *store, uint64_t bytes) {
+        for (int i = 0; i < READER_WAITS && ptd_store_free_bytes(store) < bytes; i++)
+                usleep(READER_WAIT_USEC);
+}
+
 /* The bundle stands in the index meanwhile. So the modules that it will link to stay, and its predecessor
  * ranks as it will afterwards. */
 static int make_room_once(pruning *p, uint64_t floor_bytes, const ptd_bundle *bundle,
@@ -218,6 +226,8 @@ static int make_room_once(pruning *p, uint64_t floor_bytes, const ptd_bundle *bu
 
         r = prune_for_space(p, floor_bytes + PTD_MIN(bytes, ~floor_bytes), incoming, incoming->older);
         ptd_store_index_remove(&store->index, incoming);
+        if (r == 0 && p->removed > 0)
+                await_space(store, bytes);
         return r;
 }
 

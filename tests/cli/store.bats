@@ -41,11 +41,15 @@ listed_is() {
         [[ $(ptctl list --json | jq -c "[.bundles[] | $1]") == "$2" ]]
 }
 
+last_is_explained() {
+        ptctl list --json | jq --exit-status '.bundles[-1] | has("explanation")' >/dev/null
+}
+
 @test "a helper's crash loop does not suppress the server's crash, and is counted on its newest bundle" {
         start_daemon
         record web --trigger-burst 2
         crash web abort
-        wait_until listed_is 'has("explanation")' '[true]'
+        wait_until last_is_explained
         for i in {1..4}; do
                 crash web abort
         done
@@ -64,7 +68,7 @@ os.abort() if sys.argv[1] != "99" else list(map(lambda _: os.abort(), [0]))'
         start_daemon
         record web --trigger-interval 0
         dies web /usr/bin/python3 -c "$script" 0
-        wait_until listed_is 'has("explanation")' '[true]'
+        wait_until last_is_explained
         for i in {1..7} 99; do
                 dies web /usr/bin/python3 -c "$script" "$i"
         done
@@ -232,10 +236,37 @@ trace_crash() {
                 padded build 5
                 dies web ./build work abort
                 mv build "build-$i"
+                wait_until last_is_explained
         done
 
         daemon_status_is '.counters | [.snapshots, .prunedSnapshots > 0]' '[16,true]'
         assert_equal "$(ptctl list --json | jq -r '.bundles[0].recording')" db
         cd "/proc/$DAEMON_PID/root$STORE"
         assert_contains "$(sha256sum last/modules/*/build)" "$(sha256sum <"$BATS_TEST_TMPDIR/build-15" | cut -c1-64)"
+}
+
+@test "a crash waits for the space of a pruned bundle that is still being read" {
+        local reader
+
+        printf '[store]\nkeep-free = 0\n' >ptd.conf
+        mkdir "$STORE"
+        DAEMON_WRAPPER=(unshare --mount sh -c 'mount -t tmpfs -o size=256M none "$0" && exec "$@"' "$STORE")
+        start_daemon --config ptd.conf
+        for i in 1 2; do
+                record web
+                padded build 8
+                dies web ./build abort
+                wait_until last_is_explained
+                ptctl stop
+                rm build
+        done
+        record web
+        exec {reader}<"$(echo "/proc/$DAEMON_PID/root$STORE"/last/modules/*/build)"
+        leave_free 1024
+
+        padded build 6
+        CGROUP=$CGROUP/web in_cgroup ./build abort {reader}<&- || true
+        wait_until grep -q Pruned "$DAEMON_LOG"
+        exec {reader}<&-
+        wait_until daemon_status_is '.counters | [.snapshots, .failedSnapshots]' '[3,0]'
 }
