@@ -186,10 +186,9 @@ static int each_track(offset_search *s, size_t n_segments, stretch_fn fn) {
         return r;
 }
 
-/* Correcting a harmless error would add more doubt than it removes. */
 static bool allows_no_offset(const offset_search *s) {
         PTD_FOREACH(range, s->ranges, s->n_ranges)
-                if (range->first_ns <= HARMLESS_NS && range->last_ns >= -HARMLESS_NS)
+                if (range->first_ns <= 0 && range->last_ns >= 0)
                         return true;
         return false;
 }
