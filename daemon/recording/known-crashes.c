@@ -27,18 +27,18 @@ static bool repeats(const ptd_crash_shape *shape, const known_crash *crash) {
 }
 
 static known_crash *find(ptd_known_crashes *known, uint64_t signature) {
-        PTD_FOREACH(crash, known->items, PTD_KNOWN_CRASHES)
-                if (crash->signature == signature)
-                        return crash;
+        for (size_t i = 0; i < PTD_KNOWN_CRASHES; i++)
+                if (known->items[i].signature == signature)
+                        return &known->items[i];
         return NULL;
 }
 
 static known_crash *add(ptd_known_crashes *known, uint64_t signature, const ptd_crash_shape *shape) {
         known_crash *oldest = known->items;
 
-        PTD_FOREACH(crash, known->items, PTD_KNOWN_CRASHES)
-                if (crash->last_seen < oldest->last_seen)
-                        oldest = crash;
+        for (size_t i = 1; i < PTD_KNOWN_CRASHES; i++)
+                if (known->items[i].last_seen < oldest->last_seen)
+                        oldest = &known->items[i];
         *oldest = (known_crash){ .signature = signature, .shape = *shape };
         return oldest;
 }
@@ -47,9 +47,9 @@ static known_crash *recognise(ptd_known_crashes *known, const ptd_crash_shape *s
         uint64_t signature = hash_words(shape, shape->n_callers);
         known_crash *found;
 
-        PTD_FOREACH(crash, known->items, PTD_KNOWN_CRASHES)
-                if (repeats(shape, crash))
-                        return crash;
+        for (size_t i = 0; i < PTD_KNOWN_CRASHES; i++)
+                if (repeats(shape, &known->items[i]))
+                        return &known->items[i];
 
         /* Leftovers may have filled the words that were hashed, and hidden the caller that differs. */
         found = find(known, signature);

@@ -23,7 +23,9 @@ load common
                 for program in "${!pids[@]}"; do
                         decoded=$(addresses "bundle-$seed" "${pids[$program]}")
                         if ((seed & 64)); then
-                                assert_only_omits "$decoded" "$(truth "$program")"
+                                # Which program an overflow strikes depends on how they were scheduled.
+                                ptctl info --json "bundle-$seed" | grep -E '"overflow": ?[1-9]'
+                                cmp --quiet "$decoded" "$(truth "$program")" || assert_only_omits "$decoded" "$(truth "$program")"
                                 (($(wc --lines <"$decoded") > $(wc --lines <"$(truth "$program")") / 2))
                         else
                                 assert_same_lines "$decoded" "$(truth "$program")"

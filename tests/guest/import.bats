@@ -11,6 +11,12 @@ import() {
         HOME=$PWD ptctl import "${1:-perf.data}" -o bundle
 }
 
+# perf takes the rate of MTC packets from CPUID, which has none here, and a short trace is too short to show it.
+# Whether the threads could be told apart would then depend on what else ran.
+date_each_stretch() {
+        pt_parameter tsc_on_pge 1
+}
+
 tids() {
         ptctl info --json bundle | grep -oP '"tid": ?\K\d+' | sort -nu
 }
@@ -23,6 +29,7 @@ tid_of() {
 @test "a per-CPU file decodes exactly, through fork and exec" {
         local threads
 
+        date_each_stretch
         perf_record --event=intel_pt//u bare-exec "$(command -v bare-fork)"
         import
         mapfile -t threads < <(tids)
@@ -90,6 +97,7 @@ tid_of() {
 }
 
 @test "a compressed file decodes exactly" {
+        date_each_stretch
         perf_record --compression-level --event=intel_pt//u bare-walk
         import
         ptctl decode bundle --raw >decoded
@@ -108,7 +116,11 @@ record_with_pause() {
         for request in ping disable enable stop; do
                 echo "$request" >control
                 read -r <reply
-                [[ $request != disable ]] || kill -USR1 "$pid"
+                if [[ $request == disable ]]; then
+                        kill -USR1 "$pid"
+                        # A shorter pause leaves no sign if perf has taken the program's CPU at both ends.
+                        let_run "$pid" 11
+                fi
                 let_run "$pid" 2
         done
         wait "$perf"

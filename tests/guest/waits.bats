@@ -15,7 +15,8 @@ setup() {
 
 @test "a lock convoy is named, and the timed function decodes without a gap" {
         assert_lock_convoy_is_named
-        ptctl calls last --slowest handle_request --json >slowest
+        # Another thread of the convoy may have waited longer, and still be waiting.
+        ptctl calls last --slowest handle_request --tid "$(jq .thread.tid answer)" --json >slowest
         assert_contains "$(jq --raw-output .cause.explanation slowest)" "which thread $pid held while in reload_config"
         assert_equal "$(jq '.differences[0] | .slowest.offCpuNs > 3e8' slowest)" true
         assert_equal "$(jq '.slowest | [.start, .end]' --compact-output slowest)" '["call","return"]'
@@ -54,6 +55,7 @@ setup() {
         systemctl reset-failed hung
         systemd-run --unit hung --same-dir --property WatchdogSec=5s --property LimitCORE=0 hangs queue
         wait_until test -e "$STORE/last"
-        assert_matches "$(why last .explanation)" '^The service hung for .*, blocked in pause, called by main; .* misses its watchdog'
+        # The time is unknown if it blocked before the recording found the new unit.
+        assert_matches "$(why last .explanation)" '^The service hung (for .*, blocked )?in pause, called by main[^;]*; .* misses its watchdog'
         systemctl reset-failed hung
 }

@@ -1,5 +1,6 @@
 /* Writes code into anonymous memory at 0x10000000 and runs it, then does so again with other code. */
 #include <linux/mman.h>
+#include <linux/time.h>
 
 #include "bare.h"
 #include "work.h"
@@ -26,6 +27,8 @@ int run(int argc, char **argv) {
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED) != CODE_ADDRESS)
                 return 1;
 
+        /* The daemon finds a JIT's names through /proc, so the process must outlast its wake-up. */
+        system_call(SYS_nanosleep, (long) &(struct timespec){ .tv_sec = 1 }, 0, 0, 0);
         work(5, 3);
         compile_and_run("\x90\x90\x90\xc3"); /* nop; nop; nop; ret */
         work(6, 3);
