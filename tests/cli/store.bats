@@ -162,6 +162,8 @@ leave_free() {
                 record loop
                 padded build 4
                 dies loop ./build abort
+                # Only then does the daemon know which words of its stack a repeat must have.
+                wait_until last_is_explained
                 ptctl stop --name loop
                 rm build
         done
