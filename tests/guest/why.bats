@@ -103,11 +103,12 @@ is_armed() {
 }
 
 @test "a function trigger in ptd.conf fires, and the thread is where it was at the hit" {
-        printf '%s\n' "[recording why$BATS_TEST_NUMBER]" "cgroup = $CGROUP" 'buffer-size = 64K' \
+        printf '%s\n' "[recording why$BATS_TEST_NUMBER]" "cgroup = $CGROUP" 'buffer-size = 256K' \
                 "on = function:refuse@$(command -v relay)" >"$CONF"
         systemctl start ptd
         systemctl reload ptd
-        start_in_cgroup relay 300000
+        # No tail is kept for a function trigger, so the ring must last until the daemon wakes.
+        start_in_cgroup relay 1000
         wait_until is_armed
         touch gate
         run -0 explain '(.thread | .reached, names)'

@@ -7,7 +7,7 @@
 #define HUGE_PAGE_BYTES (2 * PTD_MIB)
 
 /* A call is put down when it starts, and filled in when it ends. */
-typedef struct entry {
+typedef struct held_step {
         uint8_t kind; /* ptd_step_kind */
         bool preempted;
         uint32_t depth;
@@ -18,12 +18,12 @@ typedef struct entry {
                 const char *cause;
                 uint64_t until_ns;
         };
-} entry;
+} held_step;
 
-typedef struct open_call {
+typedef struct unended_call {
         uint64_t number; /* of its step, or REVEALED */
         size_t place;    /* the offset of its entry or, once that is flushed, an index into late_calls */
-} open_call;
+} unended_call;
 
 #define REVEALED UINT64_MAX
 
@@ -50,7 +50,7 @@ struct ptd_call_buffer {
 
         uint8_t *entries;
         size_t used_bytes, size_bytes, capacity_bytes;
-        open_call *open; /* by depth */
+        unended_call *open; /* by depth */
         size_t open_room;
 
         /* What the first walk finds for the second. */
@@ -111,8 +111,8 @@ bool ptd_call_buffer_rewind(ptd_call_buffer *buffer, ptd_call_fn fn, void *userd
         return buffer->second_walk;
 }
 
-static entry *entry_at(const ptd_call_buffer *buffer, size_t offset) {
-        return (entry *) (buffer->entries + offset);
+static held_step *entry_at(const ptd_call_buffer *buffer, size_t offset) {
+        return (held_step *) (buffer->entries + offset);
 }
 
 static int play_call(const ptd_call_buffer *buffer, ptd_call_event *event, ptd_call *call) {
@@ -139,7 +139,7 @@ static int play_stretch(ptd_call_buffer *buffer, ptd_call_event *event) {
         return r;
 }
 
-static int play_block(const ptd_call_buffer *buffer, ptd_call_event *event, const entry *e) {
+static int play_block(const ptd_call_buffer *buffer, ptd_call_event *event, const held_step *e) {
         ptd_call_block block = e->block;
 
         block.calls = (const ptd_brief_call *) (e + 1);
@@ -151,7 +151,7 @@ static int play_block(const ptd_call_buffer *buffer, ptd_call_event *event, cons
         return buffer->fn(event, buffer->userdata);
 }
 
-static int play_entry(ptd_call_buffer *buffer, entry *e) {
+static int play_entry(ptd_call_buffer *buffer, held_step *e) {
         ptd_call_event event = { .depth = buffer->at.unrevealed + e->depth,
                                  .time_ns = e->time_ns,
                                  .position = e->position };
@@ -179,14 +179,14 @@ static int play_entry(ptd_call_buffer *buffer, entry *e) {
 }
 
 static size_t entry_bytes(size_t n_brief_calls) {
-        return sizeof(entry) + n_brief_calls * sizeof(ptd_brief_call);
+        return sizeof(held_step) + n_brief_calls * sizeof(ptd_brief_call);
 }
 
 int ptd_call_buffer_play(ptd_call_buffer *buffer) {
         int r = 0;
 
         for (size_t offset = 0; r == 0 && offset < buffer->used_bytes;) {
-                entry *e = entry_at(buffer, offset);
+                held_step *e = entry_at(buffer, offset);
 
                 r = play_entry(buffer, e);
                 offset += entry_bytes(e->kind == PTD_STEP_BLOCK ? e->block.count : 0);
@@ -206,7 +206,7 @@ static int flush_first_walk(ptd_call_buffer *buffer) {
                 return -ENOMEM;
         *flush = buffer->at.number;
         for (; buffer->at.flushed < buffer->at.depth; buffer->at.flushed++) {
-                open_call *open = &buffer->open[buffer->at.flushed];
+                unended_call *open = &buffer->open[buffer->at.flushed];
                 kept_call *late = PTD_APPEND(buffer->late_calls, buffer->n_late_calls);
 
                 if (!late)
@@ -224,7 +224,7 @@ static int flush_second_walk(ptd_call_buffer *buffer) {
         int r;
 
         for (; buffer->at.flushed < buffer->at.depth; buffer->at.flushed++) {
-                const open_call *open = &buffer->open[buffer->at.flushed];
+                const unended_call *open = &buffer->open[buffer->at.flushed];
 
                 while (*late < buffer->n_late_calls && buffer->late_calls[*late].number < open->number)
                         ++*late;
@@ -259,7 +259,7 @@ static int make_room(ptd_call_buffer *buffer, size_t bytes, uint64_t end_number)
         return 0;
 }
 
-static void write_entry(entry *e, const ptd_stack *stack, const ptd_step *step) {
+static void write_entry(held_step *e, const ptd_stack *stack, const ptd_step *step) {
         e->kind = step->kind;
         e->depth = step->kind == PTD_STEP_ENTER ? step->call->depth : stack->depth;
         e->time_ns = stack->now.time_ns;
@@ -276,7 +276,7 @@ static void write_entry(entry *e, const ptd_stack *stack, const ptd_step *step) 
         }
 }
 
-static int push_open(ptd_call_buffer *buffer, open_call call) {
+static int push_open(ptd_call_buffer *buffer, unended_call call) {
         if (buffer->at.depth == buffer->open_room && !PTD_APPEND(buffer->open, buffer->open_room))
                 return -ENOMEM;
         buffer->open[buffer->at.depth++] = call;
@@ -294,10 +294,10 @@ static int add_entry(ptd_call_buffer *buffer, const ptd_stack *stack, const ptd_
                 write_entry(entry_at(buffer, buffer->used_bytes), stack, step);
 
         if (step->kind == PTD_STEP_ENTER) {
-                r = push_open(buffer, (open_call){ buffer->at.number, buffer->used_bytes });
+                r = push_open(buffer, (unended_call){ buffer->at.number, buffer->used_bytes });
         } else if (step->kind == PTD_STEP_REVEAL) {
                 buffer->at.flushed = 1;
-                r = push_open(buffer, (open_call){ .number = REVEALED });
+                r = push_open(buffer, (unended_call){ .number = REVEALED });
         }
         buffer->at.recorded_stretches += step->kind == PTD_STEP_STRETCH;
         buffer->at.number = end_number;
@@ -305,7 +305,7 @@ static int add_entry(ptd_call_buffer *buffer, const ptd_stack *stack, const ptd_
         return r;
 }
 
-static int keep_flushed_call(ptd_call_buffer *buffer, const open_call *open, const ptd_call *call) {
+static int keep_flushed_call(ptd_call_buffer *buffer, const unended_call *open, const ptd_call *call) {
         kept_call *added;
 
         if (open->number != REVEALED) {
@@ -320,7 +320,7 @@ static int keep_flushed_call(ptd_call_buffer *buffer, const open_call *open, con
 }
 
 static int end_call(ptd_call_buffer *buffer, const ptd_call *call) {
-        const open_call *open = &buffer->open[--buffer->at.depth];
+        const unended_call *open = &buffer->open[--buffer->at.depth];
 
         if (buffer->at.depth < buffer->at.flushed) {
                 buffer->at.flushed--;

@@ -30,11 +30,11 @@ typedef struct shortcut {
 } shortcut;
 
 /* What the loop keeps in registers. */
-typedef struct stride {
+typedef struct foothold {
         const ptd_path_step *step;
         light_frame *top;
         ptd_brief_call *next_call;
-} stride;
+} foothold;
 
 static ALWAYS_INLINE ptd_site *listed_site(shortcut *s, ptd_site *sites, const ptd_path_step *step) {
         ptd_site *site = &sites[step->node];
@@ -57,12 +57,12 @@ static ALWAYS_INLINE bool find_distance(shortcut *s, uint32_t position, ptd_dist
         return PTD_LIKELY((id | count) <= UINT16_MAX && time_ns <= s->limit_ns);
 }
 
-static ALWAYS_INLINE bool can_enter(const shortcut *s, const stride *at, ptd_landing to) {
+static ALWAYS_INLINE bool can_enter(const shortcut *s, const foothold *at, ptd_landing to) {
         return PTD_LIKELY(to.function != PTD_UNUSUAL_CODE &&
                           at->next_call < s->calls + PTD_BLOCK_LIMIT_CALLS);
 }
 
-static ALWAYS_INLINE void enter(const shortcut *s, stride *at, light_frame frame, ptd_landing to,
+static ALWAYS_INLINE void enter(const shortcut *s, foothold *at, light_frame frame, ptd_landing to,
                                 ptd_distance now) {
         frame.function = to.function;
         frame.call = NULL;
@@ -81,12 +81,12 @@ static ALWAYS_INLINE void enter(const shortcut *s, stride *at, light_frame frame
         *at->top = frame;
 }
 
-static ALWAYS_INLINE void leave(const stride *at, ptd_distance now) {
+static ALWAYS_INLINE void leave(const foothold *at, ptd_distance now) {
         at->top->call->until = now;
         at->top->call->n_inside = at->next_call - at->top->call - 1;
 }
 
-static ALWAYS_INLINE bool call(const shortcut *s, stride *at, ptd_landing to, uint64_t after,
+static ALWAYS_INLINE bool call(const shortcut *s, foothold *at, ptd_landing to, uint64_t after,
                                unsigned length, ptd_distance now) {
         if (!can_enter(s, at, to) || PTD_UNLIKELY(at->top == s->frames + PTD_BLOCK_LIMIT_DEPTH))
                 return false;
@@ -97,7 +97,7 @@ static ALWAYS_INLINE bool call(const shortcut *s, stride *at, ptd_landing to, ui
         return true;
 }
 
-static ALWAYS_INLINE bool return_to(stride *at, uint64_t target, ptd_distance now) {
+static ALWAYS_INLINE bool return_to(foothold *at, uint64_t target, ptd_distance now) {
         if (PTD_UNLIKELY(at->top->return_address != target))
                 return false;
         if (PTD_LIKELY(at->top->call))
@@ -106,7 +106,7 @@ static ALWAYS_INLINE bool return_to(stride *at, uint64_t target, ptd_distance no
         return true;
 }
 
-static ALWAYS_INLINE bool jump(const shortcut *s, stride *at, ptd_landing to, ptd_leap_kind kind,
+static ALWAYS_INLINE bool jump(const shortcut *s, foothold *at, ptd_landing to, ptd_leap_kind kind,
                                ptd_distance now) {
         light_frame frame;
 
@@ -130,7 +130,7 @@ static ALWAYS_INLINE bool jump(const shortcut *s, stride *at, ptd_landing to, pt
         return true;
 }
 
-static ALWAYS_INLINE bool take_leap(shortcut *s, stride *at, const ptd_leap *leap, const ptd_site *site,
+static ALWAYS_INLINE bool take_leap(shortcut *s, foothold *at, const ptd_leap *leap, const ptd_site *site,
                                     const ptd_site *next) {
         const ptd_path_step *step = at->step;
         uint32_t position = step[-1].end + leap->count;
@@ -164,9 +164,9 @@ static ALWAYS_INLINE bool take_leap(shortcut *s, stride *at, const ptd_leap *lea
         return taken;
 }
 
-static __attribute__((noinline)) stride take_steps(shortcut *s, const ptd_path_step *first,
-                                                   const ptd_path_step *end) {
-        stride at = { .step = first, .top = s->frames, .next_call = s->calls };
+static __attribute__((noinline)) foothold take_steps(shortcut *s, const ptd_path_step *first,
+                                                     const ptd_path_step *end) {
+        foothold at = { .step = first, .top = s->frames, .next_call = s->calls };
         ptd_site *sites = s->leaps->sites;
 
         while (at.step < end) {
@@ -243,7 +243,7 @@ static void push_frame(const shortcut *s, const light_frame *light) {
 }
 
 /* The calls that are still open become frames of the stack, and those between them blocks. */
-static void hand_over(const shortcut *s, const stride *at) {
+static void hand_over(const shortcut *s, const foothold *at) {
         const ptd_brief_call *first = s->calls;
 
         for (const light_frame *light = s->frames + 1; light <= at->top; light++) {
@@ -262,7 +262,7 @@ int ptd_follower_take_route(ptd_follower *follower, ptd_leaps *leaps, ptd_route 
         ptd_stack *stack = &follower->stack;
         uint64_t until_ns = PTD_MIN(stack->uneventful_until_ns, follower->places->valid_until_ns - 1);
         shortcut s;
-        stride at;
+        foothold at;
 
         if (stack->n_frames == 0 || stack->n_frames + PTD_BLOCK_LIMIT_DEPTH >= PTD_STACK_MAX_FRAMES ||
             follower->stopped || ptd_stack_top(stack)->hidden || until_ns < stack->now.time_ns)
