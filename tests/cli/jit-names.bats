@@ -43,6 +43,8 @@ snapshot_after_work() {
 start_spinning() {
         record_samples
         contain ./named spin
+        # Until the daemon has heard of the generated code, samples follow only frame pointers through it.
+        ptctl status >/dev/null
         echo >gate
 }
 
