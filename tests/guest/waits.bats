@@ -34,7 +34,8 @@ setup() {
         echo 1 >/sys/kernel/config/nullb/slow/power
         ln -s /dev/slow orders
         assert_disk_is_named
-        assert_equal "$(jq --raw-output '.slowCall.shares[0].wokenBy.kind' answer)" disk
+        # null_blk completes its requests from a timer, so either may be named.
+        assert_matches "$(jq --raw-output '.slowCall.shares[0].wokenBy.kind' answer)" '^(disk|timer)$'
 }
 
 @test "CPU throttling is named" {
