@@ -100,8 +100,8 @@ static __always_inline void keep_word(cpu_scratch *cpu, __u64 address, __u64 val
                 scan->n_certain = scan->n_words;
 }
 
-/* The next two are not static, so that the verifier checks each once and not for each turn of a loop. But
- * where the kernel guards returns against speculation, a call costs as much as scanning twenty words. */
+/* The next two are not static, so that the verifier checks each once and not for each turn of a loop. Calls
+ * are slow, so each does much. */
 
 __noinline int scan_block(__u64 address, __u32 block) {
         cpu_scratch *cpu = get_scratch();

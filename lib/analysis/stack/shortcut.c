@@ -195,18 +195,20 @@ static void set_time(const shortcut *s, ptd_distance distance) {
 
 static void report_block(const shortcut *s, const ptd_brief_call *first, const ptd_brief_call *end) {
         ptd_stack *stack = &s->follower->stack;
-        const ptd_call_block block = {
+        ptd_call_block block;
+
+        if (first == end)
+                return;
+        block = (ptd_call_block){
                 .symbols = s->follower->places->symbols,
                 .calls = first,
                 .count = end - first,
-                .depth = first < end ? stack->depth - first->depth : 0,
+                .depth = stack->depth - first->depth,
                 .id = s->base.id,
                 .time_ns = s->base.time_ns,
                 .position = s->base.position,
         };
-
-        if (first < end)
-                ptd_stack_emit(stack, &(ptd_step){ PTD_STEP_BLOCK, .block = &block });
+        ptd_stack_emit(stack, &(ptd_step){ PTD_STEP_BLOCK, .block = &block });
 }
 
 /* Tells the top frame which part of its function it is in. */
@@ -254,7 +256,6 @@ static void hand_over(const shortcut *s, const foothold *at) {
         report_block(s, first, at->next_call);
 
         set_time(s, s->now);
-        ptd_places_advance(s->follower->places, s->follower->stack.now.time_ns);
         move_top(s->follower, at->step->bias + s->leaps->filter->graph->blocks[at->step->node].offset);
 }
 
