@@ -12,6 +12,8 @@
 #define PTD_AUTO(function) __attribute__((cleanup(function)))
 #define PTD_PRINTF(string, first) __attribute__((format(printf, string, first)))
 #define PTD_UNUSED __attribute__((unused))
+#define PTD_ALWAYS_INLINE inline __attribute__((always_inline))
+#define PTD_NOINLINE __attribute__((noinline))
 #define PTD_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define PTD_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 

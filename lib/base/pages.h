@@ -1,13 +1,9 @@
-/* Memory that is about to be filled. */
+/* Large pieces of memory. Faulting in small pages often takes longer than the work that fills them. */
 #pragma once
-
-#include <sys/mman.h>
 
 #include "lib/base/macro.h"
 
-/* Has the kernel give it pages now, which is much quicker than a fault for each. It is only a hint. */
-static inline void ptd_pages_fill(const void *start, size_t size_bytes) {
-        size_t before = (uintptr_t) start % getpagesize();
-
-        (void) madvise((char *) start - before, before + size_bytes, MADV_POPULATE_WRITE);
-}
+/* Zeroed, and aligned for anything. What stays untouched costs nothing, but beyond the first small_bytes it
+ * comes in huge pages, if the kernel has them. NULL if memory is short. */
+void *ptd_pages_new(size_t size_bytes, size_t small_bytes);
+void ptd_pages_free(void *pages);

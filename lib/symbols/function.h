@@ -27,7 +27,7 @@ typedef struct ptd_function {
         const char *name;
         const char *symbol; /* as the file spells it; NULL without one */
         const char *module; /* the file's base name; "" outside all modules */
-        uint32_t id;        /* 0, 1, 2, ... in order of first use */
+        uint32_t id;        /* 0, 1, 2, ... in order of first use, which differs from run to run */
         ptd_function_role role;
         bool bounded; /* false for "[xz]" and "[unknown]" */
 } ptd_function;

@@ -318,6 +318,13 @@ const ptd_function *ptd_symbols_function(const ptd_symbols *symbols, size_t id) 
         return &symbols->functions[id]->public;
 }
 
+int ptd_function_compare(const ptd_function *a, const ptd_function *b) {
+        const ptd_symbol_range *x = ((const known_function *) a)->range,
+                               *y = ((const known_function *) b)->range;
+
+        return strcmp(a->name, b->name) ?: strcmp(a->module, b->module) ?: PTD_COMPARE(x ? x->start : 0, y ? y->start : 0);
+}
+
 bool ptd_function_matches(const ptd_function *function, const char *name) {
         const ptd_symbol_range *range = ((const known_function *) function)->range;
 

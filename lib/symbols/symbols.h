@@ -41,6 +41,9 @@ void ptd_symbols_locate(ptd_symbols *symbols, const ptd_process *process, uint64
 /* The id is that of a function that has been located. */
 const ptd_function *ptd_symbols_function(const ptd_symbols *symbols, size_t id);
 
+/* An order that is the same in each run. */
+int ptd_function_compare(const ptd_function *a, const ptd_function *b);
+
 /* Whether a name that a user typed means this function: its symbol or one of its aliases, or its
  * demangled name with or without the parameters. */
 bool ptd_function_matches(const ptd_function *function, const char *name);

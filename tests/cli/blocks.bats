@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# With the fast engine, plain calls take a shortcut and reach each reader in blocks. With libipt's, none does.
+# With the fast engine, the walker pairs plain calls, which reach each reader in blocks. libipt's pairs none.
 
 load export
 

@@ -15,7 +15,6 @@ int ptd_analysis_new(ptd_trace *trace, ptd_analysis **ret, ptd_error *err) {
         if (r < 0)
                 return r;
         analysis->places.symbols = analysis->symbols;
-        analysis->leaps.places = &analysis->places;
         if (ptd_off_cpu_index_init(&analysis->off_cpu, analysis->bundle) < 0)
                 return ptd_error_oom(err);
 
@@ -27,7 +26,6 @@ void ptd_analysis_free(ptd_analysis *analysis) {
         if (!analysis)
                 return;
         ptd_call_buffer_free(analysis->call_buffer);
-        ptd_leaps_clear(&analysis->leaps);
         ptd_places_clear(&analysis->places);
         ptd_symbols_free(analysis->symbols);
         ptd_off_cpu_index_clear(&analysis->off_cpu);

@@ -3,14 +3,13 @@
 
 #include "lib/analysis/history/extent.h"
 #include "lib/analysis/stack/call.h"
-#include "lib/analysis/stack/leaps.h"
+#include "lib/symbols/places.h"
 
 typedef struct ptd_analysis {
         ptd_trace *trace;
         const ptd_bundle *bundle;
         ptd_symbols *symbols;
         ptd_places places;
-        ptd_leaps leaps;
         struct ptd_call_buffer *call_buffer; /* made when first needed */
         const ptd_thread *buffered_thread;   /* whose calls it has last played to their end, or NULL */
         ptd_window buffered_window;

@@ -49,7 +49,7 @@ static int compare_differences(const void *left, const void *right) {
                 return PTD_COMPARE(extra_time(b), extra_time(a));
         if (extra_count(a) != extra_count(b))
                 return PTD_COMPARE(extra_count(b), extra_count(a));
-        return PTD_COMPARE(a->function->id, b->function->id);
+        return ptd_function_compare(a->function, b->function);
 }
 
 static int compare_sides(ptd_comparison *c, ptd_error *err) {

@@ -106,7 +106,7 @@ bool ptd_follower_check_depth(ptd_follower *follower) {
         return false;
 }
 
-static inline __attribute__((always_inline)) void call(ptd_follower *follower, const ptd_item *item) {
+static PTD_ALWAYS_INLINE void call(ptd_follower *follower, const ptd_item *item) {
         ptd_stack *stack = &follower->stack;
         uint64_t next = item->address + item->length;
         ptd_frame *frame = ptd_stack_top(stack);
@@ -145,7 +145,7 @@ static bool return_is_jump(ptd_follower *follower, ptd_frame *top, uint64_t targ
         return place->entry || ptd_frame_holds(top, target) || (top->return_address != 0 && !top->handler);
 }
 
-static inline __attribute__((always_inline)) void return_to(ptd_follower *follower, const ptd_item *item) {
+static PTD_ALWAYS_INLINE void return_to(ptd_follower *follower, const ptd_item *item) {
         ptd_stack *stack = &follower->stack;
         ptd_frame *top = ptd_stack_top(stack);
         ptd_place place;
@@ -191,8 +191,7 @@ static void come_back(ptd_follower *follower, uint64_t address) {
         }
 }
 
-/* Makes the top frame the one that runs this address. */
-static __attribute__((noinline)) void arrive(ptd_follower *follower, uint64_t address) {
+PTD_NOINLINE void ptd_follower_arrive(ptd_follower *follower, uint64_t address) {
         ptd_stack *stack = &follower->stack;
 
         follower->in_gap = NULL;
@@ -215,7 +214,7 @@ static __attribute__((noinline)) void arrive(ptd_follower *follower, uint64_t ad
                 jump(follower, address, false);
 }
 
-static __attribute__((noinline)) void follow_far_transfer(ptd_follower *follower, const ptd_item *item) {
+static PTD_NOINLINE void follow_far_transfer(ptd_follower *follower, const ptd_item *item) {
         if (item->target == 0) {
                 follower->stopped = follower->in_syscall = true;
                 follower->next_address = item->address + item->length;
@@ -233,7 +232,7 @@ static void follow_instruction(ptd_follower *follower, const ptd_item *item) {
 
         if (PTD_UNLIKELY(stack->n_frames == 0 || follower->stopped ||
                          !ptd_frame_holds(ptd_stack_top(stack), item->address)))
-                arrive(follower, item->address);
+                ptd_follower_arrive(follower, item->address);
         stack->now.position += item->instructions;
 
         if (item->flow == PTD_FLOW_CALL)
@@ -294,7 +293,7 @@ static void follow_gap(ptd_follower *follower, const ptd_item *item) {
         break_off(follower, item->cause ? item->cause : name);
 }
 
-static __attribute__((noinline)) void follow_event(ptd_follower *follower, const ptd_item *item) {
+static PTD_NOINLINE void follow_event(ptd_follower *follower, const ptd_item *item) {
         ptd_stack *stack = &follower->stack;
 
         if (item->instructions > 0)

@@ -40,6 +40,8 @@ static inline void ptd_frame_move(ptd_frame *frame, const ptd_place *place) {
         frame->code_end = place->end;
 }
 
+/* Makes the top frame the one that runs this address. Here the stack may be empty. */
+void ptd_follower_arrive(ptd_follower *follower, uint64_t address);
 /* Returns false, with an empty stack, if there is no room for another frame. */
 bool ptd_follower_check_depth(ptd_follower *follower);
 /* Lets the top frame, which is hidden, run a function. */

@@ -36,8 +36,7 @@ static void charge(ptd_profile *profile, const ptd_function *function, ptd_cost 
 }
 
 /* NULL if memory is short. Rows may move. */
-static __attribute__((noinline)) ptd_profile_row *open_row(ptd_profile *profile,
-                                                           const ptd_function *function) {
+static PTD_NOINLINE ptd_profile_row *open_row(ptd_profile *profile, const ptd_function *function) {
         ptd_profile_row *row;
 
         while (profile->n_rows <= function->id)
@@ -74,8 +73,8 @@ static inline int enter(ptd_profile *profile, const ptd_stack *stack, const ptd_
 }
 
 /* Each call's cost is taken from its caller's own. The top frame is charged all of it at the next step. */
-static __attribute__((noinline)) int count_block(ptd_profile *profile, const ptd_stack *stack,
-                                                 const ptd_call_block *block) {
+static PTD_NOINLINE int count_block(ptd_profile *profile, const ptd_stack *stack,
+                                    const ptd_call_block *block) {
         uint32_t callers[PTD_BLOCK_LIMIT_DEPTH + 1];
         uint64_t number = profile->n_brief_calls;
 
@@ -116,7 +115,7 @@ static void leave(ptd_profile *profile, const ptd_stack *stack, const ptd_call *
                                                   call->end_ns - call->start_ns, call->off_cpu_ns });
 }
 
-static __attribute__((noinline)) int count_gap(ptd_profile *profile, const char *cause) {
+static PTD_NOINLINE int count_gap(ptd_profile *profile, const char *cause) {
         ptd_gap_count *added;
 
         profile->gaps++;
@@ -207,7 +206,7 @@ static int compare_rows(const void *left, const void *right, void *userdata) {
         if (result == 0)
                 result = order == PTD_BY_TOTAL_TIME ? PTD_COMPARE(b->total.count, a->total.count)
                                                     : PTD_COMPARE(b->self.count, a->self.count);
-        return result ?: strcmp(a->function->name, b->function->name) ?: PTD_COMPARE(a->function->id, b->function->id);
+        return result ?: ptd_function_compare(a->function, b->function);
 }
 
 void ptd_profile_sort(ptd_profile *profile, ptd_profile_order order) {

@@ -1,214 +1,123 @@
-/* Each rule here is a plain case of one in follower.c, and must give the same. */
 #include "lib/analysis/stack/shortcut.h"
 
 #include "lib/analysis/stack/call-block.h"
-#include "lib/decode/timeline/route.h"
+#include "lib/decode/flow/returns.h"
+#include "lib/decode/timeline/paired.h"
+#include "lib/symbols/jit-names.h"
 
-#define ALWAYS_INLINE inline __attribute__((always_inline))
+_Static_assert(PTD_RETURN_STACK_DEPTH <= PTD_BLOCK_LIMIT_DEPTH, "paired calls fit in a block");
 
-/* What is needed of a ptd_frame. The first stands for the stack's top. */
-typedef struct light_frame {
-        uint64_t return_address;
-        ptd_brief_call *call;            /* NULL while it is hidden */
-        uint32_t function, origin, stub; /* ids, or 0 */
-        uint8_t call_length;
-        uint8_t start; /* ptd_call_start */
-} light_frame;
+void ptd_shortcut_clear(ptd_shortcut *shortcut) {
+        free(PTD_STEAL(shortcut->clocks));
+}
 
-typedef struct shortcut {
+ptd_code_owner ptd_shortcut_find_owner(ptd_code_view *view, uint64_t address, void *symbols) {
+        const ptd_code_range *range = ptd_code_view_find(view, address);
+        const ptd_function *function;
+        ptd_location location;
+
+        ptd_symbols_locate(symbols, view->process, address, view->from_ns, &location);
+        function = location.function;
+        if (!location.file || location.file != range->file || location.file_offset != address - range->bias)
+                return (ptd_code_owner){ .start = address,
+                                         .end = address + 1,
+                                         .function = PTD_UNUSUAL_CODE };
+        if (function->role > PTD_ROLE_STUB || function->id == 0 || function->id > PTD_UNUSUAL_CODE ||
+            ptd_streq(function->module, PTD_JIT_MODULE))
+                return (ptd_code_owner){ .start = location.start,
+                                         .end = location.end,
+                                         .function = PTD_UNUSUAL_CODE };
+        return (ptd_code_owner){ location.start, location.end, function->id, location.entry,
+                                 function->role == PTD_ROLE_STUB };
+}
+
+/* A slope in the form that takes the fewest instructions. */
+typedef struct ptd_steady_clock {
+        uint64_t rate, offset;
+} steady_clock;
+
+typedef struct player {
         ptd_follower *follower;
-        ptd_leaps *leaps;
-        ptd_run_clock clock;
-        ptd_moment base;
-        uint32_t base_position; /* in the segment */
-        uint64_t limit_ns;
-        bool hides_stubs;
-        ptd_distance now; /* of the last leap */
+        const ptd_paired_calls *calls;
+        const steady_clock *clocks; /* from first_tick on */
+        uint32_t first_tick;
+        uint64_t base_ns;
+        uint64_t position_base; /* the stack's position less the segment's */
+        ptd_brief_call *brief;  /* NULL if no blocks are made */
+} player;
 
-        light_frame frames[PTD_BLOCK_LIMIT_DEPTH + 1];
-        ptd_brief_call calls[PTD_BLOCK_LIMIT_CALLS];
-} shortcut;
+static inline uint32_t ns_since_base(const steady_clock *clocks, uint32_t first_tick,
+                                     ptd_run_moment moment) {
+        const steady_clock *clock = clocks + ((size_t) moment.n_ticks - first_tick);
 
-/* What the loop keeps in registers. */
-typedef struct foothold {
-        const ptd_path_step *step;
-        light_frame *top;
-        ptd_brief_call *next_call;
-} foothold;
-
-static ALWAYS_INLINE ptd_site *listed_site(shortcut *s, ptd_site *sites, const ptd_path_step *step) {
-        ptd_site *site = &sites[step->node];
-
-        if (PTD_UNLIKELY(site->first_leap == PTD_LEAPS_UNKNOWN))
-                ptd_leaps_list(s->leaps, step->node, step->bias);
-        return site;
+        return (clock->rate * moment.position + clock->offset) >> 32;
 }
 
-/* For the instruction before a position. False if that is too far, or the stack must see time pass. */
-static ALWAYS_INLINE bool find_distance(shortcut *s, uint32_t position, ptd_distance *ret) {
-        uint32_t count = position - s->base_position;
-        uint64_t id, time_ns;
-
-        if (PTD_UNLIKELY(s->clock.tick_position < position))
-                ptd_run_clock_pass(&s->clock, position - 1);
-        id = s->clock.id_base + position - 1 - s->base.id;
-        time_ns = ptd_slope_time_ns(&s->clock.slope, position - 1) - s->base.time_ns;
-        *ret = (ptd_distance){ id, time_ns, count };
-        return PTD_LIKELY((id | count) <= UINT16_MAX && time_ns <= s->limit_ns);
+static uint64_t time_at(const player *p, ptd_run_moment moment) {
+        return p->base_ns + ns_since_base(p->clocks, p->first_tick, moment);
 }
 
-static ALWAYS_INLINE bool can_enter(const shortcut *s, const foothold *at, ptd_landing to) {
-        return PTD_LIKELY(to.function != PTD_UNUSUAL_CODE &&
-                          at->next_call < s->calls + PTD_BLOCK_LIMIT_CALLS);
+static void advance(const player *p, ptd_run_moment moment) {
+        ptd_stack *stack = &p->follower->stack;
+
+        stack->now.id = ptd_paired_id(p->calls, moment);
+        stack->now.position = p->position_base + moment.position;
+        ptd_stack_advance(stack, time_at(p, moment));
 }
 
-static ALWAYS_INLINE void enter(const shortcut *s, foothold *at, light_frame frame, ptd_landing to,
-                                ptd_distance now) {
-        frame.function = to.function;
-        frame.call = NULL;
-        if (to.stub && s->hides_stubs) {
-                frame.stub = frame.stub ?: to.function;
-        } else {
-                frame.call = at->next_call++;
-                frame.call->call_site = frame.return_address - frame.call_length;
-                frame.call->function = to.function;
-                frame.call->stub = frame.stub;
-                frame.call->from = now;
-                frame.call->depth = at->top - s->frames - 1;
-                frame.call->start = frame.start;
-                frame.call->end = PTD_END_RETURN;
+/* Returns the first call that does not fit. That is none of the callees of one that does. */
+static PTD_NOINLINE const ptd_paired_call *abridge(const player *p, const ptd_paired_call *call,
+                                                   const ptd_paired_call *end) {
+        const steady_clock *clocks = p->clocks;
+        const ptd_run_moment base = call->from;
+        const uint32_t first_tick = p->first_tick, base_ns = ns_since_base(clocks, first_tick, base);
+
+        end = PTD_MIN(end, call + PTD_BLOCK_LIMIT_CALLS);
+        for (ptd_brief_call *brief = p->brief; call < end; call++, brief++) {
+                const ptd_run_moment from = call->from, until = call->until;
+                uint32_t position = until.position - base.position, n_ticks = until.n_ticks - base.n_ticks,
+                         ns;
+
+                if (PTD_UNLIKELY(call->end == PTD_PAIRED_OPEN || ptd_paired_call_skip(call) > end))
+                        break;
+                ns = ns_since_base(clocks, first_tick, until) - base_ns;
+                if (PTD_UNLIKELY(((position + n_ticks) | ns) > UINT16_MAX))
+                        break;
+                brief->until = (ptd_distance){ position + n_ticks, ns, position };
+                position = from.position - base.position;
+                brief->from = (ptd_distance){ position + from.n_ticks - base.n_ticks,
+                                              ns_since_base(clocks, first_tick, from) - base_ns, position };
+                brief->call_site = call->call_site;
+                brief->function = call->function;
+                brief->stub = call->stub;
+                brief->depth = call->depth;
+                brief->start = call->by_tail_call ? PTD_START_TAIL_CALL : PTD_START_CALL;
+                brief->end = call->end == PTD_PAIRED_TAIL_CALL ? PTD_END_TAIL_CALL : PTD_END_RETURN;
+                brief->n_inside = call->inside_bytes / sizeof(*call);
         }
-        *at->top = frame;
+        return call;
 }
 
-static ALWAYS_INLINE void leave(const foothold *at, ptd_distance now) {
-        at->top->call->until = now;
-        at->top->call->n_inside = at->next_call - at->top->call - 1;
-}
-
-static ALWAYS_INLINE bool call(const shortcut *s, foothold *at, ptd_landing to, uint64_t after,
-                               unsigned length, ptd_distance now) {
-        if (!can_enter(s, at, to) || PTD_UNLIKELY(at->top == s->frames + PTD_BLOCK_LIMIT_DEPTH))
-                return false;
-        at->top++;
-        enter(s, at,
-              (light_frame){ .return_address = after, .call_length = length, .start = PTD_START_CALL }, to,
-              now);
-        return true;
-}
-
-static ALWAYS_INLINE bool return_to(foothold *at, uint64_t target, ptd_distance now) {
-        if (PTD_UNLIKELY(at->top->return_address != target))
-                return false;
-        if (PTD_LIKELY(at->top->call))
-                leave(at, now);
-        at->top--;
-        return true;
-}
-
-static ALWAYS_INLINE bool jump(const shortcut *s, foothold *at, ptd_landing to, ptd_leap_kind kind,
-                               ptd_distance now) {
-        light_frame frame;
-
-        if (to.function == at->top->function)
-                return true;
-        frame = *at->top;
-        if (!can_enter(s, at, to) || PTD_UNLIKELY(at->top == s->frames))
-                return false;
-        if (PTD_UNLIKELY(!to.entry) &&
-            ((kind == PTD_LEAP_INDIRECT_JUMP && !to.stub) || to.function == frame.origin))
-                return false;
-
-        if (frame.call) {
-                leave(at, now);
-                frame.call->end = PTD_END_TAIL_CALL;
-                frame.start = PTD_START_TAIL_CALL;
-                frame.origin = frame.function;
-                frame.stub = 0;
-        }
-        enter(s, at, frame, to, now);
-        return true;
-}
-
-static ALWAYS_INLINE bool take_leap(shortcut *s, foothold *at, const ptd_leap *leap, const ptd_site *site,
-                                    const ptd_site *next) {
-        const ptd_path_step *step = at->step;
-        uint32_t position = step[-1].end + leap->count;
-        ptd_landing to = leap->landing;
-        ptd_distance now;
-        bool taken;
-
-        /* The steps that end a stretch take only a part of their node. */
-        if (PTD_UNLIKELY(leap->function != at->top->function || position > step->end) ||
-            !find_distance(s, position, &now))
-                return false;
-
-        if (leap->kind == PTD_LEAP_RETURN) {
-                taken = return_to(at, step[1].bias + next->offset, now);
-        } else {
-                uint64_t after = step->bias + site->offset + leap->end;
-
-                if (to.function == 0) {
-                        if (step[1].bias + next->offset == after &&
-                            (leap->must_be_taken || leap->kind == PTD_LEAP_CALL))
-                                return leap->must_be_taken;
-                        if (PTD_UNLIKELY(next->landing.function == 0))
-                                ptd_leaps_find_landing(s->leaps, step[1].node, step[1].bias);
-                        to = next->landing;
-                }
-                taken = leap->kind == PTD_LEAP_CALL ? call(s, at, to, after, leap->length, now)
-                                                    : jump(s, at, to, leap->kind, now);
-        }
-        if (PTD_LIKELY(taken))
-                s->now = now;
-        return taken;
-}
-
-static __attribute__((noinline)) foothold take_steps(shortcut *s, const ptd_path_step *first,
-                                                     const ptd_path_step *end) {
-        foothold at = { .step = first, .top = s->frames, .next_call = s->calls };
-        ptd_site *sites = s->leaps->sites;
-
-        while (at.step < end) {
-                const ptd_site *site = listed_site(s, sites, at.step),
-                               *next = listed_site(s, sites, at.step + 1);
-                const ptd_leap *leap = s->leaps->items + site->first_leap;
-
-                if (PTD_LIKELY(site->first_leap != PTD_LEAPS_NONE))
-                        do {
-                                if (!take_leap(s, &at, leap, site, next))
-                                        return at;
-                        } while (!(leap++)->is_last);
-                at.step += 1 + (next->first_leap == PTD_LEAPS_NONE);
-        }
-        at.step = end;
-        return at;
-}
-
-static void set_time(const shortcut *s, ptd_distance distance) {
-        ptd_moment *now = &s->follower->stack.now;
-
-        now->id = s->base.id + distance.id;
-        now->time_ns = s->base.time_ns + distance.time_ns;
-        now->position = s->base.position + distance.position;
-}
-
-static void report_block(const shortcut *s, const ptd_brief_call *first, const ptd_brief_call *end) {
-        ptd_stack *stack = &s->follower->stack;
-        ptd_call_block block;
-
-        if (first == end)
-                return;
-        block = (ptd_call_block){
-                .symbols = s->follower->places->symbols,
-                .calls = first,
-                .count = end - first,
+/* Of as many as fit, which may be none. */
+static const ptd_paired_call *report_block(const player *p, const ptd_paired_call *first,
+                                           const ptd_paired_call *end) {
+        ptd_stack *stack = &p->follower->stack;
+        ptd_call_block block = {
+                .symbols = p->follower->places->symbols,
+                .calls = p->brief,
                 .depth = stack->depth - first->depth,
-                .id = s->base.id,
-                .time_ns = s->base.time_ns,
-                .position = s->base.position,
+                .id = ptd_paired_id(p->calls, first->from),
+                .time_ns = time_at(p, first->from),
+                .position = p->position_base + first->from.position,
         };
-        ptd_stack_emit(stack, &(ptd_step){ PTD_STEP_BLOCK, .block = &block });
+
+        /* A time off the CPU may have ended later than these seem to begin. */
+        if (!p->brief || block.time_ns < stack->now.time_ns)
+                return first;
+        block.count = abridge(p, first, end) - first;
+        if (block.count > 0)
+                ptd_stack_emit(stack, &(ptd_step){ PTD_STEP_BLOCK, .block = &block });
+        return first + block.count;
 }
 
 /* Tells the top frame which part of its function it is in. */
@@ -223,70 +132,102 @@ static void move_top(ptd_follower *follower, uint64_t address) {
                 ptd_frame_move(top, place);
 }
 
-static void push_frame(const shortcut *s, const light_frame *light) {
-        const ptd_symbols *symbols = s->follower->places->symbols;
-        ptd_stack *stack = &s->follower->stack;
-        uint64_t call_site = light->return_address - light->call_length;
+static const ptd_function *function_or_none(const player *p, uint32_t id) {
+        return id != 0 ? ptd_symbols_function(p->follower->places->symbols, id) : NULL;
+}
+
+static void enter(const player *p, const ptd_paired_call *call) {
+        ptd_stack *stack = &p->follower->stack;
         ptd_frame *frame;
 
-        move_top(s->follower, call_site);
+        advance(p, call->from);
+        if (call->end == PTD_PAIRED_OPEN)
+                move_top(p->follower, call->call_site);
         frame = ptd_stack_push(stack);
-        frame->call.function = ptd_symbols_function(symbols, light->function);
-        frame->call.stub = light->stub != 0 ? ptd_symbols_function(symbols, light->stub) : NULL;
-        frame->call.call_site = call_site;
-        frame->call.start = light->start;
-        frame->origin = light->origin != 0 ? ptd_symbols_function(symbols, light->origin) : NULL;
-        frame->return_address = light->return_address;
+        frame->call.function = ptd_symbols_function(p->follower->places->symbols, call->function);
+        frame->call.stub = function_or_none(p, call->stub);
+        frame->call.call_site = call->call_site;
+        frame->call.start = call->by_tail_call ? PTD_START_TAIL_CALL : PTD_START_CALL;
+        frame->origin = call->end == PTD_PAIRED_OPEN ? function_or_none(p, call->origin) : NULL;
+        frame->return_address = call->call_site + call->call_length;
         frame->code_start = frame->code_end = 0;
-        if (light->call) {
-                set_time(s, light->call->from);
-                ptd_stack_enter(stack, light->start);
+
+        if (frame->call.function->role != PTD_ROLE_STUB || p->follower->keep_stubs)
+                ptd_stack_enter(stack, frame->call.start);
+        else if (!frame->call.stub)
+                frame->call.stub = frame->call.function;
+}
+
+/* A call that fits in no block becomes a frame. */
+static void play(const player *p, const ptd_paired_call *call, const ptd_paired_call *end) {
+        ptd_stack *stack = &p->follower->stack;
+
+        while (call < end && stack->result == 0) {
+                const ptd_paired_call *next = call->end == PTD_PAIRED_OPEN ? call
+                                              : stack->muted               ? ptd_paired_call_skip(call)
+                                                                           : report_block(p, call, end);
+
+                if (next == call) {
+                        next = ptd_paired_call_skip(call);
+                        enter(p, call);
+                        play(p, call + 1, next);
+                        if (call->end == PTD_PAIRED_OPEN || stack->result != 0)
+                                return;
+                        advance(p, call->until);
+                        ptd_stack_pop(stack, call->end == PTD_PAIRED_TAIL_CALL ? PTD_END_TAIL_CALL
+                                                                               : PTD_END_RETURN);
+                }
+                call = next;
         }
 }
 
-/* The calls that are still open become frames of the stack, and those between them blocks. */
-static void hand_over(const shortcut *s, const foothold *at) {
-        const ptd_brief_call *first = s->calls;
+static int set_clocks(ptd_shortcut *shortcut, player *p) {
+        uint32_t count = p->calls->whole->until.n_ticks - p->first_tick + 1;
 
-        for (const light_frame *light = s->frames + 1; light <= at->top; light++) {
-                report_block(s, first, light->call ?: at->next_call);
-                first = light->call ? light->call + 1 : at->next_call;
-                push_frame(s, light);
+        while (shortcut->n_clocks < count)
+                if (!PTD_APPEND(shortcut->clocks, shortcut->n_clocks))
+                        return -ENOMEM;
+        for (uint32_t i = 0; i < count; i++) {
+                ptd_slope slope = ptd_layout_slope(p->calls->layout, p->first_tick + i);
+
+                if (i == 0)
+                        p->base_ns = ptd_slope_time_ns(&slope, p->calls->whole->from.position);
+                /* Whatever wraps here cancels out. */
+                shortcut->clocks[i] =
+                        (steady_clock){ slope.rate, ((slope.from_ns - p->base_ns) << 32) -
+                                                            slope.rate * (slope.position + 1) };
         }
-        report_block(s, first, at->next_call);
-
-        set_time(s, s->now);
-        move_top(s->follower, at->step->bias + s->leaps->filter->graph->blocks[at->step->node].offset);
+        p->clocks = shortcut->clocks;
+        return 0;
 }
 
-int ptd_follower_take_route(ptd_follower *follower, ptd_leaps *leaps, ptd_route *route) {
+int ptd_shortcut_take(ptd_shortcut *shortcut, const ptd_paired_calls *calls) {
+        ptd_follower *follower = shortcut->follower;
         ptd_stack *stack = &follower->stack;
-        uint64_t until_ns = PTD_MIN(stack->uneventful_until_ns, follower->places->valid_until_ns - 1);
-        shortcut s;
-        foothold at;
+        const ptd_paired_call *whole = calls->whole, *first = whole + 1, *end = ptd_paired_call_skip(whole);
+        ptd_brief_call brief[PTD_BLOCK_LIMIT_CALLS];
+        player p = {
+                .follower = follower,
+                .calls = calls,
+                .first_tick = whole->from.n_ticks,
+                .position_base = stack->now.position + (whole->until.position - calls->delivered) -
+                                 whole->until.position,
+                .brief = shortcut->makes_blocks ? brief : NULL,
+        };
 
-        if (stack->n_frames == 0 || stack->n_frames + PTD_BLOCK_LIMIT_DEPTH >= PTD_STACK_MAX_FRAMES ||
-            follower->stopped || ptd_stack_top(stack)->hidden || until_ns < stack->now.time_ns)
-                return stack->result;
-        if (ptd_leaps_prepare(leaps, route->filter) < 0)
+        if (set_clocks(shortcut, &p) < 0)
                 return stack->result = -ENOMEM;
+        ptd_places_advance(follower->places, p.base_ns);
+        if (first < end &&
+            (stack->n_frames == 0 || !ptd_frame_holds(ptd_stack_top(stack), first->call_site))) {
+                stack->now.id = ptd_paired_id(calls, first->from);
+                ptd_stack_advance(stack, time_at(&p, first->from));
+                ptd_follower_arrive(follower, first->call_site);
+        }
 
-        /* Zeroing the arrays would take longer than most routes. */
-        s.follower = follower;
-        s.leaps = leaps;
-        s.clock = route->clock;
-        s.base = stack->now;
-        s.base_position = route->delivered;
-        s.limit_ns = PTD_MIN(until_ns - stack->now.time_ns, UINT16_MAX);
-        s.hides_stubs = !follower->keep_stubs;
-        s.now = (ptd_distance){ 0 };
-        s.frames[0] = (light_frame){ .function = ptd_stack_top(stack)->call.function->id };
-
-        at = take_steps(&s, route->step, route->end);
-        route->step = at.step;
-        route->clock = s.clock;
-        route->delivered += s.now.position;
-        if (s.now.position != 0)
-                hand_over(&s, &at);
+        play(&p, first, end);
+        advance(&p, whole->until);
+        if (stack->n_frames > 0)
+                move_top(follower, calls->next_address);
         return stack->result;
 }

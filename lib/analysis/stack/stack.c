@@ -1,5 +1,7 @@
 #include "lib/analysis/stack/stack.h"
 
+#include "lib/base/bisect.h"
+
 #define INITIAL_CAPACITY 64
 
 int ptd_stack_init(ptd_stack *stack, ptd_window window, ptd_step_fn fn, void *userdata) {
@@ -35,12 +37,26 @@ static void open_window(ptd_stack *stack) {
 
 /* The times of instructions are interpolated and those of switches exact, so an instruction may seem to
  * lie just inside a time off the CPU. Its middle tells on which side it is. */
+static bool lies_after(uint64_t time_ns, const ptd_off_cpu *interval) {
+        return interval->until_ns != 0 &&
+               interval->from_ns + (interval->until_ns - interval->from_ns) / 2 < time_ns;
+}
+
+bool ptd_stack_has_event(const ptd_stack *stack, uint64_t from_ns, uint64_t until_ns) {
+        const ptd_window *window = &stack->window;
+        size_t next = PTD_BISECT(i, 0, stack->n_off_cpu, lies_after(from_ns, &stack->off_cpu[i]));
+
+        return (from_ns == 0 && until_ns != 0) ||
+               (from_ns < window->since_ns && window->since_ns <= until_ns) ||
+               (from_ns <= window->until_ns && window->until_ns < until_ns) ||
+               (next < stack->n_off_cpu && lies_after(until_ns, &stack->off_cpu[next]));
+}
+
 static void pass_off_cpu(ptd_stack *stack, uint64_t time_ns, uint64_t limit_ns) {
         for (; stack->n_off_cpu > 0; stack->off_cpu++, stack->n_off_cpu--) {
                 ptd_off_cpu interval = *stack->off_cpu;
 
-                if (interval.until_ns == 0 ||
-                    interval.from_ns + (interval.until_ns - interval.from_ns) / 2 >= time_ns)
+                if (!lies_after(time_ns, &interval))
                         return;
                 interval.from_ns = PTD_MAX(interval.from_ns, stack->now.time_ns);
                 interval.until_ns = PTD_MIN(interval.until_ns, limit_ns);

@@ -97,6 +97,9 @@ static inline void ptd_stack_emit(ptd_stack *stack, const ptd_step *step) {
 /* Moves the clock, past the time off the CPU and the window's edges that lie before then. */
 void ptd_stack_pass_time(ptd_stack *stack, uint64_t time_ns);
 
+/* Whether moving it on from one time to another would do more than that. */
+bool ptd_stack_has_event(const ptd_stack *stack, uint64_t from_ns, uint64_t until_ns);
+
 static inline void ptd_stack_advance(ptd_stack *stack, uint64_t time_ns) {
         if (PTD_UNLIKELY(time_ns > stack->uneventful_until_ns))
                 ptd_stack_pass_time(stack, time_ns);

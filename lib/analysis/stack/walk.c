@@ -6,19 +6,20 @@
 #include "lib/analysis/stack/sampled.h"
 #include "lib/analysis/stack/shortcut.h"
 #include "lib/base/bisect.h"
-#include "lib/decode/timeline/route.h"
 
 /* Both work on the same stack. A thread has items for only one of them. */
 typedef struct followers {
         ptd_follower instructions;
         ptd_sample_follower samples;
-        uint64_t first_id, last_id;
+        ptd_shortcut shortcut;
+        uint64_t from_ns, first_id, last_id;
         bool cut_short;
         ptd_older_callers callers;
 } followers;
 
 static void followers_clear(followers *f) {
         ptd_follower_clear(&f->instructions);
+        ptd_shortcut_clear(&f->shortcut);
         ptd_older_callers_clear(&f->callers);
 }
 
@@ -43,39 +44,48 @@ static int feed(const ptd_item *items, size_t count, void *userdata) {
         return r ?: f->cut_short;
 }
 
-/* A run with an item that matters to the walk itself goes the long way. */
-static int follow_route(ptd_route *route, void *userdata) {
-        followers *f = userdata;
-        uint64_t last_id = ptd_route_last_id(route);
+static bool has_id(const ptd_run_bounds *run, uint64_t id) {
+        return run->first_id <= id && id <= run->last_id;
+}
 
-        if (last_id >= f->last_id ||
-            (last_id >= f->callers.stop_id && f->instructions.stack.now.id < f->callers.stop_id))
-                return 0;
-        return ptd_follower_take_route(&f->instructions, &f->samples.analysis->leaps, route);
+/* Whether something happens to the stack, other than by a call or a return, among these instructions. */
+static bool needs_items(const ptd_run_bounds *run, void *userdata) {
+        const followers *f = userdata;
+
+        return has_id(run, f->last_id) || has_id(run, f->callers.stop_id) ||
+               run->until_ns - run->from_ns > PTD_SHORTCUT_LIMIT_NS ||
+               f->instructions.stack.n_frames > PTD_STACK_MAX_FRAMES / 2 ||
+               (run->from_ns < f->from_ns && f->from_ns <= run->until_ns) ||
+               ptd_stack_has_event(&f->instructions.stack, run->from_ns, run->until_ns);
+}
+
+static int take_calls(const ptd_paired_calls *calls, void *userdata) {
+        followers *f = userdata;
+
+        /* Without an item, they lie before the walk. */
+        return f->instructions.stack.now.id != 0 ? ptd_shortcut_take(&f->shortcut, calls) : 0;
 }
 
 const ptd_follower *ptd_walk_follower(const ptd_stack *stack) {
         return (const ptd_follower *) ((const char *) stack - offsetof(ptd_follower, stack));
 }
 
-static bool is_pivotal(const ptd_process *process, uint64_t address, uint64_t time_ns, void *symbols) {
-        ptd_location location;
-
-        ptd_symbols_locate(symbols, process, address, time_ns, &location);
-        return !location.file || location.function->role >= PTD_ROLE_SETJMP;
-}
-
 static int follow_thread(followers *f, ptd_thread *thread, const ptd_walk_options *options, ptd_error *err) {
+        const ptd_pairing pairing = {
+                .find_owner = ptd_shortcut_find_owner,
+                .hides_stubs = !options->keep_stubs,
+                .only_open_calls = options->only_open_calls,
+                .needs_items = needs_items,
+                .take_calls = take_calls,
+        };
         /* The scan gets no window: the stack at its start depends on all that came before. */
         ptd_scan_options scan = {
                 .level = PTD_SCAN_CALLS,
                 .samples = true,
                 .since_ns = options->from_ns,
                 .leaves_function = ptd_symbols_leaves_function,
-                .is_pivotal = options->only_open_calls ? is_pivotal : NULL,
-                .skip_until_id = f->last_id,
                 .function_userdata = f->instructions.places->symbols,
-                .follow_route = options->blocks ? follow_route : NULL,
+                .pairing = options->first_id == 0 ? &pairing : NULL,
         };
 
         return ptd_thread_scan(thread, &scan, feed, f, err);
@@ -116,6 +126,8 @@ int ptd_walk(ptd_analysis *analysis, ptd_thread *thread, const ptd_walk_options 
         followers f = {
                 .instructions = { .places = &analysis->places, .keep_stubs = options->keep_stubs },
                 .samples = { .analysis = analysis, .thread = thread, .stack = &f.instructions.stack },
+                .shortcut = { .follower = &f.instructions, .makes_blocks = options->blocks },
+                .from_ns = options->from_ns,
                 .first_id = options->first_id,
                 .last_id = options->last_id ?: PTD_NO_ITEM,
         };

@@ -74,7 +74,9 @@ int ptd_hot_path_find(ptd_analysis *analysis, ptd_thread *thread, ptd_window win
                 return r;
         PTD_FOREACH(counted, s.times, s.n_times)
                 if (counted->function && counted->time_ns > s.total_ns / 2 &&
-                    (!hottest || counted->depth > hottest->depth))
+                    (!hottest ||
+                     (PTD_COMPARE(counted->depth, hottest->depth)
+                              ?: ptd_function_compare(counted->function, hottest->function)) > 0))
                         hottest = counted;
 
         *ret = (ptd_hot_path){ .seen_ns = s.total_ns };

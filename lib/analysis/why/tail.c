@@ -2,11 +2,8 @@
 
 #include "lib/base/pages.h"
 
-/* Memory is taken for so many items at a time. */
-#define ITEM_BATCH 4096
-
 void ptd_tail_clear(ptd_tail *tail) {
-        free(tail->items);
+        ptd_pages_free(tail->items);
         *tail = (ptd_tail){ 0 };
 }
 
@@ -19,13 +16,6 @@ static void take_ending(ptd_tail *tail, const ptd_item *item) {
                 tail->interrupted = true;
                 tail->due_address = item->address;
         }
-}
-
-static void add_item(ptd_tail *tail, const ptd_item *item, size_t limit) {
-        if (tail->count % ITEM_BATCH == 0 && tail->count > 0)
-                ptd_pages_fill(tail->items + tail->count,
-                               PTD_MIN(limit - tail->count, ITEM_BATCH) * sizeof(*item));
-        tail->items[tail->count++] = *item;
 }
 
 static int read_items(ptd_tail *tail, ptd_cursor *cursor, uint64_t since_ns, size_t limit) {
@@ -42,7 +32,7 @@ static int read_items(ptd_tail *tail, ptd_cursor *cursor, uint64_t since_ns, siz
                 else if (ptd_item_is_gap(item) || (tail->count > 0 && item->time_ns < since_ns))
                         break;
                 else if (ptd_item_ran(item))
-                        add_item(tail, item, limit);
+                        tail->items[tail->count++] = *item;
         }
         return r;
 }
@@ -53,7 +43,7 @@ int ptd_tail_read(ptd_tail *tail, ptd_thread *thread, ptd_window window, uint64_
         int r;
 
         ptd_tail_clear(tail);
-        tail->items = reallocarray(NULL, limit, sizeof(*tail->items));
+        tail->items = ptd_pages_new(limit * sizeof(*tail->items), 256 * PTD_KIB);
         if (!tail->items)
                 return ptd_error_oom(err);
         r = ptd_cursor_new_with_samples(thread, &cursor, err);

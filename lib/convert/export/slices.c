@@ -59,7 +59,7 @@ static int intern(ptd_slicer *slicer, ptd_slice_kind kind, const char *text, con
         return 0;
 }
 
-static __attribute__((noinline)) int add_function(ptd_slicer *slicer, const ptd_function *function) {
+static PTD_NOINLINE int add_function(ptd_slicer *slicer, const ptd_function *function) {
         uint32_t name;
 
         while (slicer->n_functions <= function->id)
@@ -107,8 +107,7 @@ static int release_pending(slicing *state, uint64_t now) {
         return begin(state, slice) ?: end(state, slice);
 }
 
-static __attribute__((noinline)) int hold_back(slicing *state, const ptd_call_event *event,
-                                               ptd_slice slice) {
+static PTD_NOINLINE int hold_back(slicing *state, const ptd_call_event *event, ptd_slice slice) {
         bool gap = event->kind == PTD_CALL_GAP;
         const char *reason = event->preempted ? "[off CPU: preempted]" : "[off CPU: waiting]";
 

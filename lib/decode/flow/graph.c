@@ -3,8 +3,8 @@
 #include "lib/base/pages.h"
 
 #define NODE_LIMIT (UINT32_C(1) << 21)
-/* Memory is taken for so many nodes at a time. */
-#define NODE_BATCH 2048
+/* So much of each array comes in small pages. */
+#define SMALL_ARRAY_BYTES (64 * PTD_KIB)
 #define FUSE_DEPTH 8
 #define BUCKET_SHIFT 5
 /* A file that is mapped in many different chunks counts many times. */
@@ -18,17 +18,21 @@ typedef struct ptd_graph_region {
         uint32_t *buckets;
 } region;
 
+void *ptd_graph_new_array(const ptd_graph *graph, size_t item_bytes) {
+        return ptd_pages_new(graph->capacity * item_bytes, SMALL_ARRAY_BYTES);
+}
+
 int ptd_graph_init(ptd_graph *graph, uint64_t trace_bytes) {
         *graph = (ptd_graph){
                 .capacity = PTD_MIN(NODE_LIMIT, 65536 + 16 * trace_bytes),
                 .lock = PTHREAD_MUTEX_INITIALIZER,
                 .count = PTD_LONE_NODES,
         };
-        /* Pages that stay untouched cost nothing. */
-        graph->nodes = calloc(graph->capacity, sizeof(*graph->nodes));
-        graph->blocks = calloc(graph->capacity, sizeof(*graph->blocks));
-        graph->chain = calloc(graph->capacity, sizeof(*graph->chain));
-        if (!graph->nodes || !graph->blocks || !graph->chain)
+        graph->nodes = ptd_graph_new_array(graph, sizeof(*graph->nodes));
+        graph->blocks = ptd_graph_new_array(graph, sizeof(*graph->blocks));
+        graph->hops = ptd_graph_new_array(graph, sizeof(*graph->hops));
+        graph->chain = ptd_graph_new_array(graph, sizeof(*graph->chain));
+        if (!graph->nodes || !graph->blocks || !graph->hops || !graph->chain)
                 return -ENOMEM;
 
         for (unsigned length = 1; length <= PTD_INSTRUCTION_LIMIT_BYTES; length++)
@@ -45,16 +49,18 @@ int ptd_graph_init(ptd_graph *graph, uint64_t trace_bytes) {
 void ptd_graph_clear(ptd_graph *graph) {
         PTD_FOREACH(r, graph->regions, graph->n_regions)
                 free(r->buckets);
-        free(graph->chain);
+        ptd_pages_free(graph->chain);
         free(graph->regions);
         ptd_map_clear(&graph->region_by_code);
-        free(graph->nodes);
-        free(graph->blocks);
+        ptd_pages_free(graph->nodes);
+        ptd_pages_free(graph->blocks);
+        ptd_pages_free(graph->hops);
         *graph = (ptd_graph){};
 }
 
 size_t ptd_graph_memory_bytes(const ptd_graph *graph) {
-        return graph->count * (sizeof(ptd_node) + sizeof(ptd_block) + sizeof(*graph->chain));
+        return graph->count *
+               (sizeof(ptd_node) + sizeof(ptd_block) + sizeof(ptd_hops) + sizeof(*graph->chain));
 }
 
 static int find_region(ptd_graph *graph, const ptd_code_range *range) {
@@ -87,10 +93,6 @@ static int find_region(ptd_graph *graph, const ptd_code_range *range) {
 static uint32_t new_node(ptd_graph *graph, uint32_t region_number, uint64_t offset) {
         if (graph->count == graph->capacity)
                 return PTD_NO_NODE;
-        if (graph->count % NODE_BATCH == 0 && graph->capacity - graph->count >= NODE_BATCH) {
-                ptd_pages_fill(graph->nodes + graph->count, NODE_BATCH * sizeof(*graph->nodes));
-                ptd_pages_fill(graph->blocks + graph->count, NODE_BATCH * sizeof(*graph->blocks));
-        }
         graph->blocks[graph->count] = (ptd_block){ .offset = offset, .region = region_number };
         return graph->count++;
 }
@@ -199,8 +201,6 @@ static void build(ptd_graph *graph, uint32_t number, unsigned depth) {
         shared->returns_to = node.returns_to;
         shared->count = node.count;
         __atomic_store_n(&shared->kind, node.kind, __ATOMIC_RELEASE);
-        __atomic_store_n(&shared->only_branches,
-                         node.kind == PTD_NODE_BRANCH && node.returns_to == PTD_NO_NODE, __ATOMIC_RELEASE);
 }
 
 void ptd_graph_build(ptd_graph *graph, uint32_t node) {
@@ -219,6 +219,16 @@ const ptd_block *ptd_graph_last_block(const ptd_graph *graph, uint32_t node) {
         return block;
 }
 
+bool ptd_graph_decides_soon(ptd_graph *graph, uint32_t node) {
+        for (unsigned i = 1; i < PTD_SOON_NODES && ptd_node_kind_of(&graph->nodes[node]) == PTD_NODE_DIRECT;
+             i++) {
+                node = graph->nodes[node].next[0];
+                if (ptd_node_kind_of(&graph->nodes[node]) == PTD_NODE_UNBUILT)
+                        ptd_graph_build(graph, node);
+        }
+        return ptd_node_has_code(&graph->nodes[node]) && graph->nodes[node].kind != PTD_NODE_DIRECT;
+}
+
 uint32_t ptd_graph_link(ptd_graph *graph, uint32_t node, bool taken) {
         const ptd_block *block = ptd_graph_last_block(graph, node);
         uint32_t next;
@@ -232,6 +242,8 @@ uint32_t ptd_graph_link(ptd_graph *graph, uint32_t node, bool taken) {
         if (block->displacement == 0)
                 __atomic_store_n(&graph->nodes[node].next[0], next, __ATOMIC_RELEASE);
         __atomic_store_n(&graph->nodes[node].next[taken], next, __ATOMIC_RELEASE);
+        if (graph->nodes[node].returns_to == PTD_NO_NODE)
+                __atomic_store_n(&graph->hops[node][taken], next, __ATOMIC_RELEASE);
         pthread_mutex_unlock(&graph->lock);
         return next;
 }

@@ -15,6 +15,8 @@
 /* The first numbers stand for one instruction each, at offset 0, for paths that libipt finds. */
 #define PTD_LONE_NODES 256
 #define PTD_NO_NODE 0
+/* Is one of them, and stands for any instructions that the reader of a path has no use for. */
+#define PTD_MERGED_NODE 1
 
 static inline uint32_t ptd_lone_node(unsigned length, unsigned transfer) {
         return length << 4 | transfer;
@@ -36,9 +38,12 @@ typedef struct ptd_node {
         uint32_t next[2];    /* not taken and taken; PTD_NO_NODE until first needed */
         uint32_t returns_to; /* if there is a call on the way */
         uint16_t count;      /* of instructions */
-        uint8_t kind;        /* ptd_node_kind; stored after the above */
-        bool only_branches;  /* it ends in one, and makes no call; stored last */
+        uint8_t kind;        /* ptd_node_kind; stored last */
 } ptd_node;
+
+/* The links of a node that needs nothing else: it ends in a branch, and makes no call. Otherwise, and until
+ * they are needed, PTD_NO_NODE. Few bytes for each node keep many of them in the CPU's cache. */
+typedef uint32_t ptd_hops[2];
 
 /* The instructions of a node's first block, of which only the last may transfer control. */
 typedef struct ptd_block {
@@ -54,7 +59,9 @@ typedef struct ptd_block {
 
 typedef struct ptd_graph {
         ptd_node *nodes;
-        ptd_block *blocks; /* under the same numbers */
+        /* Under the same numbers. */
+        ptd_block *blocks;
+        ptd_hops *hops; /* atomic */
         uint32_t capacity;
 
         pthread_mutex_t lock; /* for the rest */
@@ -70,9 +77,15 @@ typedef struct ptd_graph {
 int ptd_graph_init(ptd_graph *graph, uint64_t trace_bytes);
 void ptd_graph_clear(ptd_graph *graph);
 size_t ptd_graph_memory_bytes(const ptd_graph *graph);
+/* A zeroed item for each node that there may be, for ptd_pages_free(). NULL if memory is short. */
+void *ptd_graph_new_array(const ptd_graph *graph, size_t item_bytes);
 
 static inline ptd_node_kind ptd_node_kind_of(const ptd_node *node) {
         return __atomic_load_n(&node->kind, __ATOMIC_ACQUIRE);
+}
+
+static inline bool ptd_node_has_code(const ptd_node *node) {
+        return ptd_node_kind_of(node) >= PTD_NODE_BRANCH && ptd_node_kind_of(node) <= PTD_NODE_DIRECT;
 }
 
 static inline unsigned ptd_block_last_length(const ptd_block *block) {
@@ -85,6 +98,10 @@ static inline bool ptd_block_pushes_return(const ptd_block *block) {
 
 /* The block in which a built node ends. */
 const ptd_block *ptd_graph_last_block(const ptd_graph *graph, uint32_t node);
+
+/* Whether a built node takes a decision, or one of the next few does. It builds those. */
+#define PTD_SOON_NODES 3
+bool ptd_graph_decides_soon(ptd_graph *graph, uint32_t node);
 
 /* These give PTD_NO_NODE when the graph is full. The range must have code at the address. */
 uint32_t ptd_graph_find(ptd_graph *graph, const ptd_code_range *range, uint64_t address);

@@ -2,34 +2,41 @@
 
 void ptd_path_reset(ptd_segment_path *path, ptd_parsed_segment *parsed, uint64_t spare_steps) {
         path->spare_steps = spare_steps;
-        path->position = path->n_steps = 0;
+        path->position = path->n_steps = path->n_calls = 0;
         path->tick = parsed->ticks;
         path->end_tick = parsed->ticks + (path->keep ? parsed->n_ticks : 0);
 }
 
 void ptd_path_clear(ptd_segment_path *path) {
         free(path->steps);
+        free(path->calls);
         *path = (ptd_segment_path){};
 }
 
-int ptd_path_reserve(ptd_segment_path *path, size_t n_steps) {
-        size_t capacity = path->n_steps + n_steps;
-        ptd_path_step *steps;
+static int reserve(void *items_pointer, size_t *capacity, size_t count, size_t item_size) {
+        void *items;
 
+        if (count <= *capacity)
+                return 0;
+        count += count / 2 + 64;
+        items = reallocarray(*(void **) items_pointer, count, item_size);
+        if (!items)
+                return -ENOMEM;
+        *(void **) items_pointer = items;
+        *capacity = count;
+        return 0;
+}
+
+int ptd_path_reserve(ptd_segment_path *path, size_t n_steps) {
         if (!path->keep)
                 return 0;
         if (path->position >> PTD_ORDINAL_BITS)
                 return -EFBIG;
-        if (capacity <= path->steps_capacity)
-                return 0;
+        return reserve(&path->steps, &path->steps_capacity, path->n_steps + n_steps, sizeof(*path->steps));
+}
 
-        capacity += capacity / 2 + 64;
-        steps = reallocarray(path->steps, capacity, sizeof(*steps));
-        if (!steps)
-                return -ENOMEM;
-        path->steps = steps;
-        path->steps_capacity = capacity;
-        return 0;
+int ptd_path_reserve_calls(ptd_segment_path *path, size_t n_calls) {
+        return reserve(&path->calls, &path->calls_capacity, path->n_calls + n_calls, sizeof(*path->calls));
 }
 
 int ptd_path_add(ptd_segment_path *path, uint64_t bias, uint32_t node, unsigned count) {

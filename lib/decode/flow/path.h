@@ -3,7 +3,7 @@
 
 #include <ptd/cursor.h>
 
-#include "lib/decode/flow/graph.h"
+#include "lib/decode/flow/leaps.h"
 #include "lib/decode/packets/parsed.h"
 
 /* Items in one segment are numbered in this many bits. */
@@ -16,25 +16,49 @@ typedef struct ptd_path_step {
         uint32_t end; /* the position after them */
 } ptd_path_step;
 
-/* What the reader of a path makes of a node. */
-typedef enum ptd_verdict {
-        PTD_VERDICT_NONE,    /* it has not met the node yet */
-        PTD_VERDICT_PIVOTAL, /* it must see the node even in a call that returns */
-        PTD_VERDICT_NOTABLE,
-        PTD_VERDICT_CALL,  /* the first instruction that it looks at is the node's call */
-        PTD_VERDICT_PLAIN, /* it looks at no instruction, and the node ends in a branch */
-} ptd_verdict;
+/* Just after an instruction of a segment. */
+typedef struct ptd_run_moment {
+        uint32_t position, n_ticks;
+} ptd_run_moment;
 
-/* Which instructions the reader of a path will look at. A zeroed one is interested in all. */
+typedef enum ptd_paired_end {
+        PTD_PAIRED_RETURN,
+        PTD_PAIRED_TAIL_CALL,
+        PTD_PAIRED_OPEN, /* when its step ends */
+} ptd_paired_end;
+
+/* A call within a merged step. It began with a call or a tail call, and met nothing unusual. */
+typedef struct ptd_paired_call {
+        uint64_t call_site;
+        uint32_t function, stub; /* ids; no stub has 0 */
+        ptd_run_moment from;
+        union {
+                ptd_run_moment until;
+                uint32_t origin; /* of an open one: the function that ran before its tail call, or 0 */
+        };
+        uint32_t inside_bytes; /* so much of what follows is its callees, and theirs */
+        uint8_t depth;         /* within the step */
+        uint8_t call_length;
+        bool by_tail_call;
+        uint8_t end; /* ptd_paired_end */
+} ptd_paired_call;
+
+static inline const ptd_paired_call *ptd_paired_call_skip(const ptd_paired_call *call) {
+        return (const ptd_paired_call *) ((const uint8_t *) (call + 1) + call->inside_bytes);
+}
+
+/* What the reader of a path wants. A zeroed one wants a true step for each node. */
 typedef struct ptd_interest {
-        const uint8_t *verdicts; /* for each node; atomic, since the reader judges nodes as it meets them */
-        uint32_t edition;        /* differs from that of all earlier verdicts */
-        bool skips_calls;        /* that return */
+        ptd_leaps *leaps; /* by which calls are paired */
+        uint32_t edition; /* of those */
+        bool hides_stubs; /* so that a call begins where its stub leads to */
+        bool only_open_calls;
 } ptd_interest;
 
 /* Whether a path that was made for one interest has all that another wants. */
 static inline bool ptd_interest_covers(ptd_interest made, ptd_interest wanted) {
-        return !made.verdicts || (made.edition == wanted.edition && made.skips_calls <= wanted.skips_calls);
+        return !made.leaps || (made.edition == wanted.edition && made.hides_stubs == wanted.hides_stubs &&
+                               made.only_open_calls <= wanted.only_open_calls);
 }
 
 /* The instructions of a segment. A position counts those that came before. */
@@ -44,11 +68,15 @@ typedef struct ptd_segment_path {
          * cost. */
         uint64_t spare_steps;
         bool keep; /* otherwise they are only counted, and the rest is unused */
-        /* One step may stand for many that are of no interest. It then begins where they do, with a node
-         * that is of no interest either. The first and the last step of a run are always true ones. */
+        /* If calls are paired, a step with PTD_MERGED_NODE stands for many, and its bias is where they
+         * begin. The first and the last step of a run are always true ones. */
         ptd_interest interest;
         ptd_path_step *steps;
         size_t n_steps, steps_capacity;
+        /* In the order of their starts. Each merged step has one that is made up and holds all its others.
+         * That lasts from its start until its last leap. */
+        ptd_paired_call *calls;
+        size_t n_calls, calls_capacity;
         ptd_tick *tick, *end_tick; /* the parsed segment's that have no position yet */
 } ptd_segment_path;
 
@@ -56,6 +84,7 @@ void ptd_path_reset(ptd_segment_path *path, ptd_parsed_segment *parsed, uint64_t
 void ptd_path_clear(ptd_segment_path *path);
 /* Makes room for that many more steps. -EFBIG once the segment has too many instructions to number. */
 int ptd_path_reserve(ptd_segment_path *path, size_t n_steps);
+int ptd_path_reserve_calls(ptd_segment_path *path, size_t n_calls);
 int ptd_path_add(ptd_segment_path *path, uint64_t bias, uint32_t node, unsigned count);
 
 /* Adds one instruction to the last step. */

@@ -33,6 +33,11 @@ static inline void ptd_returns_push(ptd_returns *returns, ptd_node_ref place) {
         returns->depth += returns->depth < PTD_RETURN_STACK_DEPTH;
 }
 
+/* Means nothing if the stack is empty. */
+static inline const ptd_node_ref *ptd_returns_top(const ptd_returns *returns) {
+        return &returns->places[(returns->top - 1) % PTD_RETURN_STACK_DEPTH];
+}
+
 /* The stack must not be empty. */
 static inline ptd_node_ref ptd_returns_pop(ptd_returns *returns) {
         ptd_node_ref place = returns->places[--returns->top % PTD_RETURN_STACK_DEPTH];

@@ -1,6 +1,5 @@
 #include "lib/decode/flow/segment.h"
 
-#include "lib/base/pages.h"
 #include "lib/decode/owners/refine.h"
 
 /* To judge a CPU's habit: how many segments are read at most, how many prompt targets are enough to stop at,
@@ -14,8 +13,9 @@ ptd_decoder *ptd_decoder_new(ptd_engines *engines) {
 
         if (!w)
                 return NULL;
-        ptd_pages_fill(w, sizeof(*w));
         w->engines = engines;
+        for (size_t i = 1; i < PTD_ELEMENTS(w->walker.frames); i++)
+                w->walker.frames[i].depth = i - 1;
         w->view.code_index = &engines->tracks->code_index;
         w->reference.config = &engines->ipt_config;
         w->reference.graph = w->walker.graph = &engines->graph;
@@ -55,7 +55,7 @@ static int decode(ptd_pass pass) {
                 return r;
 
         pass.fast &= !pass.decoder->parsed.unusual &&
-                     PTD_MIN(guards->loop_threshold, guards->run_limit) > 2 * PTD_NODE_LIMIT_INSTRUCTIONS;
+                     PTD_MIN(guards->loop_threshold, guards->run_limit) > PTD_WALKER_GUARD_MARGIN;
         r = ptd_pass_run(&pass);
         if (r == -EAGAIN) {
                 pass.fast = false;

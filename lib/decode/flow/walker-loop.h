@@ -1,16 +1,26 @@
-/* The state of the walker, and its inner loop. */
+/* The state of the walker, and its inner loops. */
 #pragma once
 
 #include "lib/decode/flow/deferral.h"
 #include "lib/decode/flow/path.h"
 #include "lib/decode/flow/returns.h"
 
-#define PTD_TARGET_CACHE_BITS 14
+#define PTD_TARGET_CACHE_BITS 13
 
 typedef struct ptd_cached_target {
         uint64_t address;
         ptd_node_ref place;
 } ptd_cached_target;
+
+/* A call that the walker has seen begin. */
+typedef struct ptd_walker_frame {
+        uint64_t bias; /* of the caller */
+        uint32_t returns_to;
+        uint32_t depth;    /* its index less 1, for good */
+        uint32_t function; /* that it runs now */
+        uint32_t origin;   /* that it ran before a tail call, or 0 */
+        ptd_paired_call *call;
+} ptd_walker_frame;
 
 /* One job's. Zeroed, then given the first six. */
 typedef struct ptd_walker {
@@ -23,23 +33,27 @@ typedef struct ptd_walker {
 
         bool counts_prompt; /* targets, which is slow */
 
+        /* While calls are paired, these lie on top of the returns. The first stands for the frame that the
+         * reader has on top. */
+        ptd_walker_frame frames[PTD_RETURN_STACK_DEPTH + 1];
         ptd_cached_target targets[1 << PTD_TARGET_CACHE_BITS];
 } ptd_walker;
 
-/* The most steps that the inner loop adds to a path at a time. */
-#define PTD_WALKER_BATCH_STEPS 16384
+/* The most decisions that an inner loop takes at a time. */
+#define PTD_WALKER_BATCH_DECISIONS 2048
+/* So many instructions without a decision may pass before the walker looks at the guards. */
+#define PTD_WALKER_GUARD_MARGIN ((PTD_SOON_NODES + 2) * PTD_NODE_LIMIT_INSTRUCTIONS)
 
 typedef struct ptd_walker_state {
         ptd_walker *walker;
         ptd_run *run;
         ptd_segment_path *path;
         ptd_node_ref place; /* its node is PTD_NO_NODE if only the run's address is known */
-        size_t first_step;  /* of the run */
 
-        /* For skipping calls: the step of each call on the return stack, or 0 if it cannot be skipped; and
-         * how many steps must stay as they are. */
-        uint32_t call_steps[PTD_RETURN_STACK_DEPTH];
-        uint32_t n_fixed_steps;
+        /* While a step is being merged. */
+        bool is_merging;
+        unsigned n_frames; /* above the first */
+        size_t first_call;
 
         /* For the guards: where the path stood when a decision was first seen to be still due. */
         uint32_t due_decision;
@@ -52,9 +66,23 @@ static inline ptd_cached_target *ptd_walker_cached_target(ptd_walker *walker, ui
                                 (64 - PTD_TARGET_CACHE_BITS)];
 }
 
-/* Takes nodes for as long as nothing has to be built, looked up or checked. */
-void ptd_walker_hurry(ptd_walker_state *w);
-/* For the node of the path's last step, which was taken outside that loop, before its call is pushed. */
-void ptd_walker_note_step(ptd_walker_state *w);
-/* Must come after the run's last step. */
-void ptd_walker_finish_steps(ptd_walker_state *w);
+/* Most of the time goes here, where each node's number has to be loaded from the one before. */
+static PTD_ALWAYS_INLINE uint32_t ptd_walker_hop(const ptd_hops *hops, uint64_t node, unsigned decision) {
+        const uint32_t *way = *hops + (decision & PTD_DECISION_TAKEN);
+
+        /* Keeps the compiler from moving this sum into that chain. */
+        __asm__("" : "+r"(way));
+        return __atomic_load_n(way + 2 * node, __ATOMIC_ACQUIRE);
+}
+
+/* For an indirect branch other than a return. False if the decision is no target, and none was deferred. */
+static PTD_ALWAYS_INLINE bool ptd_walker_has_target(ptd_walker *walker, uint8_t *decision) {
+        if (PTD_LIKELY(*decision == PTD_DECISION_TARGET))
+                return true;
+        if (!ptd_decision_is_bit(*decision) || !ptd_decisions_undefer(decision))
+                return false;
+        return walker->deferral->seen = true;
+}
+
+/* Takes a batch of nodes, for as long as nothing has to be built, looked up or checked. */
+int ptd_walker_hurry(ptd_walker_state *w);

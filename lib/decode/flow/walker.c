@@ -1,5 +1,7 @@
 #include "lib/decode/flow/walker.h"
 
+#include "lib/decode/flow/walker-calls.h"
+
 enum {
         GO_ON = 0,
         FINISHED = 1,
@@ -15,28 +17,34 @@ static uint64_t current_address(const ptd_walker_state *w) {
                                             : ptd_node_ref_address(w->walker->graph, w->place);
 }
 
-static int find_place(ptd_walker_state *w) {
-        ptd_walker *walker = w->walker;
-        uint64_t address = w->run->address;
+/* NULL if the address has no code that the walker can follow. */
+static const ptd_node_ref *look_up(ptd_walker *walker, uint64_t address) {
         ptd_cached_target *cached = ptd_walker_cached_target(walker, address, walker->view->tag);
 
         if (cached->address != address || cached->place.tag != walker->view->tag) {
                 const ptd_code_range *range = ptd_code_view_find(walker->view, address);
-                uint32_t node;
+                uint32_t node = range->code ? ptd_graph_find(walker->graph, range, address) : PTD_NO_NODE;
 
-                if (range->ambiguous)
-                        return -EAGAIN;
-                if (!range->code) {
-                        ptd_run_fail(w->run, PTD_FAULT_MISSING_CODE, address, range->cause);
-                        return FINISHED;
-                }
-                node = ptd_graph_find(walker->graph, range, address);
                 if (node == PTD_NO_NODE)
-                        return -EAGAIN;
+                        return NULL;
                 *cached = (ptd_cached_target){ address, { range->bias, node, walker->view->tag } };
         }
-        w->place = cached->place;
-        return GO_ON;
+        return &cached->place;
+}
+
+static int find_place(ptd_walker_state *w) {
+        const ptd_node_ref *place = look_up(w->walker, w->run->address);
+        const ptd_code_range *range;
+
+        if (place) {
+                w->place = *place;
+                return GO_ON;
+        }
+        range = ptd_code_view_find(w->walker->view, w->run->address);
+        if (range->ambiguous || range->code)
+                return -EAGAIN;
+        ptd_run_fail(w->run, PTD_FAULT_MISSING_CODE, w->run->address, range->cause);
+        return FINISHED;
 }
 
 /* Makes the current place a node with instructions. */
@@ -75,7 +83,7 @@ static bool nears_guards(ptd_walker_state *w) {
                 w->due_position = w->path->position;
         } else if (w->path->spare_steps-- == 0)
                 return true;
-        return w->path->position - w->due_position + 2 * PTD_NODE_LIMIT_INSTRUCTIONS >=
+        return w->path->position - w->due_position + PTD_WALKER_GUARD_MARGIN >=
                PTD_MIN(guards->loop_threshold, guards->run_limit);
 }
 
@@ -99,6 +107,14 @@ static int take_return(ptd_walker_state *w) {
         return GO_ON;
 }
 
+/* Of a branch. PTD_NO_NODE if the graph is full. */
+static uint32_t follow_link(const ptd_walker_state *w, bool taken) {
+        ptd_graph *graph = w->walker->graph;
+
+        return __atomic_load_n(&graph->nodes[w->place.node].next[taken], __ATOMIC_ACQUIRE)
+                       ?: ptd_graph_link(graph, w->place.node, taken);
+}
+
 /* Takes one node, whatever it needs. A decision is still due. */
 static int step(ptd_walker_state *w) {
         ptd_walker *walker = w->walker;
@@ -111,7 +127,6 @@ static int step(ptd_walker_state *w) {
         r = ptd_path_add(w->path, w->place.bias, w->place.node, node->count);
         if (r < 0)
                 return r;
-        ptd_walker_note_step(w);
         if (node->returns_to != PTD_NO_NODE)
                 ptd_returns_push(walker->returns,
                                  (ptd_node_ref){ w->place.bias, node->returns_to, w->place.tag });
@@ -126,10 +141,7 @@ static int step(ptd_walker_state *w) {
         ptd_path_place_ticks(w->path, ++w->run->decision, 1);
 
         if (node->kind == PTD_NODE_BRANCH && decision != PTD_DECISION_TARGET) {
-                uint32_t next = __atomic_load_n(&node->next[decision], __ATOMIC_ACQUIRE);
-
-                w->place.node =
-                        next != PTD_NO_NODE ? next : ptd_graph_link(walker->graph, w->place.node, decision);
+                w->place.node = follow_link(w, decision);
                 return w->place.node != PTD_NO_NODE ? GO_ON : -EAGAIN;
         }
         if (node->kind == PTD_NODE_RETURN && decision == PTD_DECISION_TAKEN)
@@ -207,24 +219,86 @@ static int step_to_end(ptd_walker_state *w) {
 
 static int follow_decisions(ptd_walker_state *w) {
         while (w->run->decision < w->run->stretch->end_decision) {
-                int r = reach_code(w);
+                int r = reach_code(w) ?: ptd_walker_hurry(w);
 
-                if (r == GO_ON)
-                        r = ptd_path_reserve(w->path, PTD_WALKER_BATCH_STEPS);
-                if (r != GO_ON)
-                        return r;
-
-                ptd_walker_hurry(w);
-                if (w->run->decision == w->run->stretch->end_decision)
-                        break;
-
-                r = reach_code(w);
-                if (r == GO_ON)
-                        r = step(w);
+                if (r == GO_ON && w->run->decision < w->run->stretch->end_decision)
+                        r = reach_code(w) ?: step(w);
                 if (r != GO_ON)
                         return r;
         }
         return GO_ON;
+}
+
+/* False if the node has no instructions. */
+static bool judge(const ptd_walker_state *w, ptd_node_ref place) {
+        ptd_graph *graph = w->walker->graph;
+
+        if (ptd_leaps_landing(w->path->interest.leaps, place.node) != 0)
+                return true;
+        if (ptd_node_kind_of(&graph->nodes[place.node]) == PTD_NODE_UNBUILT)
+                ptd_graph_build(graph, place.node);
+        if (!ptd_node_has_code(&graph->nodes[place.node]))
+                return false;
+        ptd_leaps_judge(w->path->interest.leaps, w->walker->view, place.node, place.bias);
+        return true;
+}
+
+/* Does what pairing needs for the current node. False if that was there already, or cannot be had. */
+static bool prepare(const ptd_walker_state *w) {
+        ptd_walker *walker = w->walker;
+        ptd_leaps *leaps = w->path->interest.leaps;
+        unsigned decision = walker->parsed->decisions[w->run->decision] & PTD_DECISION_MASK;
+        uint32_t *way = &leaps->hops[w->place.node][decision & PTD_DECISION_TAKEN], hop;
+        bool was_judged = ptd_leaps_landing(leaps, w->place.node) != 0;
+
+        judge(w, w->place);
+        hop = __atomic_load_n(way, __ATOMIC_ACQUIRE);
+        if (hop == PTD_NO_NODE && decision != PTD_DECISION_TARGET) {
+                hop = follow_link(w, decision);
+                __atomic_store_n(way, hop, __ATOMIC_RELEASE);
+                return hop != PTD_NO_NODE;
+        }
+        if ((hop == PTD_HOP_INDIRECT_CALL || hop == PTD_HOP_INDIRECT_JUMP) &&
+            decision == PTD_DECISION_TARGET) {
+                const ptd_node_ref *target = look_up(walker, walker->parsed->targets[w->run->target]);
+
+                return target && judge(w, *target);
+        }
+        return !was_judged;
+}
+
+/* Pairs calls up to a node that has to be a true step. */
+static int pair_calls(ptd_walker_state *w) {
+        /* A deferred target is looked up only the second time. */
+        for (unsigned n_stuck = 0; n_stuck < 2;) {
+                uint64_t position = w->path->position;
+                int r = reach_code(w);
+
+                if (r != GO_ON)
+                        return r;
+                if (!prepare(w) && n_stuck > 0)
+                        break;
+                r = ptd_walker_pair_calls(w);
+                if (r != GO_ON)
+                        return r;
+                n_stuck = w->path->position == position ? n_stuck + 1 : 0;
+        }
+        return GO_ON;
+}
+
+/* follow_decisions(), for a path whose calls are paired. Its last step must be a true one. */
+static int follow_calls(ptd_walker_state *w) {
+        int r = GO_ON;
+
+        while (r == GO_ON && w->run->decision < w->run->stretch->end_decision) {
+                r = reach_code(w) ?: step(w);
+                if (r != GO_ON || w->run->decision == w->run->stretch->end_decision)
+                        break;
+                r = pair_calls(w);
+                if (ptd_walker_stop_pairing(w) && r == FINISHED)
+                        r = -EAGAIN;
+        }
+        return r;
 }
 
 static int follow_to_end(ptd_walker_state *w) {
@@ -247,17 +321,10 @@ static int follow_to_end(ptd_walker_state *w) {
 }
 
 int ptd_walker_run(ptd_walker *walker, ptd_run *run, ptd_segment_path *path) {
-        ptd_walker_state w = { .walker = walker,
-                               .run = run,
-                               .path = path,
-                               .first_step = path->n_steps,
-                               .n_fixed_steps = path->n_steps + 1,
-                               .due_decision = UINT32_MAX };
-        int r;
+        ptd_walker_state w = { .walker = walker, .run = run, .path = path, .due_decision = UINT32_MAX };
+        int r = path->interest.leaps ? follow_calls(&w) : follow_decisions(&w);
 
-        r = follow_decisions(&w);
         if (r == GO_ON)
                 r = follow_to_end(&w);
-        ptd_walker_finish_steps(&w);
         return r < 0 ? r : 0;
 }

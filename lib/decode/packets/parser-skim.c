@@ -59,7 +59,7 @@ void ptd_parser_measure(ptd_parser *r) {
 
 /* Takes short TNT, TIP, PAD and short CYC packets, which are nearly all there are. Their order is too
  * irregular for the CPU to predict, so all but CYC go the same way, without a branch. */
-static inline __attribute__((always_inline)) void read_common_packets(ptd_parser *r, bool with_cycles) {
+static PTD_ALWAYS_INLINE void read_common_packets(ptd_parser *r, bool with_cycles) {
         ptd_parsed_segment *s = r->parsed;
         const uint8_t *data = s->data, *sizes = s->sizes;
         size_t at = r->next - data, limit = s->size - MARGIN_BYTES;

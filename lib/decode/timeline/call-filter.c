@@ -10,7 +10,6 @@ enum {
 int ptd_call_filter_prepare(ptd_call_filter *filter, const ptd_graph *graph,
                             const ptd_code_index *code_index, const ptd_scan_options *options) {
         if (filter->marks && filter->leaves_function == options->leaves_function &&
-            (!options->is_pivotal || filter->is_pivotal == options->is_pivotal) &&
             filter->userdata == options->function_userdata)
                 return 0;
 
@@ -18,14 +17,11 @@ int ptd_call_filter_prepare(ptd_call_filter *filter, const ptd_graph *graph,
         filter->graph = graph;
         filter->view.code_index = code_index;
         filter->leaves_function = options->leaves_function;
-        filter->is_pivotal = options->is_pivotal;
         filter->userdata = options->function_userdata;
         filter->marks = calloc(graph->capacity, 1);
         filter->first_exits = calloc(graph->capacity, sizeof(*filter->first_exits));
         /* The first exit is never used, since its number is PTD_NO_EXITS. */
-        filter->verdicts = calloc(graph->capacity, 1);
-        if (!filter->marks || !filter->verdicts || !filter->first_exits ||
-            !PTD_APPEND(filter->exits, filter->n_exits)) {
+        if (!filter->marks || !filter->first_exits || !PTD_APPEND(filter->exits, filter->n_exits)) {
                 ptd_call_filter_clear(filter);
                 return -ENOMEM;
         }
@@ -37,11 +33,10 @@ int ptd_call_filter_prepare(ptd_call_filter *filter, const ptd_graph *graph,
 
 void ptd_call_filter_clear(ptd_call_filter *filter) {
         free(filter->marks);
-        free(filter->verdicts);
         free(filter->first_exits);
         free(filter->exits);
         ptd_map_clear(&filter->lone);
-        *filter = (ptd_call_filter){ .edition = filter->edition + 1 };
+        *filter = (ptd_call_filter){};
 }
 
 static bool ask(ptd_call_filter *filter, uint64_t address, uint64_t target, bool remember) {
@@ -89,28 +84,6 @@ static bool is_plain(ptd_call_filter *filter, uint32_t block, uint64_t bias) {
         return b->transfer == PTD_TRANSFER_NONE;
 }
 
-static bool is_pivotal(const ptd_call_filter *filter, const ptd_exit *exit, uint64_t bias) {
-        return exit->flow >= PTD_FLOW_FAR_CALL ||
-               filter->is_pivotal(filter->view.process, bias + exit->offset, filter->view.from_ns,
-                                  filter->userdata);
-}
-
-/* The node's exits are the last ones, from first on. */
-static ptd_verdict find_verdict(ptd_call_filter *filter, uint32_t number, uint64_t bias, size_t first) {
-        const ptd_node *node = &filter->graph->nodes[number];
-        const ptd_exit *exit = filter->exits + first;
-
-        if (first == filter->n_exits)
-                return node->kind == PTD_NODE_BRANCH ? PTD_VERDICT_PLAIN : PTD_VERDICT_NOTABLE;
-        for (size_t i = first; filter->is_pivotal && i < filter->n_exits; i++)
-                if (is_pivotal(filter, &filter->exits[i], bias))
-                        return PTD_VERDICT_PIVOTAL;
-        /* A call of the next instruction is not one that returns. */
-        return exit->flow == PTD_FLOW_CALL && (exit->indirect || exit->displacement != 0)
-                       ? PTD_VERDICT_CALL
-                       : PTD_VERDICT_NOTABLE;
-}
-
 static void judge(ptd_call_filter *filter, uint32_t node, uint64_t bias) {
         const ptd_graph *graph = filter->graph;
         size_t first = filter->n_exits;
@@ -132,7 +105,6 @@ static void judge(ptd_call_filter *filter, uint32_t node, uint64_t bias) {
                 *exit = (ptd_exit){
                         .offset = b->offset + b->size - ptd_block_last_length(b),
                         .displacement = b->displacement,
-                        .successor = b->successor,
                         .count = count,
                         .length = ptd_block_last_length(b),
                         .flow = ptd_transfer_flow(b->transfer, false),
@@ -141,20 +113,12 @@ static void judge(ptd_call_filter *filter, uint32_t node, uint64_t bias) {
                 };
         }
 
-        __atomic_store_n(&filter->verdicts[node], find_verdict(filter, node, bias, first), __ATOMIC_RELEASE);
         if (filter->n_exits - first > PTD_NODE_LIMIT_EXITS)
                 filter->n_exits = first;
         if (filter->n_exits > first) {
                 filter->exits[filter->n_exits - 1].is_last = true;
                 filter->first_exits[node] = first;
         }
-}
-
-bool ptd_call_filter_exits(ptd_call_filter *filter, uint32_t node, uint64_t bias, const ptd_exit **ret) {
-        if (!(filter->marks[node] & JUDGED))
-                judge(filter, node, bias);
-        *ret = filter->first_exits[node] != PTD_NO_EXITS ? filter->exits + filter->first_exits[node] : NULL;
-        return filter->marks[node] & NOTABLE;
 }
 
 /* A bit for each of at most 64 steps that is notable. Most are plain, and are dropped without a branch for

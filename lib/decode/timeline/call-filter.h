@@ -12,8 +12,7 @@
 typedef struct ptd_exit {
         uint64_t offset; /* in the file */
         int32_t displacement;
-        uint32_t successor; /* the node that it leads to, if it takes no decision */
-        uint16_t count;     /* the node's instructions up to and with this one */
+        uint16_t count; /* the node's instructions up to and with this one */
         uint8_t length;
         uint8_t flow; /* ptd_flow, if it is taken */
         bool indirect;
@@ -25,12 +24,9 @@ typedef struct ptd_call_filter {
         const ptd_graph *graph;
         ptd_code_view view; /* the caller keeps it on the code that is asked about */
         bool (*leaves_function)(const ptd_file *file, uint64_t from, uint64_t to, void *userdata);
-        bool (*is_pivotal)(const ptd_process *process, uint64_t address, uint64_t time_ns, void *userdata);
         void *userdata;
 
-        uint8_t *marks;    /* for each node */
-        uint8_t *verdicts; /* the same, for the walkers: see ptd_interest */
-        uint32_t edition;
+        uint8_t *marks;        /* for each node */
         uint32_t *first_exits; /* for each node that has any */
         ptd_exit *exits;
         size_t n_exits;
@@ -44,10 +40,6 @@ void ptd_call_filter_clear(ptd_call_filter *filter);
 
 /* Whether the direct jump or branch that ends a block leaves its function on the way to target. */
 bool ptd_call_filter_leaves(ptd_call_filter *filter, uint32_t block, uint64_t bias, uint64_t target);
-
-/* The first of a node's exits, until the next call. Returns whether it has any; *ret is NULL if they are not
- * listed. */
-bool ptd_call_filter_exits(ptd_call_filter *filter, uint32_t node, uint64_t bias, const ptd_exit **ret);
 
 /* A step that needs a look, and its node's first exit; or PTD_NO_EXITS if those are not listed. */
 typedef struct ptd_notable_step {

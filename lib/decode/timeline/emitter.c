@@ -1,9 +1,7 @@
 #include "lib/decode/timeline/emitter.h"
 
-#include "lib/decode/timeline/route.h"
-
-/* A reader that took fewer steps of a route is offered the next one later each time, up to a limit. */
-#define WORTHWHILE_STEPS 16
+#include "lib/decode/timeline/paired.h"
+#include "lib/decode/timeline/run-clock.h"
 
 /* Where the emitter is in a run of instructions. */
 typedef struct run_state {
@@ -112,8 +110,8 @@ static inline bool is_wanted(const run_state *r, uint32_t number, uint64_t bias,
                target != 0 && ptd_call_filter_leaves(r->emitter->filter, number, bias, target);
 }
 
-/* Delivers the transfers of a step, from a position on, that the level asks for. */
-static inline void emit_transfers(run_state *r, const ptd_path_step *step, uint32_t from) {
+/* Delivers the transfers of a step that the level asks for. */
+static inline void emit_transfers(run_state *r, const ptd_path_step *step) {
         uint32_t position = step[-1].end;
 
         for (uint32_t number = step->node; position < step->end; number = r->blocks[number].successor) {
@@ -125,7 +123,7 @@ static inline void emit_transfers(run_state *r, const ptd_path_step *step, uint3
                 if (position > step->end)
                         break;
                 target = position == step->end ? step_target(r, step) : end + block->displacement;
-                if (position > from && is_wanted(r, number, step->bias, target))
+                if (is_wanted(r, number, step->bias, target))
                         emit_instruction(r, position - 1, end - length, length, block->transfer, target);
         }
 }
@@ -222,7 +220,7 @@ static void emit_calls(run_state *r, const ptd_path_step *steps, const ptd_path_
                 while ((next = emit_exits(r, steps, next, stop)) < stop) {
                         const ptd_path_step *step = steps + (next++)->step;
 
-                        emit_transfers(r, step, 0);
+                        emit_transfers(r, step);
                         if (e->n_items > PTD_BATCH_ITEMS - PTD_NODE_LIMIT_EXITS)
                                 ptd_emitter_flush(e);
                 }
@@ -230,26 +228,35 @@ static void emit_calls(run_state *r, const ptd_path_step *steps, const ptd_path_
         }
 }
 
-/* emit_calls(), but only for the steps that the reader leaves. */
-static void offer_route(run_state *r, const ptd_path_step *step, const ptd_path_step *end) {
+static void emit_merged(run_state *r, const ptd_path_step *step, const ptd_paired_call *whole) {
         ptd_emitter *e = r->emitter;
+        ptd_paired_calls calls = {
+                .whole = whole,
+                .layout = r->clock.layout,
+                .id_base = r->clock.id_base - r->clock.tick,
+                .delivered = r->delivered,
+                .next_address = step_target(r, step),
+        };
 
-        for (size_t pause = 0; step < end && ptd_emitter_flush(e) == 0;) {
-                ptd_route route = { step, end, e->filter, r->clock, r->delivered };
-                const ptd_path_step *stop;
+        if (whole->until.position == whole->from.position || ptd_emitter_flush(e) != 0)
+                return;
+        r->delivered = whole->until.position;
+        e->result = e->options.pairing->take_calls(&calls, e->userdata);
+}
 
-                e->result = e->options.follow_route(&route, e->userdata);
-                pause = route.step - step < WORTHWHILE_STEPS ? PTD_MIN(2 * pause + 1, PTD_FILTER_STEPS) : 0;
-                step = route.step;
-                r->clock = route.clock;
-                if (PTD_EXCHANGE(r->delivered, route.delivered) != route.delivered && step < end)
-                        emit_transfers(r, step++, route.delivered);
-                else
-                        pause += pause == 0;
+/* emit_calls(), for a path whose calls are paired. */
+static void emit_pairs(run_state *r, const ptd_path_step *step, const ptd_path_step *end) {
+        const ptd_segment_path *path = &r->clock.layout->decoded->path;
+        size_t call =
+                PTD_BISECT(i, 0, path->n_calls, path->calls[i].from.position <= r->clock.span->position);
 
-                stop = step + PTD_MIN(pause, (size_t) (end - step));
-                emit_calls(r, PTD_EXCHANGE(step, stop), stop);
-        }
+        for (; step < end && r->emitter->result == 0; step++)
+                if (step->node != PTD_MERGED_NODE) {
+                        emit_transfers(r, step);
+                } else {
+                        emit_merged(r, step, path->calls + call);
+                        call = ptd_paired_call_skip(path->calls + call) - path->calls;
+                }
 }
 
 /* Passes steps that end in a conditional branch, for as long as they need no item. The CPU cannot predict
@@ -276,7 +283,7 @@ static const ptd_path_step *pack_branches(run_state *r, const ptd_path_step *ste
 /* Each of the steps has another before and after it in the span. */
 static void emit_packed(run_state *r, const ptd_path_step *step, const ptd_path_step *end) {
         for (; step < end && r->emitter->result == 0 && (step = pack_branches(r, step, end)) < end; step++)
-                emit_transfers(r, step, 0);
+                emit_transfers(r, step);
 }
 
 static uint32_t ticks_before(const ptd_decoded_segment *decoded, const ptd_span *span, uint32_t position) {
@@ -324,7 +331,7 @@ static void emit_run(ptd_emitter *e, const ptd_chunk_layout *layout, const ptd_p
 
         emit_instructions(&r, step++, position);
         if (e->options.level == PTD_SCAN_CALLS && step < last) {
-                (e->options.follow_route ? offer_route : emit_calls)(&r, step, last);
+                (decoded->path.interest.leaps ? emit_pairs : emit_calls)(&r, step, last);
                 step = last;
         } else if (e->options.packs_branches && step < last) {
                 emit_packed(&r, step, last);
@@ -334,7 +341,7 @@ static void emit_run(ptd_emitter *e, const ptd_chunk_layout *layout, const ptd_p
                 if (e->options.level == PTD_SCAN_ALL || step == last)
                         emit_instructions(&r, step, step[-1].end);
                 else
-                        emit_transfers(&r, step, step[-1].end);
+                        emit_transfers(&r, step);
 
         e->undelivered = span->position + span->count - r.delivered;
 }

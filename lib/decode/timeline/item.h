@@ -4,6 +4,7 @@
 #include <ptd/cursor.h>
 
 #include "lib/bundle/bundle.h"
+#include "lib/decode/flow/leaps.h"
 #include "lib/format/records.h"
 
 #define PTD_EVENT_COUNT (PTD_EVENT_EXEC + 1)
@@ -56,7 +57,24 @@ typedef enum ptd_scan_level {
         PTD_SCAN_ALL,
 } ptd_scan_level;
 
-typedef struct ptd_route ptd_route;
+/* Some instructions in a row. */
+typedef struct ptd_run_bounds {
+        uint64_t first_id, last_id;
+        uint64_t from_ns, until_ns; /* both 0 if the question is about the ids alone */
+} ptd_run_bounds;
+
+typedef struct ptd_paired_calls ptd_paired_calls;
+
+/* How a reader of calls spares most items: a plain call that returns within its run may be paired with that
+ * return, and then makes none. Nor need a jump that stays in its function. The last two are called like the
+ * scan's function, and in turn with that. */
+typedef struct ptd_pairing {
+        ptd_code_owner_fn find_owner; /* gets the function_userdata */
+        bool hides_stubs;
+        bool only_open_calls; /* those that have returned may be left out */
+        bool (*needs_items)(const ptd_run_bounds *run, void *userdata);
+        int (*take_calls)(const ptd_paired_calls *calls, void *userdata); /* see paired.h */
+} ptd_pairing;
 
 typedef struct ptd_scan_options {
         ptd_scan_level level;
@@ -70,15 +88,8 @@ typedef struct ptd_scan_options {
          * delivered, as a tail call must be. Asked once per branch in the code, not per execution, on
          * the caller's thread. NULL delivers none. */
         bool (*leaves_function)(const ptd_file *file, uint64_t from, uint64_t to, void *userdata);
-        /* If not NULL, a call that returns well before the item with skip_until_id may be left out, with its
-         * return and all between. That is unless this says of a transfer on the way that it does more to the
-         * stack than meets the eye. It is asked in the same way. */
-        bool (*is_pivotal)(const ptd_process *process, uint64_t address, uint64_t time_ns, void *userdata);
-        uint64_t skip_until_id;
         void *function_userdata;
-        /* For PTD_SCAN_CALLS, or NULL. What it takes of a route (route.h) makes no items. It is called like
-         * the scan's function, and in turn with that. */
-        int (*follow_route)(ptd_route *route, void *userdata);
+        const ptd_pairing *pairing; /* for PTD_SCAN_CALLS, or NULL */
 } ptd_scan_options;
 
 /* Called on the caller's thread, in order. Any result but 0 ends the scan and is returned by it. */

@@ -24,9 +24,12 @@ ptd_slope ptd_layout_slope(const ptd_chunk_layout *layout, uint32_t n_ticks) {
 
         until_ns = bounded(layout, ptd_timing_ns(layout->timing, tick[1].tsc));
         if (until_ns > slope.from_ns) {
-                slope.length_ns = PTD_MIN(until_ns - slope.from_ns, UINT64_C(1) << 62);
-                slope.ns_per_instruction =
-                        (double) (int64_t) slope.length_ns / (tick[1].position - tick->position);
+                uint32_t count = tick[1].position - tick->position;
+                /* Rounded up, so that a whole number of nanoseconds stays one. */
+                unsigned __int128 rate =
+                        (((unsigned __int128) (until_ns - slope.from_ns) << 32) + count - 1) / count;
+
+                slope.rate = PTD_MIN(rate, UINT64_MAX);
         }
         return slope;
 }
@@ -35,6 +38,18 @@ static uint64_t time_at(const ptd_chunk_layout *layout, uint32_t n_ticks, uint32
         ptd_slope slope = ptd_layout_slope(layout, n_ticks);
 
         return ptd_slope_time_ns(&slope, position);
+}
+
+ptd_run_bounds ptd_layout_run_bounds(const ptd_chunk_layout *layout, const ptd_part *part) {
+        const ptd_span *span = part->span;
+        uint64_t first_id = layout->first_id + part->ordinal;
+
+        return (ptd_run_bounds){
+                .first_id = first_id,
+                .last_id = first_id + span->count + (span->end_tick - span->first_tick) - 1,
+                .from_ns = time_at(layout, span->first_tick, span->position),
+                .until_ns = time_at(layout, span->end_tick, span->position + span->count),
+        };
 }
 
 static int add_part(ptd_chunk_layout *layout, ptd_part part, uint64_t n_items) {
@@ -109,7 +124,7 @@ int ptd_layout_open(ptd_chunk_layout *layout, const ptd_timeline *timeline, ptd_
                 .graph = &cache->jobs->engines->graph,
                 .number = number,
                 .timing = &timeline->tracks->timing,
-                .first_id = ((UINT64_C(1) << PTD_CHUNK_BITS) - 1 - number) << PTD_ORDINAL_BITS,
+                .first_id = ptd_chunk_first_id(number),
                 .cpu = track->lane->cpu ? (int32_t) track->lane->cpu->id : -1,
                 .parts = layout->parts,
                 .interest = layout->interest,

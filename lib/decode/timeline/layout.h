@@ -39,6 +39,10 @@ typedef struct ptd_chunk_layout {
 
 /* Ids count down from the end of the timeline, so that they are known without reading its start. They fit
  * in 53 bits, which is what JSON readers keep. */
+static inline uint64_t ptd_chunk_first_id(size_t number) {
+        return ((UINT64_C(1) << PTD_CHUNK_BITS) - 1 - number) << PTD_ORDINAL_BITS;
+}
+
 static inline size_t ptd_id_chunk(uint64_t id) {
         return ((size_t) 1 << PTD_CHUNK_BITS) - 1 - (id >> PTD_ORDINAL_BITS);
 }
@@ -52,19 +56,21 @@ int ptd_layout_open(ptd_chunk_layout *layout, const ptd_timeline *timeline, ptd_
 void ptd_layout_close(ptd_chunk_layout *layout, bool wanted_again);
 void ptd_layout_clear(ptd_chunk_layout *layout);
 
+/* For a part with instructions. */
+ptd_run_bounds ptd_layout_run_bounds(const ptd_chunk_layout *layout, const ptd_part *part);
+
 /* Time between two ticks, which passes evenly over the instructions. */
 typedef struct ptd_slope {
         uint64_t tsc; /* of the first */
-        uint64_t from_ns, length_ns;
+        uint64_t from_ns;
+        uint64_t rate; /* nanoseconds for 2^32 instructions */
         uint32_t position;
-        double ns_per_instruction;
 } ptd_slope;
 
 /* The slope that follows the first n_ticks ticks. */
 ptd_slope ptd_layout_slope(const ptd_chunk_layout *layout, uint32_t n_ticks);
 
 static inline uint64_t ptd_slope_time_ns(const ptd_slope *slope, uint32_t position) {
-        uint64_t passed_ns = (int64_t) (slope->ns_per_instruction * (position - slope->position));
-
-        return slope->from_ns + PTD_MIN(passed_ns, slope->length_ns);
+        return slope->from_ns +
+               (uint64_t) (((unsigned __int128) slope->rate * (position - slope->position)) >> 32);
 }

@@ -30,6 +30,7 @@ struct ptd_trace {
         ptd_jobs jobs;
         ptd_cache cache;
         ptd_call_filter filter;
+        ptd_leaps leaps;
         uint64_t clock_resolution_ns; /* once it is measured */
         bool clock_measured;
 };

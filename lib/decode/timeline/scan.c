@@ -17,15 +17,39 @@ typedef struct chunk_reader {
         size_t requested; /* the slots of the chunks in [requested, next) are held */
         ptd_slot *ahead[AHEAD_LIMIT];
         ptd_chunk_layout layout;
-        ptd_interest interest;
-        size_t last_whole; /* in chunks that are older than this one, calls may be skipped */
+        const ptd_pairing *pairing; /* or NULL, and then the rest is unused */
+        void *userdata;
+        ptd_interest paired;
+        bool needed_items; /* the last chunk did, so the next ones may too */
 } chunk_reader;
 
 static ptd_interest interest_in(const chunk_reader *r, size_t chunk) {
-        ptd_interest interest = r->interest;
+        const ptd_run_bounds ids = { .first_id = ptd_chunk_first_id(chunk),
+                                     .last_id = ptd_chunk_first_id(chunk) +
+                                                (UINT64_C(1) << PTD_ORDINAL_BITS) - 1 };
 
-        interest.skips_calls &= chunk > r->last_whole;
-        return interest;
+        return !r->pairing || r->needed_items || r->pairing->needs_items(&ids, r->userdata)
+                       ? (ptd_interest){}
+                       : r->paired;
+}
+
+/* Of the open chunk. */
+static bool needs_items(const chunk_reader *r) {
+        PTD_FOREACH(part, r->layout.parts, r->layout.n_parts) {
+                ptd_run_bounds run;
+
+                if (!part->span || part->span->kind != PTD_ITEM_INSTRUCTION)
+                        continue;
+                run = ptd_layout_run_bounds(&r->layout, part);
+                if (r->pairing->needs_items(&run, r->userdata))
+                        return true;
+        }
+        return false;
+}
+
+static int open_chunk(chunk_reader *r, ptd_interest interest) {
+        r->layout.interest = interest;
+        return ptd_layout_open(&r->layout, &r->thread->timeline, &r->thread->trace->cache, r->next);
 }
 
 static void release_ahead(chunk_reader *r, size_t chunk) {
@@ -104,10 +128,27 @@ static int reader_next(chunk_reader *r) {
                 return 0;
 
         request_ahead(r);
-        r->layout.interest = interest_in(r, r->next - 1);
-        result = ptd_layout_open(&r->layout, &r->thread->timeline, &r->thread->trace->cache, --r->next);
+        r->next--;
+        if (r->next >= r->requested && r->ahead[r->next % AHEAD_LIMIT])
+                result = open_chunk(r, r->ahead[r->next % AHEAD_LIMIT]->decoded.path.interest);
+        else
+                result = open_chunk(r, interest_in(r, r->next));
         release_ahead(r, r->next);
+
+        r->needed_items = result == 0 && r->pairing && needs_items(r);
+        if (r->needed_items && r->layout.decoded->path.interest.leaps)
+                result = open_chunk(r, (ptd_interest){});
         return result < 0 ? result : 1;
+}
+
+/* Jobs that meet new code meanwhile have to wait. */
+static int emit_chunk(ptd_emitter *emitter, const chunk_reader *r) {
+        if (!r->pairing)
+                return ptd_emit_chunk(emitter, &r->layout, 0);
+        pthread_mutex_lock(&r->paired.leaps->lock);
+        ptd_emit_chunk(emitter, &r->layout, 0);
+        pthread_mutex_unlock(&r->paired.leaps->lock);
+        return emitter->result;
 }
 
 int ptd_thread_scan(ptd_thread *thread, const ptd_scan_options *options, ptd_scan_fn fn, void *userdata,
@@ -121,20 +162,24 @@ int ptd_thread_scan(ptd_thread *thread, const ptd_scan_options *options, ptd_sca
 
         if (thread->samples.count > 0 && (options->samples || trace->bundle->type != PTD_BUNDLE_SAMPLE))
                 return ptd_sample_list_scan(thread->samples, options, fn, userdata);
-        if (options->level == PTD_SCAN_CALLS) {
-                if (ptd_call_filter_prepare(&trace->filter, &trace->engines.graph, &trace->tracks.code_index,
-                                            options) < 0)
+        if (options->level == PTD_SCAN_CALLS &&
+            ptd_call_filter_prepare(&trace->filter, &trace->engines.graph, &trace->tracks.code_index,
+                                    options) < 0)
+                return ptd_error_oom(err);
+        if (options->pairing && trace->engines.fast) {
+                if (ptd_leaps_prepare(&trace->leaps, &trace->engines.graph, options->pairing->find_owner,
+                                      options->function_userdata) < 0)
                         return ptd_error_oom(err);
-                chunks.interest = (ptd_interest){ .verdicts = trace->filter.verdicts,
-                                                  .edition = trace->filter.edition,
-                                                  .skips_calls = options->is_pivotal };
-                if (options->skip_until_id >> (PTD_CHUNK_BITS + PTD_ORDINAL_BITS) == 0)
-                        chunks.last_whole = ptd_id_chunk(options->skip_until_id);
+                chunks.pairing = options->pairing;
+                chunks.userdata = userdata;
+                chunks.paired =
+                        (ptd_interest){ &trace->leaps, trace->leaps.edition, options->pairing->hides_stubs,
+                                        options->pairing->only_open_calls };
         }
 
         r = reader_start(&chunks, options->since_ns, options->until_ns);
         while (r >= 0 && (r = reader_next(&chunks)) > 0)
-                if (ptd_emit_chunk(&emitter, &chunks.layout, 0) != 0)
+                if (emit_chunk(&emitter, &chunks) != 0)
                         return emitter.result;
         return r < 0 ? ptd_trace_explain(r, err) : ptd_emitter_flush(&emitter);
 }

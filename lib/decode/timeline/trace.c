@@ -174,6 +174,7 @@ void ptd_trace_free(ptd_trace *trace) {
         ptd_jobs_clear(&trace->jobs);
         ptd_cache_clear(&trace->cache);
         ptd_call_filter_clear(&trace->filter);
+        ptd_leaps_clear(&trace->leaps);
         ptd_graph_clear(&trace->engines.graph);
         free(trace->engines.habits);
 

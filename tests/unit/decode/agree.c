@@ -4,8 +4,6 @@
 #include "lib/decode/timeline/model.h"
 #include "tests/unit/decode/made.h"
 
-size_t made_skipped_calls;
-
 ptd_trace *made_open(const ptd_bundle *bundle, ptd_trace_options options) {
         ptd_bundle *borrowed = malloc(sizeof(*borrowed));
         ptd_trace *trace;
@@ -53,7 +51,7 @@ static void items_clear(made_items *all) {
         free(all->items);
 }
 
-static bool same_item(const ptd_item *a, const ptd_item *b) {
+bool made_same_item(const ptd_item *a, const ptd_item *b) {
         return a->id == b->id && a->address == b->address && a->target == b->target &&
                a->time_ns == b->time_ns && a->tsc == b->tsc && a->cpu == b->cpu && a->kind == b->kind &&
                a->flow == b->flow && a->event == b->event && a->fault == b->fault &&
@@ -64,7 +62,7 @@ static bool same_item(const ptd_item *a, const ptd_item *b) {
 static void check_same(const made_items *a, const made_items *b) {
         size_t same = 0;
 
-        while (same < a->count && same < b->count && same_item(&a->items[same], &b->items[same]))
+        while (same < a->count && same < b->count && made_same_item(&a->items[same], &b->items[same]))
                 same++;
         CHECK_EQUAL(same, a->count);
         CHECK_EQUAL(same, b->count);
@@ -87,20 +85,20 @@ static void check_cursor(ptd_thread *thread, const made_items *all) {
 
         REQUIRE(ptd_cursor_new(thread, &cursor, NULL) == 0);
         for (r = ptd_cursor_seek(cursor, 0, PTD_SEEK_END);
-             r > 0 && at > 0 && same_item(ptd_cursor_item(cursor), &all->items[at - 1]); at--)
+             r > 0 && at > 0 && made_same_item(ptd_cursor_item(cursor), &all->items[at - 1]); at--)
                 r = ptd_cursor_next(cursor, PTD_BACKWARD);
         CHECK(r == 0 && at == 0);
 
         for (r = ptd_cursor_seek(cursor, 0, PTD_SEEK_START), at = 0;
-             r > 0 && at < all->count && same_item(ptd_cursor_item(cursor), &all->items[at]); at++)
+             r > 0 && at < all->count && made_same_item(ptd_cursor_item(cursor), &all->items[at]); at++)
                 r = ptd_cursor_next(cursor, PTD_FORWARD);
         CHECK(r == 0 && at == all->count);
 
         for (at = 0; at < all->count; at += all->count / 7 + 1) {
                 CHECK(ptd_cursor_go_to_id(cursor, all->items[at].id) == 1 &&
-                      same_item(ptd_cursor_item(cursor), &all->items[at]));
+                      made_same_item(ptd_cursor_item(cursor), &all->items[at]));
                 CHECK(ptd_cursor_seek(cursor, -(int64_t) (at / 2), PTD_SEEK_CURRENT) == 1 &&
-                      same_item(ptd_cursor_item(cursor), &all->items[at - at / 2]));
+                      made_same_item(ptd_cursor_item(cursor), &all->items[at - at / 2]));
         }
 }
 
@@ -142,11 +140,6 @@ static void check_addresses(ptd_thread *thread, const made_items *all) {
         CHECK_EQUAL(gaps, 0);
 }
 
-static bool crosses_line(PTD_UNUSED const ptd_file *file, uint64_t from, uint64_t to,
-                         PTD_UNUSED void *userdata) {
-        return from / 256 != to / 256;
-}
-
 static bool must_deliver(const ptd_item *item, ptd_scan_level level) {
         if (item->kind != PTD_ITEM_INSTRUCTION)
                 return item->event != PTD_EVENT_CLOCK_TICK && item->event != PTD_EVENT_SYNC_POINT;
@@ -161,81 +154,13 @@ static void check_level(const made_items *some, const made_items *all, ptd_scan_
 
         PTD_FOREACH(item, all->items, all->count) {
                 between += item->kind == PTD_ITEM_INSTRUCTION;
-                if (at < some->count && same_item(&some->items[at], item))
+                if (at < some->count && made_same_item(&some->items[at], item))
                         wrong += some->items[at++].instructions != PTD_EXCHANGE(between, 0);
                 else
                         wrong += must_deliver(item, level);
         }
         CHECK_EQUAL(at, some->count);
         CHECK_EQUAL(wrong, 0);
-}
-
-static bool is_pivotal(PTD_UNUSED const ptd_process *process, uint64_t address, PTD_UNUSED uint64_t time_ns,
-                       PTD_UNUSED void *userdata) {
-        return address % 16 == 0;
-}
-
-/* The item after the return from the call that first makes, if nothing on the way has to be seen. */
-static const ptd_item *pass_call(const ptd_item *first, const ptd_item *end) {
-        uint64_t open[PTD_RETURN_STACK_DEPTH];
-        size_t depth = 0;
-
-        for (const ptd_item *item = first; item < end; item++) {
-                uint64_t after = item->address + item->length;
-
-                if (item->kind != PTD_ITEM_INSTRUCTION || item->flow >= PTD_FLOW_FAR_CALL ||
-                    is_pivotal(NULL, item->address, 0, NULL) || depth == PTD_ELEMENTS(open))
-                        return NULL;
-                if (item->flow == PTD_FLOW_CALL && (item->indirect || item->target != after))
-                        open[depth++] = after;
-                else if (depth == 0 || (item->flow == PTD_FLOW_RETURN && open[--depth] != item->target))
-                        return NULL;
-                if (depth == 0)
-                        return item + 1;
-        }
-        return NULL;
-}
-
-/* All that such a scan leaves out are whole calls, and it still counts their instructions. */
-static void check_skipping(const made_items *some, const made_items *calls) {
-        const ptd_item *item = calls->items, *end = item ? item + calls->count : NULL;
-        uint64_t n_seen = 0, n_run = 0;
-
-        PTD_FOREACH(seen, some->items, some->count) {
-                while (item < end && item->id < seen->id) {
-                        const ptd_item *next = pass_call(item, end);
-
-                        REQUIRE(next);
-                        for (made_skipped_calls++; item < next; item++)
-                                n_run += item->instructions;
-                }
-                REQUIRE(item < end && same_item(item, seen));
-                REQUIRE((n_run += (item++)->instructions) == (n_seen += seen->instructions));
-        }
-        CHECK(item == end);
-}
-
-/* Once the nodes have been judged, decoding anew merges steps. */
-static void check_merging(ptd_trace *trace, ptd_thread *const threads[2]) {
-        ptd_scan_options options = { .level = PTD_SCAN_CALLS,
-                                     .leaves_function = crosses_line,
-                                     .is_pivotal = is_pivotal,
-                                     .skip_until_id = UINT64_MAX };
-        PTD_AUTO(items_clear) made_items reference = made_scan(threads[1], options);
-
-        for (int round = 0; round < 3; round++) {
-                made_items fast;
-
-                options.is_pivotal = round < 2 ? is_pivotal : NULL;
-                if (round == 1)
-                        made_empty_cache(trace);
-                fast = made_scan(threads[0], options);
-                if (options.is_pivotal)
-                        check_skipping(&fast, &reference);
-                else
-                        check_same(&fast, &reference);
-                items_clear(&fast);
-        }
 }
 
 static void check_packing(ptd_thread *thread, const made_items *all) {
@@ -247,7 +172,7 @@ static void check_packing(ptd_thread *thread, const made_items *all) {
         size_t at = 0, wrong = 0;
 
         PTD_FOREACH(item, all->items, all->count) {
-                if (at < some.count && same_item(&some.items[at], item)) {
+                if (at < some.count && made_same_item(&some.items[at], item)) {
                         if (item->kind == PTD_ITEM_INSTRUCTION)
                                 wrong += (some.items[at].branches ?: 1) != PTD_EXCHANGE(branches, 1);
                         at++;
@@ -277,14 +202,15 @@ static void check_thread(ptd_trace *const traces[2], size_t index, const made_it
         ptd_thread *threads[] = { ptd_trace_thread(traces[0], index), ptd_trace_thread(traces[1], index) };
 
         for (ptd_scan_level level = PTD_SCAN_CALLS; level <= PTD_SCAN_ALL; level++) {
-                ptd_scan_options options = { .level = level, .leaves_function = crosses_line };
+                ptd_scan_options options = { .level = level, .leaves_function = made_leaves_function };
                 PTD_AUTO(items_clear) made_items fast = made_scan(threads[0], options);
                 PTD_AUTO(items_clear) made_items reference = made_scan(threads[1], options);
 
                 check_same(&fast, &reference);
                 check_level(&fast, all, level);
+                if (level == PTD_SCAN_CALLS)
+                        check_pairing(traces[0], threads[0], &reference);
         }
-        check_merging(traces[0], threads);
         check_packing(threads[0], all);
         check_since(threads[0], all);
         for (size_t i = 0; i < 2; i++) {

@@ -61,8 +61,14 @@ void made_close(ptd_trace *trace);
 void made_empty_cache(ptd_trace *trace);
 made_items made_scan(ptd_thread *thread, ptd_scan_options options);
 
-/* How many calls the checks below have seen a scan leave out. */
-extern size_t made_skipped_calls;
+/* But for the count of instructions since the item before. */
+bool made_same_item(const ptd_item *a, const ptd_item *b);
+bool made_leaves_function(const ptd_file *file, uint64_t from, uint64_t to, void *userdata);
+
+/* Against the items of a scan for calls with that function. */
+void check_pairing(ptd_trace *trace, ptd_thread *thread, const made_items *calls);
+/* How many it has seen. */
+extern size_t made_paired_calls;
 
 /* Checks that engines, jobs, sections, levels, the cursor and the counts all agree, for every thread. */
 void check_consistent(const ptd_bundle *bundle, ptd_trace_options options);

@@ -10,7 +10,7 @@ TEST(decodes_random_programs_exactly) {
                 CHECK_EQUAL(made_stats(bundle).fallback_blocks, 0);
                 check_consistent(bundle, (ptd_trace_options){});
         }
-        CHECK(made_skipped_calls > 0);
+        CHECK(made_paired_calls > 1000);
 }
 
 TEST(invents_nothing_around_missing_code) {

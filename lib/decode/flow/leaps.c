@@ -1,0 +1,184 @@
+#include "lib/decode/flow/leaps.h"
+
+#include "lib/base/pages.h"
+
+/* A retpoline calls a few bytes ahead, and code that fetches its own address none. */
+#define NEAR_CALL_BYTES 16
+#define OWNER_LINE_SHIFT 7
+
+int ptd_leaps_prepare(ptd_leaps *leaps, ptd_graph *graph, ptd_code_owner_fn find_owner, void *userdata) {
+        if (leaps->graph && leaps->find_owner == find_owner && leaps->userdata == userdata)
+                return 0;
+
+        ptd_leaps_clear(leaps);
+        leaps->hops = ptd_graph_new_array(graph, sizeof(*leaps->hops));
+        leaps->landings = ptd_graph_new_array(graph, sizeof(*leaps->landings));
+        leaps->counts = ptd_graph_new_array(graph, sizeof(*leaps->counts));
+        leaps->items = ptd_graph_new_array(graph, sizeof(*leaps->items));
+        if (!leaps->hops || !leaps->landings || !leaps->counts || !leaps->items)
+                return -ENOMEM;
+
+        leaps->graph = graph;
+        leaps->find_owner = find_owner;
+        leaps->userdata = userdata;
+        return 0;
+}
+
+void ptd_leaps_clear(ptd_leaps *leaps) {
+        ptd_pages_free(leaps->hops);
+        ptd_pages_free(leaps->landings);
+        ptd_pages_free(leaps->counts);
+        ptd_pages_free(leaps->items);
+        *leaps =
+                (ptd_leaps){ .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP, .edition = leaps->edition + 1 };
+}
+
+/* The node that is being judged. */
+typedef struct subject {
+        ptd_leaps *leaps;
+        ptd_code_view *view;
+        uint32_t region;
+        uint64_t bias;
+} subject;
+
+static inline bool holds(const ptd_cached_owner *owner, uint32_t region, uint64_t offset) {
+        return owner->region == region && offset - owner->start < owner->size;
+}
+
+/* Whether the start is an entry is known only if that was asked. */
+static inline bool tells(const ptd_cached_owner *owner, uint32_t region, uint64_t offset) {
+        return holds(owner, region, offset) &&
+               (offset != owner->start || (owner->landing & PTD_LANDING_ENTRY));
+}
+
+static PTD_NOINLINE void look_up_owner(const subject *s, uint64_t offset) {
+        ptd_leaps *leaps = s->leaps;
+        ptd_cached_owner *cached =
+                &leaps->owners[(offset >> OWNER_LINE_SHIFT) % PTD_ELEMENTS(leaps->owners)];
+
+        if (!tells(cached, s->region, offset)) {
+                ptd_code_owner owner = leaps->find_owner(s->view, s->bias + offset, leaps->userdata);
+
+                *cached = (ptd_cached_owner){
+                        .start = owner.start - s->bias,
+                        .size = owner.end - owner.start,
+                        .region = s->region,
+                        .landing = owner.function << PTD_LANDING_SHIFT | owner.entry * PTD_LANDING_ENTRY |
+                                   owner.stub * PTD_LANDING_STUB,
+                };
+        }
+        leaps->last_owner = *cached;
+}
+
+/* Makes its owner the last one. */
+static inline ptd_landing landing_at(const subject *s, uint64_t offset) {
+        const ptd_cached_owner *owner = &s->leaps->last_owner;
+
+        if (!tells(owner, s->region, offset))
+                look_up_owner(s, offset);
+        return offset == owner->start ? owner->landing : owner->landing & ~PTD_LANDING_ENTRY;
+}
+
+static bool is_near_call(const ptd_block *block) {
+        return block->transfer == PTD_TRANSFER_CALL && (uint32_t) block->displacement < NEAR_CALL_BYTES;
+}
+
+/* At a block with instructions. */
+static ptd_landing landing_in(const subject *s, const ptd_block *block) {
+        return block->count == 1 && is_near_call(block) ? PTD_UNUSUAL_CODE << PTD_LANDING_SHIFT
+                                                        : landing_at(s, block->offset);
+}
+
+/* For a direct transfer, whose kind of hop is given. */
+static uint32_t aim(const subject *s, uint32_t hop, uint32_t next, ptd_leap *leap) {
+        const ptd_graph *graph = s->leaps->graph;
+
+        if (next == PTD_NO_NODE || !ptd_node_has_code(&graph->nodes[next]))
+                return PTD_HOP_UNUSUAL;
+        leap->landing = landing_in(s, &graph->blocks[next]);
+        if (leap->landing >> PTD_LANDING_SHIFT == PTD_UNUSUAL_CODE)
+                return PTD_HOP_UNUSUAL;
+        return hop != PTD_HOP_CALL && leap->landing >> PTD_LANDING_SHIFT == leap->function ? 0 : hop + next;
+}
+
+/* The hop for the last instruction of one of a node's blocks, or 0 if that is no leap. */
+static uint32_t describe(const subject *s, uint32_t number, const ptd_block *block, ptd_leap *ret) {
+        ptd_graph *graph = s->leaps->graph;
+        uint64_t after = block->offset + block->size, offset = after - ptd_block_last_length(block);
+        bool is_jump = block->transfer == PTD_TRANSFER_JUMP || block->transfer == PTD_TRANSFER_BRANCH;
+        ptd_landing own;
+
+        if (block->transfer == PTD_TRANSFER_NONE ||
+            (block->transfer == PTD_TRANSFER_BRANCH && block->displacement == 0))
+                return 0;
+        own = landing_at(s, offset);
+        if (is_jump && holds(&s->leaps->last_owner, s->region, after + block->displacement))
+                return 0;
+
+        *ret = (ptd_leap){ .function = own >> PTD_LANDING_SHIFT,
+                           .offset = offset,
+                           .returns_to = graph->nodes[number].returns_to,
+                           .length = after - offset,
+                           .in_stub = own & PTD_LANDING_STUB };
+        if (ret->function == PTD_UNUSUAL_CODE || ret->offset != offset || is_near_call(block) ||
+            (ret->in_stub && !is_jump && block->transfer != PTD_TRANSFER_INDIRECT_JUMP))
+                return PTD_HOP_UNUSUAL;
+
+        switch (block->transfer) {
+        case PTD_TRANSFER_JUMP:
+                return aim(s, PTD_HOP_JUMP, block->successor, ret);
+        case PTD_TRANSFER_CALL:
+                return aim(s, PTD_HOP_CALL, block->successor, ret);
+        case PTD_TRANSFER_BRANCH:
+                return aim(s, PTD_HOP_BRANCH, ptd_graph_link(graph, number, true), ret);
+        case PTD_TRANSFER_RETURN:
+                return PTD_HOP_RETURN;
+        case PTD_TRANSFER_INDIRECT_JUMP:
+                return PTD_HOP_INDIRECT_JUMP;
+        case PTD_TRANSFER_INDIRECT_CALL:
+                return PTD_HOP_INDIRECT_CALL;
+        default:
+                return PTD_HOP_UNUSUAL;
+        }
+}
+
+/* 0 if it has no leap and ends in a branch. */
+static uint32_t find_hop(const subject *s, uint32_t number) {
+        ptd_leaps *leaps = s->leaps;
+        const ptd_node *node = &leaps->graph->nodes[number];
+        const ptd_block *blocks = leaps->graph->blocks;
+        uint32_t hop = 0;
+        unsigned count = 0;
+        ptd_leap leap;
+
+        if (!ptd_graph_decides_soon(leaps->graph, number))
+                return PTD_HOP_UNUSUAL;
+        for (const ptd_block *block = &blocks[number]; hop == 0 && count < node->count;
+             block = &blocks[block->successor]) {
+                count += block->count;
+                hop = describe(s, number, block, &leap);
+        }
+
+        leaps->counts[number] = count;
+        if (hop != 0)
+                leaps->items[number] = leap;
+        return hop == 0 && node->kind == PTD_NODE_DIRECT ? PTD_HOP_NONE + node->next[0] : hop;
+}
+
+void ptd_leaps_judge(ptd_leaps *leaps, ptd_code_view *view, uint32_t node, uint64_t bias) {
+        const ptd_block *block = &leaps->graph->blocks[node];
+        const subject s = { leaps, view, block->region, bias };
+
+        pthread_mutex_lock(&leaps->lock);
+        if (leaps->landings[node] == 0) {
+                ptd_landing landing = landing_in(&s, block);
+                uint32_t hop = find_hop(&s, node);
+
+                __atomic_store_n(&leaps->hops[node][0],
+                                 ptd_leap_of_hop(hop) == PTD_HOP_BRANCH ? PTD_NO_NODE : hop,
+                                 __ATOMIC_RELEASE);
+                __atomic_store_n(&leaps->hops[node][1], hop, __ATOMIC_RELEASE);
+                __atomic_store_n(&leaps->landings[node], landing, __ATOMIC_RELEASE);
+        }
+        pthread_mutex_unlock(&leaps->lock);
+}
