@@ -5,6 +5,7 @@
 #include "ctl/control/store.h"
 #include "ctl/output.h"
 #include "ctl/sandbox/sandbox.h"
+#include "lib/base/pages.h"
 
 #define MAX_JOBS 1024
 #define THREADS_IN_MESSAGE 8
@@ -53,6 +54,7 @@ int ctl_trace_of(ptd_bundle *bundle, ptd_trace **ret, ptd_error *err) {
                 ptd_bundle_free(bundle);
                 return r;
         }
+        ptd_pages_widen_heap();
         r = ptd_trace_new(bundle, &options, ret, err);
         for (size_t i = 0; r >= 0 && (warning = ptd_trace_warning(*ret, i)); i++)
                 ctl_warn("warning: %s", warning);

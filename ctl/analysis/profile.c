@@ -1,6 +1,6 @@
 #include "lib/analysis/stack/profile.h"
 
-#include "ctl/analysis/subject.h"
+#include "ctl/analysis/profile-table.h"
 #include "ctl/output.h"
 #include "lib/analysis/waits/delay.h"
 #include "lib/base/text.h"
@@ -53,22 +53,6 @@ static int print_json(const ctl_subject *subject, const ptd_profile *profile, co
         return ctl_json_finish(json, err);
 }
 
-static void add_row(const ctl_subject *subject, ctl_table *table, const ptd_profile_row *row,
-                    const ptd_cost *all) {
-        double share = all->time_ns != 0 ? (double) row->self.time_ns / all->time_ns
-                                         : (double) row->self.count / PTD_MAX(all->count, 1);
-
-        ctl_table_cell(table, "%.1f%%", 100 * share);
-        ctl_duration_cell(table, row->self.time_ns);
-        ctl_duration_cell(table, row->total.time_ns);
-        ctl_duration_cell(table, row->self.off_cpu_ns);
-        ctl_table_cell(table, "%s", subject->sampled ? "-" : ptd_format_count(row->calls).text);
-        ctl_table_cell(table, "%s", ptd_format_count(row->self.count).text);
-        ctl_table_cell(table, "%s", ptd_format_count(row->total.count).text);
-        ctl_table_cell(table, "%s", row->function->module);
-        ctl_table_cell(table, "%s", row->function->name);
-}
-
 static int print_waits(const ptd_delay *waits, ptd_error *err) {
         PTD_AUTO(ctl_table_freep)
         ctl_table *table = ctl_table_new(
@@ -94,11 +78,6 @@ static bool knows_a_cause(const ptd_delay *waits) {
 
 static int print_text(const ctl_subject *subject, const ptd_profile *profile, const ptd_delay *waits,
                       ptd_error *err) {
-        PTD_AUTO(ctl_table_freep)
-        ctl_table *table = ctl_table_new((const char *[]){ ">SHARE", ">SELF", ">TOTAL", ">OFF-CPU", ">CALLS",
-                                                           subject->unit_heading, ">WITH CALLEES", "MODULE",
-                                                           "FUNCTION", NULL });
-
         ctl_page();
         printf("%s %s", ptd_format_count(profile->all.count).text, subject->unit);
         if (profile->all.time_ns != 0)
@@ -116,9 +95,9 @@ static int print_text(const ctl_subject *subject, const ptd_profile *profile, co
                 return 0;
 
         putchar('\n');
-        PTD_FOREACH(row, profile->rows, profile->n_rows)
-                add_row(subject, table, row, &profile->all);
-        return ctl_table_print(table, err) ?: knows_a_cause(waits) ? print_waits(waits, err) : 0;
+        return ctl_print_profile_table(subject, profile, err)
+                       ?: knows_a_cause(waits) ? print_waits(waits, err)
+                                               : 0;
 }
 
 static int run(char **operands, ptd_error *err) {

@@ -320,7 +320,7 @@ static inline int print_brief_call(ctl_tree *tree, const ptd_call_block *block, 
         if (!text)
                 return -ENOMEM;
         memcpy(text, TAIL_CALL_NOTE, sizeof(TAIL_CALL_NOTE));
-        return end_line(tree, text + strlen(TAIL_CALL_NOTE) * (call->start == PTD_START_TAIL_CALL));
+        return end_line(tree, text + strlen(TAIL_CALL_NOTE) * (call->tail_calls & PTD_BY_TAIL_CALL));
 }
 
 static int print_event(const ptd_call_event *event, void *tree) {

@@ -1,8 +1,11 @@
 #include "lib/base/pages.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 
 #define HUGE_PAGE_BYTES (2 * PTD_MIB)
+/* So much of the heap comes in huge pages. A piece of a quarter of that gets its own mapping. */
+#define WIDE_HEAP_BYTES (64 * PTD_MIB)
 #define ALIGNMENT_BYTES 128
 
 /* Lies before the pages. */
@@ -35,4 +38,20 @@ void ptd_pages_free(void *pages) {
 
         if (header)
                 munmap(header[-1].mapping, header[-1].size_bytes);
+}
+
+void ptd_pages_widen_heap(void) {
+        static void *volatile filler;
+        uint8_t *start = sbrk(0);
+
+        if (filler)
+                return;
+        mallopt(M_ARENA_MAX, 1);
+        mallopt(M_MMAP_THRESHOLD, WIDE_HEAP_BYTES / 4);
+        mallopt(M_TOP_PAD, WIDE_HEAP_BYTES);
+        /* Makes the heap grow, and is never touched. What comes after it lies beyond the small pages. */
+        filler = malloc(HUGE_PAGE_BYTES);
+        start += -(uintptr_t) start % HUGE_PAGE_BYTES;
+        if (start < (uint8_t *) sbrk(0))
+                (void) madvise(start, (uint8_t *) sbrk(0) - start, MADV_HUGEPAGE);
 }

@@ -7,3 +7,6 @@
  * comes in huge pages, if the kernel has them. NULL if memory is short. */
 void *ptd_pages_new(size_t size_bytes, size_t small_bytes);
 void ptd_pages_free(void *pages);
+
+/* For a program that will fill many megabytes and then end: has malloc() take huge pages, and keep them. */
+void ptd_pages_widen_heap(void);

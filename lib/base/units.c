@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <time.h>
 
 #define BLANKS " \t\r\n"
@@ -151,6 +152,21 @@ ptd_quantity ptd_format_size(uint64_t bytes) {
         return q;
 }
 
+/* A profile has many thousands of numbers, on which printf() would spend most of its time. Returns the end.
+ */
+static char *put_digits(char *out, uint64_t value, int group, int n_marks, char mark) {
+        char digits[sizeof(ptd_quantity)], *first = digits + sizeof(digits);
+
+        for (int in_group = 0; value > 0 || in_group == 0; in_group++, value /= 10) {
+                if (in_group == group && n_marks-- > 0) {
+                        *--first = mark;
+                        in_group = 0;
+                }
+                *--first = (char) ('0' + value % 10);
+        }
+        return mempcpy(out, first, digits + sizeof(digits) - first);
+}
+
 ptd_quantity ptd_format_duration(uint64_t ns) {
         static const unit steps[] = {
                 { "d", SECONDS(86400) },
@@ -163,14 +179,16 @@ ptd_quantity ptd_format_duration(uint64_t ns) {
         };
         const unit *u = steps;
         ptd_quantity q;
-        double value;
+        uint64_t step;
         int decimals;
 
         while (u->factor > 1 && ns < u->factor)
                 u++;
-        value = (double) ns / u->factor;
-        decimals = u->factor == 1 ? 0 : (value < 10) + (value < 100);
-        snprintf(q.text, sizeof(q.text), "%.*f %s", decimals, value, u->name);
+        decimals = u->factor == 1 ? 0 : (ns < 10 * u->factor) + (ns < 100 * u->factor);
+        step = u->factor / (decimals == 2 ? 100 : decimals == 1 ? 10 : 1);
+        stpcpy(stpcpy(put_digits(q.text, ns / step + (2 * (ns % step) >= step), decimals, decimals > 0, '.'),
+                      " "),
+               u->name);
         return q;
 }
 
@@ -182,16 +200,9 @@ ptd_quantity ptd_format_clock(uint64_t ns) {
 }
 
 ptd_quantity ptd_format_count(uint64_t count) {
-        char digits[21];
-        int length = snprintf(digits, sizeof(digits), "%" PRIu64, count);
         ptd_quantity q = { 0 };
-        char *out = q.text;
 
-        for (int i = 0; i < length; i++) {
-                if (i > 0 && (length - i) % 3 == 0)
-                        *out++ = ',';
-                *out++ = digits[i];
-        }
+        put_digits(q.text, count, 3, INT_MAX, ',');
         return q;
 }
 

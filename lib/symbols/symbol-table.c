@@ -7,6 +7,8 @@
 #include "lib/symbols/eh-frame.h"
 #include "lib/symbols/names.h"
 
+#define FEW_SYMBOLS 32
+
 int ptd_symbol_table_add(ptd_symbol_table *table, ptd_symbol symbol) {
         ptd_symbol *slot = PTD_APPEND(table->symbols, table->n_symbols);
 
@@ -65,8 +67,11 @@ int ptd_symbol_table_add_section(ptd_symbol_table *table, const ptd_binary *bina
                 if (symbol.size == 0)
                         continue;
                 symbol.name = elf_strptr(binary->elf, header.sh_link, entry.st_name);
-                if (symbol.name && *symbol.name && !is_plt_label(symbol.name) &&
-                    ptd_symbol_table_add(table, symbol) < 0)
+                /* Reading each name of a large program would take milliseconds. */
+                if (!symbol.name || entry.st_name == 0 ||
+                    (symbol.local && (!*symbol.name || is_plt_label(symbol.name))))
+                        continue;
+                if (ptd_symbol_table_add(table, symbol) < 0)
                         return -ENOMEM;
         }
         return 0;
@@ -100,6 +105,17 @@ static int compare_symbols(const void *left, const void *right) {
         return a->address != b->address ? PTD_COMPARE(a->address, b->address) : compare_names(a, b);
 }
 
+/* Most buckets have a few, in order or nearly so. */
+static void sort_bucket(ptd_symbol *symbols, size_t count) {
+        if (count > FEW_SYMBOLS) {
+                qsort(symbols, count, sizeof(*symbols), compare_symbols);
+                return;
+        }
+        for (size_t i = 1; i < count; i++)
+                for (size_t j = i; j > 0 && compare_symbols(&symbols[j - 1], &symbols[j]) > 0; j--)
+                        symbols[j] = PTD_EXCHANGE(symbols[j - 1], symbols[j]);
+}
+
 /* Sorting all at once would take a large program longer than decoding its trace, so they are first dealt
  * into as many buckets of addresses. */
 static int sort_symbols(ptd_symbol_table *table) {
@@ -128,7 +144,7 @@ static int sort_symbols(ptd_symbol_table *table) {
         PTD_FOREACH(symbol, table->symbols, count)
                 sorted[ends[(symbol->address - lowest) >> shift]++] = *symbol;
         for (size_t i = 0, start = 0; i < count; start = ends[i++])
-                PTD_SORT(sorted + start, ends[i] - start, compare_symbols);
+                sort_bucket(sorted + start, ends[i] - start);
 
         free(PTD_EXCHANGE(table->symbols, sorted));
         return 0;
@@ -164,6 +180,28 @@ static int make_ranges(ptd_symbol_table *table) {
         return 0;
 }
 
+static size_t part_of(const ptd_symbol_table *table, uint64_t address) {
+        return (address - table->ranges->start) >> table->part_shift;
+}
+
+static int divide_ranges(ptd_symbol_table *table) {
+        size_t index = 0;
+
+        if (table->n_ranges == 0)
+                return 0;
+        while (part_of(table, table->ranges[table->n_ranges - 1].end) > table->n_ranges)
+                table->part_shift++;
+        table->first_in_part = reallocarray(NULL, table->n_ranges + 2, sizeof(*table->first_in_part));
+        if (!table->first_in_part)
+                return -ENOMEM;
+        for (size_t part = 0; part < table->n_ranges + 2; part++) {
+                while (index < table->n_ranges && part_of(table, table->ranges[index].end) < part)
+                        index++;
+                table->first_in_part[part] = index;
+        }
+        return 0;
+}
+
 int ptd_symbol_table_finish(ptd_symbol_table *table, const ptd_binary *binary) {
         /* Even a symbol table may have lost its local symbols. */
         int r = ptd_eh_frame_visit(binary, add_unwind_entry, table);
@@ -171,20 +209,27 @@ int ptd_symbol_table_finish(ptd_symbol_table *table, const ptd_binary *binary) {
         if (r >= 0)
                 r = ptd_symbol_table_add_stubs(table, binary);
         if (r >= 0)
-                r = sort_symbols(table) ?: make_ranges(table);
+                r = sort_symbols(table) ?: make_ranges(table) ?: divide_ranges(table);
         return r;
 }
 
 void ptd_symbol_table_clear(ptd_symbol_table *table) {
         free(table->symbols);
         free(table->ranges);
+        free(table->first_in_part);
         free(table->next_by_name);
         ptd_map_clear(&table->first_by_name);
         *table = (ptd_symbol_table){ 0 };
 }
 
 size_t ptd_symbol_table_search(const ptd_symbol_table *table, uint64_t address) {
-        return PTD_BISECT(i, 0, table->n_ranges, table->ranges[i].end <= address);
+        size_t part;
+
+        if (table->n_ranges == 0 || address < table->ranges->start)
+                return 0;
+        part = PTD_MIN(part_of(table, address), table->n_ranges);
+        return PTD_BISECT(i, table->first_in_part[part], table->first_in_part[part + 1],
+                          table->ranges[i].end <= address);
 }
 
 const ptd_symbol_range *ptd_symbol_table_find(const ptd_symbol_table *table, uint64_t address) {

@@ -29,6 +29,10 @@ typedef struct ptd_symbol_table {
         size_t n_symbols;
         ptd_symbol_range *ranges;
         size_t n_ranges;
+        /* Their addresses are cut into as many parts. For each, the first range that does not end before it.
+         */
+        uint32_t *first_in_part;
+        unsigned part_shift;
         /* Made when a parent is first sought: symbols whose names have one hash form a chain. Indexes count
          * from 1. */
         ptd_map first_by_name;

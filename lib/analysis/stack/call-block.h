@@ -8,16 +8,21 @@
 
 /* From one moment to a later one that is near. */
 typedef struct ptd_distance {
-        uint16_t id, time_ns, position;
+        uint16_t position, time_ns, n_ticks;
 } ptd_distance;
+
+enum {
+        PTD_BY_TAIL_CALL = 1,
+        PTD_ENDS_IN_TAIL_CALL = 2,
+};
 
 /* It began with a call or a tail call, ended with a return or a tail call, and saw no gap and no switch. */
 typedef struct ptd_brief_call {
         uint64_t call_site;
-        uint32_t function, stub;    /* ids; no stub has 0 */
-        ptd_distance from;          /* the block's base */
-        uint8_t depth;              /* below the block's */
-        uint8_t start : 4, end : 4; /* ptd_call_start, ptd_call_end */
+        uint32_t function, stub; /* ids; no stub has 0 */
+        ptd_distance from;       /* the block's base */
+        uint8_t depth;           /* below the block's */
+        uint8_t tail_calls;
         ptd_distance until;
         uint16_t n_inside; /* so many of the next are its callees, and theirs */
 } ptd_brief_call;

@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "lib/analysis/stack/call-block.h"
+#include "lib/analysis/stack/paired-block.h"
 
 #define HUGE_PAGE_BYTES (2 * PTD_MIB)
 
@@ -266,8 +266,8 @@ static void write_entry(held_step *e, const ptd_stack *stack, const ptd_step *st
         e->position = stack->now.position;
 
         if (step->kind == PTD_STEP_BLOCK) {
-                e->block = *step->block;
-                memcpy(e + 1, e->block.calls, e->block.count * sizeof(ptd_brief_call));
+                e->block = step->block->brief;
+                ptd_paired_block_abridge(step->block, (ptd_brief_call *) (e + 1));
         } else if (step->kind == PTD_STEP_GAP) {
                 e->cause = step->cause;
         } else if (step->kind == PTD_STEP_OFF_CPU) {
@@ -284,7 +284,7 @@ static int push_open(ptd_call_buffer *buffer, unended_call call) {
 }
 
 static int add_entry(ptd_call_buffer *buffer, const ptd_stack *stack, const ptd_step *step) {
-        size_t n_brief_calls = step->kind == PTD_STEP_BLOCK ? step->block->count : 0;
+        size_t n_brief_calls = step->kind == PTD_STEP_BLOCK ? step->block->brief.count : 0;
         uint64_t end_number = buffer->at.number + PTD_MAX(n_brief_calls, 1);
         int r = make_room(buffer, entry_bytes(n_brief_calls), end_number);
 

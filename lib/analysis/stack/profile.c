@@ -1,6 +1,6 @@
 #include "lib/analysis/stack/profile.h"
 
-#include "lib/analysis/stack/call-block.h"
+#include "lib/analysis/stack/paired-block.h"
 #include "lib/analysis/stack/walk.h"
 
 #define MAX_CAUSES 16
@@ -64,6 +64,7 @@ static inline int enter(ptd_profile *profile, const ptd_stack *stack, const ptd_
                 return -ENOMEM;
         row = &profile->rows[call->function->id];
         row->open_calls++;
+        row->last_inside = UINT64_MAX;
         row->calls += call->start < PTD_START_EARLIER;
 
         /* Its calls so far in this stretch turn out to lie inside this one. */
@@ -72,37 +73,58 @@ static inline int enter(ptd_profile *profile, const ptd_stack *stack, const ptd_
         return 0;
 }
 
-/* Each call's cost is taken from its caller's own. The top frame is charged all of it at the next step. */
-static PTD_NOINLINE int count_block(ptd_profile *profile, const ptd_stack *stack,
-                                    const ptd_call_block *block) {
-        uint32_t callers[PTD_BLOCK_LIMIT_DEPTH + 1];
-        uint64_t number = profile->n_brief_calls;
+/* A count and a time, which lie side by side in a ptd_cost. */
+typedef uint64_t cost_pair __attribute__((vector_size(16)));
 
-        callers[block->calls->depth] = ptd_stack_top(stack)->call.function->id;
-        for (const ptd_brief_call *call = block->calls; call < block->calls + block->count; call++) {
-                uint64_t count = ptd_brief_instructions(call), time_ns = ptd_brief_duration_ns(call), mask;
-                ptd_profile_row *row, *caller;
+static inline void add_pair(ptd_cost *sum, cost_pair cost) {
+        cost_pair old;
 
-                if (!has_open_row(profile, call->function) &&
-                    !open_row(profile, ptd_symbols_function(block->symbols, call->function)))
-                        return -ENOMEM;
-                row = &profile->rows[call->function];
-                caller = &profile->rows[callers[call->depth]];
-                callers[call->depth + 1] = call->function;
+        memcpy(&old, sum, sizeof(old));
+        cost += old;
+        memcpy(sum, &cost, sizeof(cost));
+}
 
-                caller->self.count -= count;
-                caller->self.time_ns -= time_ns;
-                row->self.count += count;
-                row->self.time_ns += time_ns;
+/* Each call's cost is taken from its caller's own. The top frame is charged all of it at the next step.
+ * Returns the first call whose row is not open. */
+static PTD_NOINLINE const ptd_paired_call *count_calls(ptd_profile *profile, const ptd_paired_call *call,
+                                                       const ptd_paired_call *end, ptd_steady_clocks clocks,
+                                                       size_t *callers) {
+        uint64_t number = profile->paired_bytes, stretch = profile->stretch;
+        uint8_t *rows = (uint8_t *) profile->rows;
+        size_t n_rows = profile->n_rows;
+
+        for (; call < end && PTD_LIKELY(call->function < n_rows); call++) {
+                size_t offset = call->function * sizeof(ptd_profile_row);
+                ptd_profile_row *row = (ptd_profile_row *) (rows + offset);
+                cost_pair cost = { call->until.position - call->from.position,
+                                   ptd_steady_clocks_ns(clocks, call->until) -
+                                           ptd_steady_clocks_ns(clocks, call->from) };
+
+                if (PTD_UNLIKELY(row->stretch != stretch))
+                        break;
+                add_pair(&((ptd_profile_row *) (rows + callers[call->depth]))->self, -cost);
+                callers[call->depth + 1] = offset;
+                add_pair(&row->self, cost);
                 row->calls++;
 
-                /* The CPU could not predict which calls lie in a recursion. */
-                mask = -(uint64_t) ((row->open_calls == 0) & (++number > row->last_inside));
-                row->total.count += count & mask;
-                row->total.time_ns += time_ns & mask;
-                row->last_inside = PTD_MAX(row->last_inside, number + call->n_inside);
+                number += sizeof(*call);
+                if (PTD_LIKELY(number > row->last_inside)) {
+                        add_pair(&row->total, cost);
+                        row->last_inside = number + call->inside_bytes;
+                }
         }
-        profile->n_brief_calls = number;
+        profile->paired_bytes = number;
+        return call;
+}
+
+static int count_block(ptd_profile *profile, const ptd_stack *stack, const ptd_paired_block *block) {
+        const ptd_paired_call *call = block->calls, *end = call + block->brief.count;
+        size_t callers[PTD_BLOCK_LIMIT_DEPTH + 1]; /* by depth, as offsets of rows */
+
+        callers[call->depth] = ptd_stack_top(stack)->call.function->id * sizeof(ptd_profile_row);
+        while ((call = count_calls(profile, call, end, block->clocks, callers)) < end)
+                if (!open_row(profile, ptd_symbols_function(block->brief.symbols, call->function)))
+                        return -ENOMEM;
         return 0;
 }
 
@@ -110,9 +132,11 @@ static void leave(ptd_profile *profile, const ptd_stack *stack, const ptd_call *
         ptd_profile_row *row = &profile->rows[call->function->id];
 
         charge(profile, call->function, take_cost(profile, stack));
-        if (--row->open_calls == 0)
-                add_cost(&row->total, (ptd_cost){ call->instructions + call->samples,
-                                                  call->end_ns - call->start_ns, call->off_cpu_ns });
+        if (--row->open_calls > 0)
+                return;
+        row->last_inside = 0;
+        add_cost(&row->total, (ptd_cost){ call->instructions + call->samples, call->end_ns - call->start_ns,
+                                          call->off_cpu_ns });
 }
 
 static PTD_NOINLINE int count_gap(ptd_profile *profile, const char *cause) {

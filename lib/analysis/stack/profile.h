@@ -17,7 +17,7 @@ typedef struct ptd_profile_row {
 
         /* While adding. */
         uint32_t open_calls;
-        uint64_t last_inside; /* the number of the last brief call within one of its own */
+        uint64_t last_inside; /* the paired_bytes up to which calls lie within one of its own */
         uint64_t stretch;     /* in which it was last called; they count from 1 */
         ptd_cost total_before_stretch;
 } ptd_profile_row;
@@ -37,7 +37,7 @@ typedef struct ptd_profile {
         size_t n_causes;
 
         /* While adding. */
-        uint64_t stretch, n_brief_calls;
+        uint64_t stretch, paired_bytes;
         ptd_cost counted;
 } ptd_profile;
 

@@ -35,10 +35,12 @@ typedef enum ptd_step_kind {
         PTD_STEP_BREAK,   /* the stretch ends; its frames are still there, and are left next */
 } ptd_step_kind;
 
+typedef struct ptd_paired_block ptd_paired_block;
+
 typedef struct ptd_step {
         ptd_step_kind kind;
         const ptd_call *call; /* ENTER, REVEAL; whole only at LEAVE */
-        const ptd_call_block *block;
+        const ptd_paired_block *block;
         const char *cause;           /* GAP */
         const ptd_off_cpu *interval; /* OFF_CPU */
 } ptd_step;

@@ -5,6 +5,7 @@
 #define NODE_LIMIT (UINT32_C(1) << 21)
 /* So much of each array comes in small pages. */
 #define SMALL_ARRAY_BYTES (64 * PTD_KIB)
+#define CACHE_LINE_BYTES 64
 #define FUSE_DEPTH 8
 #define BUCKET_SHIFT 5
 /* A file that is mapped in many different chunks counts many times. */
@@ -30,11 +31,11 @@ int ptd_graph_init(ptd_graph *graph, uint64_t trace_bytes) {
         };
         graph->nodes = ptd_graph_new_array(graph, sizeof(*graph->nodes));
         graph->blocks = ptd_graph_new_array(graph, sizeof(*graph->blocks));
-        graph->hops = ptd_graph_new_array(graph, sizeof(*graph->hops));
         graph->chain = ptd_graph_new_array(graph, sizeof(*graph->chain));
-        if (!graph->nodes || !graph->blocks || !graph->hops || !graph->chain)
+        if (!graph->nodes || !graph->blocks || !graph->chain)
                 return -ENOMEM;
 
+        graph->ways = ptd_link_ways_in(graph->nodes);
         for (unsigned length = 1; length <= PTD_INSTRUCTION_LIMIT_BYTES; length++)
                 for (unsigned transfer = 0; transfer <= PTD_TRANSFER_FAR_JUMP; transfer++)
                         graph->blocks[ptd_lone_node(length, transfer)] = (ptd_block){
@@ -54,13 +55,11 @@ void ptd_graph_clear(ptd_graph *graph) {
         ptd_map_clear(&graph->region_by_code);
         ptd_pages_free(graph->nodes);
         ptd_pages_free(graph->blocks);
-        ptd_pages_free(graph->hops);
         *graph = (ptd_graph){};
 }
 
 size_t ptd_graph_memory_bytes(const ptd_graph *graph) {
-        return graph->count *
-               (sizeof(ptd_node) + sizeof(ptd_block) + sizeof(ptd_hops) + sizeof(*graph->chain));
+        return graph->count * (sizeof(ptd_node) + sizeof(ptd_block) + sizeof(*graph->chain));
 }
 
 static int find_region(ptd_graph *graph, const ptd_code_range *range) {
@@ -106,9 +105,7 @@ static uint32_t find_node(ptd_graph *graph, uint32_t region_number, uint64_t off
                 return new_node(graph, region_number, offset);
 
         bucket = &r->buckets[at >> BUCKET_SHIFT];
-        /* A page that is first read and then written faults twice. */
-        for (node = __atomic_fetch_add(bucket, 0, __ATOMIC_RELAXED); node != PTD_NO_NODE;
-             node = graph->chain[node])
+        for (node = *bucket; node != PTD_NO_NODE; node = graph->chain[node])
                 if (graph->blocks[node].offset == offset)
                         return node;
 
@@ -123,6 +120,9 @@ static void read_block(const region *r, ptd_block *block) {
         uint64_t at = block->offset - r->offset;
         ptd_insn instruction;
 
+        /* Code mostly comes from memory, and what follows it will mostly run too. */
+        __builtin_prefetch(r->code + PTD_MIN(at + 2 * CACHE_LINE_BYTES, r->size));
+        __builtin_prefetch(r->code + PTD_MIN(at + CACHE_LINE_BYTES, r->size));
         while (block->count < PTD_BLOCK_LIMIT_INSTRUCTIONS && block->transfer == PTD_TRANSFER_NONE &&
                at < r->size && ptd_insn_read(r->code + at, r->size - at, &instruction)) {
                 block->lengths |= (uint64_t) instruction.length << (4 * block->count++);
@@ -162,7 +162,8 @@ static ptd_node describe(ptd_graph *graph, ptd_block *block) {
         else if (ptd_transfer_decides(block->transfer))
                 node.kind = PTD_NODE_INDIRECT;
         else {
-                node.next[0] = block->successor = find_node(graph, block->region, end + block->displacement);
+                block->successor = find_node(graph, block->region, end + block->displacement);
+                node.ways[0] = PTD_LINK_STOP | block->successor << PTD_LINK_SHIFT;
                 if (block->successor != PTD_NO_NODE)
                         node.kind = PTD_NODE_DIRECT;
         }
@@ -176,8 +177,7 @@ static void fuse(ptd_node *node, const ptd_node *next) {
             node->count + next->count > PTD_NODE_LIMIT_INSTRUCTIONS)
                 return;
 
-        node->next[0] = next->next[0];
-        node->next[1] = next->next[1];
+        node->ways[0] = next->kind == PTD_NODE_DIRECT ? next->ways[0] : 0;
         node->returns_to |= next->returns_to;
         node->count += next->count;
         node->kind = next->kind;
@@ -192,12 +192,12 @@ static void build(ptd_graph *graph, uint32_t number, unsigned depth) {
 
         node = describe(graph, &graph->blocks[number]);
         if (node.kind == PTD_NODE_DIRECT && depth < FUSE_DEPTH) {
-                build(graph, node.next[0], depth + 1);
-                fuse(&node, &graph->nodes[node.next[0]]);
+                build(graph, ptd_node_next(&node, false), depth + 1);
+                fuse(&node, &graph->nodes[ptd_node_next(&node, false)]);
         }
 
-        shared->next[0] = node.next[0];
-        shared->next[1] = node.next[1];
+        __atomic_store_n(&shared->ways[0], node.ways[0], __ATOMIC_RELAXED);
+        shared->no_way = PTD_LINK_NO_WAY;
         shared->returns_to = node.returns_to;
         shared->count = node.count;
         __atomic_store_n(&shared->kind, node.kind, __ATOMIC_RELEASE);
@@ -222,7 +222,7 @@ const ptd_block *ptd_graph_last_block(const ptd_graph *graph, uint32_t node) {
 bool ptd_graph_decides_soon(ptd_graph *graph, uint32_t node) {
         for (unsigned i = 1; i < PTD_SOON_NODES && ptd_node_kind_of(&graph->nodes[node]) == PTD_NODE_DIRECT;
              i++) {
-                node = graph->nodes[node].next[0];
+                node = ptd_node_next(&graph->nodes[node], false);
                 if (ptd_node_kind_of(&graph->nodes[node]) == PTD_NODE_UNBUILT)
                         ptd_graph_build(graph, node);
         }
@@ -231,19 +231,19 @@ bool ptd_graph_decides_soon(ptd_graph *graph, uint32_t node) {
 
 uint32_t ptd_graph_link(ptd_graph *graph, uint32_t node, bool taken) {
         const ptd_block *block = ptd_graph_last_block(graph, node);
-        uint32_t next;
+        uint32_t next, way;
 
         pthread_mutex_lock(&graph->lock);
         next = find_node(graph, block->region,
                          block->offset + block->size + (taken ? block->displacement : 0));
         if (next != PTD_NO_NODE)
                 build(graph, next, 0);
+        way = next << PTD_LINK_SHIFT |
+              (next != PTD_NO_NODE && graph->nodes[node].returns_to != PTD_NO_NODE ? PTD_LINK_STOP : 0);
         /* A branch to the next instruction never counts as taken, so that link must be there. */
         if (block->displacement == 0)
-                __atomic_store_n(&graph->nodes[node].next[0], next, __ATOMIC_RELEASE);
-        __atomic_store_n(&graph->nodes[node].next[taken], next, __ATOMIC_RELEASE);
-        if (graph->nodes[node].returns_to == PTD_NO_NODE)
-                __atomic_store_n(&graph->hops[node][taken], next, __ATOMIC_RELEASE);
+                __atomic_store_n(&graph->nodes[node].ways[0], way, __ATOMIC_RELEASE);
+        __atomic_store_n(&graph->nodes[node].ways[taken], way, __ATOMIC_RELEASE);
         pthread_mutex_unlock(&graph->lock);
         return next;
 }

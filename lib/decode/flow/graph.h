@@ -8,6 +8,7 @@
 #include "lib/base/map.h"
 #include "lib/bundle/code-view.h"
 #include "lib/decode/flow/instruction.h"
+#include "lib/decode/flow/link.h"
 
 #define PTD_BLOCK_LIMIT_INSTRUCTIONS 16
 #define PTD_NODE_LIMIT_INSTRUCTIONS 256
@@ -28,22 +29,20 @@ typedef enum ptd_node_kind {
         PTD_NODE_BRANCH,
         PTD_NODE_RETURN,
         PTD_NODE_INDIRECT,
-        PTD_NODE_DIRECT,  /* takes no decision, and goes on at next[0] */
+        PTD_NODE_DIRECT,  /* takes no decision, and goes on by its first way */
         PTD_NODE_OUTSIDE, /* is no code, but an offset beyond its region */
         PTD_NODE_UNKNOWN, /* is left to libipt */
 } ptd_node_kind;
 
 /* What a walk needs: the way from a block, through direct jumps and at most one call, to a decision. */
 typedef struct ptd_node {
-        uint32_t next[2];    /* not taken and taken; PTD_NO_NODE until first needed */
+        /* Not taken and taken, as a link; 0 until first needed. Atomic. ptd_node_next() reads them. */
+        uint32_t ways[2];
         uint32_t returns_to; /* if there is a call on the way */
         uint16_t count;      /* of instructions */
         uint8_t kind;        /* ptd_node_kind; stored last */
+        uint8_t no_way;      /* PTD_LINK_NO_WAY */
 } ptd_node;
-
-/* The links of a node that needs nothing else: it ends in a branch, and makes no call. Otherwise, and until
- * they are needed, PTD_NO_NODE. Few bytes for each node keep many of them in the CPU's cache. */
-typedef uint32_t ptd_hops[2];
 
 /* The instructions of a node's first block, of which only the last may transfer control. */
 typedef struct ptd_block {
@@ -59,9 +58,8 @@ typedef struct ptd_block {
 
 typedef struct ptd_graph {
         ptd_node *nodes;
-        /* Under the same numbers. */
-        ptd_block *blocks;
-        ptd_hops *hops; /* atomic */
+        ptd_block *blocks;  /* under the same numbers */
+        ptd_link_ways ways; /* in the nodes */
         uint32_t capacity;
 
         pthread_mutex_t lock; /* for the rest */
@@ -82,6 +80,10 @@ void *ptd_graph_new_array(const ptd_graph *graph, size_t item_bytes);
 
 static inline ptd_node_kind ptd_node_kind_of(const ptd_node *node) {
         return __atomic_load_n(&node->kind, __ATOMIC_ACQUIRE);
+}
+
+static inline uint32_t ptd_node_next(const ptd_node *node, bool taken) {
+        return (__atomic_load_n(&node->ways[taken], __ATOMIC_ACQUIRE) & ~PTD_LINK_STOP) >> PTD_LINK_SHIFT;
 }
 
 static inline bool ptd_node_has_code(const ptd_node *node) {
@@ -105,7 +107,7 @@ bool ptd_graph_decides_soon(ptd_graph *graph, uint32_t node);
 
 /* These give PTD_NO_NODE when the graph is full. The range must have code at the address. */
 uint32_t ptd_graph_find(ptd_graph *graph, const ptd_code_range *range, uint64_t address);
-/* Fills in next[taken] of a branch. */
+/* Fills in one way of a branch. */
 uint32_t ptd_graph_link(ptd_graph *graph, uint32_t node, bool taken);
 
 /* Gives an unbuilt node its kind. */

@@ -11,13 +11,12 @@ int ptd_leaps_prepare(ptd_leaps *leaps, ptd_graph *graph, ptd_code_owner_fn find
                 return 0;
 
         ptd_leaps_clear(leaps);
-        leaps->hops = ptd_graph_new_array(graph, sizeof(*leaps->hops));
-        leaps->landings = ptd_graph_new_array(graph, sizeof(*leaps->landings));
-        leaps->counts = ptd_graph_new_array(graph, sizeof(*leaps->counts));
+        leaps->nodes = ptd_graph_new_array(graph, sizeof(*leaps->nodes));
         leaps->items = ptd_graph_new_array(graph, sizeof(*leaps->items));
-        if (!leaps->hops || !leaps->landings || !leaps->counts || !leaps->items)
+        if (!leaps->nodes || !leaps->items)
                 return -ENOMEM;
 
+        leaps->ways = ptd_link_ways_in(leaps->nodes);
         leaps->graph = graph;
         leaps->find_owner = find_owner;
         leaps->userdata = userdata;
@@ -25,9 +24,7 @@ int ptd_leaps_prepare(ptd_leaps *leaps, ptd_graph *graph, ptd_code_owner_fn find
 }
 
 void ptd_leaps_clear(ptd_leaps *leaps) {
-        ptd_pages_free(leaps->hops);
-        ptd_pages_free(leaps->landings);
-        ptd_pages_free(leaps->counts);
+        ptd_pages_free(leaps->nodes);
         ptd_pages_free(leaps->items);
         *leaps =
                 (ptd_leaps){ .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP, .edition = leaps->edition + 1 };
@@ -89,21 +86,23 @@ static ptd_landing landing_in(const subject *s, const ptd_block *block) {
                                                         : landing_at(s, block->offset);
 }
 
-/* For a direct transfer, whose kind of hop is given. */
-static uint32_t aim(const subject *s, uint32_t hop, uint32_t next, ptd_leap *leap) {
+/* For a direct transfer, whose kind of way is given. */
+static uint32_t aim(const subject *s, uint32_t way, uint32_t next, ptd_leap *leap) {
         const ptd_graph *graph = s->leaps->graph;
 
         if (next == PTD_NO_NODE || !ptd_node_has_code(&graph->nodes[next]))
-                return PTD_HOP_UNUSUAL;
+                return PTD_LEAP_UNUSUAL;
         leap->landing = landing_in(s, &graph->blocks[next]);
         if (leap->landing >> PTD_LANDING_SHIFT == PTD_UNUSUAL_CODE)
-                return PTD_HOP_UNUSUAL;
-        return hop != PTD_HOP_CALL && leap->landing >> PTD_LANDING_SHIFT == leap->function ? 0 : hop + next;
+                return PTD_LEAP_UNUSUAL;
+        return way != PTD_LEAP_CALL && leap->landing >> PTD_LANDING_SHIFT == leap->function
+                       ? 0
+                       : way + (next << PTD_LINK_SHIFT);
 }
 
-/* The hop for the last instruction of one of a node's blocks, or 0 if that is no leap. */
+/* The way for the last instruction of one of a node's blocks, or 0 if that is no leap. */
 static uint32_t describe(const subject *s, uint32_t number, const ptd_block *block, ptd_leap *ret) {
-        ptd_graph *graph = s->leaps->graph;
+        const ptd_graph *graph = s->leaps->graph;
         uint64_t after = block->offset + block->size, offset = after - ptd_block_last_length(block);
         bool is_jump = block->transfer == PTD_TRANSFER_JUMP || block->transfer == PTD_TRANSFER_BRANCH;
         ptd_landing own;
@@ -115,70 +114,87 @@ static uint32_t describe(const subject *s, uint32_t number, const ptd_block *blo
         if (is_jump && holds(&s->leaps->last_owner, s->region, after + block->displacement))
                 return 0;
 
-        *ret = (ptd_leap){ .function = own >> PTD_LANDING_SHIFT,
-                           .offset = offset,
-                           .returns_to = graph->nodes[number].returns_to,
-                           .length = after - offset,
-                           .in_stub = own & PTD_LANDING_STUB };
-        if (ret->function == PTD_UNUSUAL_CODE || ret->offset != offset || is_near_call(block) ||
-            (ret->in_stub && !is_jump && block->transfer != PTD_TRANSFER_INDIRECT_JUMP))
-                return PTD_HOP_UNUSUAL;
+        is_jump |= block->transfer == PTD_TRANSFER_INDIRECT_JUMP;
+        ret->function = own >> PTD_LANDING_SHIFT;
+        ret->call.offset = offset;
+        ret->call.returns_to = graph->nodes[number].returns_to << PTD_LINK_SHIFT;
+        if (is_jump)
+                ret->jumps_from_stub = own & PTD_LANDING_STUB;
+        if (ret->function == PTD_UNUSUAL_CODE || offset > UINT32_MAX || is_near_call(block) ||
+            ((own & PTD_LANDING_STUB) && !is_jump))
+                return PTD_LEAP_UNUSUAL;
 
         switch (block->transfer) {
         case PTD_TRANSFER_JUMP:
-                return aim(s, PTD_HOP_JUMP, block->successor, ret);
+                return aim(s, PTD_LEAP_JUMP, block->successor, ret);
         case PTD_TRANSFER_CALL:
-                return aim(s, PTD_HOP_CALL, block->successor, ret);
+                return aim(s, PTD_LEAP_CALL, block->successor, ret);
         case PTD_TRANSFER_BRANCH:
-                return aim(s, PTD_HOP_BRANCH, ptd_graph_link(graph, number, true), ret);
+                return PTD_LEAP_BRANCH;
         case PTD_TRANSFER_RETURN:
-                return PTD_HOP_RETURN;
+                return PTD_LEAP_RETURN;
         case PTD_TRANSFER_INDIRECT_JUMP:
-                return PTD_HOP_INDIRECT_JUMP;
+                return PTD_LEAP_INDIRECT_JUMP;
         case PTD_TRANSFER_INDIRECT_CALL:
-                return PTD_HOP_INDIRECT_CALL;
+                return PTD_LEAP_INDIRECT_CALL;
         default:
-                return PTD_HOP_UNUSUAL;
+                return PTD_LEAP_UNUSUAL;
         }
 }
 
 /* 0 if it has no leap and ends in a branch. */
-static uint32_t find_hop(const subject *s, uint32_t number) {
+static uint32_t find_way(const subject *s, uint32_t number) {
         ptd_leaps *leaps = s->leaps;
         const ptd_node *node = &leaps->graph->nodes[number];
-        const ptd_block *blocks = leaps->graph->blocks;
-        uint32_t hop = 0;
-        unsigned count = 0;
-        ptd_leap leap;
+        const ptd_block *block = &leaps->graph->blocks[number];
+        unsigned count = block->count;
+        ptd_leap leap = {};
+        uint32_t way;
 
         if (!ptd_graph_decides_soon(leaps->graph, number))
-                return PTD_HOP_UNUSUAL;
-        for (const ptd_block *block = &blocks[number]; hop == 0 && count < node->count;
-             block = &blocks[block->successor]) {
+                return PTD_LEAP_UNUSUAL;
+        while ((way = describe(s, number, block, &leap)) == 0 && count < node->count) {
+                block = &leaps->graph->blocks[block->successor];
                 count += block->count;
-                hop = describe(s, number, block, &leap);
         }
 
-        leaps->counts[number] = count;
-        if (hop != 0)
+        leaps->nodes[number].count = count;
+        leaps->nodes[number].leap_length = ptd_block_last_length(block);
+        if (way != 0)
                 leaps->items[number] = leap;
-        return hop == 0 && node->kind == PTD_NODE_DIRECT ? PTD_HOP_NONE + node->next[0] : hop;
+        return way == 0 && node->kind == PTD_NODE_DIRECT
+                       ? PTD_LEAP_NONE + (ptd_node_next(node, false) << PTD_LINK_SHIFT)
+                       : way;
 }
 
 void ptd_leaps_judge(ptd_leaps *leaps, ptd_code_view *view, uint32_t node, uint64_t bias) {
         const ptd_block *block = &leaps->graph->blocks[node];
         const subject s = { leaps, view, block->region, bias };
+        ptd_judged_node *judged = &leaps->nodes[node];
 
         pthread_mutex_lock(&leaps->lock);
-        if (leaps->landings[node] == 0) {
+        if (judged->landing == 0) {
                 ptd_landing landing = landing_in(&s, block);
-                uint32_t hop = find_hop(&s, node);
+                uint32_t way;
 
-                __atomic_store_n(&leaps->hops[node][0],
-                                 ptd_leap_of_hop(hop) == PTD_HOP_BRANCH ? PTD_NO_NODE : hop,
-                                 __ATOMIC_RELEASE);
-                __atomic_store_n(&leaps->hops[node][1], hop, __ATOMIC_RELEASE);
-                __atomic_store_n(&leaps->landings[node], landing, __ATOMIC_RELEASE);
+                judged->no_way = PTD_LINK_NO_WAY;
+                way = find_way(&s, node);
+                __atomic_store_n(&judged->ways[0], way == PTD_LEAP_BRANCH ? 0 : way, __ATOMIC_RELEASE);
+                __atomic_store_n(&judged->ways[1], way, __ATOMIC_RELEASE);
+                __atomic_store_n(&judged->landing, landing, __ATOMIC_RELEASE);
         }
+        pthread_mutex_unlock(&leaps->lock);
+}
+
+void ptd_leaps_aim_branch(ptd_leaps *leaps, ptd_code_view *view, uint32_t node, uint64_t bias,
+                          uint32_t next) {
+        const subject s = { leaps, view, leaps->graph->blocks[node].region, bias };
+
+        pthread_mutex_lock(&leaps->lock);
+        if (leaps->nodes[node].ways[1] == PTD_LEAP_BRANCH)
+                __atomic_store_n(&leaps->nodes[node].ways[1],
+                                 aim(&s, PTD_LEAP_BRANCH, next, &leaps->items[node])
+                                         ?: next << PTD_LINK_SHIFT,
+                                 __ATOMIC_RELEASE);
         pthread_mutex_unlock(&leaps->lock);
 }

@@ -28,31 +28,42 @@ enum {
         PTD_LANDING_SHIFT = 2,
 };
 
-/* A node with leaps is followed only up to its first. Both of its hops are then one of these, and where the
- * code tells which node comes next, that is added. */
-#define PTD_HOP_LEAP(number) ((UINT32_C(8) + (number)) << 28)
-#define PTD_HOP_UNUSUAL PTD_HOP_LEAP(0)
-#define PTD_HOP_BRANCH PTD_HOP_LEAP(1) /* leaves its function; the other hop is a plain one */
-#define PTD_HOP_NONE PTD_HOP_LEAP(2)   /* it has no leap, and takes no decision */
-#define PTD_HOP_JUMP PTD_HOP_LEAP(3)
-#define PTD_HOP_INDIRECT_CALL PTD_HOP_LEAP(4)
-#define PTD_HOP_INDIRECT_JUMP PTD_HOP_LEAP(5)
-#define PTD_HOP_CALL PTD_HOP_LEAP(6)
-#define PTD_HOP_RETURN PTD_HOP_LEAP(7)
+/* A node with leaps is followed only up to its first. Its ways are then one of these, to which the next node
+ * is added as a link, if the code tells it. */
+#define PTD_LEAP_SHIFT 28
+#define PTD_LEAP(number) (PTD_LINK_STOP | UINT32_C(number) << PTD_LEAP_SHIFT)
+#define PTD_LEAP_UNUSUAL PTD_LEAP(0)
+#define PTD_LEAP_BRANCH PTD_LEAP(1) /* leaves its function; the other way is a link */
+#define PTD_LEAP_NONE PTD_LEAP(2)   /* it has no leap, and takes no decision */
+#define PTD_LEAP_JUMP PTD_LEAP(3)
+#define PTD_LEAP_INDIRECT_CALL PTD_LEAP(4)
+#define PTD_LEAP_INDIRECT_JUMP PTD_LEAP(5)
+#define PTD_LEAP_CALL PTD_LEAP(6)
+#define PTD_LEAP_RETURN PTD_LEAP(7)
 
-static inline uint32_t ptd_leap_of_hop(uint32_t hop) {
-        return hop >> 28 << 28;
+static inline uint32_t ptd_leap_kind(uint32_t way) {
+        return way >> PTD_LEAP_SHIFT << PTD_LEAP_SHIFT;
 }
+
+/* All zeros until it is judged. */
+typedef struct ptd_judged_node {
+        uint32_t ways[2];    /* atomic, and stored after the count and the leap */
+        ptd_landing landing; /* at its start; atomic, and stored last */
+        uint16_t count;      /* of its instructions, up to and with its first leap */
+        uint8_t leap_length;
+        uint8_t no_way; /* PTD_LINK_NO_WAY */
+} ptd_judged_node;
 
 typedef struct ptd_leap {
         uint32_t function;   /* that it lies in */
         ptd_landing landing; /* unless the trace tells where it leads */
-        /* Of a call. */
-        uint32_t offset; /* in the file */
-        uint32_t returns_to;
-        uint8_t length;
-
-        bool in_stub;
+        union {
+                struct {
+                        uint32_t offset;     /* in the file */
+                        uint32_t returns_to; /* as a link */
+                } call;
+                bool jumps_from_stub;
+        };
 } ptd_leap;
 
 #define PTD_OWNER_CACHE_BITS 10
@@ -73,11 +84,10 @@ typedef struct ptd_leaps {
         void *userdata;
         uint32_t edition; /* differs from that of all that it knew before */
 
-        /* For each node. The first two are atomic, and stored last. */
-        ptd_hops *hops;        /* as the graph's, for a node without leaps */
-        ptd_landing *landings; /* at its start, once it is judged */
-        uint16_t *counts;      /* of its instructions, up to and with its first leap */
+        /* Under the numbers of the graph's nodes. */
+        ptd_judged_node *nodes;
         ptd_leap *items;
+        ptd_link_ways ways;
 
         ptd_cached_owner last_owner, owners[1 << PTD_OWNER_CACHE_BITS];
 } ptd_leaps;
@@ -87,8 +97,12 @@ int ptd_leaps_prepare(ptd_leaps *leaps, ptd_graph *graph, ptd_code_owner_fn find
 void ptd_leaps_clear(ptd_leaps *leaps);
 
 static inline ptd_landing ptd_leaps_landing(const ptd_leaps *leaps, uint32_t node) {
-        return __atomic_load_n(&leaps->landings[node], __ATOMIC_ACQUIRE);
+        return __atomic_load_n(&leaps->nodes[node].landing, __ATOMIC_ACQUIRE);
 }
 
 /* For a node with instructions that lies at that bias in the view. */
 void ptd_leaps_judge(ptd_leaps *leaps, ptd_code_view *view, uint32_t node, uint64_t bias);
+/* A branch that may leave its function mostly never does, so where it leads is added to PTD_LEAP_BRANCH only
+ * by this. */
+void ptd_leaps_aim_branch(ptd_leaps *leaps, ptd_code_view *view, uint32_t node, uint64_t bias,
+                          uint32_t next);

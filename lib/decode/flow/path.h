@@ -21,12 +21,6 @@ typedef struct ptd_run_moment {
         uint32_t position, n_ticks;
 } ptd_run_moment;
 
-typedef enum ptd_paired_end {
-        PTD_PAIRED_RETURN,
-        PTD_PAIRED_TAIL_CALL,
-        PTD_PAIRED_OPEN, /* when its step ends */
-} ptd_paired_end;
-
 /* A call within a merged step. It began with a call or a tail call, and met nothing unusual. */
 typedef struct ptd_paired_call {
         uint64_t call_site;
@@ -34,14 +28,21 @@ typedef struct ptd_paired_call {
         ptd_run_moment from;
         union {
                 ptd_run_moment until;
-                uint32_t origin; /* of an open one: the function that ran before its tail call, or 0 */
+                /* If it has not ended when its step does. */
+                struct {
+                        uint32_t never;  /* UINT32_MAX */
+                        uint32_t origin; /* the function that ran before its tail call, or 0 */
+                } open;
         };
         uint32_t inside_bytes; /* so much of what follows is its callees, and theirs */
         uint8_t depth;         /* within the step */
         uint8_t call_length;
-        bool by_tail_call;
-        uint8_t end; /* ptd_paired_end */
+        bool by_tail_call, ends_in_tail_call;
 } ptd_paired_call;
+
+static inline bool ptd_paired_call_is_open(const ptd_paired_call *call) {
+        return call->open.never == UINT32_MAX;
+}
 
 static inline const ptd_paired_call *ptd_paired_call_skip(const ptd_paired_call *call) {
         return (const ptd_paired_call *) ((const uint8_t *) (call + 1) + call->inside_bytes);

@@ -6,17 +6,18 @@
 typedef struct stride {
         uint8_t *decision;
         const uint8_t *stop; /* the decision after the next tick, or the end */
-        uint64_t node;
-        uint64_t now; /* a ptd_run_moment */
+        uint64_t node;       /* as a link */
+        uint64_t now;        /* a ptd_run_moment */
         ptd_walker_frame *top;
         ptd_paired_call *next_call;
 } stride;
 
 /* What it needs less often. */
 typedef struct pairing {
+        ptd_link_ways ways;
         ptd_walker *walker;
+        const ptd_judged_node *nodes;
         const ptd_leap *leaps;
-        const ptd_landing *landings;
         const uint64_t *target;
         uint64_t bias;
         uint64_t last_leap; /* a ptd_run_moment */
@@ -32,8 +33,8 @@ static inline ptd_run_moment moment_of(uint64_t now) {
         return (ptd_run_moment){ now, now >> 32 };
 }
 
-static PTD_ALWAYS_INLINE void pass_leap(stride *s, pairing *p, unsigned count) {
-        p->last_leap = s->now += count;
+static PTD_ALWAYS_INLINE void pass_leap(stride *s, pairing *p, const ptd_judged_node *node) {
+        p->last_leap = s->now += node->count;
 }
 
 static PTD_ALWAYS_INLINE void enter(stride *s, uint64_t call_site, uint8_t call_length, uint32_t function,
@@ -51,29 +52,29 @@ static PTD_ALWAYS_INLINE void enter(stride *s, uint64_t call_site, uint8_t call_
         call->by_tail_call = by_tail_call;
 }
 
-static PTD_ALWAYS_INLINE void leave(stride *s, const pairing *p, ptd_paired_end end) {
+static PTD_ALWAYS_INLINE void leave(stride *s, const pairing *p, bool in_tail_call) {
         ptd_paired_call *call = s->top->call;
 
         call->until = moment_of(s->now);
         call->inside_bytes = (uint8_t *) s->next_call - (uint8_t *) (call + 1);
-        call->end = end;
+        call->ends_in_tail_call = in_tail_call;
         s->next_call = p->keeps_returned ? s->next_call : call;
 }
 
-static PTD_ALWAYS_INLINE bool call(stride *s, pairing *p, const ptd_leap *leap, unsigned count,
+static PTD_ALWAYS_INLINE bool call(stride *s, pairing *p, const ptd_leap *leap, const ptd_judged_node *node,
                                    ptd_landing to) {
         if (PTD_UNLIKELY(s->top == p->limit_frame || s->next_call == p->limit_call))
                 return false;
-        pass_leap(s, p, count);
+        pass_leap(s, p, node);
         s->top++;
         s->top->bias = p->bias;
-        s->top->returns_to = leap->returns_to;
+        s->top->returns_to = leap->call.returns_to;
         s->top->origin = 0;
-        enter(s, p->bias + leap->offset, leap->length, to >> PTD_LANDING_SHIFT, false);
+        enter(s, p->bias + leap->call.offset, node->leap_length, to >> PTD_LANDING_SHIFT, false);
         return true;
 }
 
-static PTD_ALWAYS_INLINE bool return_to_caller(stride *s, pairing *p, unsigned count) {
+static PTD_ALWAYS_INLINE bool return_to_caller(stride *s, pairing *p, const ptd_judged_node *node) {
         const ptd_walker_frame *top = s->top;
 
         if (PTD_UNLIKELY(top->returns_to == PTD_NO_NODE))
@@ -84,8 +85,8 @@ static PTD_ALWAYS_INLINE bool return_to_caller(stride *s, pairing *p, unsigned c
                         return false;
                 p->target++;
         }
-        pass_leap(s, p, count);
-        leave(s, p, PTD_PAIRED_RETURN);
+        pass_leap(s, p, node);
+        leave(s, p, false);
         s->decision++;
         s->node = top->returns_to;
         p->bias = top->bias;
@@ -95,7 +96,7 @@ static PTD_ALWAYS_INLINE bool return_to_caller(stride *s, pairing *p, unsigned c
 
 /* To another function. Only an indirect one that leads into the middle of that may be a longjmp() or the
  * like. */
-static PTD_ALWAYS_INLINE bool jump(stride *s, pairing *p, const ptd_leap *leap, unsigned count,
+static PTD_ALWAYS_INLINE bool jump(stride *s, pairing *p, const ptd_leap *leap, const ptd_judged_node *node,
                                    ptd_landing to, bool is_indirect) {
         uint32_t function = to >> PTD_LANDING_SHIFT;
         ptd_paired_call *left = s->top->call;
@@ -103,86 +104,90 @@ static PTD_ALWAYS_INLINE bool jump(stride *s, pairing *p, const ptd_leap *leap, 
         if (PTD_UNLIKELY(!left || s->next_call == p->limit_call || function == PTD_UNUSUAL_CODE))
                 return false;
         if (PTD_UNLIKELY(!(to & PTD_LANDING_ENTRY)) &&
-            ((is_indirect && !leap->in_stub && !(to & PTD_LANDING_STUB)) || function == s->top->origin))
+            ((is_indirect && !leap->jumps_from_stub && !(to & PTD_LANDING_STUB)) ||
+             function == s->top->origin))
                 return false;
 
-        pass_leap(s, p, count);
-        if (leap->in_stub && p->hides_stubs) {
+        pass_leap(s, p, node);
+        if (leap->jumps_from_stub && p->hides_stubs) {
                 left->stub = left->stub ?: left->function;
                 left->function = s->top->function = function;
                 left->from = moment_of(s->now);
         } else {
-                leave(s, p, PTD_PAIRED_TAIL_CALL);
+                leave(s, p, true);
                 s->top->origin = s->top->function;
                 enter(s, left->call_site, left->call_length, function, true);
         }
         return true;
 }
 
-static PTD_ALWAYS_INLINE bool take_target(stride *s, pairing *p, const ptd_leap *leap, unsigned count,
-                                          bool is_call) {
+static PTD_ALWAYS_INLINE bool take_target(stride *s, pairing *p, const ptd_leap *leap,
+                                          const ptd_judged_node *node, bool is_call) {
         const ptd_cached_target *cached;
         ptd_landing to;
+        uint64_t next;
 
         if (!ptd_walker_has_target(p->walker, s->decision))
                 return false;
         cached = ptd_walker_cached_target(p->walker, *p->target, p->tag);
         if (PTD_UNLIKELY(cached->address != *p->target || cached->place.tag != p->tag))
                 return false;
-        to = __atomic_load_n(&p->landings[cached->place.node], __ATOMIC_ACQUIRE);
+        next = cached->place.node << PTD_LINK_SHIFT;
+        to = __atomic_load_n(&PTD_LINK_ITEM(p->nodes, next)->landing, __ATOMIC_ACQUIRE);
         if (PTD_UNLIKELY(to == 0))
                 return false;
 
         if (is_call) {
                 if (PTD_UNLIKELY(to >> PTD_LANDING_SHIFT == PTD_UNUSUAL_CODE ||
-                                 cached->place.node == leap->returns_to) ||
-                    !call(s, p, leap, count, to))
+                                 next == leap->call.returns_to) ||
+                    !call(s, p, leap, node, to))
                         return false;
         } else if (to >> PTD_LANDING_SHIFT == s->top->function) {
-                pass_leap(s, p, count);
-        } else if (!jump(s, p, leap, count, to, true)) {
+                pass_leap(s, p, node);
+        } else if (!jump(s, p, leap, node, to, true)) {
                 return false;
         }
         s->decision++;
         p->target++;
-        s->node = cached->place.node;
+        s->node = next;
         p->bias = cached->place.bias;
         return true;
 }
 
-static PTD_ALWAYS_INLINE bool take_rare_leap(stride *s, pairing *p, const ptd_leap *leap, uint32_t hop,
-                                             unsigned count) {
-        uint32_t kind = ptd_leap_of_hop(hop);
+static PTD_ALWAYS_INLINE bool take_rare_leap(stride *s, pairing *p, const ptd_leap *leap, uint32_t way,
+                                             const ptd_judged_node *node) {
+        uint32_t kind = ptd_leap_kind(way);
 
-        if (kind == PTD_HOP_NONE)
-                s->now += count;
-        else if (kind == PTD_HOP_UNUSUAL || (kind == PTD_HOP_BRANCH && !ptd_decision_is_bit(*s->decision)) ||
-                 leap->function != s->top->function || !jump(s, p, leap, count, leap->landing, false))
+        if (kind == PTD_LEAP_NONE)
+                s->now += node->count;
+        else if (kind == PTD_LEAP_UNUSUAL || way == PTD_LEAP_BRANCH ||
+                 (kind == PTD_LEAP_BRANCH && !ptd_decision_is_bit(*s->decision)) ||
+                 leap->function != s->top->function || !jump(s, p, leap, node, leap->landing, false))
                 return false;
-        s->decision += kind == PTD_HOP_BRANCH;
-        s->node = hop - kind;
+        s->decision += kind == PTD_LEAP_BRANCH;
+        s->node = way - kind;
         return true;
 }
 
-static PTD_ALWAYS_INLINE bool take_leap(stride *s, pairing *p, uint32_t hop, unsigned count) {
-        const ptd_leap *leap = &p->leaps[s->node];
+static PTD_ALWAYS_INLINE bool take_leap(stride *s, pairing *p, uint32_t way, const ptd_judged_node *node) {
+        const ptd_leap *leap = PTD_LINK_ITEM(p->leaps, s->node);
 
-        if (hop >= PTD_HOP_CALL) {
+        if (way >= PTD_LEAP_CALL) {
                 if (PTD_UNLIKELY(leap->function != s->top->function))
                         return false;
-                if (hop == PTD_HOP_RETURN)
-                        return return_to_caller(s, p, count);
-                if (!call(s, p, leap, count, leap->landing))
+                if (way == PTD_LEAP_RETURN)
+                        return return_to_caller(s, p, node);
+                if (!call(s, p, leap, node, leap->landing))
                         return false;
-                s->node = hop - PTD_HOP_CALL;
+                s->node = way - PTD_LEAP_CALL;
                 return true;
         }
-        if (hop < PTD_HOP_INDIRECT_CALL)
-                return (hop & PTD_HOP_UNUSUAL) && take_rare_leap(s, p, leap, hop, count);
+        if (way < PTD_LEAP_INDIRECT_CALL)
+                return (way & PTD_LINK_STOP) && take_rare_leap(s, p, leap, way, node);
         if (PTD_UNLIKELY(leap->function != s->top->function))
                 return false;
-        return hop == PTD_HOP_INDIRECT_CALL ? take_target(s, p, leap, count, true)
-                                            : take_target(s, p, leap, count, false);
+        return way == PTD_LEAP_INDIRECT_CALL ? take_target(s, p, leap, node, true)
+                                             : take_target(s, p, leap, node, false);
 }
 
 static PTD_ALWAYS_INLINE const uint8_t *next_stop(const pairing *p) {
@@ -194,41 +199,102 @@ static PTD_ALWAYS_INLINE const uint8_t *next_stop(const pairing *p) {
 }
 
 /* A tick goes before the instruction that takes the decision after it. False if the loop must end. */
-static PTD_ALWAYS_INLINE bool pass_ticks(stride *s, const pairing *p, uint32_t hop, unsigned count) {
-        uint32_t kind = ptd_leap_of_hop(hop);
+static PTD_ALWAYS_INLINE bool pass_ticks(stride *s, const pairing *p, uint32_t way,
+                                         const ptd_judged_node *node) {
+        uint32_t kind = ptd_leap_kind(way);
 
-        if (s->decision == p->end || hop == PTD_NO_NODE || kind == PTD_HOP_UNUSUAL)
+        if (s->decision == p->end || way == 0 || kind == PTD_LEAP_UNUSUAL)
                 return false;
-        if (kind == PTD_HOP_CALL || kind == PTD_HOP_JUMP || kind == PTD_HOP_NONE)
+        if (kind == PTD_LEAP_CALL || kind == PTD_LEAP_JUMP || kind == PTD_LEAP_NONE)
                 return true;
         do {
-                (p->path->tick++)->position = s->now + count - 1;
+                (p->path->tick++)->position = s->now + node->count - 1;
                 s->now += UINT64_C(1) << 32;
                 s->stop = next_stop(p);
         } while (s->stop == s->decision);
         return true;
 }
 
-static PTD_NOINLINE void take_nodes(stride *state, pairing *p, const ptd_hops *hops,
-                                    const uint16_t *counts) {
+static PTD_NOINLINE void take_nodes(stride *state, pairing *p) {
+        const ptd_judged_node *nodes = p->nodes, *node;
         stride s = *state;
+        int32_t link;
+        uint32_t way;
 
-        for (;;) {
-                unsigned decision = *s.decision, count;
-                uint32_t hop = ptd_walker_hop(hops, s.node, decision);
-
-                count = counts[s.node];
-                if (PTD_UNLIKELY(s.decision == s.stop) && !pass_ticks(&s, p, hop, count))
-                        break;
-                if (PTD_LIKELY((int32_t) hop > 0) && PTD_LIKELY(ptd_decision_is_bit(decision))) {
+        do {
+                while (PTD_LIKELY(s.decision != s.stop) &&
+                       (link = ptd_link_read(&p->ways, *s.decision, s.node)) > 0) {
                         s.decision++;
-                        s.now += count;
-                        s.node = hop;
-                } else if (!take_leap(&s, p, hop, count)) {
+                        s.now += PTD_LINK_ITEM(nodes, s.node)->count;
+                        s.node = (uint32_t) link;
+                }
+                node = PTD_LINK_ITEM(nodes, s.node);
+                way = __atomic_load_n(&node->ways[*s.decision & PTD_DECISION_TAKEN], __ATOMIC_ACQUIRE);
+                if (PTD_UNLIKELY(s.decision == s.stop)) {
+                        if (!pass_ticks(&s, p, way, node))
+                                break;
+                        if (!(way & PTD_LINK_STOP))
+                                continue;
+                }
+                if (!take_leap(&s, p, way, node))
                         break;
+        } while (true);
+        *state = s;
+}
+
+/* False if the node has no instructions. */
+static bool judge(const pairing *p, uint32_t node, uint64_t bias) {
+        ptd_leaps *leaps = p->path->interest.leaps;
+        ptd_graph *graph = p->walker->graph;
+
+        if (ptd_leaps_landing(leaps, node) != 0)
+                return true;
+        if (ptd_node_kind_of(&graph->nodes[node]) == PTD_NODE_UNBUILT)
+                ptd_graph_build(graph, node);
+        if (!ptd_node_has_code(&graph->nodes[node]))
+                return false;
+        ptd_leaps_judge(leaps, p->walker->view, node, bias);
+        return true;
+}
+
+/* Does what the loop needs for a node that is judged. False if there is nothing that it may have lacked. */
+static bool prepare(const stride *s, const pairing *p) {
+        ptd_leaps *leaps = p->path->interest.leaps;
+        uint32_t node = s->node >> PTD_LINK_SHIFT,
+                 *word = &leaps->nodes[node].ways[*s->decision & PTD_DECISION_TAKEN];
+        uint32_t way = __atomic_load_n(word, __ATOMIC_ACQUIRE);
+        const ptd_node_ref *target;
+
+        if (way == PTD_LEAP_INDIRECT_CALL || way == PTD_LEAP_INDIRECT_JUMP)
+                return ptd_walker_has_target(p->walker, s->decision) &&
+                       (target = ptd_walker_look_up(p->walker, *p->target)) &&
+                       judge(p, target->node, target->bias);
+        if (!ptd_decision_is_bit(*s->decision) || (way != 0 && way != PTD_LEAP_BRANCH))
+                return false;
+
+        uint32_t next = ptd_walker_follow_link(p->walker, node, *s->decision & PTD_DECISION_TAKEN);
+
+        if (way == PTD_LEAP_BRANCH)
+                ptd_leaps_aim_branch(leaps, p->walker->view, node, p->bias, next);
+        else
+                __atomic_store_n(word, next << PTD_LINK_SHIFT, __ATOMIC_RELEASE);
+        return true;
+}
+
+/* Returns as ptd_walker_pair_calls() does. */
+static int take_new_nodes(stride *s, pairing *p) {
+        for (uint64_t tried = UINT64_MAX;; tried = s->now) {
+                take_nodes(s, p);
+                if (s->decision == p->end || s->next_call == p->limit_call)
+                        return PTD_PAIRING_GOES_ON;
+                if (ptd_leaps_landing(p->path->interest.leaps, s->node >> PTD_LINK_SHIFT) == 0) {
+                        if (!judge(p, s->node >> PTD_LINK_SHIFT, p->bias))
+                                return PTD_PAIRING_GOES_ON;
+                        prepare(s, p);
+                } else if (s->now == tried || !prepare(s, p)) {
+                        return 0;
                 }
         }
-        *state = s;
 }
 
 static int reserve_calls(ptd_walker_state *w) {
@@ -254,6 +320,8 @@ static void begin_step(ptd_walker_state *w) {
         path->tick = w->walker->parsed->ticks +
                      ptd_parsed_tick_at(w->walker->parsed, w->run->stretch, w->run->decision);
         now = (ptd_run_moment){ path->position, path->tick - w->walker->parsed->ticks };
+        if (ptd_leaps_landing(path->interest.leaps, w->place.node) == 0)
+                ptd_leaps_judge(path->interest.leaps, w->walker->view, w->place.node, w->place.bias);
         w->is_merging = true;
         w->first_call = path->n_calls;
         path->calls[path->n_calls++] = (ptd_paired_call){
@@ -275,16 +343,17 @@ int ptd_walker_pair_calls(ptd_walker_state *w) {
         pairing p;
         stride s;
 
-        if (r < 0)
+        if (r < 0 || w->run->decision == end)
                 return r;
         if (!w->is_merging)
                 begin_step(w);
         whole = path->calls + w->first_call;
 
         p = (pairing){
+                .ways = leaps->ways,
                 .walker = walker,
                 .leaps = leaps->items,
-                .landings = leaps->landings,
+                .nodes = leaps->nodes,
                 .target = parsed->targets + w->run->target,
                 .bias = w->place.bias,
                 .last_leap = whole->until.position | (uint64_t) whole->until.n_ticks << 32,
@@ -299,22 +368,22 @@ int ptd_walker_pair_calls(ptd_walker_state *w) {
         s = (stride){
                 .decision = parsed->decisions + w->run->decision,
                 .stop = next_stop(&p),
-                .node = w->place.node,
+                .node = w->place.node << PTD_LINK_SHIFT,
                 .now = path->position | (uint64_t) (path->tick - parsed->ticks) << 32,
                 .top = walker->frames + w->n_frames,
                 .next_call = path->calls + path->n_calls,
         };
-        take_nodes(&s, &p, leaps->hops, leaps->counts);
+        r = take_new_nodes(&s, &p);
 
         w->run->decision = s.decision - parsed->decisions;
         w->run->target = p.target - parsed->targets;
         w->place.bias = p.bias;
-        w->place.node = s.node;
+        w->place.node = s.node >> PTD_LINK_SHIFT;
         w->n_frames = s.top - walker->frames;
         path->position = moment_of(s.now).position;
         path->n_calls = s.next_call - path->calls;
         whole->until = moment_of(p.last_leap);
-        return 0;
+        return r;
 }
 
 static void enclose_the_rest(const ptd_segment_path *path, ptd_paired_call *call) {
@@ -336,10 +405,11 @@ bool ptd_walker_stop_pairing(ptd_walker_state *w) {
         }
 
         PTD_FOREACH(frame, frames, n_frames) {
-                ptd_returns_push(w->walker->returns,
-                                 (ptd_node_ref){ frame->bias, frame->returns_to, w->place.tag });
-                frame->call->origin = frame->origin;
-                frame->call->end = PTD_PAIRED_OPEN;
+                ptd_returns_push(
+                        w->walker->returns,
+                        (ptd_node_ref){ frame->bias, frame->returns_to >> PTD_LINK_SHIFT, w->place.tag });
+                frame->call->open.origin = frame->origin;
+                frame->call->open.never = UINT32_MAX;
                 enclose_the_rest(path, frame->call);
         }
         enclose_the_rest(path, whole);

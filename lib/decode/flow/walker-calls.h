@@ -4,8 +4,11 @@
 
 #include "lib/decode/flow/walker-loop.h"
 
-/* Like ptd_walker_hurry(), but takes only nodes that have been judged, and not the last decision. The run
- * has a step already, and the current node is judged. */
+#define PTD_PAIRING_GOES_ON 2
+
+/* Starts at a node with instructions, in a run that has a step already. Returns 0 at a node that has to be a
+ * true step, as the one with the last decision does, and PTD_PAIRING_GOES_ON where it may be called again.
+ */
 int ptd_walker_pair_calls(ptd_walker_state *w);
 /* Ends the merged step, if there is one. It must come before anything else looks at the path or the returns.
  * Returns whether it adds a step. */

@@ -14,11 +14,11 @@ typedef struct ptd_cached_target {
 
 /* A call that the walker has seen begin. */
 typedef struct ptd_walker_frame {
-        uint64_t bias; /* of the caller */
-        uint32_t returns_to;
-        uint32_t depth;    /* its index less 1, for good */
-        uint32_t function; /* that it runs now */
-        uint32_t origin;   /* that it ran before a tail call, or 0 */
+        uint64_t bias;       /* of the caller */
+        uint32_t returns_to; /* as a link */
+        uint32_t depth;      /* its index less 1, for good */
+        uint32_t function;   /* that it runs now */
+        uint32_t origin;     /* that it ran before a tail call, or 0 */
         ptd_paired_call *call;
 } ptd_walker_frame;
 
@@ -66,13 +66,13 @@ static inline ptd_cached_target *ptd_walker_cached_target(ptd_walker *walker, ui
                                 (64 - PTD_TARGET_CACHE_BITS)];
 }
 
-/* Most of the time goes here, where each node's number has to be loaded from the one before. */
-static PTD_ALWAYS_INLINE uint32_t ptd_walker_hop(const ptd_hops *hops, uint64_t node, unsigned decision) {
-        const uint32_t *way = *hops + (decision & PTD_DECISION_TAKEN);
+/* NULL if the address has no code that the walker can follow. */
+const ptd_node_ref *ptd_walker_look_up(ptd_walker *walker, uint64_t address);
 
-        /* Keeps the compiler from moving this sum into that chain. */
-        __asm__("" : "+r"(way));
-        return __atomic_load_n(way + 2 * node, __ATOMIC_ACQUIRE);
+/* Of a branch. PTD_NO_NODE if the graph is full. */
+static inline uint32_t ptd_walker_follow_link(const ptd_walker *walker, uint32_t node, bool taken) {
+        return ptd_node_next(&walker->graph->nodes[node], taken)
+                       ?: ptd_graph_link(walker->graph, node, taken);
 }
 
 /* For an indirect branch other than a return. False if the decision is no target, and none was deferred. */

@@ -17,23 +17,8 @@ static uint64_t current_address(const ptd_walker_state *w) {
                                             : ptd_node_ref_address(w->walker->graph, w->place);
 }
 
-/* NULL if the address has no code that the walker can follow. */
-static const ptd_node_ref *look_up(ptd_walker *walker, uint64_t address) {
-        ptd_cached_target *cached = ptd_walker_cached_target(walker, address, walker->view->tag);
-
-        if (cached->address != address || cached->place.tag != walker->view->tag) {
-                const ptd_code_range *range = ptd_code_view_find(walker->view, address);
-                uint32_t node = range->code ? ptd_graph_find(walker->graph, range, address) : PTD_NO_NODE;
-
-                if (node == PTD_NO_NODE)
-                        return NULL;
-                *cached = (ptd_cached_target){ address, { range->bias, node, walker->view->tag } };
-        }
-        return &cached->place;
-}
-
 static int find_place(ptd_walker_state *w) {
-        const ptd_node_ref *place = look_up(w->walker, w->run->address);
+        const ptd_node_ref *place = ptd_walker_look_up(w->walker, w->run->address);
         const ptd_code_range *range;
 
         if (place) {
@@ -107,14 +92,6 @@ static int take_return(ptd_walker_state *w) {
         return GO_ON;
 }
 
-/* Of a branch. PTD_NO_NODE if the graph is full. */
-static uint32_t follow_link(const ptd_walker_state *w, bool taken) {
-        ptd_graph *graph = w->walker->graph;
-
-        return __atomic_load_n(&graph->nodes[w->place.node].next[taken], __ATOMIC_ACQUIRE)
-                       ?: ptd_graph_link(graph, w->place.node, taken);
-}
-
 /* Takes one node, whatever it needs. A decision is still due. */
 static int step(ptd_walker_state *w) {
         ptd_walker *walker = w->walker;
@@ -131,7 +108,7 @@ static int step(ptd_walker_state *w) {
                 ptd_returns_push(walker->returns,
                                  (ptd_node_ref){ w->place.bias, node->returns_to, w->place.tag });
         if (node->kind == PTD_NODE_DIRECT) {
-                w->place.node = node->next[0];
+                w->place.node = ptd_node_next(node, false);
                 return GO_ON;
         }
 
@@ -141,7 +118,7 @@ static int step(ptd_walker_state *w) {
         ptd_path_place_ticks(w->path, ++w->run->decision, 1);
 
         if (node->kind == PTD_NODE_BRANCH && decision != PTD_DECISION_TARGET) {
-                w->place.node = follow_link(w, decision);
+                w->place.node = ptd_walker_follow_link(walker, w->place.node, decision);
                 return w->place.node != PTD_NO_NODE ? GO_ON : -EAGAIN;
         }
         if (node->kind == PTD_NODE_RETURN && decision == PTD_DECISION_TAKEN)
@@ -229,61 +206,14 @@ static int follow_decisions(ptd_walker_state *w) {
         return GO_ON;
 }
 
-/* False if the node has no instructions. */
-static bool judge(const ptd_walker_state *w, ptd_node_ref place) {
-        ptd_graph *graph = w->walker->graph;
-
-        if (ptd_leaps_landing(w->path->interest.leaps, place.node) != 0)
-                return true;
-        if (ptd_node_kind_of(&graph->nodes[place.node]) == PTD_NODE_UNBUILT)
-                ptd_graph_build(graph, place.node);
-        if (!ptd_node_has_code(&graph->nodes[place.node]))
-                return false;
-        ptd_leaps_judge(w->path->interest.leaps, w->walker->view, place.node, place.bias);
-        return true;
-}
-
-/* Does what pairing needs for the current node. False if that was there already, or cannot be had. */
-static bool prepare(const ptd_walker_state *w) {
-        ptd_walker *walker = w->walker;
-        ptd_leaps *leaps = w->path->interest.leaps;
-        unsigned decision = walker->parsed->decisions[w->run->decision] & PTD_DECISION_MASK;
-        uint32_t *way = &leaps->hops[w->place.node][decision & PTD_DECISION_TAKEN], hop;
-        bool was_judged = ptd_leaps_landing(leaps, w->place.node) != 0;
-
-        judge(w, w->place);
-        hop = __atomic_load_n(way, __ATOMIC_ACQUIRE);
-        if (hop == PTD_NO_NODE && decision != PTD_DECISION_TARGET) {
-                hop = follow_link(w, decision);
-                __atomic_store_n(way, hop, __ATOMIC_RELEASE);
-                return hop != PTD_NO_NODE;
-        }
-        if ((hop == PTD_HOP_INDIRECT_CALL || hop == PTD_HOP_INDIRECT_JUMP) &&
-            decision == PTD_DECISION_TARGET) {
-                const ptd_node_ref *target = look_up(walker, walker->parsed->targets[w->run->target]);
-
-                return target && judge(w, *target);
-        }
-        return !was_judged;
-}
-
 /* Pairs calls up to a node that has to be a true step. */
 static int pair_calls(ptd_walker_state *w) {
-        /* A deferred target is looked up only the second time. */
-        for (unsigned n_stuck = 0; n_stuck < 2;) {
-                uint64_t position = w->path->position;
-                int r = reach_code(w);
+        int r;
 
-                if (r != GO_ON)
-                        return r;
-                if (!prepare(w) && n_stuck > 0)
-                        break;
-                r = ptd_walker_pair_calls(w);
-                if (r != GO_ON)
-                        return r;
-                n_stuck = w->path->position == position ? n_stuck + 1 : 0;
-        }
-        return GO_ON;
+        do
+                r = reach_code(w) ?: ptd_walker_pair_calls(w);
+        while (r == PTD_PAIRING_GOES_ON);
+        return r;
 }
 
 /* follow_decisions(), for a path whose calls are paired. Its last step must be a true one. */

@@ -1,5 +1,7 @@
 #include "lib/decode/timeline/call-filter.h"
 
+#include "lib/base/pages.h"
+
 enum {
         NOTABLE = 1, /* the node has an exit */
         JUDGED = 2,
@@ -18,8 +20,8 @@ int ptd_call_filter_prepare(ptd_call_filter *filter, const ptd_graph *graph,
         filter->view.code_index = code_index;
         filter->leaves_function = options->leaves_function;
         filter->userdata = options->function_userdata;
-        filter->marks = calloc(graph->capacity, 1);
-        filter->first_exits = calloc(graph->capacity, sizeof(*filter->first_exits));
+        filter->marks = ptd_graph_new_array(graph, sizeof(*filter->marks));
+        filter->first_exits = ptd_graph_new_array(graph, sizeof(*filter->first_exits));
         /* The first exit is never used, since its number is PTD_NO_EXITS. */
         if (!filter->marks || !filter->first_exits || !PTD_APPEND(filter->exits, filter->n_exits)) {
                 ptd_call_filter_clear(filter);
@@ -32,8 +34,8 @@ int ptd_call_filter_prepare(ptd_call_filter *filter, const ptd_graph *graph,
 }
 
 void ptd_call_filter_clear(ptd_call_filter *filter) {
-        free(filter->marks);
-        free(filter->first_exits);
+        ptd_pages_free(filter->marks);
+        ptd_pages_free(filter->first_exits);
         free(filter->exits);
         ptd_map_clear(&filter->lone);
         *filter = (ptd_call_filter){};

@@ -4,7 +4,7 @@
 
 /* A skip of at least so many items decodes one chunk in so many, and takes the others to be like it. */
 #define SKIP_MIN_ITEMS 10000000
-#define SKIP_STRIDE 16
+#define SKIP_STRIDE 64
 
 struct ptd_cursor {
         ptd_thread *thread;

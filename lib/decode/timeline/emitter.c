@@ -269,10 +269,10 @@ static const ptd_path_step *pack_branches(run_state *r, const ptd_path_step *ste
         for (; step < end && step->end <= r->clock.tick_position && (int64_t) branches > 0; step++) {
                 const ptd_node *node = &nodes[step->node];
                 uint32_t next = step[1].node;
-                bool taken = next != __atomic_load_n(&node->next[0], __ATOMIC_RELAXED);
+                bool taken = next != ptd_node_next(node, false);
 
                 if (node->kind != PTD_NODE_BRANCH || step->end - step[-1].end != node->count ||
-                    next != __atomic_load_n(&node->next[taken], __ATOMIC_RELAXED))
+                    next != ptd_node_next(node, taken))
                         break;
                 branches = branches << 1 | taken;
         }

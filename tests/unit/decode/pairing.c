@@ -81,12 +81,11 @@ static void replay_callees(replay *r, const ptd_paired_calls *calls, const ptd_p
                 REQUIRE(call->function != PTD_UNUSUAL_CODE);
                 replay_callees(r, calls, call, depth + 1);
                 made_paired_calls++;
-                if (call->end == PTD_PAIRED_OPEN)
+                if (ptd_paired_call_is_open(call))
                         continue;
                 item = pass_moment(r, calls, call->until);
-                REQUIRE((call->end == PTD_PAIRED_RETURN) == (item->flow == PTD_FLOW_RETURN));
-                REQUIRE(call->end != PTD_PAIRED_RETURN ||
-                        item->target == call->call_site + call->call_length);
+                REQUIRE(call->ends_in_tail_call == (item->flow != PTD_FLOW_RETURN));
+                REQUIRE(call->ends_in_tail_call || item->target == call->call_site + call->call_length);
         }
 }
 
