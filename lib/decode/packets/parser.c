@@ -354,7 +354,11 @@ static void read_packets(ptd_parser *r) {
         while (r->next < r->end) {
                 if (r->tracing == PTD_TRACING_ON && !r->mode_pending)
                         ptd_parser_skim(r);
-                read_packet(r);
+                if (r->end - r->next > 1 && r->next[0] == 0x59) {
+                        r->next += 2;
+                        ptd_parser_mtc(r, r->next[-1]);
+                } else
+                        read_packet(r);
         }
 }
 
@@ -471,6 +475,7 @@ int ptd_parse_between(ptd_parsed_segment *parsed, const ptd_parse_options *optio
                 enter(&r, entrance);
         else
                 read_header(&r, segment);
+        ptd_parser_measure(&r);
         read_packets(&r);
         if (r.error == 0 && end_offset == 0)
                 read_next_header(&r);

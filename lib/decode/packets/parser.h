@@ -37,11 +37,6 @@ typedef struct ptd_parser {
         bool carries_clock;    /* from the segment before, as the header's TSC is out of date */
         bool saw_mtc, dropped_mtc;
         bool saw_cyc; /* and they can be read */
-
-        /* Up to where the sizes of packets are filled in, and whether those of CYC packets are among them.
-         */
-        size_t measured;
-        bool measured_cycles;
 } ptd_parser;
 
 static inline bool ptd_parser_is_tracing(const ptd_parser *r) {
@@ -51,6 +46,8 @@ static inline bool ptd_parser_is_tracing(const ptd_parser *r) {
 /* NULL if memory is short, which also ends the parsing. */
 ptd_stretch *ptd_parser_add_stretch(ptd_parser *r, ptd_stretch_kind kind);
 
+/* Fills in the sizes, before the first skim. */
+void ptd_parser_measure(ptd_parser *r);
 /* Moves on through the commonest packets, while tracing is on. */
 void ptd_parser_skim(ptd_parser *r);
 
