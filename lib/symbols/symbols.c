@@ -1,6 +1,7 @@
 #include "lib/symbols/symbols.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 #include <zlib.h>
 
 #include "lib/base/map.h"
@@ -31,31 +32,47 @@ typedef struct slot {
 
 struct ptd_symbols {
         const ptd_bundle *bundle;
-        slot *slots; /* by file index */
-        known_function **functions;
-        size_t n_functions;
+        bool quotes_sources;
+        known_function **functions; /* by id; atomic, and one of the tables */
+
+        pthread_mutex_t lock; /* for the rest */
+        slot *slots;          /* by file index */
+        /* Each is twice as long as the one before, which another thread may still be reading. */
+        known_function **tables[32];
+        size_t n_tables, n_functions;
         ptd_map jit_names; /* by the address of a process */
         ptd_map jit_parts; /* by a hash of the label, or the next free key */
         size_t jit_lines_left;
-        bool quotes_sources;
 };
 
 #define UNKNOWN_FUNCTION_ID 0
 /* Of all processes. Each takes 80 bytes. */
 #define MAX_JIT_LINES 2000000
 
+static bool make_room_for_function(ptd_symbols *symbols) {
+        known_function **table;
+
+        if (symbols->n_functions < ((size_t) 1 << symbols->n_tables) / 2)
+                return true;
+        if (symbols->n_tables == PTD_ELEMENTS(symbols->tables) ||
+            !(table = calloc((size_t) 1 << symbols->n_tables, sizeof(known_function *))))
+                return false;
+        for (size_t i = 0; i < symbols->n_functions; i++)
+                table[i] = symbols->functions[i];
+        symbols->tables[symbols->n_tables++] = table;
+        __atomic_store_n(&symbols->functions, table, __ATOMIC_RELEASE);
+        return true;
+}
+
 static known_function *add_function(ptd_symbols *symbols, ptd_function public,
                                     const ptd_symbol_range *range) {
-        known_function *f = malloc(sizeof(*f)), **entry;
+        known_function *f = make_room_for_function(symbols) ? malloc(sizeof(*f)) : NULL;
 
-        entry = f ? PTD_APPEND(symbols->functions, symbols->n_functions) : NULL;
-        if (!entry) {
-                free(f);
+        if (!f)
                 return NULL;
-        }
         *f = (known_function){ .public = public, .range = range };
-        f->public.id = symbols->n_functions - 1;
-        return *entry = f;
+        f->public.id = symbols->n_functions++;
+        return symbols->functions[f->public.id] = f;
 }
 
 int ptd_symbols_new(const ptd_bundle *bundle, ptd_symbols **ret, ptd_error *err) {
@@ -64,6 +81,7 @@ int ptd_symbols_new(const ptd_bundle *bundle, ptd_symbols **ret, ptd_error *err)
         if (!symbols)
                 return ptd_error_oom(err);
         symbols->bundle = bundle;
+        symbols->lock = (pthread_mutex_t) PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
         symbols->jit_lines_left = MAX_JIT_LINES;
         symbols->slots = calloc(bundle->n_files + 1, sizeof(slot));
         if (!symbols->slots ||
@@ -100,7 +118,8 @@ void ptd_symbols_free(ptd_symbols *symbols) {
         ptd_map_clear(&symbols->jit_parts);
         PTD_FOREACH(f, symbols->functions, symbols->n_functions)
                 free(*f);
-        free(symbols->functions);
+        PTD_FOREACH(table, symbols->tables, symbols->n_tables)
+                free(*table);
         free(symbols->slots);
         free(symbols);
 }
@@ -303,6 +322,7 @@ void ptd_symbols_locate(ptd_symbols *symbols, const ptd_process *process, uint64
                 return;
 
         ret->file = &symbols->bundle->files[mapping->file];
+        pthread_mutex_lock(&symbols->lock);
         s = load_slot(symbols, ret->file);
         ret->module = &s->module;
         ret->start = mapping->start;
@@ -312,10 +332,11 @@ void ptd_symbols_locate(ptd_symbols *symbols, const ptd_process *process, uint64
         locate_in_module(symbols, s, address, ret);
         if (ptd_jit_names_apply(symbols->bundle, process, mapping))
                 locate_in_jit_code(symbols, process, address, time_ns, ret);
+        pthread_mutex_unlock(&symbols->lock);
 }
 
 const ptd_function *ptd_symbols_function(const ptd_symbols *symbols, size_t id) {
-        return &symbols->functions[id]->public;
+        return &__atomic_load_n(&symbols->functions, __ATOMIC_ACQUIRE)[id]->public;
 }
 
 int ptd_function_compare(const ptd_function *a, const ptd_function *b) {
@@ -360,13 +381,25 @@ char *ptd_symbols_source_file(const ptd_symbols *symbols, const ptd_source_line 
 }
 
 const char *ptd_symbols_debug_file(ptd_symbols *symbols, const ptd_file *file) {
-        return ptd_module_debug_file(&load_slot(symbols, file)->module);
+        slot *s;
+
+        pthread_mutex_lock(&symbols->lock);
+        s = load_slot(symbols, file);
+        pthread_mutex_unlock(&symbols->lock);
+        return ptd_module_debug_file(&s->module);
 }
 
 bool ptd_symbols_leaves_function(const ptd_file *file, uint64_t from, uint64_t to, void *userdata) {
-        slot *s = load_slot(userdata, file);
-        const ptd_symbol_range *range = find_range(s, ptd_module_link_address(&s->module, from));
+        ptd_symbols *symbols = userdata;
+        const ptd_symbol_range *range;
+        bool leaves;
+        slot *s;
 
+        pthread_mutex_lock(&symbols->lock);
+        s = load_slot(symbols, file);
+        range = find_range(s, ptd_module_link_address(&s->module, from));
         to = ptd_module_link_address(&s->module, to);
-        return range ? !range_holds(range, to) : find_range(s, to) != NULL;
+        leaves = range ? !range_holds(range, to) : find_range(s, to) != NULL;
+        pthread_mutex_unlock(&symbols->lock);
+        return leaves;
 }

@@ -2,7 +2,8 @@
  *
  * A module's symbols are read when it is first looked into, and its DWARF when a line is first asked for.
  * A module that cannot be read just has no names. Everything returned belongs to the ptd_symbols, and
- * every name is raw bytes: escape it before printing. Use an object from one thread at a time. */
+ * every name is raw bytes: escape it before printing. Any thread may call ptd_symbols_locate() and
+ * ptd_symbols_function() at any time. Use the rest from one thread at a time. */
 #pragma once
 
 #include "lib/bundle/bundle.h"

@@ -1,11 +1,15 @@
 #include "lib/decode/flow/graph.h"
 
+#include <sched.h>
+
 #include "lib/base/pages.h"
 
 #define NODE_LIMIT (UINT32_C(1) << 21)
 /* So much of each array comes in small pages. */
-#define SMALL_ARRAY_BYTES (64 * PTD_KIB)
+#define SMALL_ARRAY_BYTES (192 * PTD_KIB)
 #define CACHE_LINE_BYTES 64
+/* A builder takes so many numbers at a time. */
+#define STOCK_NODES 64
 #define FUSE_DEPTH 8
 #define BUCKET_SHIFT 5
 /* A file that is mapped in many different chunks counts many times. */
@@ -16,7 +20,7 @@ typedef struct ptd_graph_region {
         const uint8_t *code;
         uint64_t offset, size;
         uint32_t same_code; /* another region that starts at the same byte, plus 1 */
-        uint32_t *buckets;
+        uint32_t *buckets;  /* atomic */
 } region;
 
 void *ptd_graph_new_array(const ptd_graph *graph, size_t item_bytes) {
@@ -32,7 +36,8 @@ int ptd_graph_init(ptd_graph *graph, uint64_t trace_bytes) {
         graph->nodes = ptd_graph_new_array(graph, sizeof(*graph->nodes));
         graph->blocks = ptd_graph_new_array(graph, sizeof(*graph->blocks));
         graph->chain = ptd_graph_new_array(graph, sizeof(*graph->chain));
-        if (!graph->nodes || !graph->blocks || !graph->chain)
+        graph->regions = ptd_graph_new_array(graph, sizeof(*graph->regions));
+        if (!graph->nodes || !graph->blocks || !graph->chain || !graph->regions)
                 return -ENOMEM;
 
         graph->ways = ptd_link_ways_in(graph->nodes);
@@ -51,7 +56,7 @@ void ptd_graph_clear(ptd_graph *graph) {
         PTD_FOREACH(r, graph->regions, graph->n_regions)
                 free(r->buckets);
         ptd_pages_free(graph->chain);
-        free(graph->regions);
+        ptd_pages_free(graph->regions);
         ptd_map_clear(&graph->region_by_code);
         ptd_pages_free(graph->nodes);
         ptd_pages_free(graph->blocks);
@@ -62,57 +67,70 @@ size_t ptd_graph_memory_bytes(const ptd_graph *graph) {
         return graph->count * (sizeof(ptd_node) + sizeof(ptd_block) + sizeof(*graph->chain));
 }
 
-static int find_region(ptd_graph *graph, const ptd_code_range *range) {
+static bool is_region_of(const region *r, const ptd_code_range *range) {
+        return r->code == range->code && r->offset == range->start - range->bias && r->size == range->size;
+}
+
+/* Its number plus 1, or 0 if the graph is full. */
+static uint32_t ensure_region(ptd_graph *graph, const ptd_code_range *range) {
         ptd_map_entry *entry = ptd_map_ensure(&graph->region_by_code, (uintptr_t) range->code);
-        region made = { .code = range->code, .offset = range->start - range->bias, .size = range->size };
-        region *added;
+        uint32_t *buckets;
 
         if (!entry)
-                return -ENOMEM;
+                return 0;
         for (uint32_t i = entry->number; i != 0; i = graph->regions[i - 1].same_code)
-                if (graph->regions[i - 1].size == made.size && graph->regions[i - 1].offset == made.offset)
-                        return i - 1;
+                if (is_region_of(&graph->regions[i - 1], range))
+                        return i;
 
-        if (made.size > REGIONS_LIMIT_BYTES - graph->region_bytes)
-                return -EFBIG;
-        graph->region_bytes += made.size;
-
-        made.same_code = entry->number;
-        made.buckets = calloc((made.size >> BUCKET_SHIFT) + 1, sizeof(*made.buckets));
-        added = made.buckets ? PTD_APPEND(graph->regions, graph->n_regions) : NULL;
-        if (!added) {
-                free(made.buckets);
-                return -ENOMEM;
-        }
-        *added = made;
-        entry->number = graph->n_regions;
-        return graph->n_regions - 1;
+        if (graph->n_regions == graph->capacity || range->size > REGIONS_LIMIT_BYTES - graph->region_bytes ||
+            !(buckets = calloc((range->size >> BUCKET_SHIFT) + 1, sizeof(*buckets))))
+                return 0;
+        graph->region_bytes += range->size;
+        graph->regions[graph->n_regions] =
+                (region){ range->code, range->start - range->bias, range->size, entry->number, buckets };
+        return entry->number = ++graph->n_regions;
 }
 
-static uint32_t new_node(ptd_graph *graph, uint32_t region_number, uint64_t offset) {
-        if (graph->count == graph->capacity)
+static PTD_NOINLINE bool restock(ptd_graph_builder *builder) {
+        ptd_graph *graph = builder->graph;
+
+        pthread_mutex_lock(&graph->lock);
+        builder->next = graph->count;
+        builder->end = graph->count = PTD_MIN(graph->count + STOCK_NODES, graph->capacity);
+        pthread_mutex_unlock(&graph->lock);
+        return builder->next < builder->end;
+}
+
+static uint32_t new_node(ptd_graph_builder *builder, uint32_t region_number, uint64_t offset) {
+        if (builder->next == builder->end && !restock(builder))
                 return PTD_NO_NODE;
-        graph->blocks[graph->count] = (ptd_block){ .offset = offset, .region = region_number };
-        return graph->count++;
+        builder->graph->blocks[builder->next] = (ptd_block){ .offset = offset, .region = region_number };
+        return builder->next++;
 }
 
-static uint32_t find_node(ptd_graph *graph, uint32_t region_number, uint64_t offset) {
-        region *r = &graph->regions[region_number];
+static uint32_t find_node(ptd_graph_builder *builder, uint32_t region_number, uint64_t offset) {
+        const ptd_graph *graph = builder->graph;
+        const region *r = &graph->regions[region_number];
         uint64_t at = offset - r->offset;
-        uint32_t *bucket, node;
+        uint32_t *bucket, first, node;
 
         if (at >= r->size)
-                return new_node(graph, region_number, offset);
+                return new_node(builder, region_number, offset);
 
         bucket = &r->buckets[at >> BUCKET_SHIFT];
-        for (node = *bucket; node != PTD_NO_NODE; node = graph->chain[node])
-                if (graph->blocks[node].offset == offset)
-                        return node;
+        for (first = __atomic_load_n(bucket, __ATOMIC_ACQUIRE);; builder->next--) {
+                for (node = first; node != PTD_NO_NODE; node = graph->chain[node])
+                        if (graph->blocks[node].offset == offset)
+                                return node;
 
-        node = new_node(graph, region_number, offset);
-        if (node != PTD_NO_NODE)
-                graph->chain[node] = PTD_EXCHANGE(*bucket, node);
-        return node;
+                node = new_node(builder, region_number, offset);
+                if (node == PTD_NO_NODE)
+                        return node;
+                graph->chain[node] = first;
+                if (__atomic_compare_exchange_n(bucket, &first, node, false, __ATOMIC_ACQ_REL,
+                                                __ATOMIC_ACQUIRE))
+                        return node;
+        }
 }
 
 /* An instruction that cannot be read ends the block, and so starts one of its own. */
@@ -135,8 +153,8 @@ static void read_block(const region *r, ptd_block *block) {
         }
 }
 
-static ptd_node describe(ptd_graph *graph, ptd_block *block) {
-        const region *r = &graph->regions[block->region];
+static ptd_node describe(ptd_graph_builder *builder, ptd_block *block) {
+        const region *r = &builder->graph->regions[block->region];
         ptd_node node = { .kind = PTD_NODE_UNKNOWN };
         uint64_t end;
 
@@ -150,7 +168,7 @@ static ptd_node describe(ptd_graph *graph, ptd_block *block) {
                 return node;
 
         if (ptd_block_pushes_return(block)) {
-                node.returns_to = find_node(graph, block->region, end);
+                node.returns_to = find_node(builder, block->region, end);
                 if (node.returns_to == PTD_NO_NODE)
                         return node;
         }
@@ -162,7 +180,7 @@ static ptd_node describe(ptd_graph *graph, ptd_block *block) {
         else if (ptd_transfer_decides(block->transfer))
                 node.kind = PTD_NODE_INDIRECT;
         else {
-                block->successor = find_node(graph, block->region, end + block->displacement);
+                block->successor = find_node(builder, block->region, end + block->displacement);
                 node.ways[0] = PTD_LINK_STOP | block->successor << PTD_LINK_SHIFT;
                 if (block->successor != PTD_NO_NODE)
                         node.kind = PTD_NODE_DIRECT;
@@ -172,7 +190,7 @@ static ptd_node describe(ptd_graph *graph, ptd_block *block) {
 
 /* Appends the node that a direct one leads to. */
 static void fuse(ptd_node *node, const ptd_node *next) {
-        if (next->kind < PTD_NODE_BRANCH || next->kind > PTD_NODE_DIRECT ||
+        if (!ptd_node_has_code(next) ||
             (node->returns_to != PTD_NO_NODE && next->returns_to != PTD_NO_NODE) ||
             node->count + next->count > PTD_NODE_LIMIT_INSTRUCTIONS)
                 return;
@@ -183,30 +201,35 @@ static void fuse(ptd_node *node, const ptd_node *next) {
         node->kind = next->kind;
 }
 
-static void build(ptd_graph *graph, uint32_t number, unsigned depth) {
+/* Does nothing if the node is being built: by another job, or further up, where the jumps form a loop. */
+static void build(ptd_graph_builder *builder, uint32_t number, unsigned depth) {
+        const ptd_graph *graph = builder->graph;
         ptd_node *shared = &graph->nodes[number], node;
 
-        /* A block with instructions but no kind is being built further up: the jumps form a loop. */
-        if (shared->kind != PTD_NODE_UNBUILT || graph->blocks[number].count > 0)
+        if (ptd_node_kind_of(shared) != PTD_NODE_UNBUILT ||
+            __atomic_exchange_n(&shared->no_way, PTD_LINK_NO_WAY, __ATOMIC_ACQUIRE) != 0)
                 return;
 
-        node = describe(graph, &graph->blocks[number]);
+        node = describe(builder, &graph->blocks[number]);
         if (node.kind == PTD_NODE_DIRECT && depth < FUSE_DEPTH) {
-                build(graph, ptd_node_next(&node, false), depth + 1);
+                build(builder, ptd_node_next(&node, false), depth + 1);
                 fuse(&node, &graph->nodes[ptd_node_next(&node, false)]);
         }
 
         __atomic_store_n(&shared->ways[0], node.ways[0], __ATOMIC_RELAXED);
-        shared->no_way = PTD_LINK_NO_WAY;
         shared->returns_to = node.returns_to;
         shared->count = node.count;
         __atomic_store_n(&shared->kind, node.kind, __ATOMIC_RELEASE);
 }
 
-void ptd_graph_build(ptd_graph *graph, uint32_t node) {
-        pthread_mutex_lock(&graph->lock);
-        build(graph, node, 0);
-        pthread_mutex_unlock(&graph->lock);
+bool ptd_graph_build(ptd_graph_builder *builder, uint32_t node) {
+        const ptd_node *shared = &builder->graph->nodes[node];
+
+        if (ptd_node_kind_of(shared) == PTD_NODE_UNBUILT)
+                build(builder, node, 0);
+        while (ptd_node_kind_of(shared) == PTD_NODE_UNBUILT)
+                sched_yield();
+        return ptd_node_has_code(shared);
 }
 
 const ptd_block *ptd_graph_last_block(const ptd_graph *graph, uint32_t node) {
@@ -219,43 +242,42 @@ const ptd_block *ptd_graph_last_block(const ptd_graph *graph, uint32_t node) {
         return block;
 }
 
-bool ptd_graph_decides_soon(ptd_graph *graph, uint32_t node) {
-        for (unsigned i = 1; i < PTD_SOON_NODES && ptd_node_kind_of(&graph->nodes[node]) == PTD_NODE_DIRECT;
-             i++) {
-                node = ptd_node_next(&graph->nodes[node], false);
-                if (ptd_node_kind_of(&graph->nodes[node]) == PTD_NODE_UNBUILT)
-                        ptd_graph_build(graph, node);
+bool ptd_graph_decides_soon(ptd_graph_builder *builder, uint32_t node) {
+        const ptd_node *nodes = builder->graph->nodes;
+
+        for (unsigned i = 1; i < PTD_SOON_NODES && ptd_node_kind_of(&nodes[node]) == PTD_NODE_DIRECT; i++) {
+                node = ptd_node_next(&nodes[node], false);
+                ptd_graph_build(builder, node);
         }
-        return ptd_node_has_code(&graph->nodes[node]) && graph->nodes[node].kind != PTD_NODE_DIRECT;
+        return ptd_node_has_code(&nodes[node]) && nodes[node].kind != PTD_NODE_DIRECT;
 }
 
-uint32_t ptd_graph_link(ptd_graph *graph, uint32_t node, bool taken) {
-        const ptd_block *block = ptd_graph_last_block(graph, node);
-        uint32_t next, way;
+uint32_t ptd_graph_link(ptd_graph_builder *builder, uint32_t node, bool taken) {
+        const ptd_block *block = ptd_graph_last_block(builder->graph, node);
+        ptd_node *from = &builder->graph->nodes[node];
+        uint32_t next = find_node(builder, block->region,
+                                  block->offset + block->size + (taken ? block->displacement : 0));
+        uint32_t way = next << PTD_LINK_SHIFT | (from->returns_to != PTD_NO_NODE ? PTD_LINK_STOP : 0);
 
-        pthread_mutex_lock(&graph->lock);
-        next = find_node(graph, block->region,
-                         block->offset + block->size + (taken ? block->displacement : 0));
-        if (next != PTD_NO_NODE)
-                build(graph, next, 0);
-        way = next << PTD_LINK_SHIFT |
-              (next != PTD_NO_NODE && graph->nodes[node].returns_to != PTD_NO_NODE ? PTD_LINK_STOP : 0);
+        if (next == PTD_NO_NODE)
+                return next;
+        ptd_graph_build(builder, next);
         /* A branch to the next instruction never counts as taken, so that link must be there. */
         if (block->displacement == 0)
-                __atomic_store_n(&graph->nodes[node].ways[0], way, __ATOMIC_RELEASE);
-        __atomic_store_n(&graph->nodes[node].ways[taken], way, __ATOMIC_RELEASE);
-        pthread_mutex_unlock(&graph->lock);
+                __atomic_store_n(&from->ways[0], way, __ATOMIC_RELEASE);
+        __atomic_store_n(&from->ways[taken], way, __ATOMIC_RELEASE);
         return next;
 }
 
-uint32_t ptd_graph_find(ptd_graph *graph, const ptd_code_range *range, uint64_t address) {
-        uint32_t node = PTD_NO_NODE;
-        int region_number;
+uint32_t ptd_graph_find(ptd_graph_builder *builder, const ptd_code_range *range, uint64_t address) {
+        ptd_graph *graph = builder->graph;
 
-        pthread_mutex_lock(&graph->lock);
-        region_number = find_region(graph, range);
-        if (region_number >= 0)
-                node = find_node(graph, region_number, address - range->bias);
-        pthread_mutex_unlock(&graph->lock);
-        return node;
+        if (builder->last_region == 0 || !is_region_of(&graph->regions[builder->last_region - 1], range)) {
+                pthread_mutex_lock(&graph->lock);
+                builder->last_region = ensure_region(graph, range);
+                pthread_mutex_unlock(&graph->lock);
+        }
+        return builder->last_region != 0
+                       ? find_node(builder, builder->last_region - 1, address - range->bias)
+                       : PTD_NO_NODE;
 }

@@ -1,6 +1,6 @@
 /* The control-flow graph of all code that was reached, built as the walkers go. It is keyed by file and
- * offset, so all threads, processes and jobs share it. Nodes never move or change their meaning, and are
- * read without a lock. */
+ * offset, so all threads, processes and jobs share it. Nodes never move or change their meaning. They are
+ * read and built without a lock, since all jobs meet new code at the same time. */
 #pragma once
 
 #include <pthread.h>
@@ -41,7 +41,7 @@ typedef struct ptd_node {
         uint32_t returns_to; /* if there is a call on the way */
         uint16_t count;      /* of instructions */
         uint8_t kind;        /* ptd_node_kind; stored last */
-        uint8_t no_way;      /* PTD_LINK_NO_WAY */
+        uint8_t no_way;      /* PTD_LINK_NO_WAY; whoever sets it builds the node */
 } ptd_node;
 
 /* The instructions of a node's first block, of which only the last may transfer control. */
@@ -61,15 +61,22 @@ typedef struct ptd_graph {
         ptd_block *blocks;  /* under the same numbers */
         ptd_link_ways ways; /* in the nodes */
         uint32_t capacity;
-
-        pthread_mutex_t lock; /* for the rest */
-        uint32_t count;
         uint32_t *chain; /* from each node to the next in its bucket */
         struct ptd_graph_region *regions;
-        size_t n_regions;
+
+        pthread_mutex_t lock; /* for the rest */
+        uint32_t count;       /* of the numbers that builders have taken */
+        uint32_t n_regions;
         uint64_t region_bytes; /* of code, in all of them */
         ptd_map region_by_code;
 } ptd_graph;
+
+/* One job's means to add to a graph. Zeroed, then given that. */
+typedef struct ptd_graph_builder {
+        ptd_graph *graph;
+        uint32_t next, end;   /* the numbers that it has in stock */
+        uint32_t last_region; /* that it found, plus 1 */
+} ptd_graph_builder;
 
 /* trace_bytes bounds how much code a trace can reach. */
 int ptd_graph_init(ptd_graph *graph, uint64_t trace_bytes);
@@ -103,12 +110,12 @@ const ptd_block *ptd_graph_last_block(const ptd_graph *graph, uint32_t node);
 
 /* Whether a built node takes a decision, or one of the next few does. It builds those. */
 #define PTD_SOON_NODES 3
-bool ptd_graph_decides_soon(ptd_graph *graph, uint32_t node);
+bool ptd_graph_decides_soon(ptd_graph_builder *builder, uint32_t node);
 
 /* These give PTD_NO_NODE when the graph is full. The range must have code at the address. */
-uint32_t ptd_graph_find(ptd_graph *graph, const ptd_code_range *range, uint64_t address);
+uint32_t ptd_graph_find(ptd_graph_builder *builder, const ptd_code_range *range, uint64_t address);
 /* Fills in one way of a branch. */
-uint32_t ptd_graph_link(ptd_graph *graph, uint32_t node, bool taken);
+uint32_t ptd_graph_link(ptd_graph_builder *builder, uint32_t node, bool taken);
 
-/* Gives an unbuilt node its kind. */
-void ptd_graph_build(ptd_graph *graph, uint32_t node);
+/* Gives a node its kind, if it has none yet. Returns whether it has instructions. */
+bool ptd_graph_build(ptd_graph_builder *builder, uint32_t node);

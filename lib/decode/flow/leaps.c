@@ -1,12 +1,15 @@
 #include "lib/decode/flow/leaps.h"
 
+#include <sched.h>
+
 #include "lib/base/pages.h"
 
 /* A retpoline calls a few bytes ahead, and code that fetches its own address none. */
 #define NEAR_CALL_BYTES 16
 #define OWNER_LINE_SHIFT 7
 
-int ptd_leaps_prepare(ptd_leaps *leaps, ptd_graph *graph, ptd_code_owner_fn find_owner, void *userdata) {
+int ptd_leaps_prepare(ptd_leaps *leaps, const ptd_graph *graph, ptd_code_owner_fn find_owner,
+                      void *userdata) {
         if (leaps->graph && leaps->find_owner == find_owner && leaps->userdata == userdata)
                 return 0;
 
@@ -26,17 +29,22 @@ int ptd_leaps_prepare(ptd_leaps *leaps, ptd_graph *graph, ptd_code_owner_fn find
 void ptd_leaps_clear(ptd_leaps *leaps) {
         ptd_pages_free(leaps->nodes);
         ptd_pages_free(leaps->items);
-        *leaps =
-                (ptd_leaps){ .lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP, .edition = leaps->edition + 1 };
+        *leaps = (ptd_leaps){ .edition = leaps->edition + 1 };
 }
 
 /* The node that is being judged. */
 typedef struct subject {
-        ptd_leaps *leaps;
-        ptd_code_view *view;
+        const ptd_leaps *leaps;
+        ptd_judge *judge;
         uint32_t region;
         uint64_t bias;
 } subject;
+
+static subject take_up(const ptd_leaps *leaps, ptd_judge *judge, uint32_t node, uint64_t bias) {
+        if (PTD_UNLIKELY(judge->edition != leaps->edition))
+                *judge = (ptd_judge){ judge->builder, judge->view, .edition = leaps->edition };
+        return (subject){ leaps, judge, leaps->graph->blocks[node].region, bias };
+}
 
 static inline bool holds(const ptd_cached_owner *owner, uint32_t region, uint64_t offset) {
         return owner->region == region && offset - owner->start < owner->size;
@@ -49,12 +57,13 @@ static inline bool tells(const ptd_cached_owner *owner, uint32_t region, uint64_
 }
 
 static PTD_NOINLINE void look_up_owner(const subject *s, uint64_t offset) {
-        ptd_leaps *leaps = s->leaps;
+        ptd_judge *judge = s->judge;
         ptd_cached_owner *cached =
-                &leaps->owners[(offset >> OWNER_LINE_SHIFT) % PTD_ELEMENTS(leaps->owners)];
+                &judge->owners[(offset >> OWNER_LINE_SHIFT) % PTD_ELEMENTS(judge->owners)];
 
         if (!tells(cached, s->region, offset)) {
-                ptd_code_owner owner = leaps->find_owner(s->view, s->bias + offset, leaps->userdata);
+                ptd_code_owner owner =
+                        s->leaps->find_owner(judge->view, s->bias + offset, s->leaps->userdata);
 
                 *cached = (ptd_cached_owner){
                         .start = owner.start - s->bias,
@@ -64,12 +73,12 @@ static PTD_NOINLINE void look_up_owner(const subject *s, uint64_t offset) {
                                    owner.stub * PTD_LANDING_STUB,
                 };
         }
-        leaps->last_owner = *cached;
+        judge->last_owner = *cached;
 }
 
 /* Makes its owner the last one. */
 static inline ptd_landing landing_at(const subject *s, uint64_t offset) {
-        const ptd_cached_owner *owner = &s->leaps->last_owner;
+        const ptd_cached_owner *owner = &s->judge->last_owner;
 
         if (!tells(owner, s->region, offset))
                 look_up_owner(s, offset);
@@ -90,7 +99,7 @@ static ptd_landing landing_in(const subject *s, const ptd_block *block) {
 static uint32_t aim(const subject *s, uint32_t way, uint32_t next, ptd_leap *leap) {
         const ptd_graph *graph = s->leaps->graph;
 
-        if (next == PTD_NO_NODE || !ptd_node_has_code(&graph->nodes[next]))
+        if (next == PTD_NO_NODE || !ptd_graph_build(s->judge->builder, next))
                 return PTD_LEAP_UNUSUAL;
         leap->landing = landing_in(s, &graph->blocks[next]);
         if (leap->landing >> PTD_LANDING_SHIFT == PTD_UNUSUAL_CODE)
@@ -111,7 +120,7 @@ static uint32_t describe(const subject *s, uint32_t number, const ptd_block *blo
             (block->transfer == PTD_TRANSFER_BRANCH && block->displacement == 0))
                 return 0;
         own = landing_at(s, offset);
-        if (is_jump && holds(&s->leaps->last_owner, s->region, after + block->displacement))
+        if (is_jump && holds(&s->judge->last_owner, s->region, after + block->displacement))
                 return 0;
 
         is_jump |= block->transfer == PTD_TRANSFER_INDIRECT_JUMP;
@@ -143,58 +152,56 @@ static uint32_t describe(const subject *s, uint32_t number, const ptd_block *blo
 }
 
 /* 0 if it has no leap and ends in a branch. */
-static uint32_t find_way(const subject *s, uint32_t number) {
-        ptd_leaps *leaps = s->leaps;
-        const ptd_node *node = &leaps->graph->nodes[number];
-        const ptd_block *block = &leaps->graph->blocks[number];
-        unsigned count = block->count;
-        ptd_leap leap = {};
+static uint32_t find_way(const subject *s, uint32_t number, ptd_judged_node *judged, ptd_leap *leap) {
+        const ptd_graph *graph = s->leaps->graph;
+        const ptd_node *node = &graph->nodes[number];
+        const ptd_block *block = &graph->blocks[number];
         uint32_t way;
 
-        if (!ptd_graph_decides_soon(leaps->graph, number))
+        if (!ptd_graph_decides_soon(s->judge->builder, number))
                 return PTD_LEAP_UNUSUAL;
-        while ((way = describe(s, number, block, &leap)) == 0 && count < node->count) {
-                block = &leaps->graph->blocks[block->successor];
-                count += block->count;
+        judged->count = block->count;
+        while ((way = describe(s, number, block, leap)) == 0 && judged->count < node->count) {
+                block = &graph->blocks[block->successor];
+                judged->count += block->count;
         }
 
-        leaps->nodes[number].count = count;
-        leaps->nodes[number].leap_length = ptd_block_last_length(block);
-        if (way != 0)
-                leaps->items[number] = leap;
+        judged->leap_length = ptd_block_last_length(block);
         return way == 0 && node->kind == PTD_NODE_DIRECT
                        ? PTD_LEAP_NONE + (ptd_node_next(node, false) << PTD_LINK_SHIFT)
                        : way;
 }
 
-void ptd_leaps_judge(ptd_leaps *leaps, ptd_code_view *view, uint32_t node, uint64_t bias) {
-        const ptd_block *block = &leaps->graph->blocks[node];
-        const subject s = { leaps, view, block->region, bias };
-        ptd_judged_node *judged = &leaps->nodes[node];
+/* Two jobs may both do the work, which can take long. The first to finish is the one that counts. */
+void ptd_leaps_judge(const ptd_leaps *leaps, ptd_judge *judge, uint32_t node, uint64_t bias) {
+        const subject s = take_up(leaps, judge, node, bias);
+        ptd_judged_node *shared = &leaps->nodes[node],
+                        judged = { .landing = landing_in(&s, &leaps->graph->blocks[node]) };
+        ptd_leap leap = {};
+        uint32_t way = find_way(&s, node, &judged, &leap);
 
-        pthread_mutex_lock(&leaps->lock);
-        if (judged->landing == 0) {
-                ptd_landing landing = landing_in(&s, block);
-                uint32_t way;
-
-                judged->no_way = PTD_LINK_NO_WAY;
-                way = find_way(&s, node);
-                __atomic_store_n(&judged->ways[0], way == PTD_LEAP_BRANCH ? 0 : way, __ATOMIC_RELEASE);
-                __atomic_store_n(&judged->ways[1], way, __ATOMIC_RELEASE);
-                __atomic_store_n(&judged->landing, landing, __ATOMIC_RELEASE);
+        if (__atomic_exchange_n(&shared->no_way, PTD_LINK_NO_WAY, __ATOMIC_ACQUIRE) != 0) {
+                while (ptd_leaps_landing(leaps, node) == 0)
+                        sched_yield();
+                return;
         }
-        pthread_mutex_unlock(&leaps->lock);
+        if (way != 0)
+                leaps->items[node] = leap;
+        shared->count = judged.count;
+        shared->leap_length = judged.leap_length;
+        __atomic_store_n(&shared->ways[0], way == PTD_LEAP_BRANCH ? 0 : way, __ATOMIC_RELEASE);
+        __atomic_store_n(&shared->ways[1], way, __ATOMIC_RELEASE);
+        __atomic_store_n(&shared->landing, judged.landing, __ATOMIC_RELEASE);
 }
 
-void ptd_leaps_aim_branch(ptd_leaps *leaps, ptd_code_view *view, uint32_t node, uint64_t bias,
+/* Jobs that do this at once find the same landing, or none. */
+void ptd_leaps_aim_branch(const ptd_leaps *leaps, ptd_judge *judge, uint32_t node, uint64_t bias,
                           uint32_t next) {
-        const subject s = { leaps, view, leaps->graph->blocks[node].region, bias };
+        const subject s = take_up(leaps, judge, node, bias);
+        ptd_leap leap = { .function = leaps->items[node].function };
+        uint32_t way = aim(&s, PTD_LEAP_BRANCH, next, &leap) ?: next << PTD_LINK_SHIFT;
 
-        pthread_mutex_lock(&leaps->lock);
-        if (leaps->nodes[node].ways[1] == PTD_LEAP_BRANCH)
-                __atomic_store_n(&leaps->nodes[node].ways[1],
-                                 aim(&s, PTD_LEAP_BRANCH, next, &leaps->items[node])
-                                         ?: next << PTD_LINK_SHIFT,
-                                 __ATOMIC_RELEASE);
-        pthread_mutex_unlock(&leaps->lock);
+        if (ptd_leap_kind(way) == PTD_LEAP_BRANCH)
+                __atomic_store_n(&leaps->items[node].landing, leap.landing, __ATOMIC_RELAXED);
+        __atomic_store_n(&leaps->nodes[node].ways[1], way, __ATOMIC_RELEASE);
 }

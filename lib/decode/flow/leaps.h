@@ -11,12 +11,13 @@
 /* The part of a function that an address lies in. */
 typedef struct ptd_code_owner {
         uint64_t start, end;
-        uint32_t function; /* from 1 on, and the same in each process that has this code; or PTD_UNUSUAL_CODE
-                            */
-        bool entry;        /* the address is the function's first */
+        /* From 1 on, and the same in each process that has this code; or PTD_UNUSUAL_CODE. */
+        uint32_t function;
+        bool entry; /* the address is the function's first */
         bool stub;
 } ptd_code_owner;
 
+/* Any job may call it, at any time. */
 typedef ptd_code_owner (*ptd_code_owner_fn)(ptd_code_view *view, uint64_t address, void *userdata);
 
 /* What a leap leads into: a function's id, shifted, and these. 0 is unknown. */
@@ -51,7 +52,7 @@ typedef struct ptd_judged_node {
         ptd_landing landing; /* at its start; atomic, and stored last */
         uint16_t count;      /* of its instructions, up to and with its first leap */
         uint8_t leap_length;
-        uint8_t no_way; /* PTD_LINK_NO_WAY */
+        uint8_t no_way; /* PTD_LINK_NO_WAY; whoever sets it fills in the rest */
 } ptd_judged_node;
 
 typedef struct ptd_leap {
@@ -76,10 +77,7 @@ typedef struct ptd_cached_owner {
 
 /* Zeroed at first. */
 typedef struct ptd_leaps {
-        /* Is held to judge. The reader holds it while it may use what find_owner does. It is recursive. */
-        pthread_mutex_t lock;
-
-        ptd_graph *graph;
+        const ptd_graph *graph;
         ptd_code_owner_fn find_owner;
         void *userdata;
         uint32_t edition; /* differs from that of all that it knew before */
@@ -88,21 +86,29 @@ typedef struct ptd_leaps {
         ptd_judged_node *nodes;
         ptd_leap *items;
         ptd_link_ways ways;
-
-        ptd_cached_owner last_owner, owners[1 << PTD_OWNER_CACHE_BITS];
 } ptd_leaps;
 
+/* One job's. Zeroed, then given the first two. */
+typedef struct ptd_judge {
+        ptd_graph_builder *builder;
+        ptd_code_view *view;
+
+        uint32_t edition; /* of the leaps that the owners are for */
+        ptd_cached_owner last_owner, owners[1 << PTD_OWNER_CACHE_BITS];
+} ptd_judge;
+
 /* Keeps what it knows if the question is the same as last time. */
-int ptd_leaps_prepare(ptd_leaps *leaps, ptd_graph *graph, ptd_code_owner_fn find_owner, void *userdata);
+int ptd_leaps_prepare(ptd_leaps *leaps, const ptd_graph *graph, ptd_code_owner_fn find_owner,
+                      void *userdata);
 void ptd_leaps_clear(ptd_leaps *leaps);
 
 static inline ptd_landing ptd_leaps_landing(const ptd_leaps *leaps, uint32_t node) {
         return __atomic_load_n(&leaps->nodes[node].landing, __ATOMIC_ACQUIRE);
 }
 
-/* For a node with instructions that lies at that bias in the view. */
-void ptd_leaps_judge(ptd_leaps *leaps, ptd_code_view *view, uint32_t node, uint64_t bias);
+/* For a node with instructions that lies at that bias in the judge's view. */
+void ptd_leaps_judge(const ptd_leaps *leaps, ptd_judge *judge, uint32_t node, uint64_t bias);
 /* A branch that may leave its function mostly never does, so where it leads is added to PTD_LEAP_BRANCH only
  * by this. */
-void ptd_leaps_aim_branch(ptd_leaps *leaps, ptd_code_view *view, uint32_t node, uint64_t bias,
+void ptd_leaps_aim_branch(const ptd_leaps *leaps, ptd_judge *judge, uint32_t node, uint64_t bias,
                           uint32_t next);

@@ -14,6 +14,7 @@ typedef struct ptd_decoder {
         ptd_returns returns;
         ptd_deferral deferral;
         ptd_reference reference;
+        ptd_graph_builder builder;
         ptd_walker walker;
 } ptd_decoder;
 

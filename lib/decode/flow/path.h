@@ -50,9 +50,9 @@ static inline const ptd_paired_call *ptd_paired_call_skip(const ptd_paired_call 
 
 /* What the reader of a path wants. A zeroed one wants a true step for each node. */
 typedef struct ptd_interest {
-        ptd_leaps *leaps; /* by which calls are paired */
-        uint32_t edition; /* of those */
-        bool hides_stubs; /* so that a call begins where its stub leads to */
+        const ptd_leaps *leaps; /* by which calls are paired */
+        uint32_t edition;       /* of those */
+        bool hides_stubs;       /* so that a call begins where its stub leads to */
         bool only_open_calls;
 } ptd_interest;
 

@@ -355,16 +355,12 @@ static void fail_to_read(const ptd_reference *ref, ptd_run *run, uint64_t addres
 static const ptd_block *find_block(ptd_reference *ref, uint64_t address, uint64_t *ret_bias) {
         const ptd_code_range *range = ptd_code_view_find(ref->view, address);
         uint32_t node =
-                ref->in_64_bit && range->code ? ptd_graph_find(ref->graph, range, address) : PTD_NO_NODE;
-        ptd_node_kind kind;
+                ref->in_64_bit && range->code ? ptd_graph_find(ref->builder, range, address) : PTD_NO_NODE;
 
-        if (node == PTD_NO_NODE)
+        if (node == PTD_NO_NODE || !ptd_graph_build(ref->builder, node))
                 return NULL;
-        if (ptd_node_kind_of(&ref->graph->nodes[node]) == PTD_NODE_UNBUILT)
-                ptd_graph_build(ref->graph, node);
-        kind = ptd_node_kind_of(&ref->graph->nodes[node]);
         *ret_bias = range->bias;
-        return kind >= PTD_NODE_BRANCH && kind <= PTD_NODE_DIRECT ? &ref->graph->blocks[node] : NULL;
+        return &ref->builder->graph->blocks[node];
 }
 
 static bool block_has(const ptd_block *block, unsigned index, unsigned length, ptd_transfer transfer) {
@@ -391,7 +387,7 @@ static int add_instruction(ptd_reference *ref, ptd_segment_path *path, const str
         ref->open.block = find_block(ref, insn->ip, &bias);
         ref->open.count = 1;
         if (block_has(ref->open.block, 0, insn->size, transfer))
-                return ptd_path_add(path, bias, ref->open.block - ref->graph->blocks, 1);
+                return ptd_path_add(path, bias, ref->open.block - ref->builder->graph->blocks, 1);
         ref->open.block = NULL;
         return ptd_path_add(path, insn->ip, ptd_lone_node(insn->size, transfer), 1);
 }

@@ -16,7 +16,7 @@ typedef struct ptd_reference {
         ptd_returns *returns; /* kept in step with libipt's own, which cannot be read */
 
         ptd_deferral *deferral;
-        ptd_graph *graph; /* only to keep the path short: see add_instruction() */
+        ptd_graph_builder *builder; /* only to keep the path short: see add_instruction() */
 
         const ptd_timing *timing;
         uint8_t *copy;

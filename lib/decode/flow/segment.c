@@ -18,10 +18,11 @@ ptd_decoder *ptd_decoder_new(ptd_engines *engines) {
                 w->walker.frames[i].depth = i - 1;
         w->view.code_index = &engines->tracks->code_index;
         w->reference.config = &engines->ipt_config;
-        w->reference.graph = w->walker.graph = &engines->graph;
+        w->walker.graph = w->builder.graph = &engines->graph;
+        w->reference.builder = w->walker.builder = w->walker.judge.builder = &w->builder;
         w->reference.guards = w->walker.guards = &engines->guards;
         w->reference.parsed = w->walker.parsed = &w->parsed;
-        w->reference.view = w->walker.view = &w->view;
+        w->reference.view = w->walker.view = w->walker.judge.view = &w->view;
         w->reference.returns = w->walker.returns = &w->returns;
         w->reference.deferral = w->walker.deferral = &w->deferral;
         return w;

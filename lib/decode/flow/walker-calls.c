@@ -244,22 +244,19 @@ static PTD_NOINLINE void take_nodes(stride *state, pairing *p) {
 
 /* False if the node has no instructions. */
 static bool judge(const pairing *p, uint32_t node, uint64_t bias) {
-        ptd_leaps *leaps = p->path->interest.leaps;
-        ptd_graph *graph = p->walker->graph;
+        const ptd_leaps *leaps = p->path->interest.leaps;
 
         if (ptd_leaps_landing(leaps, node) != 0)
                 return true;
-        if (ptd_node_kind_of(&graph->nodes[node]) == PTD_NODE_UNBUILT)
-                ptd_graph_build(graph, node);
-        if (!ptd_node_has_code(&graph->nodes[node]))
+        if (!ptd_graph_build(p->walker->builder, node))
                 return false;
-        ptd_leaps_judge(leaps, p->walker->view, node, bias);
+        ptd_leaps_judge(leaps, &p->walker->judge, node, bias);
         return true;
 }
 
 /* Does what the loop needs for a node that is judged. False if there is nothing that it may have lacked. */
 static bool prepare(const stride *s, const pairing *p) {
-        ptd_leaps *leaps = p->path->interest.leaps;
+        const ptd_leaps *leaps = p->path->interest.leaps;
         uint32_t node = s->node >> PTD_LINK_SHIFT,
                  *word = &leaps->nodes[node].ways[*s->decision & PTD_DECISION_TAKEN];
         uint32_t way = __atomic_load_n(word, __ATOMIC_ACQUIRE);
@@ -275,7 +272,7 @@ static bool prepare(const stride *s, const pairing *p) {
         uint32_t next = ptd_walker_follow_link(p->walker, node, *s->decision & PTD_DECISION_TAKEN);
 
         if (way == PTD_LEAP_BRANCH)
-                ptd_leaps_aim_branch(leaps, p->walker->view, node, p->bias, next);
+                ptd_leaps_aim_branch(leaps, &p->walker->judge, node, p->bias, next);
         else
                 __atomic_store_n(word, next << PTD_LINK_SHIFT, __ATOMIC_RELEASE);
         return true;
@@ -321,7 +318,7 @@ static void begin_step(ptd_walker_state *w) {
                      ptd_parsed_tick_at(w->walker->parsed, w->run->stretch, w->run->decision);
         now = (ptd_run_moment){ path->position, path->tick - w->walker->parsed->ticks };
         if (ptd_leaps_landing(path->interest.leaps, w->place.node) == 0)
-                ptd_leaps_judge(path->interest.leaps, w->walker->view, w->place.node, w->place.bias);
+                ptd_leaps_judge(path->interest.leaps, &w->walker->judge, w->place.node, w->place.bias);
         w->is_merging = true;
         w->first_call = path->n_calls;
         path->calls[path->n_calls++] = (ptd_paired_call){

@@ -5,7 +5,7 @@ const ptd_node_ref *ptd_walker_look_up(ptd_walker *walker, uint64_t address) {
 
         if (cached->address != address || cached->place.tag != walker->view->tag) {
                 const ptd_code_range *range = ptd_code_view_find(walker->view, address);
-                uint32_t node = range->code ? ptd_graph_find(walker->graph, range, address) : PTD_NO_NODE;
+                uint32_t node = range->code ? ptd_graph_find(walker->builder, range, address) : PTD_NO_NODE;
 
                 if (node == PTD_NO_NODE)
                         return NULL;

@@ -22,9 +22,10 @@ typedef struct ptd_walker_frame {
         ptd_paired_call *call;
 } ptd_walker_frame;
 
-/* One job's. Zeroed, then given the first six. */
+/* One job's. Zeroed, then given the first seven, and its judge's two. */
 typedef struct ptd_walker {
-        ptd_graph *graph;
+        const ptd_graph *graph;
+        ptd_graph_builder *builder;
         const ptd_guards *guards;
         const ptd_parsed_segment *parsed;
         ptd_code_view *view;
@@ -36,6 +37,7 @@ typedef struct ptd_walker {
         /* While calls are paired, these lie on top of the returns. The first stands for the frame that the
          * reader has on top. */
         ptd_walker_frame frames[PTD_RETURN_STACK_DEPTH + 1];
+        ptd_judge judge;
         ptd_cached_target targets[1 << PTD_TARGET_CACHE_BITS];
 } ptd_walker;
 
@@ -72,7 +74,7 @@ const ptd_node_ref *ptd_walker_look_up(ptd_walker *walker, uint64_t address);
 /* Of a branch. PTD_NO_NODE if the graph is full. */
 static inline uint32_t ptd_walker_follow_link(const ptd_walker *walker, uint32_t node, bool taken) {
         return ptd_node_next(&walker->graph->nodes[node], taken)
-                       ?: ptd_graph_link(walker->graph, node, taken);
+                       ?: ptd_graph_link(walker->builder, node, taken);
 }
 
 /* For an indirect branch other than a return. False if the decision is no target, and none was deferred. */

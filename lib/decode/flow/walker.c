@@ -34,7 +34,7 @@ static int find_place(ptd_walker_state *w) {
 
 /* Makes the current place a node with instructions. */
 static int reach_code(ptd_walker_state *w) {
-        ptd_graph *graph = w->walker->graph;
+        const ptd_graph *graph = w->walker->graph;
 
         for (;;) {
                 if (w->place.node == PTD_NO_NODE) {
@@ -46,7 +46,7 @@ static int reach_code(ptd_walker_state *w) {
 
                 switch (ptd_node_kind_of(&graph->nodes[w->place.node])) {
                 case PTD_NODE_UNBUILT:
-                        ptd_graph_build(graph, w->place.node);
+                        ptd_graph_build(w->walker->builder, w->place.node);
                         break;
                 case PTD_NODE_OUTSIDE:
                         jump_to_address(w, ptd_node_ref_address(graph, w->place));

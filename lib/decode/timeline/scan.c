@@ -141,16 +141,6 @@ static int reader_next(chunk_reader *r) {
         return result < 0 ? result : 1;
 }
 
-/* Jobs that meet new code meanwhile have to wait. */
-static int emit_chunk(ptd_emitter *emitter, const chunk_reader *r) {
-        if (!r->pairing)
-                return ptd_emit_chunk(emitter, &r->layout, 0);
-        pthread_mutex_lock(&r->paired.leaps->lock);
-        ptd_emit_chunk(emitter, &r->layout, 0);
-        pthread_mutex_unlock(&r->paired.leaps->lock);
-        return emitter->result;
-}
-
 int ptd_thread_scan(ptd_thread *thread, const ptd_scan_options *options, ptd_scan_fn fn, void *userdata,
                     ptd_error *err) {
         PTD_AUTO(reader_clear) chunk_reader chunks = { .thread = thread };
@@ -179,7 +169,7 @@ int ptd_thread_scan(ptd_thread *thread, const ptd_scan_options *options, ptd_sca
 
         r = reader_start(&chunks, options->since_ns, options->until_ns);
         while (r >= 0 && (r = reader_next(&chunks)) > 0)
-                if (emit_chunk(&emitter, &chunks) != 0)
+                if (ptd_emit_chunk(&emitter, &chunks.layout, 0) != 0)
                         return emitter.result;
         return r < 0 ? ptd_trace_explain(r, err) : ptd_emitter_flush(&emitter);
 }

@@ -1,5 +1,5 @@
 #include "lib/analysis/stack/call-buffer.h"
-#include "lib/analysis/stack/call-block.h"
+#include "lib/analysis/stack/paired-block.h"
 #include "tests/unit/analysis/fixture.h"
 
 #define N_ITEMS 20000
@@ -124,30 +124,37 @@ static int play_expanded(const ptd_call_event *event, void *userdata) {
 static void walk_nest(const fixture *f, ptd_stack *stack, unsigned n_frames) {
         const ptd_function *function = fixture_locate(f, AT(toy_a, 0)).function;
         const ptd_moment base = stack->now;
-        ptd_brief_call calls[NEST_DEPTH];
+        ptd_paired_call calls[NEST_DEPTH];
 
         for (unsigned depth = 0; depth < NEST_DEPTH; depth++)
-                calls[depth] = (ptd_brief_call){ .function = function->id,
-                                                 .from.position = depth,
-                                                 .until.position = 2 * NEST_DEPTH - depth,
-                                                 .depth = depth,
-                                                 .n_inside = NEST_DEPTH - 1 - depth };
+                calls[depth] =
+                        (ptd_paired_call){ .function = function->id,
+                                           .from.position = depth,
+                                           .until.position = 2 * NEST_DEPTH - depth,
+                                           .depth = depth,
+                                           .inside_bytes = (NEST_DEPTH - 1 - depth) * sizeof(*calls) };
         for (unsigned depth = 0; depth < n_frames; depth++) {
-                stack->now.position = base.position + calls[depth].from.position;
+                stack->now.id = stack->now.position = base.position + calls[depth].from.position;
                 ptd_stack_push(stack)->call.function = function;
                 ptd_stack_enter(stack, PTD_START_CALL);
         }
-        if (n_frames < NEST_DEPTH)
-                ptd_stack_emit(stack, &(ptd_step){ PTD_STEP_BLOCK, .block = &(ptd_call_block){
-                                                                           .symbols = f->analysis->symbols,
-                                                                           .calls = calls + n_frames,
-                                                                           .count = NEST_DEPTH - n_frames,
-                                                                           .position = base.position } });
+        if (n_frames < NEST_DEPTH) {
+                const ptd_paired_block block = {
+                        .brief = { .symbols = f->analysis->symbols,
+                                   .count = NEST_DEPTH - n_frames,
+                                   .id = base.position + calls[n_frames].from.position,
+                                   .position = base.position + calls[n_frames].from.position },
+                        .calls = calls + n_frames,
+                        .clocks.items = &(ptd_steady_clock){ 0 },
+                };
+
+                ptd_stack_emit(stack, &(ptd_step){ PTD_STEP_BLOCK, .block = &block });
+        }
         for (unsigned depth = n_frames; depth-- > 0;) {
-                stack->now.position = base.position + calls[depth].until.position;
+                stack->now.id = stack->now.position = base.position + calls[depth].until.position;
                 ptd_stack_pop(stack, PTD_END_RETURN);
         }
-        stack->now.position = base.position + calls->until.position;
+        stack->now.id = stack->now.position = base.position + calls->until.position;
 }
 
 static void walk_nests(const fixture *f, ptd_call_buffer *buffer, uint64_t seed) {
