@@ -218,7 +218,7 @@ static void build(ptd_graph_builder *builder, uint32_t number, unsigned depth) {
 
         __atomic_store_n(&shared->ways[0], node.ways[0], __ATOMIC_RELAXED);
         shared->returns_to = node.returns_to;
-        shared->count = node.count;
+        __atomic_store_n(&shared->count, node.count, __ATOMIC_RELAXED);
         __atomic_store_n(&shared->kind, node.kind, __ATOMIC_RELEASE);
 }
 

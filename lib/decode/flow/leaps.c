@@ -187,8 +187,8 @@ void ptd_leaps_judge(const ptd_leaps *leaps, ptd_judge *judge, uint32_t node, ui
         }
         if (way != 0)
                 leaps->items[node] = leap;
-        shared->count = judged.count;
-        shared->leap_length = judged.leap_length;
+        __atomic_store_n(&shared->count, judged.count, __ATOMIC_RELAXED);
+        __atomic_store_n(&shared->leap_length, judged.leap_length, __ATOMIC_RELAXED);
         __atomic_store_n(&shared->ways[0], way == PTD_LEAP_BRANCH ? 0 : way, __ATOMIC_RELEASE);
         __atomic_store_n(&shared->ways[1], way, __ATOMIC_RELEASE);
         __atomic_store_n(&shared->landing, judged.landing, __ATOMIC_RELEASE);
