@@ -154,7 +154,7 @@ static char *put_notes(char *text, const ptd_call *call) {
 }
 
 /* stub is a function's id, or 0. NULL if memory is short. */
-static inline char *put_name(ctl_tree *tree, char *text, uint32_t function, uint32_t stub) {
+static PTD_ALWAYS_INLINE char *put_name(ctl_tree *tree, char *text, uint32_t function, uint32_t stub) {
         const ctl_tree_name *name = name_of(tree, function);
 
         if (!name)

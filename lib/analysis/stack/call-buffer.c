@@ -5,6 +5,10 @@
 #include "lib/analysis/stack/paired-block.h"
 
 #define HUGE_PAGE_BYTES (2 * PTD_MIB)
+/* The second walk is played in pieces so small that the jobs have enough to decode meanwhile. Each piece
+ * makes calls late, so once there are this many, it is played only when the buffer is full. */
+#define PIECE_BYTES (128 * PTD_KIB)
+#define PIECES_LIMIT_LATE_CALLS 65536
 
 /* A call is put down when it starts, and filled in when it ends. */
 typedef struct held_step {
@@ -22,7 +26,8 @@ typedef struct held_step {
 
 typedef struct unended_call {
         uint64_t number; /* of its step, or REVEALED */
-        size_t place;    /* the offset of its entry or, once that is flushed, an index into late_calls */
+        size_t place;    /* the offset of its entry */
+        size_t late;     /* once the first walk has flushed it, an index into late_calls */
 } unended_call;
 
 #define REVEALED UINT64_MAX
@@ -39,8 +44,9 @@ typedef struct progress {
         uint64_t number;
         uint64_t recorded_stretches, played_stretches;
         size_t flushes, late_calls, played_revealed;
+        size_t flushed_bytes; /* by the first walk */
         uint32_t depth;
-        uint32_t flushed;    /* so many of the open calls, the outermost, have no entry in the buffer */
+        uint32_t flushed;    /* so many of the open calls, the outermost, began before a flush */
         uint32_t unrevealed; /* calls that were played early, and lie below the walk's stack */
 } progress;
 
@@ -105,7 +111,7 @@ bool ptd_call_buffer_rewind(ptd_call_buffer *buffer, ptd_call_fn fn, void *userd
         buffer->fn = fn;
         buffer->userdata = userdata;
         buffer->at = (progress){ 0 };
-        buffer->second_walk = buffer->n_flushes > 0;
+        buffer->second_walk |= buffer->used_bytes > buffer->size_bytes;
         if (buffer->second_walk)
                 buffer->used_bytes = 0;
         return buffer->second_walk;
@@ -196,9 +202,10 @@ int ptd_call_buffer_play(ptd_call_buffer *buffer) {
 
 /* Once the first walk has outrun the buffer, it only measures what it would put there. */
 static bool keeps_entries(const ptd_call_buffer *buffer) {
-        return buffer->second_walk || buffer->n_flushes == 0;
+        return buffer->second_walk || buffer->used_bytes <= buffer->size_bytes;
 }
 
+/* Only notes where the second walk will flush, if there is one. */
 static int flush_first_walk(ptd_call_buffer *buffer) {
         uint64_t *flush = PTD_APPEND(buffer->flushes, buffer->n_flushes);
 
@@ -212,9 +219,9 @@ static int flush_first_walk(ptd_call_buffer *buffer) {
                 if (!late)
                         return -ENOMEM;
                 late->number = open->number;
-                open->place = buffer->n_late_calls - 1;
+                open->late = buffer->n_late_calls - 1;
         }
-        buffer->used_bytes = 0;
+        buffer->at.flushed_bytes = buffer->used_bytes;
         return 0;
 }
 
@@ -239,16 +246,22 @@ static int flush_second_walk(ptd_call_buffer *buffer) {
         return r;
 }
 
+static size_t piece_bytes(const ptd_call_buffer *buffer) {
+        return buffer->n_late_calls < PIECES_LIMIT_LATE_CALLS ? PTD_MIN(buffer->size_bytes, PIECE_BYTES)
+                                                              : buffer->size_bytes;
+}
+
 static int make_room(ptd_call_buffer *buffer, size_t bytes, uint64_t end_number) {
         uint8_t *grown;
         int r = 0;
 
-        if (!buffer->second_walk && buffer->used_bytes + bytes > buffer->size_bytes)
+        if (!buffer->second_walk &&
+            buffer->used_bytes - buffer->at.flushed_bytes + bytes > piece_bytes(buffer))
                 r = flush_first_walk(buffer);
         while (r == 0 && buffer->second_walk && buffer->at.flushes < buffer->n_flushes &&
                buffer->flushes[buffer->at.flushes] < end_number)
                 r = flush_second_walk(buffer);
-        if (r != 0 || buffer->used_bytes + bytes <= buffer->capacity_bytes)
+        if (r != 0 || !keeps_entries(buffer) || buffer->used_bytes + bytes <= buffer->capacity_bytes)
                 return r;
 
         grown = realloc(buffer->entries, 2 * (buffer->used_bytes + bytes));
@@ -294,7 +307,8 @@ static int add_entry(ptd_call_buffer *buffer, const ptd_stack *stack, const ptd_
                 write_entry(entry_at(buffer, buffer->used_bytes), stack, step);
 
         if (step->kind == PTD_STEP_ENTER) {
-                r = push_open(buffer, (unended_call){ buffer->at.number, buffer->used_bytes });
+                r = push_open(buffer,
+                              (unended_call){ .number = buffer->at.number, .place = buffer->used_bytes });
         } else if (step->kind == PTD_STEP_REVEAL) {
                 buffer->at.flushed = 1;
                 r = push_open(buffer, (unended_call){ .number = REVEALED });
@@ -309,7 +323,7 @@ static int keep_flushed_call(ptd_call_buffer *buffer, const unended_call *open, 
         kept_call *added;
 
         if (open->number != REVEALED) {
-                buffer->late_calls[open->place].call = *call;
+                buffer->late_calls[open->late].call = *call;
                 return 0;
         }
         added = PTD_APPEND(buffer->revealed, buffer->n_revealed);
@@ -321,14 +335,14 @@ static int keep_flushed_call(ptd_call_buffer *buffer, const unended_call *open, 
 
 static int end_call(ptd_call_buffer *buffer, const ptd_call *call) {
         const unended_call *open = &buffer->open[--buffer->at.depth];
+        bool flushed = buffer->at.depth < buffer->at.flushed;
 
-        if (buffer->at.depth < buffer->at.flushed) {
-                buffer->at.flushed--;
-                return buffer->second_walk ? 0 : keep_flushed_call(buffer, open, call);
-        }
-        if (keeps_entries(buffer))
+        buffer->at.flushed -= flushed;
+        if (flushed && buffer->second_walk)
+                return 0;
+        if (keeps_entries(buffer) && open->number != REVEALED)
                 entry_at(buffer, open->place)->call = *call;
-        return 0;
+        return flushed ? keep_flushed_call(buffer, open, call) : 0;
 }
 
 int ptd_call_buffer_record(const ptd_stack *stack, const ptd_step *step, void *userdata) {

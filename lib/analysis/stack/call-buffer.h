@@ -1,8 +1,7 @@
 /* Holds a walk back until each call's end and each stretch's outer frames are known.
  *
- * A walk that outruns the buffer is made twice. The first time, only those calls are kept whose start is no
- * longer in the buffer when they end. With these, the second walk can be played whenever the buffer is full.
- */
+ * A walk that outruns the buffer is made twice. The first one cuts it into pieces, and keeps the calls that
+ * outlast theirs. With these, the second can be played piece by piece. */
 #pragma once
 
 #include "lib/analysis/stack/stack.h"
