@@ -202,7 +202,9 @@ catch_up() {
         record --cgroup "$CGROUP"
         start_strain map file*
         ptctl snapshot bundle
-        cmp "$(file_in bundle "$PWD/file0")" /bin/true
+        # Which files are kept depends on the order in which the CPUs' records are read.
+        cmp "bundle/$(described bundle \
+                '[.ptd.files[] | select(.missing == null and (.systemPath // "" | test("/file[0-9]+$")))][0].file')" /bin/true
         assert_contains "$(described bundle '[.ptd.files[].missing] | unique')" 'out of file descriptors'
 }
 

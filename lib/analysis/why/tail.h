@@ -5,8 +5,9 @@
 
 /* A zeroed one is empty. */
 typedef struct ptd_tail {
-        ptd_item *
-                items; /* instructions or samples, the newest first, and none from before a gap or an exec */
+        /* Instructions or samples, the newest first, and none from before a gap or an exec. From
+         * ptd_pages_new(). */
+        ptd_item *items;
         size_t count;
         /* What came after the last instruction. */
         bool interrupted; /* an interrupt or a fault kept the one at due_address from running */

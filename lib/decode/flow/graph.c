@@ -14,6 +14,7 @@
 #define BUCKET_SHIFT 5
 /* A file that is mapped in many different chunks counts many times. */
 #define REGIONS_LIMIT_BYTES (4 * PTD_GIB)
+#define REGION_LIMIT 65536
 
 /* A piece of a file that some process maps. Its nodes are chained in buckets of nearby offsets. */
 typedef struct ptd_graph_region {
@@ -36,7 +37,7 @@ int ptd_graph_init(ptd_graph *graph, uint64_t trace_bytes) {
         graph->nodes = ptd_graph_new_array(graph, sizeof(*graph->nodes));
         graph->blocks = ptd_graph_new_array(graph, sizeof(*graph->blocks));
         graph->chain = ptd_graph_new_array(graph, sizeof(*graph->chain));
-        graph->regions = ptd_graph_new_array(graph, sizeof(*graph->regions));
+        graph->regions = reallocarray(NULL, REGION_LIMIT, sizeof(*graph->regions));
         if (!graph->nodes || !graph->blocks || !graph->chain || !graph->regions)
                 return -ENOMEM;
 
@@ -56,7 +57,7 @@ void ptd_graph_clear(ptd_graph *graph) {
         PTD_FOREACH(r, graph->regions, graph->n_regions)
                 free(r->buckets);
         ptd_pages_free(graph->chain);
-        ptd_pages_free(graph->regions);
+        free(graph->regions);
         ptd_map_clear(&graph->region_by_code);
         ptd_pages_free(graph->nodes);
         ptd_pages_free(graph->blocks);
@@ -82,7 +83,7 @@ static uint32_t ensure_region(ptd_graph *graph, const ptd_code_range *range) {
                 if (is_region_of(&graph->regions[i - 1], range))
                         return i;
 
-        if (graph->n_regions == graph->capacity || range->size > REGIONS_LIMIT_BYTES - graph->region_bytes ||
+        if (graph->n_regions == REGION_LIMIT || range->size > REGIONS_LIMIT_BYTES - graph->region_bytes ||
             !(buckets = calloc((range->size >> BUCKET_SHIFT) + 1, sizeof(*buckets))))
                 return 0;
         graph->region_bytes += range->size;

@@ -1,10 +1,12 @@
 #include "lib/analysis/why/tail.h"
+#include "lib/base/pages.h"
 #include "tests/unit/analysis/fixture.h"
 
 /* A tail of 3,000 instructions whose newest ones go round the loop. */
 static ptd_loop loop_of(const char *code, size_t looping) {
         PTD_AUTO(fixture_close) fixture f = fixture_open(NULL, 0, (ptd_window){ 0 });
-        PTD_AUTO(ptd_tail_clear) ptd_tail tail = { .items = calloc(3000, sizeof(ptd_item)), .count = 3000 };
+        PTD_AUTO(ptd_tail_clear)
+        ptd_tail tail = { .items = ptd_pages_new(3000 * sizeof(ptd_item), 0), .count = 3000 };
 
         REQUIRE(tail.items);
         for (size_t i = 0; i < tail.count; i++)
