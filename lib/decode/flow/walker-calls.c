@@ -3,14 +3,14 @@
 #include "lib/decode/flow/walker-calls.h"
 
 /* What the loop keeps in registers. */
-typedef struct stride {
+typedef struct call_stride {
         uint8_t *decision;
         const uint8_t *stop; /* the decision after the next tick, or the end */
         uint64_t node;       /* as a link */
         uint64_t now;        /* a ptd_run_moment */
         ptd_walker_frame *top;
         ptd_paired_call *next_call;
-} stride;
+} call_stride;
 
 /* What it needs less often. */
 typedef struct pairing {
@@ -33,12 +33,12 @@ static inline ptd_run_moment moment_of(uint64_t now) {
         return (ptd_run_moment){ now, now >> 32 };
 }
 
-static PTD_ALWAYS_INLINE void pass_leap(stride *s, pairing *p, const ptd_judged_node *node) {
+static PTD_ALWAYS_INLINE void pass_leap(call_stride *s, pairing *p, const ptd_judged_node *node) {
         p->last_leap = s->now += node->count;
 }
 
-static PTD_ALWAYS_INLINE void enter(stride *s, uint64_t call_site, uint8_t call_length, uint32_t function,
-                                    bool by_tail_call) {
+static PTD_ALWAYS_INLINE void enter(call_stride *s, uint64_t call_site, uint8_t call_length,
+                                    uint32_t function, bool by_tail_call) {
         ptd_paired_call *call = s->next_call++;
 
         s->top->function = function;
@@ -52,7 +52,7 @@ static PTD_ALWAYS_INLINE void enter(stride *s, uint64_t call_site, uint8_t call_
         call->by_tail_call = by_tail_call;
 }
 
-static PTD_ALWAYS_INLINE void leave(stride *s, const pairing *p, bool in_tail_call) {
+static PTD_ALWAYS_INLINE void leave(call_stride *s, const pairing *p, bool in_tail_call) {
         ptd_paired_call *call = s->top->call;
 
         call->until = moment_of(s->now);
@@ -61,8 +61,8 @@ static PTD_ALWAYS_INLINE void leave(stride *s, const pairing *p, bool in_tail_ca
         s->next_call = p->keeps_returned ? s->next_call : call;
 }
 
-static PTD_ALWAYS_INLINE bool call(stride *s, pairing *p, const ptd_leap *leap, const ptd_judged_node *node,
-                                   ptd_landing to) {
+static PTD_ALWAYS_INLINE bool call(call_stride *s, pairing *p, const ptd_leap *leap,
+                                   const ptd_judged_node *node, ptd_landing to) {
         if (PTD_UNLIKELY(s->top == p->limit_frame || s->next_call == p->limit_call))
                 return false;
         pass_leap(s, p, node);
@@ -74,7 +74,7 @@ static PTD_ALWAYS_INLINE bool call(stride *s, pairing *p, const ptd_leap *leap, 
         return true;
 }
 
-static PTD_ALWAYS_INLINE bool return_to_caller(stride *s, pairing *p, const ptd_judged_node *node) {
+static PTD_ALWAYS_INLINE bool return_to_caller(call_stride *s, pairing *p, const ptd_judged_node *node) {
         const ptd_walker_frame *top = s->top;
 
         if (PTD_UNLIKELY(top->returns_to == PTD_NO_NODE))
@@ -96,8 +96,8 @@ static PTD_ALWAYS_INLINE bool return_to_caller(stride *s, pairing *p, const ptd_
 
 /* To another function. Only an indirect one that leads into the middle of that may be a longjmp() or the
  * like. */
-static PTD_ALWAYS_INLINE bool jump(stride *s, pairing *p, const ptd_leap *leap, const ptd_judged_node *node,
-                                   ptd_landing to, bool is_indirect) {
+static PTD_ALWAYS_INLINE bool jump(call_stride *s, pairing *p, const ptd_leap *leap,
+                                   const ptd_judged_node *node, ptd_landing to, bool is_indirect) {
         uint32_t function = to >> PTD_LANDING_SHIFT;
         ptd_paired_call *left = s->top->call;
 
@@ -121,7 +121,7 @@ static PTD_ALWAYS_INLINE bool jump(stride *s, pairing *p, const ptd_leap *leap, 
         return true;
 }
 
-static PTD_ALWAYS_INLINE bool take_target(stride *s, pairing *p, const ptd_leap *leap,
+static PTD_ALWAYS_INLINE bool take_target(call_stride *s, pairing *p, const ptd_leap *leap,
                                           const ptd_judged_node *node, bool is_call) {
         const ptd_cached_target *cached;
         ptd_landing to;
@@ -154,7 +154,7 @@ static PTD_ALWAYS_INLINE bool take_target(stride *s, pairing *p, const ptd_leap 
         return true;
 }
 
-static PTD_ALWAYS_INLINE bool take_rare_leap(stride *s, pairing *p, const ptd_leap *leap, uint32_t way,
+static PTD_ALWAYS_INLINE bool take_rare_leap(call_stride *s, pairing *p, const ptd_leap *leap, uint32_t way,
                                              const ptd_judged_node *node) {
         uint32_t kind = ptd_leap_kind(way);
 
@@ -169,7 +169,8 @@ static PTD_ALWAYS_INLINE bool take_rare_leap(stride *s, pairing *p, const ptd_le
         return true;
 }
 
-static PTD_ALWAYS_INLINE bool take_leap(stride *s, pairing *p, uint32_t way, const ptd_judged_node *node) {
+static PTD_ALWAYS_INLINE bool take_leap(call_stride *s, pairing *p, uint32_t way,
+                                        const ptd_judged_node *node) {
         const ptd_leap *leap = PTD_LINK_ITEM(p->leaps, s->node);
 
         if (way >= PTD_LEAP_CALL) {
@@ -199,7 +200,7 @@ static PTD_ALWAYS_INLINE const uint8_t *next_stop(const pairing *p) {
 }
 
 /* A tick goes before the instruction that takes the decision after it. False if the loop must end. */
-static PTD_ALWAYS_INLINE bool pass_ticks(stride *s, const pairing *p, uint32_t way,
+static PTD_ALWAYS_INLINE bool pass_ticks(call_stride *s, const pairing *p, uint32_t way,
                                          const ptd_judged_node *node) {
         uint32_t kind = ptd_leap_kind(way);
 
@@ -215,9 +216,9 @@ static PTD_ALWAYS_INLINE bool pass_ticks(stride *s, const pairing *p, uint32_t w
         return true;
 }
 
-static PTD_NOINLINE void take_nodes(stride *state, pairing *p) {
+static PTD_NOINLINE void take_nodes(call_stride *state, pairing *p) {
         const ptd_judged_node *nodes = p->nodes, *node;
-        stride s = *state;
+        call_stride s = *state;
         int32_t link;
         uint32_t way;
 
@@ -255,7 +256,7 @@ static bool judge(const pairing *p, uint32_t node, uint64_t bias) {
 }
 
 /* Does what the loop needs for a node that is judged. False if there is nothing that it may have lacked. */
-static bool prepare(const stride *s, const pairing *p) {
+static bool prepare(const call_stride *s, const pairing *p) {
         const ptd_leaps *leaps = p->path->interest.leaps;
         uint32_t node = s->node >> PTD_LINK_SHIFT,
                  *word = &leaps->nodes[node].ways[*s->decision & PTD_DECISION_TAKEN];
@@ -279,7 +280,7 @@ static bool prepare(const stride *s, const pairing *p) {
 }
 
 /* Returns as ptd_walker_pair_calls() does. */
-static int take_new_nodes(stride *s, pairing *p) {
+static int take_new_nodes(call_stride *s, pairing *p) {
         for (uint64_t tried = UINT64_MAX;; tried = s->now) {
                 take_nodes(s, p);
                 if (s->decision == p->end || s->next_call == p->limit_call)
@@ -338,7 +339,7 @@ int ptd_walker_pair_calls(ptd_walker_state *w) {
         int r = ptd_path_reserve(path, 1) ?: reserve_calls(w);
         ptd_paired_call *whole;
         pairing p;
-        stride s;
+        call_stride s;
 
         if (r < 0 || w->run->decision == end)
                 return r;
@@ -362,7 +363,7 @@ int ptd_walker_pair_calls(ptd_walker_state *w) {
                 .hides_stubs = path->interest.hides_stubs,
                 .keeps_returned = !path->interest.only_open_calls,
         };
-        s = (stride){
+        s = (call_stride){
                 .decision = parsed->decisions + w->run->decision,
                 .stop = next_stop(&p),
                 .node = w->place.node << PTD_LINK_SHIFT,
