@@ -16,7 +16,8 @@ is_armed() {
 # tests' programs, so that its ordinary calls are not made slow by waiting for a CPU.
 serve_timed() {
         start_in_cgroup nice -n -20 "$PROGRAMS/$3" "${@:4}"
-        wait_until cmp --quiet "/proc/$pid/exe" "$PROGRAMS/$3"
+        # An exec changes /proc/PID/exe before it maps the program.
+        wait_until grep --quiet " r-xp .*/$3\$" "/proc/$pid/maps"
         ptctl start --cgroup "$CGROUP" --on "slow:$1:$2" --trigger-burst 1 "${START_OPTIONS[@]}"
         wait_until is_armed
         # So that all of its calls are timed, the daemon must have learnt where they return to.

@@ -2,6 +2,7 @@
 # Opening, packing and verifying bundles, sound and unsound.
 
 load common
+load ../cgroup
 load ../truth/truth
 
 setup() {
@@ -197,6 +198,11 @@ END
         assert_equal "$(find . -name '.ptd-partial-*')" ''
 }
 
+# The broker cleans up once ptctl has gone.
+finds_nothing() {
+        [[ -z $(find "$@") ]]
+}
+
 @test "a signal stops decode -o at once, and no part of the file is left" {
         truth_bundle long random-1 --per-thread --repeat 2000 --counts-only
         ptctl decode long -o listed 3>&- &
@@ -205,7 +211,7 @@ END
         done
         kill $!
         wait $! || assert_equal $? 143
-        assert_equal "$(find . -name '.ptd-partial-*' -o -name listed)" ''
+        wait_until finds_nothing . -name '.ptd-partial-*' -o -name listed
 }
 
 @test "a signal while a bundle is unpacked leaves nothing behind" {
@@ -217,5 +223,5 @@ END
         done
         kill $!
         wait $! || assert_equal $? 143
-        assert_equal "$(ls -A "$TMPDIR")" ''
+        wait_until finds_nothing "$TMPDIR" -mindepth 1
 }
