@@ -16,18 +16,14 @@ typedef struct widths {
         size_t numbers[N_NUMBERS], module;
 } widths;
 
-static ptd_quantity duration_or_none(uint64_t ns) {
-        return ns != 0 ? ptd_format_duration(ns) : (ptd_quantity){ "-" };
-}
-
 static line format_row(const ctl_subject *subject, const ptd_profile_row *row, const ptd_cost *all) {
         double percent = 100 * (all->time_ns != 0 ? (double) row->self.time_ns / all->time_ns
                                                   : (double) row->self.count / PTD_MAX(all->count, 1));
         line made = {
                 { { "0.0%" },
-                  duration_or_none(row->self.time_ns),
-                  duration_or_none(row->total.time_ns),
-                  duration_or_none(row->self.off_cpu_ns),
+                  ctl_duration_or_none(row->self.time_ns),
+                  ctl_duration_or_none(row->total.time_ns),
+                  ctl_duration_or_none(row->self.off_cpu_ns),
                   subject->sampled ? (ptd_quantity){ "-" } : ptd_format_count(row->calls),
                   ptd_format_count(row->self.count),
                   ptd_format_count(row->total.count) },

@@ -114,6 +114,10 @@ void ctl_json_cost(const ctl_subject *subject, ptd_json *json, const char *key, 
         ptd_json_end_object(json);
 }
 
+ptd_quantity ctl_duration_or_none(uint64_t ns) {
+        return ns != 0 ? ptd_format_duration(ns) : (ptd_quantity){ "-" };
+}
+
 void ctl_duration_cell(ctl_table *table, uint64_t ns) {
-        ctl_table_cell(table, "%s", ns != 0 ? ptd_format_duration(ns).text : "-");
+        ctl_table_cell(table, "%s", ctl_duration_or_none(ns).text);
 }

@@ -6,6 +6,7 @@
 #include "ctl/output.h"
 #include "lib/analysis/history/time-zero.h"
 #include "lib/analysis/stack/profile.h"
+#include "lib/base/units.h"
 
 /* For CTL_OPTIONS_FROM. */
 extern const ctl_option ctl_analysis_options[];
@@ -39,6 +40,7 @@ void ctl_json_call(const ctl_subject *subject, ptd_json *json, const ptd_call *c
 void ctl_json_cost(const ctl_subject *subject, ptd_json *json, const char *key, const ptd_cost *cost);
 
 /* A dash for 0. */
+ptd_quantity ctl_duration_or_none(uint64_t ns);
 void ctl_duration_cell(ctl_table *table, uint64_t ns);
 
 /* calls --slowest */

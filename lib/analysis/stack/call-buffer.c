@@ -1,10 +1,10 @@
 #include "lib/analysis/stack/call-buffer.h"
 
-#include <sys/mman.h>
-
 #include "lib/analysis/stack/paired-block.h"
+#include "lib/base/pages.h"
 
-#define HUGE_PAGE_BYTES (2 * PTD_MIB)
+/* A short walk needs no huge page. */
+#define SMALL_PAGES_BYTES (2 * PTD_MIB)
 /* The second walk is played in pieces so small that the jobs have enough to decode meanwhile. Each piece
  * makes calls late, so once there are this many, it is played only when the buffer is full. */
 #define PIECE_BYTES (128 * PTD_KIB)
@@ -75,15 +75,12 @@ ptd_call_buffer *ptd_call_buffer_new(size_t size_bytes) {
         ptd_call_buffer *buffer = malloc(sizeof(*buffer));
         /* The second walk may make other blocks, and so take a little more room. */
         size_t capacity_bytes = size_bytes + size_bytes / 2;
-        void *entries;
+        void *entries = buffer ? ptd_pages_new(capacity_bytes, SMALL_PAGES_BYTES) : NULL;
 
-        if (!buffer || posix_memalign(&entries, HUGE_PAGE_BYTES, capacity_bytes) != 0) {
+        if (!entries) {
                 free(buffer);
                 return NULL;
         }
-        /* Faulting small pages in takes longer than filling them. A short walk needs no huge one. */
-        if (size_bytes > HUGE_PAGE_BYTES)
-                madvise((char *) entries + HUGE_PAGE_BYTES, size_bytes - HUGE_PAGE_BYTES, MADV_HUGEPAGE);
         *buffer = (ptd_call_buffer){ .entries = entries,
                                      .size_bytes = size_bytes,
                                      .capacity_bytes = capacity_bytes };
@@ -93,7 +90,7 @@ ptd_call_buffer *ptd_call_buffer_new(size_t size_bytes) {
 void ptd_call_buffer_free(ptd_call_buffer *buffer) {
         if (!buffer)
                 return;
-        free(buffer->entries);
+        ptd_pages_free(buffer->entries);
         free(buffer->open);
         free(buffer->flushes);
         free(buffer->late_calls);
@@ -264,10 +261,11 @@ static int make_room(ptd_call_buffer *buffer, size_t bytes, uint64_t end_number)
         if (r != 0 || !keeps_entries(buffer) || buffer->used_bytes + bytes <= buffer->capacity_bytes)
                 return r;
 
-        grown = realloc(buffer->entries, 2 * (buffer->used_bytes + bytes));
+        grown = ptd_pages_new(2 * (buffer->used_bytes + bytes), SMALL_PAGES_BYTES);
         if (!grown)
                 return -ENOMEM;
-        buffer->entries = grown;
+        memcpy(grown, buffer->entries, buffer->used_bytes);
+        ptd_pages_free(PTD_EXCHANGE(buffer->entries, grown));
         buffer->capacity_bytes = 2 * (buffer->used_bytes + bytes);
         return 0;
 }

@@ -244,14 +244,12 @@ static PTD_NOINLINE void take_nodes(call_stride *state, pairing *p) {
 }
 
 /* False if the node has no instructions. */
-static bool judge(const pairing *p, uint32_t node, uint64_t bias) {
-        const ptd_leaps *leaps = p->path->interest.leaps;
-
+static bool judge(ptd_walker *walker, const ptd_leaps *leaps, uint32_t node, uint64_t bias) {
         if (ptd_leaps_landing(leaps, node) != 0)
                 return true;
-        if (!ptd_graph_build(p->walker->builder, node))
+        if (!ptd_graph_build(walker->builder, node))
                 return false;
-        ptd_leaps_judge(leaps, &p->walker->judge, node, bias);
+        ptd_leaps_judge(leaps, &walker->judge, node, bias);
         return true;
 }
 
@@ -266,7 +264,7 @@ static bool prepare(const call_stride *s, const pairing *p) {
         if (way == PTD_LEAP_INDIRECT_CALL || way == PTD_LEAP_INDIRECT_JUMP)
                 return ptd_walker_has_target(p->walker, s->decision) &&
                        (target = ptd_walker_look_up(p->walker, *p->target)) &&
-                       judge(p, target->node, target->bias);
+                       judge(p->walker, leaps, target->node, target->bias);
         if (!ptd_decision_is_bit(*s->decision) || (way != 0 && way != PTD_LEAP_BRANCH))
                 return false;
 
@@ -286,7 +284,7 @@ static int take_new_nodes(call_stride *s, pairing *p) {
                 if (s->decision == p->end || s->next_call == p->limit_call)
                         return PTD_PAIRING_GOES_ON;
                 if (ptd_leaps_landing(p->path->interest.leaps, s->node >> PTD_LINK_SHIFT) == 0) {
-                        if (!judge(p, s->node >> PTD_LINK_SHIFT, p->bias))
+                        if (!judge(p->walker, p->path->interest.leaps, s->node >> PTD_LINK_SHIFT, p->bias))
                                 return PTD_PAIRING_GOES_ON;
                         prepare(s, p);
                 } else if (s->now == tried || !prepare(s, p)) {
@@ -318,8 +316,7 @@ static void begin_step(ptd_walker_state *w) {
         path->tick = w->walker->parsed->ticks +
                      ptd_parsed_tick_at(w->walker->parsed, w->run->stretch, w->run->decision);
         now = (ptd_run_moment){ path->position, path->tick - w->walker->parsed->ticks };
-        if (ptd_leaps_landing(path->interest.leaps, w->place.node) == 0)
-                ptd_leaps_judge(path->interest.leaps, &w->walker->judge, w->place.node, w->place.bias);
+        judge(w->walker, path->interest.leaps, w->place.node, w->place.bias);
         w->is_merging = true;
         w->first_call = path->n_calls;
         path->calls[path->n_calls++] = (ptd_paired_call){
