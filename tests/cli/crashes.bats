@@ -129,6 +129,35 @@ assert_waits() {
         wait "$pid"
 }
 
+@test "a thread that is found awake after the history has ended did not wait where it was found" {
+        local reader='.otherThreads[] | select(.name == "reader").description'
+
+        start_crasher threads ready
+        ptctl snapshot asked
+        assert_contains "$(ptctl why asked --json | jq -r "$reader")" 's in read, called by'
+        jq '(.ptd.processes[].threads[] | select(.name == "reader").state) |= del(.blocked, .inSyscall)' \
+                asked/trace.json >edited.json
+        mv edited.json asked/trace.json
+        assert_contains "$(ptctl why asked --json | jq -r "$reader")" '; at +'
+}
+
+@test "a gap during a wait has the time of the pause, not of the last sample" {
+        local said
+
+        start_crasher threads ready
+        sleep 0.1
+        kill -STOP "$pid"
+        sleep 0.3
+        ptctl pause
+        ptctl resume
+        kill -CONT "$pid"
+        sleep 0.1
+        ptctl snapshot asked
+        said=$(ptctl why asked | sed -n 's/^The history has a gap at -\([0-9]*\) ms.*/\1/p')
+        assert_equal "$(described asked ".ptd | (.recording.endNs | tonumber) - (.pauses[0].fromNs | tonumber)
+                | . / 1e6 - $said | fabs < 5")" true
+}
+
 @test "no secret from the stack, the registers or the environment is in a bundle" {
         SECRET=$PLANTED crash prlimit --core=unlimited "$CRASHER" threads raise-again secret fault
         assert_keeps_secret "$LAST"

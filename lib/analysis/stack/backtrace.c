@@ -69,7 +69,7 @@ static int take_step(const ptd_stack *stack, const ptd_step *step, void *userdat
         if (step->kind == PTD_STEP_GAP) {
                 backtrace->gaps++;
                 backtrace->last_gap = step->cause;
-                backtrace->last_gap_ns = stack->now.time_ns;
+                backtrace->last_gap_ns = PTD_MAX(stack->now.time_ns, step->later_ns);
         }
         if (step->kind != PTD_STEP_BREAK)
                 return 0;

@@ -86,8 +86,9 @@ static void end_last(const ptd_sample_follower *follower, uint64_t next_ns) {
         ptd_stack_end_stretch(stack, PTD_END_SAMPLED);
         if (pause)
                 ptd_stack_emit(stack,
-                               &(ptd_step){ PTD_STEP_GAP, .cause = pause->cause ? pause->cause
-                                                                                : "recording stood still" });
+                               &(ptd_step){ PTD_STEP_GAP,
+                                            .cause = pause->cause ? pause->cause : "recording stood still",
+                                            .later_ns = pause->from_ns });
 }
 
 void ptd_sample_follower_take_waits(ptd_sample_follower *follower, uint64_t before_ns) {

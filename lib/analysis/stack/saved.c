@@ -144,11 +144,16 @@ bool ptd_thread_slept_until_state(const ptd_analysis *analysis, const ptd_thread
         if (count == 0)
                 return state->blocked && analysis->bundle->n_cpus > 0;
         off += count - 1;
+        if (off->from_ns > PTD_MIN(time_ns, state->time_ns))
+                return false;
+        /* The switch records may end before the state is taken. Then that must show it still asleep. */
+        if (off->until_ns == 0)
+                return state->time_ns <= analysis->bundle->recording.end_ns ||
+                       (state->blocked && !off->preempted);
         /* A thread that is woken to be killed comes back to a CPU, but never leaves its system call. */
-        return off->from_ns <= PTD_MIN(time_ns, state->time_ns) &&
-               (off->until_ns == 0 || off->until_ns >= PTD_MAX(time_ns, state->time_ns) ||
-                (off->until_ns > time_ns && !off->preempted && state->in_syscall &&
-                 analysis->bundle->trigger.death.time_ns <= off->until_ns + PTD_NS_PER_MSEC));
+        return off->until_ns >= PTD_MAX(time_ns, state->time_ns) ||
+               (off->until_ns > time_ns && !off->preempted && state->in_syscall &&
+                analysis->bundle->trigger.death.time_ns <= off->until_ns + PTD_NS_PER_MSEC);
 }
 
 /* Returns 1 if the frames are now those of the moment. */

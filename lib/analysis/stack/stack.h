@@ -42,6 +42,7 @@ typedef struct ptd_step {
         const ptd_call *call; /* ENTER, REVEAL; whole only at LEAVE */
         const ptd_paired_block *block;
         const char *cause;           /* GAP */
+        uint64_t later_ns;           /* GAP: when it began, if the stack has not been followed that far */
         const ptd_off_cpu *interval; /* OFF_CPU */
 } ptd_step;
 
