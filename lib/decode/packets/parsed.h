@@ -139,8 +139,7 @@ typedef struct ptd_parsed_segment {
         uint64_t *targets;
         ptd_tick *ticks;
         size_t n_stretches, n_entrances, n_decisions, n_targets, n_ticks;
-        uint8_t *sizes;        /* for each byte, of the common packet that would begin there */
-        size_t capacity_bytes; /* the largest segment that the last four arrays have room for */
+        size_t capacity_bytes; /* the largest segment that the last three arrays have room for */
 } ptd_parsed_segment;
 
 /* stream is the start of the whole stream. -EFBIG if the segment is over the limit. */

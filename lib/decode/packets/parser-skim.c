@@ -1,125 +1,220 @@
-/* The inner loop of the parser. */
+/* The inner loop of the parser. It takes short TNT, TIP, PAD, MTC and short CYC packets, which are nearly
+ * all there are.
+ *
+ * One at a time, each packet's place would depend on the size of the one before, and their order is too
+ * irregular for the CPU to predict. So it finds all packets of a window at once, as masks with a bit for
+ * each byte, and then has a loop for each kind. */
+#include <emmintrin.h>
+
 #include "lib/decode/packets/parser.h"
 
-/* Covers what one round of the loop reads, and the end of a segment, which has no sizes. */
-#define MARGIN_BYTES 20
+#define WINDOW_BYTES 64
+#define LONGEST_PACKET_BYTES 7
 
-/* What the first byte says of a packet that the inner loop takes. */
-typedef struct shape {
-        uint64_t decisions; /* a byte each */
-        uint64_t address_mask;
-        uint8_t size; /* 0 for all other packets */
-        uint8_t n_decisions, n_targets;
-        uint8_t sign_shift;
-} __attribute__((aligned(32))) shape;
+#define EXTENDED 0x02
+#define MTC 0x59
+#define OVERFLOW_TAIL 0xf3
 
-static shape shapes[256];
+/* By a packet's first byte. */
+static struct {
+        uint64_t decisions[256]; /* a byte each */
+        uint64_t n_decisions[256];
+        uint64_t address_masks[256]; /* the bits that a TIP sets */
+} shapes;
 
 __attribute__((constructor)) static void fill_shapes(void) {
-        for (unsigned first = 0; first < PTD_ELEMENTS(shapes); first++) {
+        for (unsigned first = 0; first < PTD_ELEMENTS(shapes.decisions); first++) {
                 const uint8_t bytes[16] = { first, 1 };
                 ptd_packet packet = ptd_packet_read(bytes, bytes + sizeof(bytes));
-                shape *s = &shapes[first];
 
                 if (packet.type == PTD_PACKET_TNT) {
-                        for (uint64_t bits = packet.payload; bits > 1; bits >>= 1, s->n_decisions++)
-                                s->decisions = s->decisions << 8 | (bits & 1);
-                        s->decisions |= PTD_DECISION_FIRST;
+                        for (uint64_t bits = packet.payload; bits > 1;
+                             bits >>= 1, shapes.n_decisions[first]++)
+                                shapes.decisions[first] = shapes.decisions[first] << 8 | (bits & 1);
+                        shapes.decisions[first] |= PTD_DECISION_FIRST;
                 } else if (packet.type == PTD_PACKET_TIP && packet.ip_form != 0) {
-                        s->decisions = PTD_DECISION_TARGET;
-                        s->n_decisions = s->n_targets = 1;
-                        s->address_mask = UINT64_MAX >> (8 * (9 - packet.size));
-                        s->sign_shift = packet.ip_form == 3 ? 16 : 0;
-                } else if (first != 0)
-                        continue;
-                s->size = packet.size;
-        }
-}
-
-typedef uint8_t byte_vector __attribute__((vector_size(16)));
-
-/* Each packet's place depends on the size of the one before, so the loop can go no faster than sizes are
- * found. Finding them for all bytes beforehand leaves one load in that chain, where the table of shapes
- * takes two. */
-void ptd_parser_measure(ptd_parser *r) {
-        const uint8_t *data = r->parsed->data;
-        uint8_t *out = r->parsed->sizes;
-
-        for (size_t at = 0, size = r->parsed->size; at + sizeof(byte_vector) <= size;
-             at += sizeof(byte_vector)) {
-                byte_vector first, sizes;
-
-                memcpy(&first, data + at, sizeof(first));
-                /* A TIP has two bytes of address for each step of its form, but for the last two forms. */
-                sizes = 1 + ((byte_vector) ((first & 0x1f) == 0x0d) & (first >> 4) & 0x0e);
-                sizes -= ((byte_vector) (first == 0x8d) & 2) | ((byte_vector) (first == 0xcd) & 4);
-                memcpy(out + at, &sizes, sizeof(sizes));
-        }
-}
-
-/* Takes short TNT, TIP, PAD and short CYC packets, which are nearly all there are. Their order is too
- * irregular for the CPU to predict, so all but CYC go the same way, without a branch. */
-static PTD_ALWAYS_INLINE void read_common_packets(ptd_parser *r, bool with_cycles) {
-        ptd_parsed_segment *s = r->parsed;
-        const uint8_t *data = s->data, *sizes = s->sizes;
-        size_t at = r->next - data, limit = s->size - MARGIN_BYTES;
-        uint8_t *decisions = s->decisions;
-        uint64_t *target = s->targets + s->n_targets, address = r->last_address;
-        uint32_t n_decisions = s->n_decisions, tick_decision = r->tick_decision;
-        ptd_tick *tick = with_cycles ? s->ticks + s->n_ticks - 1 : NULL;
-        ptd_packet_clock clock = r->clock;
-
-        while (at < limit) {
-                const uint8_t *p = data + at;
-
-                if (with_cycles && (p[0] & 3) == 3) {
-                        unsigned two_bytes = (p[0] >> 2) & 1, second = p[1] & -two_bytes;
-                        uint64_t tsc;
-
-                        if (PTD_UNLIKELY((second & 1) || p[1 + two_bytes] == 0xf3))
-                                break;
-                        clock.cycles += (p[0] >> 3) | (second << 4);
-                        tsc = ptd_clock_estimate(&clock);
-                        tsc = PTD_MAX(tsc, tick->tsc);
-                        tick += tick_decision != n_decisions;
-                        *tick = (ptd_tick){ .tsc = tsc, .decision = n_decisions };
-                        tick_decision = n_decisions;
-                        at += 1 + two_bytes;
-                        p = data + at;
+                        shapes.decisions[first] = PTD_DECISION_TARGET;
+                        shapes.n_decisions[first] = 1;
+                        shapes.address_masks[first] =
+                                packet.ip_form == 3 ? UINT64_MAX : UINT64_MAX >> (8 * (9 - packet.size));
                 }
+        }
+}
 
-                const shape *kind = &shapes[*p];
-                uint64_t next;
+/* The bytes of a window at which a packet of each kind would begin. */
+typedef struct window {
+        uint64_t tips, tips_over_2, tips_over_4; /* bytes of address */
+        uint64_t timing, pairs;                  /* timing packets, and those of two bytes */
+        uint64_t others;                         /* that the loop does not take */
+} window;
 
-                memcpy(&next, p + 1, sizeof(next));
-                next = address ^ ((address ^ next) & kind->address_mask);
-                next = (int64_t) (next << kind->sign_shift) >> kind->sign_shift;
-                if (PTD_UNLIKELY(kind->size == 0 || (int64_t) (address ^ next) < 0))
-                        break;
+static PTD_ALWAYS_INLINE __m128i equal(__m128i bytes, uint8_t value) {
+        return _mm_cmpeq_epi8(bytes, _mm_set1_epi8(value));
+}
 
-                memcpy(decisions + n_decisions, &kind->decisions, sizeof(kind->decisions));
-                n_decisions += kind->n_decisions;
-                *target = address = next;
-                target += kind->n_targets;
-                at += sizes[at];
+static PTD_ALWAYS_INLINE uint64_t mask_of(__m128i flags, unsigned at) {
+        return (uint64_t) (unsigned) _mm_movemask_epi8(flags) << at;
+}
+
+static PTD_ALWAYS_INLINE window classify(const uint8_t *data, bool with_cycles) {
+        uint64_t odd = 0, cycles = 0, long_cycles = 0, overflows = 0;
+        window w = {};
+
+#pragma GCC unroll 4
+        for (unsigned at = 0; at < WINDOW_BYTES; at += sizeof(__m128i)) {
+                __m128i bytes = _mm_loadu_si128((const __m128i *) (data + at));
+                __m128i over_4 = equal(bytes, 0x6d) | equal(bytes, 0x8d),
+                        over_2 = over_4 | equal(bytes, 0x4d);
+
+                w.tips_over_4 |= mask_of(over_4, at);
+                w.tips_over_2 |= mask_of(over_2, at);
+                w.tips |= mask_of(over_2 | equal(bytes, 0x2d), at);
+                w.pairs |= mask_of(equal(bytes, MTC), at);
+                w.others |= mask_of(_mm_slli_epi64(bytes, 7) | equal(bytes, EXTENDED), at);
+                if (with_cycles) {
+                        odd |= mask_of(_mm_slli_epi64(bytes, 7), at);
+                        cycles |= mask_of(equal(bytes & _mm_set1_epi8(7), 3), at);
+                        long_cycles |= mask_of(equal(bytes & _mm_set1_epi8(7), 7), at);
+                        overflows |= mask_of(equal(bytes, OVERFLOW_TAIL), at);
+                }
         }
 
-        r->next = data + at;
+        /* A CYC goes on while its bytes are odd. Erratum SKD007 lets it end in half an OVF. */
+        long_cycles &= ~(odd >> 1) & ~(overflows >> 2);
+        w.pairs |= long_cycles;
+        w.timing = w.pairs | (cycles & ~(overflows >> 1));
+        w.others &= ~(w.tips | w.timing);
+        return w;
+}
+
+/* If packets began at those places, the bytes that would lie within them. */
+static PTD_ALWAYS_INLINE uint64_t payloads(const window *w, uint64_t starts) {
+        uint64_t words =
+                (w->tips & starts) | (w->tips_over_2 & starts) << 2 | (w->tips_over_4 & starts) << 4;
+
+        return (words | (w->pairs & starts)) << 1 | words << 2;
+}
+
+/* A payload may look like a packet, which would hide true ones. Each round is right for one more of those.
+ */
+static PTD_ALWAYS_INLINE uint64_t find_starts(const window *w) {
+        uint64_t before = ~payloads(w, ~payloads(w, UINT64_MAX)), starts;
+
+        while (PTD_UNLIKELY((starts = ~payloads(w, before)) != before))
+                before = starts;
+        return starts;
+}
+
+static PTD_ALWAYS_INLINE size_t first_place(uint64_t mask) {
+        return (unsigned) __builtin_ctzll(mask);
+}
+
+/* False if one leads into or out of the kernel, and then it takes none. */
+static PTD_ALWAYS_INLINE bool take_targets(ptd_parser *r, const uint8_t *data, uint64_t tips) {
+        ptd_parsed_segment *s = r->parsed;
+        uint64_t address = r->last_address, changes = 0, *target = s->targets + s->n_targets;
+
+        for (; tips != 0; tips &= tips - 1) {
+                const uint8_t *p = data + first_place(tips);
+                uint64_t change;
+                int64_t bytes;
+
+                /* From the byte before the packet, which extends the sign of the longest address. */
+                memcpy(&bytes, p - 1, sizeof(bytes));
+                change = (address ^ (bytes >> 16)) & shapes.address_masks[*p];
+                changes |= change;
+                *target++ = address ^= change;
+        }
+        if (PTD_UNLIKELY((int64_t) changes < 0))
+                return false;
         r->last_address = address;
-        s->n_decisions = n_decisions;
         s->n_targets = target - s->targets;
-        if (with_cycles) {
-                r->clock.cycles = clock.cycles;
-                r->tick_decision = tick_decision;
-                s->n_ticks = tick + 1 - s->ticks;
+        return true;
+}
+
+/* ret_before may be NULL, or tells for each packet how many decisions came before it. The unaligned stores
+ * are three times as fast while no others come between them. */
+static PTD_ALWAYS_INLINE void take_decisions(ptd_parsed_segment *s, const uint8_t *data, uint64_t starts,
+                                             uint32_t *ret_before) {
+        uint8_t *decisions = s->decisions;
+        size_t count = s->n_decisions;
+
+        for (; starts != 0; starts &= starts - 1) {
+                size_t at = first_place(starts), first = data[at];
+
+                if (ret_before)
+                        ret_before[at] = count;
+                memcpy(decisions + count, &shapes.decisions[first], sizeof(uint64_t));
+                count += shapes.n_decisions[first];
         }
+        s->n_decisions = count;
+}
+
+/* MTC packets are few. */
+static PTD_ALWAYS_INLINE void take_with_mtc(ptd_parser *r, const uint8_t *data, uint64_t starts,
+                                            uint64_t timing) {
+        for (;; timing &= timing - 1) {
+                uint64_t earlier = starts & ~timing & (timing - 1);
+
+                take_decisions(r->parsed, data, earlier, NULL);
+                if (timing == 0)
+                        return;
+                starts -= earlier + (timing & -timing);
+                ptd_parser_mtc(r, data[first_place(timing) + 1]);
+        }
+}
+
+/* Every other packet may be a CYC. */
+static PTD_ALWAYS_INLINE void take_with_cyc(ptd_parser *r, const uint8_t *data, uint64_t starts,
+                                            uint64_t timing) {
+        ptd_parsed_segment *s = r->parsed;
+        uint32_t before[WINDOW_BYTES], end;
+
+        take_decisions(s, data, starts, before);
+        for (end = s->n_decisions; timing != 0; timing &= timing - 1) {
+                const uint8_t *p = data + first_place(timing);
+
+                s->n_decisions = before[p - data];
+                if (PTD_LIKELY(p[0] != MTC)) {
+                        r->clock.cycles += p[0] >> 3 | (p[1] & -((p[0] >> 2) & 1)) << 4;
+                        ptd_parser_tick(r, ptd_clock_estimate(&r->clock));
+                } else
+                        ptd_parser_mtc(r, p[1]);
+        }
+        s->n_decisions = end;
+}
+
+/* False if the next packet is not for this loop. */
+static PTD_ALWAYS_INLINE bool take_window(ptd_parser *r, bool with_cycles) {
+        const uint8_t *data = r->next;
+        const window w = classify(data, with_cycles);
+        size_t room = PTD_MIN(r->end - data, WINDOW_BYTES) - LONGEST_PACKET_BYTES;
+        uint64_t starts = find_starts(&w), stops = starts & (w.others | UINT64_MAX << room);
+
+        starts &= (stops & -stops) - 1;
+        if (!take_targets(r, data, starts & w.tips)) {
+                r->skims_from = data + first_place(stops);
+                return false;
+        }
+        if (with_cycles)
+                take_with_cyc(r, data, starts, starts & w.timing);
+        else
+                take_with_mtc(r, data, starts, starts & w.timing);
+        r->next += first_place(stops);
+        return !(stops & -stops & w.others);
+}
+
+static bool has_window(const ptd_parser *r) {
+        return r->end - r->next > LONGEST_PACKET_BYTES && r->readable_end - r->next >= WINDOW_BYTES;
 }
 
 void ptd_parser_skim(ptd_parser *r) {
-        if (r->end - r->next <= MARGIN_BYTES)
+        if (r->next < r->skims_from)
                 return;
         if (r->saw_cyc)
-                read_common_packets(r, true);
+                while (has_window(r) && take_window(r, true))
+                        ;
         else
-                read_common_packets(r, false);
+                while (has_window(r) && take_window(r, false))
+                        ;
 }

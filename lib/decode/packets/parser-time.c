@@ -1,18 +1,6 @@
 /* Turns timing packets into ticks, and into bounds for the stretches. */
 #include "lib/decode/packets/parser.h"
 
-/* Of the ticks between two decisions, only the last is kept. */
-void ptd_parser_tick(ptd_parser *r, uint64_t tsc) {
-        ptd_parsed_segment *s = r->parsed;
-
-        if (s->n_ticks > 0)
-                tsc = PTD_MAX(tsc, s->ticks[s->n_ticks - 1].tsc);
-        if (r->tick_decision != s->n_decisions)
-                s->n_ticks++;
-        s->ticks[s->n_ticks - 1] = (ptd_tick){ .tsc = tsc, .decision = s->n_decisions };
-        r->tick_decision = s->n_decisions;
-}
-
 static void bound(ptd_interval *interval, const ptd_parser *r) {
         interval->until = PTD_MAX(r->clock.reading, interval->from);
 }
@@ -53,7 +41,7 @@ static void doubt_times_since_overflow(ptd_parser *r) {
         s->clock_wrapped = true;
 }
 
-static void tick_at_reading(ptd_parser *r, uint64_t deadline_before) {
+static PTD_ALWAYS_INLINE void tick_at_reading(ptd_parser *r, uint64_t deadline_before) {
         uint64_t tsc = r->clock.reading;
 
         /* The first reading after tracing stopped ends the time of the last instructions, and the last one
@@ -107,7 +95,8 @@ void ptd_parser_mtc(ptd_parser *r, uint64_t payload) {
         if (ptd_clock_mtc(&r->clock, payload)) {
                 r->saw_mtc = true;
                 r->dropped_mtc |= r->clock.reading > deadline;
-                bound_stretches(r);
+                if (PTD_UNLIKELY(r->unbounded < r->parsed->n_stretches))
+                        bound_stretches(r);
                 tick_at_reading(r, deadline);
         }
 }

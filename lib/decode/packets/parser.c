@@ -111,6 +111,13 @@ static void on_tnt(ptd_parser *r, uint64_t bits) {
                 s->decisions[s->n_decisions++] = ((bits >> bit) & 1) | first;
 }
 
+static void add_target(ptd_parser *r) {
+        ptd_parsed_segment *s = r->parsed;
+
+        s->targets[s->n_targets++] = r->last_address;
+        s->decisions[s->n_decisions++] = PTD_DECISION_TARGET;
+}
+
 /* The TIP just read leads into or out of the kernel. If it was deferred, bits before it are the next
  * stretch's. */
 static void split_stretch(ptd_parser *r) {
@@ -126,19 +133,16 @@ static void split_stretch(ptd_parser *r) {
 
         memcpy(s->decisions + s->n_decisions, s->decisions + end_bit - n_bits, n_bits);
         s->n_decisions += n_bits;
-        s->decisions[s->n_decisions++] = PTD_DECISION_TARGET;
-        s->targets[s->n_targets++] = r->last_address;
+        add_target(r);
         open_stretch(r)->repeats_target = true;
 }
 
 static void on_tip(ptd_parser *r, uint64_t address_before) {
-        ptd_parsed_segment *s = r->parsed;
         bool crosses = r->options->split_at_kernel && (int64_t) (address_before ^ r->last_address) < 0;
 
         switch (r->tracing) {
         case PTD_TRACING_ON:
-                s->decisions[s->n_decisions++] = PTD_DECISION_TARGET;
-                s->targets[s->n_targets++] = r->last_address;
+                add_target(r);
                 r->mode_pending = false;
                 if (crosses)
                         split_stretch(r);
@@ -354,11 +358,7 @@ static void read_packets(ptd_parser *r) {
         while (r->next < r->end) {
                 if (r->tracing == PTD_TRACING_ON && !r->mode_pending)
                         ptd_parser_skim(r);
-                if (r->end - r->next > 1 && r->next[0] == 0x59) {
-                        r->next += 2;
-                        ptd_parser_mtc(r, r->next[-1]);
-                } else
-                        read_packet(r);
+                read_packet(r);
         }
 }
 
@@ -439,8 +439,7 @@ static int reserve(ptd_parsed_segment *s, size_t size) {
         s->decisions = malloc(size * 8);
         s->targets = malloc(size / 3 * sizeof(*s->targets));
         s->ticks = malloc(size * sizeof(*s->ticks));
-        s->sizes = malloc(size);
-        if (!s->decisions || !s->sizes || !s->targets || !s->ticks)
+        if (!s->decisions || !s->targets || !s->ticks)
                 return -ENOMEM;
         s->capacity_bytes = size - 64;
         return 0;
@@ -452,6 +451,7 @@ int ptd_parse_between(ptd_parsed_segment *parsed, const ptd_parse_options *optio
         ptd_parser r = {
                 .parsed = parsed,
                 .options = options,
+                .skims_from = data,
                 .end = stream + (end_offset != 0 ? segment->offset + end_offset : segment->end),
                 .readable_end = stream + segment->readable_end,
                 .mode = PTD_MODE_64_BIT,
@@ -475,7 +475,6 @@ int ptd_parse_between(ptd_parsed_segment *parsed, const ptd_parse_options *optio
                 enter(&r, entrance);
         else
                 read_header(&r, segment);
-        ptd_parser_measure(&r);
         read_packets(&r);
         if (r.error == 0 && end_offset == 0)
                 read_next_header(&r);
@@ -494,6 +493,5 @@ void ptd_parsed_clear(ptd_parsed_segment *parsed) {
         free(parsed->decisions);
         free(parsed->targets);
         free(parsed->ticks);
-        free(parsed->sizes);
         *parsed = (ptd_parsed_segment){};
 }

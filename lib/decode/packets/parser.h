@@ -17,6 +17,7 @@ typedef struct ptd_parser {
         ptd_parsed_segment *parsed;
         const ptd_parse_options *options;
         const uint8_t *packet, *next, *end, *readable_end;
+        const uint8_t *skims_from; /* what lies before it is read packet by packet */
         int error;
 
         ptd_tracing tracing;
@@ -46,12 +47,20 @@ static inline bool ptd_parser_is_tracing(const ptd_parser *r) {
 /* NULL if memory is short, which also ends the parsing. */
 ptd_stretch *ptd_parser_add_stretch(ptd_parser *r, ptd_stretch_kind kind);
 
-/* Fills in the sizes, before the first skim. */
-void ptd_parser_measure(ptd_parser *r);
 /* Moves on through the commonest packets, while tracing is on. */
 void ptd_parser_skim(ptd_parser *r);
 
-void ptd_parser_tick(ptd_parser *r, uint64_t tsc);
+/* Of the ticks between two decisions, only the last is kept. */
+static inline void ptd_parser_tick(ptd_parser *r, uint64_t tsc) {
+        ptd_parsed_segment *s = r->parsed;
+
+        if (s->n_ticks > 0)
+                tsc = PTD_MAX(tsc, s->ticks[s->n_ticks - 1].tsc);
+        s->n_ticks += r->tick_decision != s->n_decisions;
+        s->ticks[s->n_ticks - 1] = (ptd_tick){ .tsc = tsc, .decision = s->n_decisions };
+        r->tick_decision = s->n_decisions;
+}
+
 /* For the TSC packet at r->packet, or the first after it. Returns whether it gave a reading. */
 bool ptd_parser_tsc(ptd_parser *r, uint64_t payload);
 void ptd_parser_tma(ptd_parser *r, uint64_t payload);
