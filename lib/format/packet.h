@@ -4,6 +4,8 @@
 #include "lib/format/stream.h"
 
 #define PTD_TMA_RESERVED_BITS UINT64_C(0xfe00ff0000)
+#define PTD_SHORT_TNT_BITS 6
+#define PTD_LONG_TNT_BITS 47
 
 typedef enum ptd_packet_type {
         PTD_PACKET_BAD,
@@ -45,6 +47,32 @@ ptd_packet ptd_packet_read(const uint8_t *p, const uint8_t *end);
 
 /* The address in a packet that has one, given the address before. */
 uint64_t ptd_packet_address(const ptd_packet *packet, uint64_t last);
+
+enum {
+        PTD_OPCODE_TIP = 0x0d,
+        PTD_OPCODE_PGE = 0x11,
+        PTD_OPCODE_TSC = 0x19,
+        PTD_OPCODE_FUP = 0x1d,
+};
+
+#define PTD_IP_PACKET_LIMIT_BYTES 9
+
+/* Compresses the address against the last one, unless that is 0. Returns the packet's size, but writes as
+ * much as the longest has. */
+static inline size_t ptd_packet_write_ip(uint8_t *out, unsigned opcode, uint64_t ip, uint64_t last_ip) {
+        const unsigned whole_form = 6;
+        uint64_t changed = last_ip ? ip ^ last_ip : UINT64_MAX;
+        /* One, two or three words of the address, or else all four. */
+        unsigned n_words = 1 + (changed >> 16 != 0) + (changed >> 32 != 0), form = n_words;
+
+        if (PTD_UNLIKELY(ip >> 47 != 0) && n_words == 3) {
+                n_words = 4;
+                form = whole_form;
+        }
+        out[0] = form << 5 | opcode;
+        memcpy(out + 1, &ip, sizeof(ip));
+        return 1 + 2 * n_words;
+}
 
 /* Erratum SKD007: an overflow may cut a CYC off after its first byte. */
 static inline bool ptd_packet_hides_overflow(const ptd_packet *packet, const uint8_t *p,

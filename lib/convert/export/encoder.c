@@ -5,15 +5,8 @@
 
 #define BUFFER_BYTES (64 * PTD_KIB)
 /* More than one item can add. */
-#define ITEM_BYTES 256
+#define ITEM_BYTES (256 + PTD_PASSAGE_LIMIT_BYTES)
 #define PSB_PERIOD_BYTES (16 * PTD_KIB)
-#define SHORT_TNT_BITS 6
-
-enum {
-        OPCODE_TIP = 0x0d,
-        OPCODE_TIP_PGE = 0x11,
-        OPCODE_FUP = 0x1d,
-};
 
 struct ptd_encoder {
         ptd_export *export;
@@ -31,8 +24,7 @@ struct ptd_encoder {
         ptd_item last;
         uint64_t last_ip; /* that the next one may be compressed against; 0 for none */
         uint64_t tsc, clock_reading;
-        uint64_t branches; /* the lowest bits wait for their packet */
-        unsigned n_branches;
+        unsigned branches; /* that wait for their packet, below a 1 */
 };
 
 static void encoder_free(ptd_encoder *encoder) {
@@ -47,23 +39,16 @@ static void advance_by(ptd_encoder *encoder, size_t size) {
         encoder->since_psb += size;
 }
 
-/* TNT and TIP packets are nearly all there are, and are written without libipt. */
-static void put_tnt(ptd_encoder *encoder, uint64_t bits, unsigned count) {
-        encoder->buffer[encoder->used] = ((bits & ((1U << count) - 1)) | 1U << count) << 1;
-        advance_by(encoder, count > 0);
-}
-
+/* TNT, TIP and TSC packets are nearly all there are, and are written without libipt. */
 static void flush_branches(ptd_encoder *encoder) {
-        put_tnt(encoder, encoder->branches, PTD_EXCHANGE(encoder->n_branches, 0));
+        encoder->buffer[encoder->used] = encoder->branches << 1;
+        advance_by(encoder, PTD_EXCHANGE(encoder->branches, 1) > 1);
 }
 
-/* The last is the lowest bit. There are 32 at most. */
-static inline void put_branches(ptd_encoder *encoder, uint64_t taken, unsigned count) {
-        encoder->branches = encoder->branches << count | taken;
-        for (encoder->n_branches += count; encoder->n_branches >= SHORT_TNT_BITS;) {
-                encoder->n_branches -= SHORT_TNT_BITS;
-                put_tnt(encoder, encoder->branches >> encoder->n_branches, SHORT_TNT_BITS);
-        }
+static void put_branch(ptd_encoder *encoder, bool taken) {
+        encoder->branches = encoder->branches << 1 | taken;
+        if (encoder->branches >> PTD_SHORT_TNT_BITS)
+                flush_branches(encoder);
 }
 
 /* It cannot fail: the packet is valid, and add_item() has left room. */
@@ -74,19 +59,25 @@ static void put(ptd_encoder *encoder, struct pt_packet packet) {
 }
 
 static inline void put_ip(ptd_encoder *encoder, unsigned opcode, uint64_t ip) {
-        uint64_t changed = encoder->last_ip ? ip ^ encoder->last_ip : UINT64_MAX;
-        /* One, two or three words of the address, or else all four. */
-        unsigned n_words = 1 + (changed >> 16 != 0) + (changed >> 32 != 0), form = n_words;
-
-        if (PTD_UNLIKELY(ip >> 47 != 0) && n_words == 3) {
-                n_words = 4;
-                form = pt_ipc_full;
-        }
         flush_branches(encoder);
-        encoder->buffer[encoder->used] = form << 5 | opcode;
-        memcpy(encoder->buffer + encoder->used + 1, &ip, sizeof(ip));
-        advance_by(encoder, 1 + 2 * n_words);
+        advance_by(encoder,
+                   ptd_packet_write_ip(encoder->buffer + encoder->used, opcode, ip, encoder->last_ip));
         encoder->last_ip = ip;
+}
+
+static void put_tsc(ptd_encoder *encoder, uint64_t tsc) {
+        uint64_t packet = tsc << 8 | PTD_OPCODE_TSC;
+
+        flush_branches(encoder);
+        memcpy(encoder->buffer + encoder->used, &packet, sizeof(packet));
+        advance_by(encoder, sizeof(packet));
+}
+
+static void put_passage(ptd_encoder *encoder, const ptd_passage *passage) {
+        flush_branches(encoder);
+        memcpy(encoder->buffer + encoder->used, passage->packets, passage->size_bytes);
+        advance_by(encoder, passage->size_bytes);
+        encoder->last_ip = passage->last_ip ?: encoder->last_ip;
 }
 
 static void put_mode(ptd_encoder *encoder) {
@@ -107,8 +98,7 @@ static void put_time(ptd_encoder *encoder, const ptd_item *item) {
         if (encoder->tsc == 0 && encoder->sink->needs_time)
                 encoder->tsc = 1;
         if (encoder->tsc != 0)
-                put(encoder, (struct pt_packet){ .type = ppt_tsc,
-                                                 .payload.tsc.tsc = encoder->tsc & PTD_TSC_PACKET_MASK });
+                put_tsc(encoder, encoder->tsc);
 }
 
 static void put_sync_point(ptd_encoder *encoder, const ptd_item *item, uint64_t address) {
@@ -117,7 +107,7 @@ static void put_sync_point(ptd_encoder *encoder, const ptd_item *item, uint64_t 
         encoder->last_ip = 0;
         if (encoder->enabled) {
                 put_mode(encoder);
-                put_ip(encoder, OPCODE_FUP, address);
+                put_ip(encoder, PTD_OPCODE_FUP, address);
         }
         put(encoder, (struct pt_packet){ .type = ppt_psbend });
         encoder->since_psb = 0;
@@ -148,12 +138,12 @@ static void disable(ptd_encoder *encoder) {
         if (!encoder->enabled)
                 return;
         if (is_conditional(last)) {
-                put_branches(encoder, last->flow == PTD_FLOW_BRANCH_TAKEN && next != 0, 1);
-                put_ip(encoder, OPCODE_FUP, next ?: last->address + last->length);
+                put_branch(encoder, last->flow == PTD_FLOW_BRANCH_TAKEN && next != 0);
+                put_ip(encoder, PTD_OPCODE_FUP, next ?: last->address + last->length);
         } else if (last->flow < PTD_FLOW_FAR_CALL || next != 0) {
                 if (needs_target(last))
-                        put_ip(encoder, OPCODE_TIP, next);
-                put_ip(encoder, OPCODE_FUP, next);
+                        put_ip(encoder, PTD_OPCODE_TIP, next);
+                put_ip(encoder, PTD_OPCODE_FUP, next);
         }
         put(encoder, (struct pt_packet){ .type = ppt_tip_pgd, .payload.ip.ipc = pt_ipc_suppressed });
         /* Otherwise these instructions might have run as late as the next ones, and from code mapped by
@@ -169,7 +159,7 @@ static void enable(ptd_encoder *encoder, const ptd_item *item) {
                 put_time(encoder, item);
         encoder->last_ip = 0;
         put_mode(encoder);
-        put_ip(encoder, OPCODE_TIP_PGE, item->address);
+        put_ip(encoder, PTD_OPCODE_PGE, item->address);
         encoder->enabled = true;
         encoder->in_gap = false;
 }
@@ -179,16 +169,16 @@ static inline void advance(ptd_encoder *encoder, const ptd_item *item, uint64_t 
         const ptd_item *last = &encoder->last;
         /* LLDB ends a block as soon as it has read the last packet and is at the next block's address. So
          * that packet holds one decision only, and not that of a branch to itself. */
-        bool sync = encoder->since_psb >= PSB_PERIOD_BYTES && address != last->address;
+        bool sync = encoder->since_psb >= PSB_PERIOD_BYTES && address != last->address && !last->passage;
 
         if (sync)
                 flush_branches(encoder);
 
         if (is_conditional(last))
-                put_branches(encoder, last->flow == PTD_FLOW_BRANCH_TAKEN, 1);
+                put_branch(encoder, last->flow == PTD_FLOW_BRANCH_TAKEN);
         else if (needs_target(last))
-                put_ip(encoder, OPCODE_TIP, address);
-        else
+                put_ip(encoder, PTD_OPCODE_TIP, address);
+        else if (!last->passage)
                 return;
 
         /* Only right after a packet does an address name one moment of the execution. */
@@ -241,44 +231,29 @@ static int add_instruction(ptd_encoder *encoder, const ptd_item *item) {
                 advance(encoder, item, item->address);
         else
                 enable(encoder, item);
+        if (item->passage)
+                put_passage(encoder, item->passage);
         encoder->last = *item;
         return 0;
-}
-
-static inline void put_packed_branches(ptd_encoder *encoder, uint64_t branches) {
-        unsigned count = 63 - __builtin_clzll(branches | 1);
-
-        branches &= (UINT64_C(1) << count) - 1;
-        if (PTD_UNLIKELY(count > 32)) {
-                put_branches(encoder, branches >> 32, count - 32);
-                count = 32;
-        }
-        put_branches(encoder, (uint32_t) branches, count);
 }
 
 /* Stands in for the instructions that the scan left out before an item. */
 static int add_skipped_instructions(ptd_encoder *encoder, const ptd_item *item) {
         uint64_t address = successor(&encoder->last);
-        uint64_t branches = item->kind == PTD_ITEM_INSTRUCTION ? item->branches : 0;
-        /* Branches that were left out came before any clock tick. */
-        const ptd_item *dated = branches > 1 ? &encoder->last : item;
         int r = 0;
 
         if (holds(encoder->mapping, address))
-                advance(encoder, dated, address);
+                advance(encoder, item, address);
         else {
-                ptd_item first = *dated;
+                ptd_item first = *item;
 
                 first.address = address;
+                first.passage = NULL;
                 r = add_instruction(encoder, &first);
-        }
-        if (branches > 1) {
-                put_packed_branches(encoder, branches);
-                if (item->tsc != encoder->clock_reading)
-                        put_time(encoder, item);
         }
         encoder->last.flow = PTD_FLOW_JUMP;
         encoder->last.indirect = false;
+        encoder->last.passage = NULL;
         encoder->last.target = item->address;
         return r;
 }
@@ -310,36 +285,11 @@ static int add_item(ptd_encoder *encoder, const ptd_item *item) {
         return 0;
 }
 
-/* Whether the way from one instruction to the next needs no packets but those of its branches. Nearly all
- * do. */
-static bool is_uneventful(const ptd_encoder *encoder, const ptd_item *last, const ptd_item *item) {
-        return last->kind == PTD_ITEM_INSTRUCTION && item->kind == PTD_ITEM_INSTRUCTION &&
-               holds(encoder->mapping, last->target) && holds(encoder->mapping, item->address) &&
-               ((item->instructions > 1) | (item->address == last->target)) && item->cpu == last->cpu &&
-               item->tsc == encoder->clock_reading && encoder->since_psb < PSB_PERIOD_BYTES &&
-               encoder->used + ITEM_BYTES < BUFFER_BYTES;
-}
-
 static int add_items(const ptd_item *items, size_t count, void *userdata) {
-        ptd_encoder *encoder = userdata;
         int r = 0;
 
-        for (const ptd_item *item = items; r >= 0 && item < items + count; item++) {
-                const ptd_item *first = item;
-
-                r = add_item(encoder, item);
-                for (; r >= 0 && item + 1 < items + count && is_uneventful(encoder, item, item + 1);
-                     item++) {
-                        if (needs_target(item))
-                                put_ip(encoder, OPCODE_TIP, item->target);
-                        else
-                                put_branches(encoder, item->flow == PTD_FLOW_BRANCH_TAKEN,
-                                             is_conditional(item));
-                        put_packed_branches(encoder, item[1].branches);
-                }
-                if (item > first)
-                        encoder->last = *item;
-        }
+        for (size_t i = 0; r >= 0 && i < count; i++)
+                r = add_item(userdata, items + i);
         return r;
 }
 
@@ -348,7 +298,8 @@ int ptd_encode_thread(ptd_export *export, ptd_thread *thread, const ptd_encoder_
         bool has_window = export->window.since_ns != 0 || export->window.until_ns != 0;
         const ptd_scan_options options = { .level = has_window ? PTD_SCAN_ALL : PTD_SCAN_BRANCHES,
                                            .run_ends = true,
-                                           .packs_branches = !has_window,
+                                           .transcribing =
+                                                   has_window ? PTD_TRANSCRIBE_NOTHING : sink->transcribing,
                                            .since_ns = export->window.since_ns,
                                            .until_ns = export->window.until_ns };
         PTD_AUTO(encoder_freep) ptd_encoder *encoder = calloc(1, sizeof(*encoder));
@@ -359,6 +310,7 @@ int ptd_encode_thread(ptd_export *export, ptd_thread *thread, const ptd_encoder_
                 return ptd_error_oom(err);
         encoder->export = export;
         encoder->sink = sink;
+        encoder->branches = 1;
         encoder->bundle = ptd_export_bundle(export);
         encoder->process = ptd_thread_process(thread);
 

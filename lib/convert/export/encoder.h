@@ -15,7 +15,8 @@ typedef struct ptd_encoder_sink {
         /* Whole packets. tsc is the latest time in them, or 0. */
         int (*write)(const uint8_t *packets, size_t size, uint64_t tsc, void *userdata);
         void *userdata;
-        bool needs_time; /* a stream starts with a TSC, even where its time is unknown */
+        bool needs_time;               /* a stream starts with a TSC, even where its time is unknown */
+        ptd_transcribing transcribing; /* PTD_TRANSCRIBE_FREELY spares it some arrivals in other mappings */
 } ptd_encoder_sink;
 
 int ptd_encode_thread(ptd_export *export, ptd_thread *thread, const ptd_encoder_sink *sink, ptd_error *err);

@@ -176,7 +176,10 @@ static int write_packets(const uint8_t *packets, size_t size, PTD_UNUSED uint64_
 
 static int add_thread(ptd_thread *thread, void *userdata, ptd_error *err) {
         splitter *state = userdata;
-        const ptd_encoder_sink sink = { .arrive = arrive, .write = write_packets, .userdata = state };
+        const ptd_encoder_sink sink = { .arrive = arrive,
+                                        .write = write_packets,
+                                        .userdata = state,
+                                        .transcribing = PTD_TRANSCRIBE_EACH_MAPPING };
 
         if (ptd_thread_process(thread) != state->process)
                 forget_entries(state);

@@ -1,5 +1,6 @@
 /* Each thread has a ring of its own on each CPU, so perf needs no switch records and cannot mix threads up.
  */
+#include <fcntl.h>
 #include <limits.h>
 #include <sys/mman.h>
 #include <sys/utsname.h>
@@ -16,6 +17,8 @@
 #define PT_PMU_TYPE 8
 /* A record's size is 16 bits. */
 #define MAX_FRAMES 8000
+/* So much is sent to the disk at a time, so that little is left to wait for at the end. */
+#define WRITEBACK_BYTES (2 * PTD_MIB)
 
 typedef struct preamble {
         ptd_perf_header header;
@@ -45,6 +48,7 @@ typedef struct perf_writer {
         ptd_perf_auxtrace chunk; /* says whose packets are being written */
         ptd_map rings;           /* from the thread's CPUs to their rings, from 1 */
         uint32_t n_rings;
+        size_t unsent_bytes;
 } perf_writer;
 
 static void writer_clear(perf_writer *state) {
@@ -175,12 +179,17 @@ static int write_packets(const uint8_t *packets, size_t size, uint64_t tsc, void
         put_record(state->file, PTD_PERF_RECORD_AUXTRACE, &state->chunk, sizeof(state->chunk), 0);
         put_padded(state->file, packets, size);
         state->chunk.offset += size;
+        state->unsent_bytes += size;
+        if (state->unsent_bytes >= WRITEBACK_BYTES) {
+                sync_file_range(fileno(state->file), 0, 0, SYNC_FILE_RANGE_WRITE);
+                state->unsent_bytes = 0;
+        }
         return ptd_export_file_status(state->file);
 }
 
 static int put_thread(ptd_thread *thread, void *userdata, ptd_error *err) {
         perf_writer *state = userdata;
-        const ptd_encoder_sink sink = { arrive, write_packets, state, state->timed };
+        const ptd_encoder_sink sink = { arrive, write_packets, state, state->timed, PTD_TRANSCRIBE_FREELY };
 
         ptd_map_clear(&state->rings);
         state->chunk = (ptd_perf_auxtrace){ .tid = ptd_thread_tid(thread), .cpu = -1 };

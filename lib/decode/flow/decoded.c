@@ -11,7 +11,8 @@ void ptd_decoded_clear(ptd_decoded_segment *decoded) {
 size_t ptd_decoded_memory_bytes(const ptd_decoded_segment *decoded) {
         return decoded->path.steps_capacity * sizeof(ptd_path_step) +
                decoded->path.calls_capacity * sizeof(ptd_paired_call) + decoded->n_spans * sizeof(ptd_span) +
-               decoded->ticks_capacity * sizeof(ptd_tick);
+               decoded->ticks_capacity * sizeof(ptd_tick) +
+               decoded->path.passages_capacity * sizeof(uint64_t);
 }
 
 /* The engine has placed those among the instructions. */

@@ -18,6 +18,7 @@ typedef struct ptd_span {
          */
         ptd_slice_range envelope;
         uint32_t first_step, end_step;
+        uint32_t first_passage; /* in words */
         /* The ticks among the instructions. Those before first_tick came before the span. */
         uint32_t first_tick, end_tick;
         uint32_t bytes; /* of trace, since the span before */

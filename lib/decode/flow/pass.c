@@ -85,7 +85,7 @@ static void pass_ticks(driver *d, uint32_t decision) {
 static int follow_run(driver *d, ptd_run *run) {
         ptd_segment_path *path = &d->out->path;
         uint64_t position = path->position;
-        size_t first_step = path->n_steps;
+        size_t first_step = path->n_steps, first_passage = path->n_passage_words;
         ptd_span *span;
         int r;
 
@@ -110,6 +110,7 @@ static int follow_run(driver *d, ptd_run *run) {
         span->opens = PTD_EXCHANGE(d->diverted, false);
         span->closes = d->stretch->end == PTD_ENDS_OPEN;
         span->first_step = first_step;
+        span->first_passage = first_passage;
         span->end_step = path->n_steps;
         span->end_tick = d->common.first_tick;
         span->position = position;

@@ -2,7 +2,7 @@
 
 void ptd_path_reset(ptd_segment_path *path, ptd_parsed_segment *parsed, uint64_t spare_steps) {
         path->spare_steps = spare_steps;
-        path->position = path->n_steps = path->n_calls = 0;
+        path->position = path->n_steps = path->n_calls = path->n_passage_words = 0;
         path->tick = parsed->ticks;
         path->end_tick = parsed->ticks + (path->keep ? parsed->n_ticks : 0);
 }
@@ -10,6 +10,7 @@ void ptd_path_reset(ptd_segment_path *path, ptd_parsed_segment *parsed, uint64_t
 void ptd_path_clear(ptd_segment_path *path) {
         free(path->steps);
         free(path->calls);
+        free(path->passages);
         *path = (ptd_segment_path){};
 }
 
@@ -37,6 +38,14 @@ int ptd_path_reserve(ptd_segment_path *path, size_t n_steps) {
 
 int ptd_path_reserve_calls(ptd_segment_path *path, size_t n_calls) {
         return reserve(&path->calls, &path->calls_capacity, path->n_calls + n_calls, sizeof(*path->calls));
+}
+
+ptd_passage *ptd_path_reserve_passage(ptd_segment_path *path) {
+        size_t words = path->n_passage_words + ptd_passage_words(PTD_PASSAGE_LIMIT_BYTES);
+
+        if (reserve(&path->passages, &path->passages_capacity, words, sizeof(*path->passages)) < 0)
+                return NULL;
+        return (ptd_passage *) (path->passages + path->n_passage_words);
 }
 
 int ptd_path_add(ptd_segment_path *path, uint64_t bias, uint32_t node, unsigned count) {

@@ -48,16 +48,43 @@ static inline const ptd_paired_call *ptd_paired_call_skip(const ptd_paired_call 
         return (const ptd_paired_call *) ((const uint8_t *) (call + 1) + call->inside_bytes);
 }
 
+#define PTD_PASSAGE_LIMIT_DECISIONS 256
+/* Each may make a TNT and a TIP packet. */
+#define PTD_PASSAGE_LIMIT_BYTES (PTD_PASSAGE_LIMIT_DECISIONS * (1 + PTD_IP_PACKET_LIMIT_BYTES))
+
+/* The decisions of a merged step, as packets without return compression or deferred TIPs. No tick lies among
+ * them, and the step ends with the last. */
+typedef struct ptd_passage {
+        uint64_t last_ip; /* in the packets, or 0; the first is not compressed */
+        uint64_t size_bytes;
+        uint8_t packets[];
+} ptd_passage;
+
+/* Passages lie one after the other, and are measured in words. */
+static inline size_t ptd_passage_words(size_t size_bytes) {
+        return (sizeof(ptd_passage) + size_bytes + sizeof(uint64_t) - 1) / sizeof(uint64_t);
+}
+
+/* Whether steps are merged into passages, and whether one of those may go on in another mapping. */
+typedef enum ptd_transcribing {
+        PTD_TRANSCRIBE_NOTHING,
+        PTD_TRANSCRIBE_FREELY,
+        PTD_TRANSCRIBE_EACH_MAPPING,
+} ptd_transcribing;
+
 /* What the reader of a path wants. A zeroed one wants a true step for each node. */
 typedef struct ptd_interest {
         const ptd_leaps *leaps; /* by which calls are paired */
         uint32_t edition;       /* of those */
         bool hides_stubs;       /* so that a call begins where its stub leads to */
         bool only_open_calls;
+        ptd_transcribing transcribing; /* if calls are not paired */
 } ptd_interest;
 
 /* Whether a path that was made for one interest has all that another wants. */
 static inline bool ptd_interest_covers(ptd_interest made, ptd_interest wanted) {
+        if (made.transcribing != wanted.transcribing)
+                return false;
         return !made.leaps || (made.edition == wanted.edition && made.hides_stubs == wanted.hides_stubs &&
                                made.only_open_calls <= wanted.only_open_calls);
 }
@@ -69,8 +96,8 @@ typedef struct ptd_segment_path {
          * cost. */
         uint64_t spare_steps;
         bool keep; /* otherwise they are only counted, and the rest is unused */
-        /* If calls are paired, a step with PTD_MERGED_NODE stands for many, and its bias is where they
-         * begin. The first and the last step of a run are always true ones. */
+        /* If calls are paired or passages written, a step with PTD_MERGED_NODE stands for many, and its bias
+         * is where they begin. The first and the last step of a run are always true ones. */
         ptd_interest interest;
         ptd_path_step *steps;
         size_t n_steps, steps_capacity;
@@ -78,6 +105,8 @@ typedef struct ptd_segment_path {
          * That lasts from its start until its last leap. */
         ptd_paired_call *calls;
         size_t n_calls, calls_capacity;
+        uint64_t *passages; /* one for each merged step, if they are written */
+        size_t n_passage_words, passages_capacity;
         ptd_tick *tick, *end_tick; /* the parsed segment's that have no position yet */
 } ptd_segment_path;
 
@@ -86,6 +115,8 @@ void ptd_path_clear(ptd_segment_path *path);
 /* Makes room for that many more steps. -EFBIG once the segment has too many instructions to number. */
 int ptd_path_reserve(ptd_segment_path *path, size_t n_steps);
 int ptd_path_reserve_calls(ptd_segment_path *path, size_t n_calls);
+/* Where the next one is to be written. NULL if memory is short. */
+ptd_passage *ptd_path_reserve_passage(ptd_segment_path *path);
 int ptd_path_add(ptd_segment_path *path, uint64_t bias, uint32_t node, unsigned count);
 
 /* Adds one instruction to the last step. */

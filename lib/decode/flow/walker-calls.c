@@ -385,18 +385,18 @@ static void enclose_the_rest(const ptd_segment_path *path, ptd_paired_call *call
         call->inside_bytes = (path->calls + path->n_calls - call - 1) * sizeof(*call);
 }
 
-bool ptd_walker_stop_pairing(ptd_walker_state *w) {
+void ptd_walker_stop_pairing(ptd_walker_state *w) {
         ptd_segment_path *path = w->path;
         const ptd_walker_frame *frames = w->walker->frames + 1;
         size_t n_frames = PTD_EXCHANGE(w->n_frames, 0);
         ptd_paired_call *whole;
 
         if (!PTD_EXCHANGE(w->is_merging, false))
-                return false;
+                return;
         whole = path->calls + w->first_call;
         if (whole->from.position == path->position) {
                 path->n_calls--;
-                return false;
+                return;
         }
 
         PTD_FOREACH(frame, frames, n_frames) {
@@ -409,5 +409,4 @@ bool ptd_walker_stop_pairing(ptd_walker_state *w) {
         }
         enclose_the_rest(path, whole);
         path->steps[path->n_steps++] = (ptd_path_step){ whole->call_site, PTD_MERGED_NODE, path->position };
-        return true;
 }

@@ -11,5 +11,5 @@
  */
 int ptd_walker_pair_calls(ptd_walker_state *w);
 /* Ends the merged step, if there is one. It must come before anything else looks at the path or the returns.
- * Returns whether it adds a step. */
-bool ptd_walker_stop_pairing(ptd_walker_state *w);
+ */
+void ptd_walker_stop_pairing(ptd_walker_state *w);

@@ -51,6 +51,7 @@ typedef struct ptd_walker_state {
         ptd_run *run;
         ptd_segment_path *path;
         ptd_node_ref place; /* its node is PTD_NO_NODE if only the run's address is known */
+        bool has_stepped;   /* so the next step need not be a true one */
 
         /* While a step is being merged. */
         bool is_merging;

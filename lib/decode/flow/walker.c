@@ -104,6 +104,7 @@ static int step(ptd_walker_state *w) {
         r = ptd_path_add(w->path, w->place.bias, w->place.node, node->count);
         if (r < 0)
                 return r;
+        w->has_stepped = true;
         if (node->returns_to != PTD_NO_NODE)
                 ptd_returns_push(walker->returns,
                                  (ptd_node_ref){ w->place.bias, node->returns_to, w->place.tag });
@@ -225,8 +226,7 @@ static int follow_calls(ptd_walker_state *w) {
                 if (r != GO_ON || w->run->decision == w->run->stretch->end_decision)
                         break;
                 r = pair_calls(w);
-                if (ptd_walker_stop_pairing(w) && r == FINISHED)
-                        r = -EAGAIN;
+                ptd_walker_stop_pairing(w);
         }
         return r;
 }
@@ -256,5 +256,9 @@ int ptd_walker_run(ptd_walker *walker, ptd_run *run, ptd_segment_path *path) {
 
         if (r == GO_ON)
                 r = follow_to_end(&w);
+        /* A merged step can lead to code that is missing, but must not be the last. */
+        if (r == FINISHED && w.has_stepped && path->keep &&
+            path->steps[path->n_steps - 1].node == PTD_MERGED_NODE)
+                return -EAGAIN;
         return r < 0 ? r : 0;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/decode/packets/index.h"
+#include "lib/format/packet.h"
 
 /* Larger segments are refused. Hardware makes them 64 MiB at most. */
 #define PTD_SEGMENT_LIMIT_BYTES (128 * PTD_MIB)
@@ -16,9 +17,6 @@ enum {
         PTD_DECISION_MASK = 3,
         PTD_DECISION_FIRST = 4, /* is added to the first bit of each TNT packet */
 };
-
-#define PTD_SHORT_TNT_BITS 6
-#define PTD_LONG_TNT_BITS 47
 
 static inline bool ptd_decision_is_bit(unsigned decision) {
         return (decision & PTD_DECISION_MASK) <= PTD_DECISION_TAKEN;

@@ -9,7 +9,6 @@ typedef struct run_state {
         const ptd_block *blocks;
         ptd_run_clock clock;
         uint32_t delivered; /* the position after the last instruction that an item has counted; it wraps */
-        uint64_t branches;  /* for the next item */
 } run_state;
 
 int ptd_emitter_flush(ptd_emitter *e) {
@@ -80,7 +79,6 @@ static inline void emit_instruction(run_state *r, uint32_t position, uint64_t ad
                 .target = target,
                 .time_ns = ptd_slope_time_ns(&r->clock.slope, position),
                 .tsc = r->clock.slope.tsc,
-                .branches = PTD_EXCHANGE(r->branches, 0),
                 .instructions = position + 1 - r->delivered,
                 .cpu = r->clock.layout->cpu,
                 .kind = PTD_ITEM_INSTRUCTION,
@@ -259,31 +257,28 @@ static void emit_pairs(run_state *r, const ptd_path_step *step, const ptd_path_s
                 }
 }
 
-/* Passes steps that end in a conditional branch, for as long as they need no item. The CPU cannot predict
- * which way those went, so this asks nothing about that. */
-static const ptd_path_step *pack_branches(run_state *r, const ptd_path_step *step,
-                                          const ptd_path_step *end) {
-        const ptd_node *nodes = r->clock.layout->graph->nodes;
-        uint64_t branches = r->branches ?: 1;
+static void emit_passage(run_state *r, const ptd_path_step *step, const ptd_passage *passage) {
+        ptd_emitter *e = r->emitter;
 
-        for (; step < end && step->end <= r->clock.tick_position && (int64_t) branches > 0; step++) {
-                const ptd_node *node = &nodes[step->node];
-                uint32_t next = step[1].node;
-                bool taken = next != ptd_node_next(node, false);
-
-                if (node->kind != PTD_NODE_BRANCH || step->end - step[-1].end != node->count ||
-                    next != ptd_node_next(node, taken))
-                        break;
-                branches = branches << 1 | taken;
-        }
-        r->branches = branches;
-        return step;
+        emit_instruction(r, step[-1].end, step->bias, 0, PTD_TRANSFER_JUMP, step_target(r, step));
+        e->items[e->n_items - 1].passage = passage;
+        r->delivered = step->end;
 }
 
-/* Each of the steps has another before and after it in the span. */
-static void emit_packed(run_state *r, const ptd_path_step *step, const ptd_path_step *end) {
-        for (; step < end && r->emitter->result == 0 && (step = pack_branches(r, step, end)) < end; step++)
-                emit_transfers(r, step);
+/* For all steps of a span but the first and the last. */
+static void emit_transcribed(run_state *r, const ptd_path_step *step, const ptd_path_step *end) {
+        const ptd_segment_path *path = &r->clock.layout->decoded->path;
+
+        for (size_t word = r->clock.span->first_passage; step < end && r->emitter->result == 0; step++)
+                if (step->node != PTD_MERGED_NODE) {
+                        emit_transfers(r, step);
+                } else {
+                        const ptd_passage *passage = (const ptd_passage *) (path->passages + word);
+
+                        emit_passage(r, step, passage);
+                        word += ptd_passage_words(passage->size_bytes);
+                }
+        ptd_emitter_flush(r->emitter);
 }
 
 static uint32_t ticks_before(const ptd_decoded_segment *decoded, const ptd_span *span, uint32_t position) {
@@ -333,8 +328,8 @@ static void emit_run(ptd_emitter *e, const ptd_chunk_layout *layout, const ptd_p
         if (e->options.level == PTD_SCAN_CALLS && step < last) {
                 (decoded->path.interest.leaps ? emit_pairs : emit_calls)(&r, step, last);
                 step = last;
-        } else if (e->options.packs_branches && step < last) {
-                emit_packed(&r, step, last);
+        } else if (e->options.transcribing != PTD_TRANSCRIBE_NOTHING && step < last) {
+                emit_transcribed(&r, step, last);
                 step = last;
         }
         for (; step <= last && e->result == 0; step++)

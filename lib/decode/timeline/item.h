@@ -4,7 +4,7 @@
 #include <ptd/cursor.h>
 
 #include "lib/bundle/bundle.h"
-#include "lib/decode/flow/leaps.h"
+#include "lib/decode/flow/path.h"
 #include "lib/format/records.h"
 
 #define PTD_EVENT_COUNT (PTD_EVENT_EXEC + 1)
@@ -23,9 +23,9 @@ typedef struct ptd_item {
         union {
                 const char *cause;        /* of an error or a gap */
                 const ptd_sample *sample; /* of PTD_ITEM_SAMPLE */
-                /* Of an instruction, with packs_branches: a 1, and below it whether each conditional branch
-                 * that was left out before it was taken, the last lowest. Or 0. */
-                uint64_t branches;
+                /* Of an instruction, or NULL. It then stands for all of a passage, as a direct jump from the
+                 * start of that to what follows. Valid only until the scan's function returns. */
+                const ptd_passage *passage;
         };
         uint32_t instructions; /* run since the item delivered before, this one included */
         int32_t cpu;           /* -1 if unknown */
@@ -78,12 +78,10 @@ typedef struct ptd_pairing {
 
 typedef struct ptd_scan_options {
         ptd_scan_level level;
-        bool samples;  /* are delivered too, at any level */
-        bool run_ends; /* so are the first and last instruction of each unbroken run */
-        /* For PTD_SCAN_BRANCHES with run_ends: it is enough to deliver the transfers whose target is in the
-         * trace or in another mapping, and one after each clock tick. */
-        bool packs_branches;
-        uint64_t since_ns, until_ns; /* 0 is open-ended */
+        bool samples;                  /* are delivered too, at any level */
+        bool run_ends;                 /* so are the first and last instruction of each unbroken run */
+        ptd_transcribing transcribing; /* for PTD_SCAN_BRANCHES with run_ends, and no window */
+        uint64_t since_ns, until_ns;   /* 0 is open-ended */
         /* For PTD_SCAN_CALLS: whether a direct jump or taken branch between these offsets of a file is
          * delivered, as a tail call must be. Asked once per branch in the code, not per execution, on
          * the caller's thread. NULL delivers none. */

@@ -17,9 +17,9 @@ typedef struct chunk_reader {
         size_t requested; /* the slots of the chunks in [requested, next) are held */
         ptd_slot *ahead[AHEAD_LIMIT];
         ptd_chunk_layout layout;
+        ptd_interest wanted;        /* unless the reader needs items */
         const ptd_pairing *pairing; /* or NULL, and then the rest is unused */
         void *userdata;
-        ptd_interest paired;
         bool needed_items; /* the last chunk did, so the next ones may too */
 } chunk_reader;
 
@@ -28,9 +28,9 @@ static ptd_interest interest_in(const chunk_reader *r, size_t chunk) {
                                      .last_id = ptd_chunk_first_id(chunk) +
                                                 (UINT64_C(1) << PTD_ORDINAL_BITS) - 1 };
 
-        return !r->pairing || r->needed_items || r->pairing->needs_items(&ids, r->userdata)
+        return r->pairing && (r->needed_items || r->pairing->needs_items(&ids, r->userdata))
                        ? (ptd_interest){}
-                       : r->paired;
+                       : r->wanted;
 }
 
 /* Of the open chunk. */
@@ -143,7 +143,8 @@ static int reader_next(chunk_reader *r) {
 
 int ptd_thread_scan(ptd_thread *thread, const ptd_scan_options *options, ptd_scan_fn fn, void *userdata,
                     ptd_error *err) {
-        PTD_AUTO(reader_clear) chunk_reader chunks = { .thread = thread };
+        PTD_AUTO(reader_clear)
+        chunk_reader chunks = { .thread = thread, .wanted.transcribing = options->transcribing };
         ptd_trace *trace = thread->trace;
         ptd_emitter emitter = {
                 .options = *options, .filter = &trace->filter, .fn = fn, .userdata = userdata
@@ -162,9 +163,10 @@ int ptd_thread_scan(ptd_thread *thread, const ptd_scan_options *options, ptd_sca
                         return ptd_error_oom(err);
                 chunks.pairing = options->pairing;
                 chunks.userdata = userdata;
-                chunks.paired =
-                        (ptd_interest){ &trace->leaps, trace->leaps.edition, options->pairing->hides_stubs,
-                                        options->pairing->only_open_calls };
+                chunks.wanted = (ptd_interest){ .leaps = &trace->leaps,
+                                                .edition = trace->leaps.edition,
+                                                .hides_stubs = options->pairing->hides_stubs,
+                                                .only_open_calls = options->pairing->only_open_calls };
         }
 
         r = reader_start(&chunks, options->since_ns, options->until_ns);

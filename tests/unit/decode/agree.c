@@ -163,26 +163,90 @@ static void check_level(const made_items *some, const made_items *all, ptd_scan_
         CHECK_EQUAL(wrong, 0);
 }
 
-static void check_packing(ptd_thread *thread, const made_items *all) {
-        PTD_AUTO(items_clear)
-        made_items some = made_scan(
-                thread,
-                (ptd_scan_options){ .level = PTD_SCAN_BRANCHES, .run_ends = true, .packs_branches = true });
-        uint64_t branches = 1;
-        size_t at = 0, wrong = 0;
+/* Compares a scan that has passages with all items. */
+typedef struct proofreading {
+        const ptd_item *next, *end;
+        size_t wrong;
+        ptd_code_view view;
+        const ptd_process *process;
+} proofreading;
 
-        PTD_FOREACH(item, all->items, all->count) {
-                if (at < some.count && made_same_item(&some.items[at], item)) {
-                        if (item->kind == PTD_ITEM_INSTRUCTION)
-                                wrong += (some.items[at].branches ?: 1) != PTD_EXCHANGE(branches, 1);
-                        at++;
-                } else if (item->flow == PTD_FLOW_BRANCH_TAKEN || item->flow == PTD_FLOW_BRANCH_NOT_TAKEN)
-                        branches = branches << 1 | (item->flow == PTD_FLOW_BRANCH_TAKEN);
-                else
-                        wrong += item->indirect || item->flow >= PTD_FLOW_RETURN;
+static bool takes_decision(const ptd_item *item) {
+        return item->kind == PTD_ITEM_INSTRUCTION &&
+               (item->flow == PTD_FLOW_BRANCH_TAKEN || item->flow == PTD_FLOW_BRANCH_NOT_TAKEN ||
+                item->indirect || item->flow >= PTD_FLOW_RETURN);
+}
+
+static const ptd_item *next_decision(proofreading *p) {
+        while (p->next < p->end && !takes_decision(p->next))
+                p->wrong += (p->next++)->kind != PTD_ITEM_INSTRUCTION;
+        REQUIRE(p->next < p->end);
+        return p->next++;
+}
+
+/* A branch to the next instruction is listed as not taken, whatever its bit. */
+static bool fits_bit(proofreading *p, const ptd_item *branch, bool taken) {
+        const ptd_code_range *range;
+        ptd_insn instruction;
+
+        if (branch->flow != PTD_FLOW_BRANCH_NOT_TAKEN || !taken)
+                return branch->flow == (taken ? PTD_FLOW_BRANCH_TAKEN : PTD_FLOW_BRANCH_NOT_TAKEN);
+        ptd_code_view_set(&p->view, p->process, branch->time_ns, branch->time_ns);
+        range = ptd_code_view_find(&p->view, branch->address);
+        return range->code &&
+               ptd_insn_read(range->code + (branch->address - range->start), branch->length, &instruction) &&
+               instruction.displacement == 0;
+}
+
+static void proofread_passage(proofreading *p, const ptd_item *item) {
+        const uint8_t *at = item->passage->packets, *end = at + item->passage->size_bytes;
+        uint64_t address = 0;
+
+        p->wrong += item->address != p->next->address;
+        for (ptd_packet packet; at < end; at += packet.size) {
+                packet = ptd_packet_read(at, end);
+                if (packet.type == PTD_PACKET_TIP) {
+                        address = ptd_packet_address(&packet, address);
+                        p->wrong += next_decision(p)->target != address;
+                        continue;
+                }
+                REQUIRE(packet.type == PTD_PACKET_TNT);
+                for (int bit = 62 - __builtin_clzll(packet.payload); bit >= 0; bit--)
+                        p->wrong += !fits_bit(p, next_decision(p), packet.payload >> bit & 1);
         }
-        CHECK_EQUAL(at, some.count);
-        CHECK_EQUAL(wrong, 0);
+        p->wrong += item->target != p->next[-1].target || item->passage->last_ip != address;
+}
+
+static int proofread(const ptd_item *items, size_t count, void *userdata) {
+        proofreading *p = userdata;
+
+        PTD_FOREACH(item, items, count) {
+                for (; p->next < p->end && p->next->id < item->id; p->next++)
+                        p->wrong += takes_decision(p->next);
+                REQUIRE(p->next < p->end);
+                if (item->kind == PTD_ITEM_INSTRUCTION && item->passage)
+                        proofread_passage(p, item);
+                else
+                        p->wrong += !made_same_item(item, p->next++);
+        }
+        return 0;
+}
+
+static void check_transcript(ptd_thread *thread, const made_items *all) {
+        const ptd_scan_options options = { .level = PTD_SCAN_BRANCHES,
+                                           .run_ends = true,
+                                           .transcribing = PTD_TRANSCRIBE_FREELY };
+        proofreading p = {
+                .next = all->items,
+                .end = all->count > 0 ? all->items + all->count : all->items,
+                .view.code_index = &thread->trace->tracks.code_index,
+                .process = ptd_thread_process(thread),
+        };
+
+        REQUIRE(ptd_thread_scan(thread, &options, proofread, &p, NULL) == 0);
+        for (; p.next < p.end; p.next++)
+                p.wrong += takes_decision(p.next);
+        CHECK_EQUAL(p.wrong, 0);
 }
 
 /* A scan from a time on begins with the first item of that time. */
@@ -211,7 +275,7 @@ static void check_thread(ptd_trace *const traces[2], size_t index, const made_it
                 if (level == PTD_SCAN_CALLS)
                         check_pairing(traces[0], threads[0], &reference);
         }
-        check_packing(threads[0], all);
+        check_transcript(threads[0], all);
         check_since(threads[0], all);
         for (size_t i = 0; i < 2; i++) {
                 check_cursor(threads[i], all);
