@@ -20,6 +20,7 @@ setup_file() {
         serve_timed 400ms handle_request requests lock
         await_slow_call
         slow=$(jq .thread.tid answer)
+        [[ $(ptctl why "$STORE/last") =~ History:\ ([6-9][0-9][0-9]\ ms|[0-9.]+\ s) ]]
         note="waiting for a lock in cache_get, woken by thread $pid in "
 
         ptctl export "$STORE/last" --format chrome -o chrome
@@ -42,8 +43,8 @@ setup_file() {
         run -0 in_page page.html <<'END'
 const { timeline, trace } = page;
 say(trace.lanes.every((lane) => lane.state.state !== "blocked" || lane.end[lane.size - 1] >= trace.zero));
-say(selected(), timeline.current.tid, /against a median of .* over [\d,]+ calls/.test(text("pane-call")));
-say(cells(pane("call").querySelectorAll("tr")[2]).split("|")[0]);
+say(/^(handle_request|cache_get)$/.test(selected()), timeline.current.tid, /against a median of .* over [\d,]+ calls/.test(text("pane-call")));
+say([...pane("call").querySelectorAll("tr")].some((row) => cells(row).startsWith("[waiting for a lock in cache_get]|")));
 const waits = trace.lanes.flatMap((lane) => lane.rows.flat().map((index) => ({ lane, index })))
   .filter((slice) => wakerOf(trace, slice)?.lane.tid === trace.threads[0].pid);
 page.go(() => timeline.reveal(waits.sort((a, b) => lengthOf(b) - lengthOf(a))[0]));
@@ -54,10 +55,19 @@ say(timeline.current.tid);
 page.go(() => timeline.reveal(wait));
 END
         assert_equal "$output" "true
-handle_request $slow true
-[waiting for a lock in cache_get]
+true $slow true
+true
 [waiting for a lock in cache_get] in futex, woken by thread $pid
 $pid"
+
+        # A function that has made a tail call is in no sampled stack.
+        cp -rL "$STORE/last" renamed
+        jq '.ptd.trigger.reason = "dispatch"' "$STORE/last/trace.json" >renamed/trace.json
+        ptctl export renamed --format html -o renamed.html
+        run -0 in_page renamed.html <<'END'
+say(lengthOf(page.timeline.selected) > 400e6, /the call of dispatch around this took/.test(text("pane-call")));
+END
+        assert_equal "$output" 'true true'
 }
 
 @test "a deadlock among 500 idle workers: the waits last until the event, and name who holds each lock" {

@@ -241,7 +241,8 @@ static void print_top(const ptd_why_page *p) {
 static void print_clock(const ptd_why_page *p) {
         const ptd_why *why = p->why;
         uint64_t origin_ns = ptd_why_origin_ns(why), last_ns = why->activity.last_ns;
-        ptd_quantity span = ptd_format_duration(last_ns - PTD_MIN(why->backtrace.first_ns, last_ns));
+        uint64_t until_ns = why->zero_ns != 0 ? PTD_MAX(last_ns, why->end_ns) : last_ns;
+        ptd_quantity span = ptd_format_duration(until_ns - PTD_MIN(why->backtrace.first_ns, until_ns));
 
         if (why->tail.count == 0) {
                 fprintf(p->file, "The history has %s of this thread from before then%s%s.",

@@ -46,17 +46,41 @@ function wakerOf(trace, slice) {
 }
 
 /**
+ * @param {Trace} trace
+ * @param {number} name
+ */
+function isSlowFunction({ names, why: { slowCall } }, name) {
+  const { text } = names[name];
+  return text === slowCall?.function || text.includes(`${slowCall?.function}(`);
+}
+
+/**
  * The call that set off a slow trigger: of its function's, the one that covers most of the time that it took.
+ * A sampled stack lacks a function that has made a tail call, so then the longest that began within it stands in.
  * @param {Trace} trace
  * @returns {Slice | undefined}
  */
-function findSlowCall({ holdsEvent, lanes: [lane], names, why: { slowCall }, zero }) {
+function findSlowCall(trace) {
+  const { holdsEvent, lanes: [lane], names, why: { slowCall }, zero } = trace;
   if (!slowCall || !holdsEvent || !lane || zero === undefined) return undefined;
-  const named = names.map(({ text }) => text === slowCall.function || text.includes(`${slowCall.function}(`));
+  const start = zero - slowCall.durationNs;
+  const named = names.map((_, name) => isSlowFunction(trace, name));
+  return coveringMost(lane, start, zero, (index) => named[lane.name[index]])
+    ?? coveringMost(lane, start, zero, (index) => lane.start[index] >= start);
+}
+
+/**
+ * @param {Lane} lane
+ * @param {number} start
+ * @param {number} end
+ * @param {(index: number) => boolean} counts
+ * @returns {Slice | undefined}
+ */
+function coveringMost(lane, start, end, counts) {
   let found;
   for (let index = 0, most = 0; index < lane.size; index++) {
-    const covered = Math.min(lane.end[index], zero) - Math.max(lane.start[index], zero - slowCall.durationNs);
-    if (!named[lane.name[index]] || covered <= most) continue;
+    const covered = Math.min(lane.end[index], end) - Math.max(lane.start[index], start);
+    if (!counts(index) || covered <= most) continue;
     most = covered;
     found = { lane, index };
   }

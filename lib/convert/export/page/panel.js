@@ -144,7 +144,8 @@ class Panel {
     const took = `${slow.returned ? "took" : "had lasted"} ${formatLength(trace, slow.durationNs)}`;
     const median = slow.medianNs > 0
       ? `, against a median of ${formatLength(trace, slow.medianNs)} over ${formatCount(slow.calls, "call")}` : "";
-    return [make("p", make("b", `As the trigger timed it, this call ${took}${median}.`))];
+    const call = isSlowFunction(trace, lane.name[index]) ? "this call" : `the call of ${slow.function} around this`;
+    return [make("p", make("b", `As the trigger timed it, ${call} ${took}${median}.`))];
   }
 
   /** @param {ReturnType<typeof totalsOf>} totals */
