@@ -189,6 +189,7 @@ const uint8_t *ptd_find_last_psb(const uint8_t *begin, const uint8_t *end) {
         for (ptrdiff_t at = end - begin - 8; at >= 0; at -= 8) {
                 uint64_t word = load(begin + at, 8);
 
+                __builtin_prefetch((const void *) ((uintptr_t) begin + at - 2048));
                 if (PTD_LIKELY(word != PSB_WORD && word != PSB_WORD_SHIFTED))
                         continue;
 

@@ -3,14 +3,14 @@
 #include "lib/decode/timeline/model.h"
 #include "lib/decode/timeline/scan.h"
 
-/* Fewer segments than this are not worth another job. */
-#define SHARE_SEGMENTS 4
+/* Less trace than this is not worth another job. */
+#define SHARE_BYTES (16 * PTD_KIB)
 
 typedef struct tally {
         ptd_trace *trace;
         pthread_mutex_t lock;
         size_t track, segment; /* the next to hand out */
-        uint64_t done, total;
+        uint64_t done, done_bytes;
         uint64_t *last_seen; /* for each thread, the value of done when a segment last held it */
         ptd_trace_stats stats;
         ptd_thread_stats *threads;
@@ -62,6 +62,7 @@ static void count_segment(tally *c, const ptd_track *track, const ptd_segment *s
         const ptd_trace_options *options = &c->trace->options;
 
         c->done++;
+        c->done_bytes += segment->end - segment->offset;
         c->unchecked_jump |= decoded->clock_in_doubt && track->checked_segments < track->index.n_segments;
         c->stats.fallback_blocks += decoded->fell_back;
         c->stats.unattributed_stretches += decoded->unattributed_stretches;
@@ -87,18 +88,20 @@ static void count_segment(tally *c, const ptd_track *track, const ptd_segment *s
                 }
 
         if (options->progress)
-                options->progress(c->done, c->total, options->userdata);
+                options->progress(c->done_bytes, c->trace->tracks.trace_bytes, options->userdata);
 }
 
-/* Called with the lock held. */
-static const ptd_track *next_segment(tally *c, const ptd_segment **ret) {
+/* Called with the lock held. Each is found only now, so that its job has it in the cache. */
+static const ptd_track *next_segment(tally *c, ptd_segment *ret) {
         for (; c->result == 0 && c->track < c->trace->tracks.count; c->track++, c->segment = 0) {
-                const ptd_track *track = &c->trace->tracks.items[c->track];
+                ptd_track *track = &c->trace->tracks.items[c->track];
+                int r = ptd_index_reach(&track->index, c->segment);
 
-                if (c->segment < track->index.n_segments) {
-                        *ret = &track->index.segments[track->index.n_segments - ++c->segment];
+                if (r > 0) {
+                        *ret = track->index.segments[c->segment++];
                         return track;
                 }
+                c->result = r;
         }
         return NULL;
 }
@@ -106,20 +109,20 @@ static const ptd_track *next_segment(tally *c, const ptd_segment **ret) {
 static void count_share(tally *c, unsigned worker_number) {
         ptd_decoder *decoder = ptd_jobs_decoder(&c->trace->jobs, worker_number);
         PTD_AUTO(ptd_decoded_clear) ptd_decoded_segment decoded = {};
-        const ptd_segment *segment;
         const ptd_track *track;
+        ptd_segment segment;
 
         pthread_mutex_lock(&c->lock);
         while ((track = next_segment(c, &segment))) {
                 int r;
 
                 pthread_mutex_unlock(&c->lock);
-                r = decoder ? ptd_segment_decode(decoder, track, segment, &decoded) : -ENOMEM;
+                r = decoder ? ptd_segment_decode(decoder, track, &segment, &decoded) : -ENOMEM;
                 pthread_mutex_lock(&c->lock);
                 if (r < 0)
                         c->result = r;
                 else
-                        count_segment(c, track, segment, &decoded);
+                        count_segment(c, track, &segment, &decoded);
         }
         pthread_mutex_unlock(&c->lock);
 }
@@ -131,19 +134,10 @@ static void run_job(ptd_pool_job *job, unsigned worker_number) {
 static int count_segments(tally *c) {
         ptd_trace *trace = c->trace;
         PTD_AUTO(ptd_freep) count_job *jobs = calloc(trace->options.jobs, sizeof(*jobs));
-        size_t n_jobs;
+        size_t n_jobs = PTD_MIN(trace->options.jobs, trace->tracks.trace_bytes / SHARE_BYTES + 1);
 
         if (!jobs)
                 return -ENOMEM;
-        PTD_FOREACH(track, trace->tracks.items, trace->tracks.count) {
-                if (ptd_index_reach(&track->index, SIZE_MAX) < 0)
-                        return -ENOMEM;
-                c->total += track->index.n_segments;
-                c->stats.memory_bytes += track->index.n_segments * sizeof(ptd_segment) +
-                                         track->lane->n_slices * sizeof(ptd_time_slice);
-        }
-
-        n_jobs = PTD_MIN(trace->options.jobs, c->total / SHARE_SEGMENTS + 1);
         for (size_t i = 1; i < n_jobs; i++) {
                 jobs[i] = (count_job){ .job.run = run_job, .tally = c };
                 ptd_pool_submit(&trace->jobs.pool, &jobs[i].job);
@@ -151,6 +145,14 @@ static int count_segments(tally *c) {
         count_share(c, 0);
         for (size_t i = 1; i < n_jobs; i++)
                 ptd_pool_wait(&trace->jobs.pool, &jobs[i].job);
+
+        /* Not all bytes lie in a segment. */
+        if (trace->options.progress && c->done_bytes < trace->tracks.trace_bytes)
+                trace->options.progress(trace->tracks.trace_bytes, trace->tracks.trace_bytes,
+                                        trace->options.userdata);
+        PTD_FOREACH(track, trace->tracks.items, trace->tracks.count)
+                c->stats.memory_bytes += track->index.n_segments * sizeof(ptd_segment) +
+                                         track->lane->n_slices * sizeof(ptd_time_slice);
         return c->result;
 }
 
@@ -219,7 +221,7 @@ int ptd_trace_count(ptd_trace *trace, ptd_trace_stats *ret, ptd_thread_stats *re
                 return ptd_trace_explain(r, err);
 
         c.stats.trace_bytes = trace->tracks.trace_bytes;
-        c.stats.psb_blocks = c.total;
+        c.stats.psb_blocks = c.done;
         c.stats.memory_bytes += ptd_graph_memory_bytes(&trace->engines.graph);
         c.stats.clock_resolution_ns =
                 trace->bundle->type == PTD_BUNDLE_INTEL_PT ? ptd_trace_clock_resolution_ns(trace) : 0;
