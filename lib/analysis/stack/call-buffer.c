@@ -2,6 +2,7 @@
 
 #include "lib/analysis/stack/paired-block.h"
 #include "lib/base/pages.h"
+#include "lib/decode/timeline/layout.h"
 
 /* A short walk needs no huge page. */
 #define SMALL_PAGES_BYTES (2 * PTD_MIB)
@@ -9,6 +10,8 @@
  * makes calls late, so once there are this many, it is played only when the buffer is full. */
 #define PIECE_BYTES (128 * PTD_KIB)
 #define PIECES_LIMIT_LATE_CALLS 65536
+/* From so much on, the first walk's size is extrapolated. */
+#define SAMPLE_BYTES (4 * PTD_MIB)
 
 /* A call is put down when it starts, and filled in when it ends. */
 typedef struct held_step {
@@ -45,6 +48,7 @@ typedef struct progress {
         uint64_t recorded_stretches, played_stretches;
         size_t flushes, late_calls, played_revealed;
         size_t flushed_bytes; /* by the first walk */
+        size_t first_chunk;   /* that has an entry */
         uint32_t depth;
         uint32_t flushed;    /* so many of the open calls, the outermost, began before a flush */
         uint32_t unrevealed; /* calls that were played early, and lie below the walk's stack */
@@ -60,7 +64,7 @@ struct ptd_call_buffer {
         size_t open_room;
 
         /* What the first walk finds for the second. */
-        bool second_walk;
+        bool outrun, second_walk;
         uint64_t *flushes; /* the number of the step that comes after each */
         size_t n_flushes;
         kept_call *late_calls; /* that are open at a flush */
@@ -99,7 +103,7 @@ void ptd_call_buffer_free(ptd_call_buffer *buffer) {
 }
 
 void ptd_call_buffer_begin(ptd_call_buffer *buffer) {
-        buffer->second_walk = false;
+        buffer->outrun = buffer->second_walk = false;
         buffer->used_bytes = buffer->n_flushes = buffer->n_late_calls = buffer->n_revealed = 0;
         buffer->at = (progress){ 0 };
 }
@@ -108,7 +112,7 @@ bool ptd_call_buffer_rewind(ptd_call_buffer *buffer, ptd_call_fn fn, void *userd
         buffer->fn = fn;
         buffer->userdata = userdata;
         buffer->at = (progress){ 0 };
-        buffer->second_walk |= buffer->used_bytes > buffer->size_bytes;
+        buffer->second_walk = buffer->outrun;
         if (buffer->second_walk)
                 buffer->used_bytes = 0;
         return buffer->second_walk;
@@ -199,7 +203,15 @@ int ptd_call_buffer_play(ptd_call_buffer *buffer) {
 
 /* Once the first walk has outrun the buffer, it only measures what it would put there. */
 static bool keeps_entries(const ptd_call_buffer *buffer) {
-        return buffer->second_walk || buffer->used_bytes <= buffer->size_bytes;
+        return buffer->second_walk || !buffer->outrun;
+}
+
+/* Filling the buffer would be a waste where the rest of the thread, at this rate, fills it twice. */
+static bool will_outrun(const ptd_call_buffer *buffer, const ptd_stack *stack) {
+        size_t left = ptd_id_chunk(stack->now.id), done = buffer->at.first_chunk - left + 1;
+
+        return buffer->used_bytes > SAMPLE_BYTES && stack->window.until_ns == 0 &&
+               buffer->used_bytes / done * left > 2 * buffer->size_bytes;
 }
 
 /* Only notes where the second walk will flush, if there is one. */
@@ -312,8 +324,13 @@ static int add_entry(ptd_call_buffer *buffer, const ptd_stack *stack, const ptd_
                 r = push_open(buffer, (unended_call){ .number = REVEALED });
         }
         buffer->at.recorded_stretches += step->kind == PTD_STEP_STRETCH;
+        if (buffer->at.number == 0)
+                buffer->at.first_chunk = ptd_id_chunk(stack->now.id);
         buffer->at.number = end_number;
         buffer->used_bytes += entry_bytes(n_brief_calls);
+        if (!buffer->outrun)
+                buffer->outrun = buffer->used_bytes > buffer->size_bytes ||
+                                 (n_brief_calls > 0 && will_outrun(buffer, stack));
         return r;
 }
 
