@@ -30,8 +30,9 @@ struct ptd_lines {
         ptd_binary unpacked, shared;
         ptd_elf_section tables; /* .debug_line */
         uint64_t built_realtime_ns;
-        unit_range *ranges;
+        unit_range *ranges; /* of all units, once the linker's table has lacked an address */
         size_t n_ranges;
+        bool indexed;
         ptd_map answers;                    /* by address */
         Dwarf_Die recent[RECENT_FUNCTIONS]; /* that were found last, as searching a unit is slow */
         size_t n_found;
@@ -49,7 +50,6 @@ static int compare_ranges(const void *a, const void *b) {
         return PTD_COMPARE(((const unit_range *) a)->start, ((const unit_range *) b)->start);
 }
 
-/* dwarf_addrdie() would need .debug_aranges, which clang does not write. */
 static int index_units(ptd_lines *lines) {
         Dwarf_CU *cu = NULL;
         size_t file_size = 0, seen = 0;
@@ -110,7 +110,7 @@ ptd_lines *ptd_lines_new(const ptd_binary *binary, const char *place, uint64_t b
         if (ptd_binary_open_unpacked(&lines->unpacked, binary) >= 0)
                 binary = &lines->unpacked;
         lines->dwarf = dwarf_begin_elf(binary->elf, DWARF_C_READ, NULL);
-        if (!lines->dwarf || !attach_shared(lines, place) || index_units(lines) < 0) {
+        if (!lines->dwarf || !attach_shared(lines, place)) {
                 ptd_lines_free(lines);
                 return NULL;
         }
@@ -269,10 +269,30 @@ static answer *look_up(ptd_lines *lines, Dwarf_Die *unit, uint64_t address) {
         return result;
 }
 
-static unit_range *find_range(const ptd_lines *lines, uint64_t address) {
-        return lines->n_ranges > 0 ? bsearch(&address, lines->ranges, lines->n_ranges,
-                                             sizeof(*lines->ranges), compare_address)
-                                   : NULL;
+static bool find_listed_unit(const ptd_lines *lines, uint64_t address, Dwarf_Die *ret) {
+        Dwarf_Aranges *ranges;
+        Dwarf_Addr start;
+        Dwarf_Off unit;
+
+        return dwarf_getaranges(lines->dwarf, &ranges, NULL) == 0 &&
+               dwarf_getarangeinfo(dwarf_getarange_addr(ranges, address), &start, NULL, &unit) == 0 &&
+               start != 0 && dwarf_offdie(lines->dwarf, unit, ret);
+}
+
+/* .debug_aranges spares reading every unit, but clang does not write it. */
+static bool find_unit(ptd_lines *lines, uint64_t address, Dwarf_Die *ret) {
+        const unit_range *range;
+
+        if (!lines->indexed && find_listed_unit(lines, address, ret))
+                return true;
+        if (!PTD_EXCHANGE(lines->indexed, true) && index_units(lines) < 0)
+                lines->n_ranges = 0;
+        range = lines->n_ranges > 0 ? bsearch(&address, lines->ranges, lines->n_ranges,
+                                              sizeof(*lines->ranges), compare_address)
+                                    : NULL;
+        if (range)
+                *ret = range->unit;
+        return range;
 }
 
 Dwarf *ptd_lines_dwarf(const ptd_lines *lines) {
@@ -280,12 +300,11 @@ Dwarf *ptd_lines_dwarf(const ptd_lines *lines) {
 }
 
 bool ptd_lines_function(ptd_lines *lines, uint64_t address, Dwarf_Die *ret_unit, Dwarf_Die *ret) {
-        unit_range *range = find_range(lines, address);
         inline_chain found = { .count = 0 };
 
-        if (!range || !descend(&range->unit, address, 0, &found) || found.count == 0)
+        if (!find_unit(lines, address, ret_unit) || !descend(ret_unit, address, 0, &found) ||
+            found.count == 0)
                 return false;
-        *ret_unit = range->unit;
         *ret = found.functions[0];
         return true;
 }
@@ -294,11 +313,12 @@ size_t ptd_lines_find(ptd_lines *lines, uint64_t address, const ptd_source_line 
         const answer *result = ptd_map_get(&lines->answers, address);
 
         if (!result) {
-                unit_range *range = find_range(lines, address);
-                ptd_map_entry *entry = range ? ptd_map_ensure(&lines->answers, address) : NULL;
+                Dwarf_Die unit;
+                ptd_map_entry *entry =
+                        find_unit(lines, address, &unit) ? ptd_map_ensure(&lines->answers, address) : NULL;
 
                 if (entry)
-                        result = entry->pointer = look_up(lines, &range->unit, address);
+                        result = entry->pointer = look_up(lines, &unit, address);
         }
         *ret = result ? result->frames : NULL;
         return result ? result->count : 0;

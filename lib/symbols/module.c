@@ -48,10 +48,18 @@ void ptd_module_load(ptd_module *module, const ptd_file *file, const char *direc
                 ptd_symbol_table_clear(&module->table);
 }
 
+static void finish_unpacking(ptd_module *module) {
+        if (PTD_EXCHANGE(module->unpacking, false))
+                pthread_join(module->unpacker, NULL);
+        ptd_binary_close(&module->packed);
+}
+
 void ptd_module_clear(ptd_module *module) {
+        finish_unpacking(module);
         free(module->catchers);
         ptd_cfi_clear(&module->cfi);
         ptd_lines_free(module->lines);
+        ptd_binary_close(&module->unpacked);
         ptd_symbol_table_clear(&module->table);
         ptd_elf_clear(&module->layout);
         ptd_go_table_clear(&module->go);
@@ -77,14 +85,34 @@ const char *ptd_module_debug_file(ptd_module *module) {
         return ptd_binary_has_dwarf(&module->debug) ? module->debug.own.path : NULL;
 }
 
+static void *unpack(void *userdata) {
+        ptd_module *module = userdata;
+
+        ptd_binary_open_unpacked(&module->unpacked, &module->packed);
+        return NULL;
+}
+
+/* The file is opened once more, since threads cannot share what libelf has open. */
+void ptd_module_expect_lines(ptd_module *module) {
+        if (!module->lines_sought && !module->packed.elf && module->debug.own.path &&
+            ptd_binary_open_path(&module->packed, module->debug.own.path) >= 0)
+                module->unpacking = pthread_create(&module->unpacker, NULL, unpack, module) == 0;
+}
+
+static const ptd_binary *dwarf_holder(const ptd_module *module) {
+        if (module->unpacked.elf)
+                return &module->unpacked;
+        return ptd_binary_has_dwarf(&module->binary) ? &module->binary : &module->debug;
+}
+
 ptd_lines *ptd_module_lines(ptd_module *module) {
         if (!PTD_EXCHANGE(module->lines_sought, true)) {
                 const char *place = ptd_module_debug_file(module);
 
+                finish_unpacking(module);
                 if (place)
-                        module->lines = ptd_lines_new(ptd_binary_has_dwarf(&module->binary) ? &module->binary
-                                                                                            : &module->debug,
-                                                      place, module->file->modified_realtime_ns);
+                        module->lines = ptd_lines_new(dwarf_holder(module), place,
+                                                      module->file->modified_realtime_ns);
         }
         return module->lines;
 }

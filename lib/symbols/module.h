@@ -1,6 +1,8 @@
 /* One file of a bundle, read as far as it has been asked about. */
 #pragma once
 
+#include <pthread.h>
+
 #include "lib/bundle/bundle.h"
 #include "lib/format/elf.h"
 #include "lib/symbols/cfi.h"
@@ -23,7 +25,10 @@ typedef struct ptd_module {
         ptd_cfi cfi;
         ptd_unwind_entry *catchers; /* the entries that have an exception table, sorted */
         size_t n_catchers;
-        bool debug_sought, lines_sought, catchers_sought;
+        /* While it is unpacking, that thread owns both binaries. */
+        pthread_t unpacker;
+        ptd_binary packed, unpacked;
+        bool unpacking, debug_sought, lines_sought, catchers_sought;
 } ptd_module;
 
 /* Reads the layout and the symbols. */
@@ -35,6 +40,8 @@ const char *ptd_module_name(const ptd_module *module);
 uint64_t ptd_module_link_address(const ptd_module *module, uint64_t offset);
 /* See ptd_symbols_debug_file(). */
 const char *ptd_module_debug_file(ptd_module *module);
+/* See ptd_location_expect_source(). */
+void ptd_module_expect_lines(ptd_module *module);
 /* NULL without debug info. */
 ptd_lines *ptd_module_lines(ptd_module *module);
 /* Appends the link-time addresses at which the code comes to a line of a file whose path ends so. */

@@ -364,6 +364,11 @@ size_t ptd_location_source(const ptd_location *location, const ptd_source_line *
         return location->module ? ptd_module_source(location->module, location->link_address, ret) : 0;
 }
 
+void ptd_location_expect_source(const ptd_location *location) {
+        if (location->module)
+                ptd_module_expect_lines(location->module);
+}
+
 void ptd_symbols_quote_sources(ptd_symbols *symbols) {
         symbols->quotes_sources = true;
 }

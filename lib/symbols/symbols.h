@@ -53,6 +53,9 @@ bool ptd_function_matches(const ptd_function *function, const char *name);
  * the last are inlined functions. Returns how many there are, which is 0 without debug info. */
 size_t ptd_location_source(const ptd_location *location, const ptd_source_line **ret);
 
+/* Has another thread unpack the debug file that ptd_location_source() will need. */
+void ptd_location_expect_source(const ptd_location *location);
+
 /* Lets ptd_symbols_source_text() read this machine's files. A bundle chooses which, so only what stays with
  * the reader should ask for that. */
 void ptd_symbols_quote_sources(ptd_symbols *symbols);

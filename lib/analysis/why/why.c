@@ -175,6 +175,18 @@ static int read_tail(ptd_why *why, ptd_thread *thread, ptd_error *err) {
         return r;
 }
 
+/* The innermost frame will need a source line, which in the C library takes as long as following the calls.
+ */
+static void expect_source(const ptd_why *why, const ptd_thread *thread) {
+        ptd_location location;
+
+        if (why->tail.count == 0 || why->sampled || ptd_trace_jobs(why->analysis->trace) == 1)
+                return;
+        ptd_symbols_locate(why->analysis->symbols, ptd_thread_process(thread), why->tail.items->address,
+                           why->tail.items->time_ns, &location);
+        ptd_location_expect_source(&location);
+}
+
 static int explain_thread(ptd_why *why, ptd_thread *thread, ptd_error *err) {
         int r;
 
@@ -184,6 +196,7 @@ static int explain_thread(ptd_why *why, ptd_thread *thread, ptd_error *err) {
         if (r < 0)
                 return r;
 
+        expect_source(why, thread);
         why->activity = ptd_activity_of(why->analysis, thread, &why->tail, why->end_ns);
         if (ptd_why_crashed(why))
                 ptd_activity_set_state(&why->activity, PTD_STATE_CRASHED);

@@ -373,6 +373,9 @@ static int put_data(html_writer *state, const char *title, ptd_error *err) {
         int r;
 
         ptd_json_begin_object(state->summary, NULL);
+        r = describe_why(state, err);
+        if (r < 0)
+                return r;
         ptd_json_begin_array(state->summary, "threads");
         r = ptd_export_each_thread(state->slicer.export, put_thread, state, err);
         ptd_json_end_array(state->summary);
@@ -383,8 +386,6 @@ static int put_data(html_writer *state, const char *title, ptd_error *err) {
         r = ptd_slicer_each_cpu_slice(&state->slicer, put_cpu_slice, state);
         if (r >= 0)
                 r = ptd_number_list_end(&state->numbers);
-        if (r >= 0)
-                r = describe_why(state, err);
         if (r < 0)
                 return r;
         describe_names(state);

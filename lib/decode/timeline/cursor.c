@@ -160,8 +160,10 @@ int ptd_cursor_skip_back(ptd_cursor *cursor, uint64_t distance) {
 
                 if (r <= 0)
                         return r;
-                if (counts)
+                if (counts) {
                         n_items = cursor->layout.n_items;
+                        ptd_layout_close(&cursor->layout, false);
+                }
                 if (distance <= n_items)
                         return move_by(cursor, chunk, 0, PTD_BACKWARD);
                 distance -= n_items;

@@ -9,6 +9,7 @@ PTD_DEFINE_CLEANUP(ptd_cursor, ptd_cursor_free)
 /* Takes the bundle over, on failure too. */
 int ptd_trace_new(ptd_bundle *bundle, const ptd_trace_options *options, ptd_trace **ret, ptd_error *err);
 const ptd_bundle *ptd_trace_bundle(const ptd_trace *trace);
+unsigned ptd_trace_jobs(const ptd_trace *trace);
 /* Unlike ptd_trace_find_thread(), tells apart threads that had the same tid. NULL if there is none. */
 ptd_thread *ptd_trace_lookup_thread(const ptd_trace *trace, int32_t pid, int32_t tid);
 ptd_trace *ptd_thread_trace(const ptd_thread *thread);

@@ -229,6 +229,10 @@ ptd_thread *ptd_trace_thread(ptd_trace *trace, size_t index) {
         return index < trace->n_threads ? &trace->threads[index] : NULL;
 }
 
+unsigned ptd_trace_jobs(const ptd_trace *trace) {
+        return trace->options.jobs;
+}
+
 const ptd_bundle *ptd_trace_bundle(const ptd_trace *trace) {
         return trace->bundle;
 }
