@@ -66,6 +66,8 @@ AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers], [build with A
 AS_IF([test "$enable_werror" = yes], [WERROR_CFLAGS=-Werror])
 AS_IF([test "$enable_sanitizers" = yes],
       [SANITIZER_FLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"])
+# Some sources embed files through the assembler, which cannot find them at link time.
+CFLAGS="$CFLAGS -fno-lto"
 AC_SUBST([WERROR_CFLAGS])
 AC_SUBST([SANITIZER_FLAGS])
 
