@@ -4,7 +4,9 @@
  *   wall    seconds from start to end
  *   memory  the peak of its resident memory that is not a mapped file, in MB
  *
- * A command that is timed runs several times, unless it is very slow, and the smallest figure counts. */
+ * A command that is timed runs several times, unless it is very slow, and the smallest figure counts.
+ * Several commands, with ":::" between them, take turns, so that a busy spell of the host slows them alike.
+ */
 #include <err.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -16,12 +18,16 @@
 
 /* A slow command varies less from run to run, and so needs fewer. */
 #define RUNS 9
-#define ENOUGH_SECONDS 3.0
+#define ENOUGH_SECONDS 30.0
+#define MAX_COMMANDS 16
 #define POLL_USEC 500
 
 static pid_t start(char **command) {
-        pid_t pid = fork();
+        pid_t pid;
 
+        if (!command[0])
+                errx(2, "a command is empty");
+        pid = fork();
         if (pid < 0)
                 err(EXIT_FAILURE, "fork");
         if (pid == 0) {
@@ -74,23 +80,35 @@ static double measure_time(bool wall, char **command) {
         return seconds(usage.ru_utime) + seconds(usage.ru_stime);
 }
 
-static double best_time(bool wall, char **command) {
-        double best = measure_time(wall, command);
+static void print_best_times(bool wall, char **words) {
+        char **commands[MAX_COMMANDS] = { words };
+        double best[MAX_COMMANDS] = { 0 }, spent = 0;
+        size_t count = 1;
 
-        for (int runs = 1; runs < RUNS && runs * best < ENOUGH_SECONDS; runs++) {
-                double time = measure_time(wall, command);
+        for (; *words; words++)
+                if (ptd_streq(*words, ":::")) {
+                        if (count == MAX_COMMANDS)
+                                errx(2, "too many commands");
+                        *words = NULL;
+                        commands[count++] = words + 1;
+                }
+        for (int run = 0; run < RUNS && spent < ENOUGH_SECONDS; run++)
+                for (size_t i = 0; i < count; i++) {
+                        double time = measure_time(wall, commands[i]);
 
-                best = PTD_MIN(best, time);
-        }
-        return best;
+                        best[i] = run == 0 ? time : PTD_MIN(best[i], time);
+                        spent += time;
+                }
+        for (size_t i = 0; i < count; i++)
+                printf("%.4f%c", best[i], i + 1 < count ? ' ' : '\n');
 }
 
 int main(int argc, char **argv) {
         if (argc < 3)
-                errx(2, "usage: measure cpu|wall|memory COMMAND...");
+                errx(2, "usage: measure cpu|wall|memory COMMAND... [::: COMMAND...]...");
         if (ptd_streq(argv[1], "memory"))
                 printf("%.1f\n", peak_memory(start(argv + 2)));
         else
-                printf("%.4f\n", best_time(ptd_streq(argv[1], "wall"), argv + 2));
+                print_best_times(ptd_streq(argv[1], "wall"), argv + 2);
         return 0;
 }
