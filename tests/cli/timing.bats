@@ -14,13 +14,13 @@ functions() {
 }
 
 @test "the profile counts each function's instructions as they really ran" {
-        nm -S "$TRUTH_CACHE/server" | grep ' .* [tT] [^_]' >functions
+        nm -S "$TRUTH_CACHE/server" | grep ' .* [tT] [^_]' >"$BATS_TEST_TMPDIR/functions"
         while read -r start size _ name; do
                 ran=$(cat "$BUNDLE".truth/10? | awk -v low="0x$start" \
                         -v high="$(printf '0x%016x' $((0x$start + 0x$size)))" \
                         '$1 "" >= low "" && $1 "" < high "" { n++ } END { print n }')
                 assert_equal "$name $(profile_of "$name" .self.instructions)" "$name $ran"
-        done <functions
+        done <"$BATS_TEST_TMPDIR/functions"
         assert_equal "$(ptctl profile "$BUNDLE" --json | jq '[.functions[].self.instructions] | add')" \
                 "$(cat "$BUNDLE".truth/10? | wc -l)"
         assert_equal "$(profile_of handle_request .calls) $(profile_of load_user .calls)" '9 1'
