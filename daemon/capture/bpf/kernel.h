@@ -125,6 +125,7 @@ struct bpf_perf_event_data_kern {
 #pragma clang attribute pop
 
 #define PF_EXITING 0x4
+#define PF_SIGNALED 0x400
 #define PF_KTHREAD 0x00200000
 
 /* What the daemon put in the sig_data of the event that runs the program. A BPF cookie would not do, since

@@ -227,11 +227,15 @@ int on_switch_out(void *context) {
         cpu_scratch *cpu = get_scratch();
         ptd_switched_out *thread;
 
+        thread = bpf_map_lookup_elem(&threads, &tid);
         if (task->flags & (PF_EXITING | PF_KTHREAD)) {
-                bpf_map_delete_elem(&threads, &tid);
+                /* The daemon has yet to ask whether a thread had moved before a crash killed it. */
+                if (thread && task->flags & PF_SIGNALED)
+                        thread->slots = thread->n_switches = 0;
+                else
+                        bpf_map_delete_elem(&threads, &tid);
                 return false;
         }
-        thread = bpf_map_lookup_elem(&threads, &tid);
         if (!thread && bpf_map_update_elem(&threads, &tid, &never_switched_out, BPF_NOEXIST) == 0)
                 thread = bpf_map_lookup_elem(&threads, &tid);
         if (!cpu || !thread || (!blocks && !is_throttled(task)))

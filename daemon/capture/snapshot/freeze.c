@@ -118,6 +118,9 @@ static int take_evidence(const ptd_recorder *recorder, ptd_evidence *evidence, p
                 if (cpu->id == (uint64_t) evidence->tail_cpu &&
                     recorder->source.driver->restore_tail(&evidence->tail, &cpu->stream) < 0)
                         return -ENOMEM;
+        PTD_FOREACH(state, evidence->states.items, evidence->states.count)
+                if (state->blocked && state->time_ns > frozen->bundle->recording.end_ns)
+                        state->moved = ptd_collector_has_moved(frozen->collector, state->tid);
         return ptd_raw_states_take_all(&frozen->states, &evidence->states);
 }
 

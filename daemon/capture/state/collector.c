@@ -61,6 +61,10 @@ static bool should_go_on(ptd_collector *collector) {
                ptd_now_ns(CLOCK_MONOTONIC) < collector->deadline_ns;
 }
 
+bool ptd_collector_has_moved(const ptd_collector *collector, pid_t tid) {
+        return ptd_thread_moved_ns(collector->threads, tid) > collector->history_end_ns;
+}
+
 /* -EBUSY while the thread runs and the probe, if any, has not caught it. */
 static int read_thread(ptd_collector *collector, wanted_thread id, const ptd_thread_probe *probe) {
         PTD_AUTO(ptd_raw_state_clear) ptd_raw_state state = { .pid = id.pid, .tid = id.tid };
@@ -71,7 +75,7 @@ static int read_thread(ptd_collector *collector, wanted_thread id, const ptd_thr
         if (r < 0)
                 return r;
 
-        state.moved = ptd_thread_moved_ns(collector->threads, id.tid) > collector->history_end_ns;
+        state.moved = ptd_collector_has_moved(collector, id.tid);
         state.own_tid = ptd_thread_own_id(id.pid, id.tid);
         collector->n_words += state.n_words;
         pthread_mutex_lock(&collector->lock);

@@ -11,6 +11,8 @@ typedef struct ptd_collector ptd_collector;
  * from ptd_stack_programs_threads(). */
 int ptd_collector_start(const ptd_bundle *bundle, pid_t first_pid, bool only_first, const ptd_clock *clock,
                         int threads, ptd_collector **ret);
+/* Whether a thread has blocked at another place since the history ended. */
+bool ptd_collector_has_moved(const ptd_collector *collector, pid_t tid);
 /* Waits for it, but not for a process that hangs, and adds what it has read. */
 int ptd_collector_finish(ptd_collector *collector, ptd_raw_states *states);
 /* Does not wait. */
