@@ -173,3 +173,17 @@ at() {
         STEPS=20000 run_of mishaps spin --cpus 2
         refute_contains "$(ptctl why "$BUNDLE") $(ptctl calls "$BUNDLE")" $'\e'
 }
+
+@test "a call that goes on in a tail call is not among the finished ones" {
+        truth_compile handover "$PROGRAMS/handover.c" -O2 -Wl,-z,now
+        run_of handover crash
+        assert_equal "$(why '.thread | "\(.stack[0].function): \([.lastCalls[].function])"')" 'finish: ["probe"]'
+}
+
+@test "the start-up code of a stripped program is not taken for its own" {
+        truth_compile stripped "$PROGRAMS/handover.c" -O2 -s -Wl,-z,now
+        truth_record stripped ./stripped
+        truth_bundle "$BUNDLE" stripped
+        assert_contains "$(why '[.thread.stack[].function] | join(" ")')" __libc_start_main
+        refute_contains "$(why .explanation)" __libc_start_main
+}

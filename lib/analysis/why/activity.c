@@ -96,6 +96,9 @@ size_t ptd_activity_own_frame(const ptd_activity *activity, ptd_analysis *analys
                 const ptd_function *function = stack->frames[i].function;
                 ptd_symbol_context context;
 
+                /* Only _start calls that, and a stripped program has no name for it. */
+                if (i > 0 && ptd_streq(stack->frames[i - 1].function->name, "__libc_start_main"))
+                        continue;
                 if (!ptd_function_is_runtime(function))
                         return i;
                 if (function->role != PTD_ROLE_PLAIN || ptd_module_is_runtime(function->module))

@@ -48,6 +48,9 @@ static void keep_last_calls(ptd_why *why) {
         PTD_FOREACH(recent, why->calls, why->n_calls) {
                 ptd_recent_call *last = kept > 0 ? &why->calls[kept - 1] : NULL;
 
+                /* What it handed over to is still running. */
+                if (recent->call.end == PTD_END_TAIL_CALL)
+                        continue;
                 if (last && last->call.function == recent->call.function &&
                     last->call.call_site == recent->call.call_site) {
                         last->call = recent->call;
