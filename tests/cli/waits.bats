@@ -132,8 +132,9 @@ open("go").read(); ctypes.pythonapi.PyRun_SimpleString(b"open(\"log\", \"r+b\", 
 
 @test "fast calls never wake the daemon, and the service outlives it" {
         serve_timed 100s handle_request requests none
-        wait_until daemon_status_is '.recordings[0].breakpoints' 2
+        let_run "$pid" 10
         wait_until stays_asleep 1 "/proc/$DAEMON_PID/task"/*/status
+        assert_equal "$(daemon_status '.recordings[0].breakpoints')" 2
         kill_daemon
         let_run "$pid" 2
 }

@@ -116,8 +116,13 @@ STEP static void handle_request(bool slow) {
                 call_partner();
 }
 
+/* Inlined, it has the compiler copy the loop, and handle_request() would return to two places. */
+STEP static long next_request(void) {
+        return loaded ? ++n_requests : 0;
+}
+
 static void *serve(void *unused) {
-        for (long n; (n = loaded ? ++n_requests : 0) < end;) {
+        for (long n; (n = next_request()) < end;) {
                 handle_request(n > 0 && n % slow_every == 0);
                 if (n % 16 == 0)
                         usleep(loaded ? 2000 : 100000);
