@@ -159,7 +159,9 @@ compare_with_core() {
         # The program lies lowest in memory.
         program=$(jq -r '.ptd.trigger.pid as $pid | .processes[] | select(.pid == $pid)
                 | .modules | min_by(.loadAddress).file' bundle/trace.json)
-        gdb --batch --nx -iex 'set debuginfod enabled off' -iex 'set auto-load off' -iex 'set debug-file-directory' \
+        # Redis's test of its memory scrambles the list of threads, which libthread_db may then follow for ever.
+        timeout 300 gdb --batch --nx -iex 'set debuginfod enabled off' -iex 'set auto-load off' \
+                -iex 'set debug-file-directory' -iex 'set libthread-db-search-path /dev/null' \
                 -iex "set solib-search-path $1" -x "$SERVICE_SOURCES/compare-stack.py" "bundle/$program" core* 2>gdb.log |
                 grep -x '[0-9]* frames.*' || { cat gdb.log >&2 && false; }
 }
