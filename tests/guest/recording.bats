@@ -65,15 +65,15 @@ run_and_snapshot() {
 @test "after the ring has wrapped, the decode is a suffix of the truth" {
         local decoded
 
-        stopped_in_cgroup bare-walk 60
+        stopped_in_cgroup bare-walk 150
         taskset --pid --cpu-list 1 "$pid"
         record_cgroup --buffer-size 4096 --psb-period 0
         run_to_end "$pid"
         ptctl snapshot bundle
 
         decoded=$(addresses bundle "$pid")
-        assert_ends_with "$(truth bare-walk 60)" "$decoded"
-        (($(wc --lines <"$decoded") < $(wc --lines <"$(truth bare-walk 60)")))
+        assert_ends_with "$(truth bare-walk 150)" "$decoded"
+        (($(wc --lines <"$decoded") < $(wc --lines <"$(truth bare-walk 150)")))
 }
 
 @test "a bundle decodes the same after it is moved and the binaries are deleted" {
