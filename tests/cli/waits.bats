@@ -168,6 +168,25 @@ open("go").read(); ctypes.pythonapi.PyRun_SimpleString(b"open(\"log\", \"r+b\", 
         assert_matches "$(why self .explanation)" '^Deadlock: thread [0-9]+ waits in relock .* for a lock that it holds itself.$'
 }
 
+@test "a deadlock from before the recording is named when a signal ends it" {
+        local cpu round
+
+        # On one CPU the daemon often goes first, so that the history ends before the other thread is killed.
+        cpu=$(taskset --cpu-list --pid $$ | grep -o '[0-9]*$')
+        taskset --all-tasks --cpu-list --pid "$cpu" "$DAEMON_PID"
+        for round in {1..5}; do
+                start_hung self
+                taskset --all-tasks --cpu-list --pid "$cpu" "$pid"
+                ptctl start --cgroup "$CGROUP" --source sample --on crash --name "round$round"
+                kill -ABRT "$pid"
+                wait_until test -e "$STORE/last"
+                assert_matches "$(why last .explanation)" '^Deadlock: thread [0-9]+ waits in relock '
+                ptctl stop
+                ptctl rm last
+                rm ready
+        done
+}
+
 @test "a cycle may lead through pthread_join" {
         ptctl start --cgroup "$CGROUP" --source sample
         start_hung join

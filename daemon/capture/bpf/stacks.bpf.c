@@ -246,7 +246,9 @@ int on_switch_out(void *context) {
                 const struct pt_regs *user = user_registers();
 
                 thread->time_ns = bpf_ktime_get_ns();
-                if (thread->stack.address != user->rip || thread->stack.sp != user->rsp)
+                /* A killed thread waits for the core dump, perhaps at a place that no switch has shown. */
+                if (!(task->flags & PF_SIGNALED) &&
+                    (thread->stack.address != user->rip || thread->stack.sp != user->rsp))
                         thread->moved_ns = thread->time_ns;
                 thread->n_switches = n_switches;
                 thread->slots = 0;
