@@ -164,29 +164,34 @@ void stream_timestamp(struct stream *stream) {
         put(stream, stream->doorbell->bus_ratio << 16 | OPCODE_CBR, 4);
 }
 
-void stream_advance(struct stream *stream, uint64_t tsc) {
-        uint64_t period = mtc_period(stream);
+static bool mtc_is_due(const struct stream *stream) {
+        return is_enabled(stream, CONFIG_BIT_MTC) && stream->last_mtc < stream->now / mtc_period(stream);
+}
 
-        stream->now = tsc = packet_time(stream, tsc);
-        if (!is_enabled(stream, CONFIG_BIT_MTC) || tsc < (stream->last_mtc + 1) * period)
-                return;
-
-        if (tsc / period - stream->last_mtc > MAX_MISSED_MTCS) {
-                stream_timestamp(stream);
-                return;
-        }
-
+static void put_next_mtc(struct stream *stream) {
         /* Emulated code is so slow that no TNT packet would fill up if each MTC forced it out. */
         if (!stream_has_habit(stream, HABIT_DEFERRED_TIP | HABIT_LONG_TNT))
                 flush_branches(stream);
-        while (stream->last_mtc < tsc / period) {
-                stream->last_mtc++;
-                stream->last_was_mtc = !strikes(stream, HABIT_DROPPED_MTC, 4);
-                if (!stream->last_was_mtc)
-                        continue;
-                put_cycles(stream, stream->last_mtc * period);
-                put(stream, (stream->last_mtc & 0xff) << 8 | OPCODE_MTC, 2);
-        }
+        stream->last_mtc++;
+        stream->last_was_mtc = !strikes(stream, HABIT_DROPPED_MTC, 4);
+        if (!stream->last_was_mtc)
+                return;
+        put_cycles(stream, stream->last_mtc * mtc_period(stream));
+        put(stream, (stream->last_mtc & 0xff) << 8 | OPCODE_MTC, 2);
+}
+
+void stream_tick_once(struct stream *stream, uint64_t tsc) {
+        stream->now = packet_time(stream, tsc);
+        if (mtc_is_due(stream))
+                put_next_mtc(stream);
+}
+
+void stream_advance(struct stream *stream, uint64_t tsc) {
+        stream_tick_once(stream, tsc);
+        if (mtc_is_due(stream) && stream->now / mtc_period(stream) - stream->last_mtc >= MAX_MISSED_MTCS)
+                stream_timestamp(stream);
+        while (mtc_is_due(stream))
+                put_next_mtc(stream);
 }
 
 bool stream_psb_is_due(const struct stream *stream) {

@@ -51,6 +51,8 @@ void stream_start(struct stream *stream, struct doorbell *doorbell, uint64_t tsc
 
 /* Moves the clock forward and writes the MTC packets that fell due. */
 void stream_advance(struct stream *stream, uint64_t tsc);
+/* The same, but writes only the first of them. That one dates the last instructions before a stop. */
+void stream_tick_once(struct stream *stream, uint64_t tsc);
 
 bool stream_psb_is_due(const struct stream *stream);
 

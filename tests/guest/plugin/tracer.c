@@ -29,6 +29,8 @@ void tracer_start(struct tracer *tracer, struct doorbell *doorbell) {
 }
 
 void tracer_stop(struct tracer *tracer) {
+        if (tracer->enabled)
+                stream_tick_once(&tracer->stream, machine_tsc());
         tracer->enabled = false;
 }
 
