@@ -187,7 +187,8 @@ catch_up() {
 }
 
 @test "when descriptors run short, files become named gaps and snapshots still work" {
-        local limit=$((64 + 16 * $(nproc --all))) i
+        # Files get what the daemon and its events leave of one half.
+        local limit=$((128 + 32 * $(nproc --all))) i
 
         stop_daemon
         DAEMON_WRAPPER=(prlimit "--nofile=$limit:$limit")
