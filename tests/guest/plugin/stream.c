@@ -165,7 +165,8 @@ void stream_timestamp(struct stream *stream) {
 }
 
 static bool mtc_is_due(const struct stream *stream) {
-        return is_enabled(stream, CONFIG_BIT_MTC) && stream->last_mtc < stream->now / mtc_period(stream);
+        return is_enabled(stream, CONFIG_BIT_MTC) &&
+               stream->now >= (stream->last_mtc + 1) * mtc_period(stream);
 }
 
 static void put_next_mtc(struct stream *stream) {
@@ -188,10 +189,12 @@ void stream_tick_once(struct stream *stream, uint64_t tsc) {
 
 void stream_advance(struct stream *stream, uint64_t tsc) {
         stream_tick_once(stream, tsc);
-        if (mtc_is_due(stream) && stream->now / mtc_period(stream) - stream->last_mtc >= MAX_MISSED_MTCS)
-                stream_timestamp(stream);
-        while (mtc_is_due(stream))
-                put_next_mtc(stream);
+        while (mtc_is_due(stream)) {
+                if (stream->now / mtc_period(stream) - stream->last_mtc >= MAX_MISSED_MTCS)
+                        stream_timestamp(stream);
+                else
+                        put_next_mtc(stream);
+        }
 }
 
 bool stream_psb_is_due(const struct stream *stream) {
