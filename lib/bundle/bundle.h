@@ -76,6 +76,7 @@ typedef struct ptd_task {
         int64_t tid;
         char *name;
         uint64_t attached_ns; /* when a per-thread recording joined a thread that was already running */
+        uint64_t start_ns;    /* 0 if it is older than the recording */
         uint64_t exit_ns;
         ptd_stream stream; /* in a per-thread bundle */
         ptd_task_state state;

@@ -233,6 +233,7 @@ static const field own_thread[] = {
         VALUE(ptd_task, tid, "tid", ID, "Which thread this adds to", REQUIRED),
         VALUE(ptd_task, name, "name", STRING, "Its name"),
         VALUE(ptd_task, attached_ns, "attachedNs", CLOCK, "When recording joined it, if it was already running"),
+        VALUE(ptd_task, start_ns, "startNs", CLOCK, "When it was created, if that was recorded"),
         VALUE(ptd_task, exit_ns, "exitNs", CLOCK, "When it exited"),
         STREAM(ptd_task),
         GROUP("state", thread_state, "Where it stood at the event"),

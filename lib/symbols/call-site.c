@@ -90,6 +90,17 @@ bool ptd_code_recurses_silently(ptd_symbols *symbols, const ptd_process *process
         return false;
 }
 
+/* mov $15, %rax; syscall */
+bool ptd_location_precedes_sigreturn(const ptd_location *location) {
+        static const uint8_t wanted[] = { 0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05 };
+        uint8_t code[sizeof(wanted)];
+
+        return location->file &&
+               ptd_blob_read_at(&location->file->content, location->file_offset + 1, code, sizeof(code)) >=
+                       0 &&
+               memcmp(code, wanted, sizeof(code)) == 0;
+}
+
 /* The stack pointer is loaded from the handler's record, which %r14 leads to, and the record is popped. */
 bool ptd_location_ends_raise(const ptd_location *location) {
         static const uint8_t load[] = { 0x49, 0x8b, 0x66 }, pop[] = { 0x41, 0x8f, 0x46 },

@@ -20,5 +20,8 @@ uint64_t ptd_location_frame_size(const ptd_location *location);
 bool ptd_code_recurses_silently(ptd_symbols *symbols, const ptd_process *process, uint64_t address,
                                 uint64_t time_ns);
 
+/* Whether the code after a location's byte asks the kernel to return from a signal handler. */
+bool ptd_location_precedes_sigreturn(const ptd_location *location);
+
 /* Whether the return or jump at a location ends a raise in OCaml, which may be inlined anywhere. */
 bool ptd_location_ends_raise(const ptd_location *location);

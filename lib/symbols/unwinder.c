@@ -1,5 +1,7 @@
 #include "lib/symbols/unwinder.h"
 
+#include <ucontext.h>
+
 #include "lib/base/bisect.h"
 #include "lib/base/text.h"
 #include "lib/symbols/call-site.h"
@@ -21,7 +23,8 @@ static void locate(ptd_unwinder *u) {
 
         ptd_symbols_locate(u->symbols, u->process, ptd_unwinder_address(u), u->time_ns, &u->location);
         row = find_row(u);
-        u->trampoline = row && ptd_cfi_is_signal_frame(row);
+        u->trampoline = (row && ptd_cfi_is_signal_frame(row)) ||
+                        (!u->interrupted && ptd_location_precedes_sigreturn(&u->location));
 }
 
 void ptd_unwinder_begin(ptd_unwinder *u, ptd_symbols *symbols, const ptd_process *process, uint64_t time_ns,
@@ -109,6 +112,22 @@ static bool leave_python_trampoline(const ptd_unwinder *u, ptd_registers *caller
                                   &site);
 }
 
+/* The tables of Go and musl do not describe the kernel's frame for a handler. */
+static bool leave_signal_frame(const ptd_unwinder *u, ptd_registers *caller) {
+        static const struct {
+                unsigned number, slot;
+        } saved[] = { { PTD_REGISTER_IP, REG_RIP },
+                      { PTD_REGISTER_SP, REG_RSP },
+                      { PTD_REGISTER_BP, REG_RBP } };
+        uint64_t slots = stack_pointer(&u->registers) + offsetof(ucontext_t, uc_mcontext.gregs), value;
+
+        *caller = (ptd_registers){ 0 };
+        PTD_FOREACH(one, saved, PTD_ELEMENTS(saved))
+                if (ptd_stack_image_read(u->image, slots + one->slot * WORD, &value))
+                        ptd_registers_set(caller, one->number, value);
+        return ptd_registers_know(caller, PTD_REGISTER_IP);
+}
+
 static bool calls_this_function(const ptd_unwinder *u, const ptd_call_site *site) {
         ptd_location target;
         const char *symbol = u->location.function->symbol;
@@ -166,7 +185,9 @@ static bool find_caller(ptd_unwinder *u, ptd_registers *caller) {
 
         if (switched)
                 return follow_frame_pointer(u, caller);
-        if (row)
+        if (u->trampoline && !(row && ptd_cfi_is_signal_frame(row)))
+                found = leave_signal_frame(u, caller);
+        else if (row)
                 found = follow_row(u, row, caller);
         else if (jit && u->interrupted && u->location.entry)
                 found = leave_jit_entry(u, caller);

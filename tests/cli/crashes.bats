@@ -100,6 +100,59 @@ stack_of() {
         done
 }
 
+is_reading() {
+        [[ $(<"/proc/$pid/syscall") == '0 '* ]]
+}
+
+# signal_reader SIGNAL HANDLER: ends a program that waits in a system call.
+signal_reader() {
+        start_crasher "$2" ready read
+        kill -USR1 "$pid"
+        wait_until is_reading
+        kill "-$1" "$pid"
+        wait "$pid" || true
+}
+
+@test "a signal is the event also where its handler would restart a system call" {
+        local handler
+
+        for handler in leave raise-again; do
+                signal_reader BUS "$handler"
+                wait_for_bundle
+                assert_equal "$handler $(event "$LAST" '[.signal, .handled, .sender.pid]')" "$handler [7,true,$BASHPID]"
+        done
+}
+
+@test "SIGQUIT is a crash only if the process dies of a signal" {
+        signal_reader QUIT leave
+
+        signal_reader QUIT raise-again
+        wait_for_bundle
+        assert_equal "$(event "$LAST" '[.signal, .sender.pid]')" "[3,$BASHPID]"
+
+        signal_reader QUIT fault-in-handler
+        wait_for_bundle
+        assert_equal "$(faulted_in) $(event "$LAST" .signal)" 'fault_in_handler 11'
+        assert_contains "$(ptctl status)" 'on crash: 2 fired'
+}
+
+@test "Go gives up at a SIGQUIT, which is no panic" {
+        command -v go || skip 'go is missing'
+        GOCACHE=${XDG_CACHE_HOME:-$HOME/.cache}/go-build go build "$PTD_SOURCE/tests/services/programs/ledger.go"
+        mkfifo gate
+        start_in_cgroup ./ledger map 2>log
+        wait_until test -e ready
+        kill -QUIT "$pid"
+        wait_for_bundle
+        assert_equal "$(event "$LAST" '[.signal, .sender.pid, .panic, .death.status]')" "[3,$BASHPID,null,2]"
+        assert_equal "$(ptctl why --json "$LAST" | jq -r .finding)" signalled
+}
+
+@test "a stack leads through a handler whose way back has no unwind table" {
+        crash "$CRASHER" bare-handler
+        assert_contains "$(stack_of .thread)" 'raise fault_in_bare_handler run main'
+}
+
 @test "each of four workers that crash together has its own place" {
         in_cgroup "$CRASHER" raise-again workers fault
         wait_until daemon_status_is '.recordings[0].snapshots' 4
@@ -139,6 +192,27 @@ assert_waits() {
                 asked/trace.json >edited.json
         mv edited.json asked/trace.json
         assert_contains "$(ptctl why asked --json | jq -r "$reader")" '; at +'
+}
+
+@test "at an earlier moment a thread is where it waited then, and later threads have not started" {
+        local before
+
+        start_crasher ready ready threads read
+        # The kernel keeps a stack only once the daemon has told it where the code is.
+        ptctl snapshot settled
+        rm ready
+        kill -USR1 "$pid"
+        wait_until test -e ready
+        wait_until stays_asleep 0.1 "/proc/$pid/status"
+        kill -USR1 "$pid"
+        wait_until is_reading
+        ptctl snapshot asked
+        before=$(described asked '.ptd.processes[].threads[] | select(.name == "locker").startNs')
+        ptctl why asked --json --tid "$pid" --until "$((before - 20000000))" >answer
+
+        assert_contains "$(jq -r .explanation answer)" 's in sigwait, called by ready '
+        assert_equal "$(jq -c '[.otherThreads[] | [.state, (.stack | length)]] | unique' answer)" '[["unstarted",0]]'
+        assert_equal "$(jq -r '.otherThreads[] | select(.name == "locker").description' answer)" 'started 20.0 ms later'
 }
 
 @test "a gap during a wait has the time of the pause, not of the last sample" {

@@ -16,6 +16,7 @@
 #define KEPT_APART __attribute__((noipa))
 #define BAD_ADDRESS 0x1230
 #define PAGE_BYTES 4096
+#define HAS_RESTORER 0x04000000
 
 static volatile long work;
 /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
@@ -94,6 +95,23 @@ static void handle(void (*handler)(int), int flags) {
         sigaltstack(&(stack_t){ .ss_sp = stack, .ss_size = sizeof(stack) }, NULL);
         sigaction(SIGSEGV, &action, NULL);
         sigaction(SIGBUS, &action, NULL);
+        sigaction(SIGQUIT, &action, NULL);
+}
+
+/* Like musl's and Go's, it has no unwind table. */
+void return_from_handler(void);
+__asm__(".pushsection .text; int3; return_from_handler: mov $15, %rax; syscall; .popsection");
+
+KEPT_APART static void fault_in_bare_handler(void) {
+        const struct {
+                void (*handler)(int);
+                unsigned long flags;
+                void (*restorer)(void);
+                uint64_t mask;
+        } action = { fault_in_handler, HAS_RESTORER, return_from_handler, 0 };
+
+        work += syscall(SYS_rt_sigaction, SIGUSR2, &action, NULL, sizeof(action.mask));
+        work += raise(SIGUSR2);
 }
 
 /* Faults on purpose */
@@ -253,6 +271,13 @@ static void ready(void) {
         sigwait(&go, &(int){ 0 });
 }
 
+KEPT_APART static void read_forever(void) {
+        int ends[2];
+
+        work += pipe(ends);
+        work += read(ends[0], &(char){ 0 }, 1);
+}
+
 KEPT_APART static void refuse_to_start(void) {
         exit(3);
 }
@@ -282,6 +307,7 @@ static const struct {
 } table[] = {
         { "fault", .act = fault },
         { "fault-elsewhere", .act = fault_elsewhere },
+        { "bare-handler", .act = fault_in_bare_handler },
         { "overflow", .act = overflow },
         { "abort", .act = abort_below_buffer },
         { "exit", .act = refuse_to_start },
@@ -289,12 +315,13 @@ static const struct {
         { "threads", .act = start_threads },
         { "workers", .act = fork_workers },
         { "ready", .act = ready }, /* makes that file, and waits for SIGUSR1 */
-        { "raise-again", .handler = raise_again },
+        { "read", .act = read_forever },
+        { "raise-again", .handler = raise_again, .flags = SA_RESTART },
         { "raise-at-once", .handler = raise_again, .flags = SA_NODEFER | SA_ONSTACK },
         { "fault-again", .handler = fault_again },
         { "kill-process", .handler = kill_process, .flags = SA_NODEFER },
         { "give-up", .handler = give_up, .flags = SA_ONSTACK },
-        { "leave", .handler = leave },
+        { "leave", .handler = leave, .flags = SA_RESTART },
         { "fault-in-handler", .handler = fault_in_handler },
         { "fault-far-below", .handler = fault_far_below, .flags = SA_NODEFER | (int) SA_RESETHAND },
 };

@@ -291,6 +291,7 @@ static int export_threads(const ptd_known_process *known, ptd_process *process) 
                 if (!task || ptd_set_string(&task->name, thread->name[0] ? thread->name : NULL) < 0)
                         return -ENOMEM;
                 task->tid = thread->tid;
+                task->start_ns = thread->start_ns;
                 task->exit_ns = thread->exit_ns;
                 task->attached_ns = thread->attached_ns;
         }

@@ -26,6 +26,7 @@ typedef struct ptd_known_thread {
         pid_t tid;
         uint64_t key; /* in by_tid: the tid, or with its pid once another process has taken that */
         char name[16];
+        uint64_t start_ns; /* 0 if it is older than the recording */
         uint64_t exit_ns;
         /* For a source whose events are inherited. It sets the times, from which the rest follows for new
          * threads. */

@@ -274,7 +274,7 @@ static int apply_comm(ptd_processes *table, const ptd_clock *clock, const struct
         return r < 0 ? r : ptd_processes_set_thread(table, process, record->tid, name);
 }
 
-static int apply_fork(ptd_processes *table, const ptd_clock *clock, const ptd_perf_task *record,
+static int add_forked(ptd_processes *table, const ptd_clock *clock, const ptd_perf_task *record,
                       uint64_t time_ns) {
         const ptd_known_thread *creator;
         ptd_known_process *parent, *child;
@@ -310,6 +310,16 @@ static int apply_fork(ptd_processes *table, const ptd_clock *clock, const ptd_pe
         creator = ptd_map_get(&table->by_tid, record->parent_tid);
         return r < 0 ? r
                      : ptd_processes_start_thread(table, child, record->tid, parent->name, creator, time_ns);
+}
+
+static int apply_fork(ptd_processes *table, const ptd_clock *clock, const ptd_perf_task *record,
+                      uint64_t time_ns) {
+        int r = add_forked(table, clock, record, time_ns);
+        ptd_known_thread *thread = ptd_map_get(&table->by_tid, record->tid);
+
+        if (thread && !thread->exit_ns && thread->process->pid == record->pid)
+                thread->start_ns = time_ns;
+        return r;
 }
 
 static int apply_exit(ptd_processes *table, const ptd_clock *clock, const ptd_perf_task *record,

@@ -18,6 +18,7 @@
 /* The kernel's frame for a handler is larger. */
 #define MIN_SIGNAL_FRAME_BYTES 512
 #define MAX_GO_FRAMES 64
+#define SYSCALL_BYTES 2
 
 enum {
         AX = 0,
@@ -107,6 +108,13 @@ static bool is_from_outside(const ptd_thread_report *report) {
                (was_sent(report) && report->sender.pid != report->pid);
 }
 
+/* Where the handler would return to. After the report, the kernel may step back to restart a system call. */
+static bool resumes_at(const ptd_thread_report *fault, uint64_t address) {
+        uint64_t ip = fault->registers[PTD_REGISTER_IP];
+
+        return address == ip || (was_interrupted(fault) && address == ip - SYSCALL_BYTES);
+}
+
 /* The kernel saves the stack pointer and the address side by side, above the handler's own frames. */
 static bool has_signal_frame(const ptd_reported_moment *fault, const ptd_raw_state *later) {
         uint64_t sp = fault->report.registers[PTD_REGISTER_SP],
@@ -119,7 +127,7 @@ static bool has_signal_frame(const ptd_reported_moment *fault, const ptd_raw_sta
                         continue;
                 /* After a wild jump, the address may be one that a state does not keep. */
                 next = ptd_raw_state_word(later, word->address + sizeof(uint64_t));
-                if (next == ip || (next == 0 && fault->report.fault_address == ip))
+                if (resumes_at(&fault->report, next) || (next == 0 && fault->report.fault_address == ip))
                         return true;
         }
         return false;
@@ -144,8 +152,7 @@ bool ptd_handler_runs(const ptd_reported_moment *fault, const ptd_reported_momen
 static bool dies_in_place(const ptd_reported_moment *fault, const ptd_reported_moment *end) {
         const ptd_thread_report *then = &fault->report, *now = &end->report;
 
-        return is(end, PTD_REPORT_FATAL) &&
-               now->registers[PTD_REGISTER_IP] == then->registers[PTD_REGISTER_IP] &&
+        return is(end, PTD_REPORT_FATAL) && resumes_at(then, now->registers[PTD_REGISTER_IP]) &&
                now->registers[PTD_REGISTER_SP] == then->registers[PTD_REGISTER_SP] &&
                !is_from_outside(now) && (was_sent(now) || now->fault_address == then->fault_address);
 }
@@ -169,6 +176,11 @@ static ptd_reported_moment *open_fault(const ptd_moments *moments, const ptd_rep
 static bool explains(const ptd_reported_moment *fault, const ptd_reported_moment *death) {
         const ptd_thread_report *end = &death->report;
 
+        /* For PostgreSQL, Gunicorn and many others, SIGQUIT asks for a quick exit. Go gives up with its
+         * stacks. */
+        if (fault->report.signal == SIGQUIT && end->runtime != PTD_RUNTIME_GO &&
+            (!was_sent(end) || is_from_outside(end)))
+                return false;
         if (is_from_outside(end))
                 return time_between(fault, death) >= STUCK_HANDLER_NS;
         if (fault->state.tid == death->state.tid)
@@ -301,7 +313,8 @@ static ptd_trigger_record describe(ptd_trigger_kind kind, const ptd_reported_mom
                            .status = WEXITSTATUS(status) },
         };
 
-        if (kind == PTD_TRIGGER_CRASH && death->report.runtime != PTD_RUNTIME_NONE)
+        if (kind == PTD_TRIGGER_CRASH && death->report.runtime != PTD_RUNTIME_NONE &&
+            event->report.signal != SIGQUIT)
                 trigger.panic = strdup(death->report.runtime == PTD_RUNTIME_GO ? "go" : "rust");
         if (event->report.signal)
                 describe_signal(&event->report, &trigger);

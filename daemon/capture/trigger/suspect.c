@@ -1,5 +1,6 @@
 #include "daemon/capture/trigger/suspect.h"
 
+#include <signal.h>
 #include <time.h>
 
 #include "daemon/capture/trigger/core-dump.h"
@@ -70,16 +71,21 @@ void ptd_suspect_free(ptd_suspect *suspect) {
         free(suspect);
 }
 
-/* A thread that faults outside the handler of an earlier fault has recovered from that. */
+/* A thread that faults outside the handler of an earlier fault has recovered from that. A fault on the way
+ * out after a SIGQUIT is a crash of its own. */
+static bool is_replaced_by(const ptd_reported_moment *earlier, const ptd_reported_moment *fault) {
+        return earlier->report.header.kind == PTD_REPORT_FAULT && earlier->state.tid == fault->state.tid &&
+               ((earlier->report.signal == SIGQUIT && fault->report.signal_code > 0) ||
+                !ptd_handler_runs(earlier, fault));
+}
+
 static void drop_survived(ptd_suspect *suspect, const ptd_reported_moment *fault) {
         ptd_moments *moments = &suspect->moments;
         bool full = moments->count >= MAX_FAULTS && !suspect->dying_since_ns;
         size_t kept = 0;
 
         PTD_FOREACH(earlier, moments->items, moments->count)
-                if (PTD_EXCHANGE(full, false) ||
-                    (earlier->report.header.kind == PTD_REPORT_FAULT &&
-                     earlier->state.tid == fault->state.tid && !ptd_handler_runs(earlier, fault)))
+                if (PTD_EXCHANGE(full, false) || is_replaced_by(earlier, fault))
                         clear_moment(suspect, earlier);
                 else
                         moments->items[kept++] = *earlier;

@@ -214,7 +214,7 @@ static int add_idle(const ptd_off_cpu_index *index, const ptd_schedule *schedule
                                      next_run_ns(schedule, thread, from_ns), .began_earlier = true };
                 const ptd_off_cpu *known = ending_after(index, idle.pid, idle.tid, from_ns);
 
-                if (thread->task->state.blocked &&
+                if (thread->task->state.blocked && thread->task->start_ns <= from_ns &&
                     (idle.until_ns == 0 || idle.until_ns > event_ns(bundle)) &&
                     (!known || (idle.until_ns != 0 && known->from_ns >= idle.until_ns)) &&
                     add(more, idle) < 0)

@@ -1,6 +1,7 @@
 #include "lib/analysis/stack/saved.h"
 
 #include "lib/analysis/history/time-zero.h"
+#include "lib/analysis/stack/chain.h"
 #include "lib/symbols/call-site.h"
 #include "lib/symbols/unwinder.h"
 
@@ -19,11 +20,7 @@ static int add_plain(plain_frames *plain, const ptd_function *function, uint64_t
 
         if (!frame)
                 return -ENOMEM;
-        *frame = (ptd_backtrace_frame){ .function = function,
-                                        .address = address,
-                                        .start = PTD_START_EARLIER,
-                                        .count = 1,
-                                        .from_state = true };
+        *frame = ptd_saved_frame(function, address);
         return 0;
 }
 
@@ -136,7 +133,7 @@ bool ptd_thread_slept_until_state(const ptd_analysis *analysis, const ptd_thread
         const ptd_off_cpu *off;
         size_t count = ptd_analysis_off_cpu(analysis, thread, &off);
 
-        if (state->moved)
+        if (state->moved || ptd_thread_task(thread)->start_ns > time_ns)
                 return false;
         while (count > 0 && off[count - 1].from_ns > PTD_MAX(state->time_ns, time_ns))
                 count--;
@@ -211,8 +208,7 @@ static uint64_t distance_ns(uint64_t a, uint64_t b) {
         return PTD_MAX(a, b) - PTD_MIN(a, b);
 }
 
-int ptd_frame_list_use_state(ptd_frame_list *stack, ptd_analysis *analysis, ptd_thread_moment at,
-                             ptd_error *err) {
+static int use_state(ptd_frame_list *stack, ptd_analysis *analysis, ptd_thread_moment at, ptd_error *err) {
         const ptd_task_state *state = &ptd_thread_task(at.thread)->state;
         PTD_AUTO(plain_frames_clear) plain_frames plain = { 0 };
         PTD_AUTO(ptd_frame_list_clear) ptd_frame_list saved = { 0 };
@@ -238,4 +234,38 @@ int ptd_frame_list_use_state(ptd_frame_list *stack, ptd_analysis *analysis, ptd_
                 ptd_frame_list_clear(stack);
         stack->time_ns = r > 0 ? 0 : state->time_ns;
         return merge(stack, &saved) < 0 ? ptd_error_oom(err) : 0;
+}
+
+/* The kernel noted the stack as a long wait began, and that holds for all of the wait. */
+static int use_wait(ptd_frame_list *stack, ptd_analysis *analysis, ptd_thread_moment at) {
+        const ptd_off_cpu *wait = ptd_analysis_off_cpu_at(analysis, at.thread, at.time_ns);
+        ptd_call_chain chain;
+
+        if (!wait || !wait->record)
+                return 0;
+        ptd_chain_of_stack(analysis->symbols, ptd_thread_process(at.thread), wait->from_ns,
+                           wait->record->stack, &chain);
+        if (chain.count == 0)
+                return 0;
+
+        ptd_frame_list_clear(stack);
+        stack->whole = chain.whole;
+        PTD_FOREACH(link, chain.links, chain.count) {
+                uint64_t address = link == chain.links ? link->address
+                                                       : call_before(analysis, at.thread, link->address + 1,
+                                                                     wait->from_ns);
+
+                if (ptd_frame_list_add(stack, ptd_saved_frame(link->function, address)) < 0)
+                        return -ENOMEM;
+        }
+        return 0;
+}
+
+int ptd_frame_list_use_state(ptd_frame_list *stack, ptd_analysis *analysis, ptd_thread_moment at,
+                             ptd_error *err) {
+        int r = use_state(stack, analysis, at, err);
+
+        if (r < 0 || (stack->n_frames > 0 && stack->time_ns == 0))
+                return r;
+        return use_wait(stack, analysis, at) < 0 ? ptd_error_oom(err) : 0;
 }

@@ -12,8 +12,17 @@ typedef struct ptd_thread_moment {
         uint64_t last_id;
 } ptd_thread_moment;
 
+static inline ptd_backtrace_frame ptd_saved_frame(const ptd_function *function, uint64_t address) {
+        return (ptd_backtrace_frame){ .function = function,
+                                      .address = address,
+                                      .start = PTD_START_EARLIER,
+                                      .count = 1,
+                                      .from_state = true };
+}
+
 /* Completes or corrects the stack that the history gives for that moment, which may be empty. If the
- * thread's state cannot be brought to that moment, the stack that is nearer to it is left, with its time. */
+ * thread's state cannot be brought to that moment and no wait has a stack for it, the stack that is nearer
+ * to it is left, with its time. */
 int ptd_frame_list_use_state(ptd_frame_list *stack, ptd_analysis *analysis, ptd_thread_moment at,
                              ptd_error *err);
 

@@ -6,11 +6,11 @@
 
 const char *ptd_state_name(ptd_state state) {
         static const char *const names[] = {
-                [PTD_STATE_SPINNING] = "spinning", [PTD_STATE_LOOPING] = "looping",
-                [PTD_STATE_RUNNING] = "running",   [PTD_STATE_PREEMPTED] = "preempted",
-                [PTD_STATE_BLOCKED] = "blocked",   [PTD_STATE_SYSTEM_CALL] = "system-call",
-                [PTD_STATE_CRASHED] = "crashed",   [PTD_STATE_EXITED] = "exited",
-                [PTD_STATE_UNSEEN] = "unseen",
+                [PTD_STATE_SPINNING] = "spinning",   [PTD_STATE_LOOPING] = "looping",
+                [PTD_STATE_RUNNING] = "running",     [PTD_STATE_PREEMPTED] = "preempted",
+                [PTD_STATE_BLOCKED] = "blocked",     [PTD_STATE_SYSTEM_CALL] = "system-call",
+                [PTD_STATE_CRASHED] = "crashed",     [PTD_STATE_EXITED] = "exited",
+                [PTD_STATE_UNSTARTED] = "unstarted", [PTD_STATE_UNSEEN] = "unseen",
         };
 
         return names[state];
@@ -51,6 +51,9 @@ ptd_activity ptd_activity_of(ptd_analysis *analysis, ptd_thread *thread, const p
                 .loop = ptd_tail_loop(tail, analysis, thread),
                 .gap = tail->gap,
         };
+
+        if (end_ns != 0 && ptd_thread_task(thread)->start_ns > end_ns)
+                return (ptd_activity){ .thread = thread, .state = PTD_STATE_UNSTARTED, .moment_ns = end_ns };
 
         activity.state =
                 exit_ns != 0 && exit_ns <= end_ns ? PTD_STATE_EXITED : state_of(&activity, tail, interval);
@@ -176,7 +179,12 @@ static void print_state(const ptd_activity *activity, bool sampled, FILE *file) 
         ptd_quantity duration = ptd_format_duration(activity->duration_ns);
         bool looping = activity->state <= PTD_STATE_LOOPING, exited = activity->state == PTD_STATE_EXITED;
 
-        if (activity->state == PTD_STATE_UNSEEN && activity->gap)
+        if (activity->state == PTD_STATE_UNSTARTED)
+                fprintf(file, "started %s later",
+                        ptd_format_duration(ptd_thread_task(activity->thread)->start_ns -
+                                            activity->moment_ns)
+                                .text);
+        else if (activity->state == PTD_STATE_UNSEEN && activity->gap)
                 fputs("has no history", file);
         else if (activity->state == PTD_STATE_UNSEEN)
                 fputs(sampled ? "has no samples" : "did not run in the recorded history", file);

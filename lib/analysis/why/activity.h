@@ -15,6 +15,7 @@ typedef enum ptd_state {
         PTD_STATE_SYSTEM_CALL, /* no switch record says that it left the CPU there */
         PTD_STATE_CRASHED,
         PTD_STATE_EXITED,
+        PTD_STATE_UNSTARTED,
         PTD_STATE_UNSEEN, /* none of its instructions is in the history */
 } ptd_state;
 
@@ -36,6 +37,10 @@ typedef struct ptd_activity {
         ptd_phrase callee;
         uint64_t placed_ns; /* when it was there, if not at the moment */
 } ptd_activity;
+
+static inline bool ptd_activity_is_alive(const ptd_activity *activity) {
+        return activity->state != PTD_STATE_EXITED && activity->state != PTD_STATE_UNSTARTED;
+}
 
 /* Sets all but the context and the callee. end_ns is the moment asked about, or 0 if it is unknown. */
 ptd_activity ptd_activity_of(ptd_analysis *analysis, ptd_thread *thread, const ptd_tail *tail,

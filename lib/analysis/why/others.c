@@ -32,7 +32,7 @@ static int read_stack(ptd_why *why, ptd_other_thread *other, const ptd_tail *tai
         backtrace.stack = PTD_EXCHANGE(other->stack, backtrace.stack);
         ptd_tail_finish_stack(tail, why->analysis, thread, &other->stack);
 
-        if (other->activity.state == PTD_STATE_EXITED)
+        if (!ptd_activity_is_alive(&other->activity))
                 return 0;
         return ptd_frame_list_use_state(&other->stack, why->analysis,
                                         ptd_tail_moment(tail, thread, why->end_ns), err);

@@ -238,11 +238,21 @@ static void print_top(const ptd_why_page *p) {
         fprintf(p->file, "%s%s%s\n", p->style.alert, PTD_ESCAPED(why->explanation), p->style.plain);
 }
 
+/* A thread that mostly waits has few samples, and its waits reach further back. */
+static uint64_t history_start_ns(const ptd_why *why) {
+        const ptd_off_cpu *waits;
+
+        if (!why->sampled || why->shortened ||
+            ptd_analysis_off_cpu(why->analysis, why->activity.thread, &waits) == 0)
+                return why->backtrace.first_ns;
+        return PTD_MIN(why->backtrace.first_ns, waits->from_ns);
+}
+
 static void print_clock(const ptd_why_page *p) {
         const ptd_why *why = p->why;
         uint64_t origin_ns = ptd_why_origin_ns(why), last_ns = why->activity.last_ns;
         uint64_t until_ns = why->zero_ns != 0 ? PTD_MAX(last_ns, why->end_ns) : last_ns;
-        ptd_quantity span = ptd_format_duration(until_ns - PTD_MIN(why->backtrace.first_ns, until_ns));
+        ptd_quantity span = ptd_format_duration(until_ns - PTD_MIN(history_start_ns(why), until_ns));
 
         if (why->tail.count == 0) {
                 fprintf(p->file, "The history has %s of this thread from before then%s%s.",

@@ -65,7 +65,7 @@ static int use_state(ptd_why *why, ptd_error *err) {
         if (has_stop_address(why) && ptd_thread_state_image(state, &why->analysis->bundle->stacks, &image) &&
             image.registers.values[PTD_REGISTER_IP] == why->trigger->address)
                 at.time_ns = state->time_ns;
-        if (why->activity.state == PTD_STATE_EXITED && !why->fired)
+        if (!ptd_activity_is_alive(&why->activity) && !why->fired)
                 return 0;
         return ptd_frame_list_use_state(why->stack, why->analysis, at, err);
 }
@@ -78,11 +78,7 @@ static int use_stop_address(ptd_why *why) {
 
         if (stack->n_frames == 0 || stack->time_ns != 0) {
                 ptd_frame_list_clear(stack);
-                return ptd_frame_list_add(stack, (ptd_backtrace_frame){ .function = function,
-                                                                        .address = address,
-                                                                        .start = PTD_START_EARLIER,
-                                                                        .count = 1,
-                                                                        .from_state = true });
+                return ptd_frame_list_add(stack, ptd_saved_frame(function, address));
         }
         /* After a system call, the call itself has the better line. */
         if (stack->frames->function == function && (!why->reached || why->tail.interrupted))

@@ -47,9 +47,13 @@ static const char *find_loss(const ptd_bundle *bundle, const ptd_schedule *sched
                 return NULL;
         if (schedule->known_from_ns != 0)
                 return "whatever it ran is older than the rings reach back";
-        if (thread->task->tid == bundle->trigger.tid && thread->process->pid == bundle->trigger.pid)
-                return "it ran before the recording had found it";
-        return NULL;
+        if (thread->task->tid != bundle->trigger.tid || thread->process->pid != bundle->trigger.pid)
+                return NULL;
+        PTD_FOREACH(pause, bundle->pauses, bundle->n_pauses)
+                if (pause->from_ns <= bundle->trigger.time_ns &&
+                    bundle->trigger.time_ns <= (pause->until_ns ?: PTD_NEVER))
+                        return "the recording was paused when it ran";
+        return "it ran before the recording had found it";
 }
 
 int ptd_sample_index_init(ptd_sample_index *index, const ptd_bundle *bundle, const ptd_schedule *schedule) {
