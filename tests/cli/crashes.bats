@@ -215,6 +215,20 @@ assert_waits() {
         assert_equal "$(jq -r '.otherThreads[] | select(.name == "locker").description' answer)" 'started 20.0 ms later'
 }
 
+@test "during a pause, only a thread that is found in the same wait afterwards is known to have waited" {
+        local from
+
+        start_crasher threads ready
+        ptctl pause
+        sleep 0.05
+        ptctl resume
+        ptctl snapshot asked
+        from=$(described asked '.ptd.pauses[0].fromNs')
+        ptctl why asked --json --tid "$pid" --until "$((from + 20000000))" >answer
+        assert_equal "$(jq -c '[.otherThreads[] | [.name, .state]] | sort' answer)" \
+                '[["locker","blocked"],["reader","blocked"],["spinner","unseen"]]'
+}
+
 @test "a gap during a wait has the time of the pause, not of the last sample" {
         local said
 

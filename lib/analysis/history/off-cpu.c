@@ -57,6 +57,16 @@ const ptd_off_cpu *ptd_off_cpu_index_at(const ptd_off_cpu_index *index, int32_t 
         return found && found->from_ns <= time_ns ? found : NULL;
 }
 
+const ptd_pause *ptd_off_cpu_index_pause_at(const ptd_off_cpu_index *index, uint64_t time_ns) {
+        ptd_pause_index near = ptd_pause_index_around(&index->pauses, time_ns, time_ns);
+
+        PTD_FOREACH(item, near.items, near.count)
+                if (item->pause->switches_stopped && !item->pause->one_cpu &&
+                    item->pause->from_ns < time_ns && time_ns < item->pause->until_ns)
+                        return item->pause;
+        return NULL;
+}
+
 static int add(ptd_off_cpu_index *index, ptd_off_cpu interval) {
         ptd_off_cpu *added = PTD_APPEND(index->intervals, index->count);
 
@@ -228,7 +238,8 @@ int ptd_off_cpu_index_init(ptd_off_cpu_index *index, const ptd_bundle *bundle) {
         PTD_AUTO(ptd_schedule_clear) ptd_schedule schedule = { 0 };
         PTD_AUTO(ptd_off_cpu_index_clear) ptd_off_cpu_index more = { 0 };
 
-        if (ptd_schedule_init(&schedule, bundle) < 0 || read_records(index, bundle) < 0)
+        if (ptd_schedule_init(&schedule, bundle) < 0 || read_records(index, bundle) < 0 ||
+            ptd_pause_index_init(&index->pauses, bundle) < 0)
                 return -ENOMEM;
         index->complete_from_ns = complete_from_ns(&schedule, bundle);
         PTD_FOREACH(thread, schedule.threads, schedule.n_threads)
@@ -250,5 +261,6 @@ int ptd_off_cpu_index_init(ptd_off_cpu_index *index, const ptd_bundle *bundle) {
 void ptd_off_cpu_index_clear(ptd_off_cpu_index *index) {
         free(index->intervals);
         free(index->records);
+        ptd_pause_index_clear(&index->pauses);
         *index = (ptd_off_cpu_index){ 0 };
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/bundle/bundle.h"
+#include "lib/bundle/pauses.h"
 #include "lib/format/records.h"
 
 /* A time that a thread spent off the CPU. */
@@ -21,6 +22,7 @@ typedef struct ptd_off_cpu_index {
         size_t count;
         ptd_wait_record *records; /* by time */
         size_t n_records;
+        ptd_pause_index pauses;
         uint64_t complete_from_ns; /* from then on a thread ran whenever it has no interval; may be PTD_NEVER
                                     */
 } ptd_off_cpu_index;
@@ -35,6 +37,9 @@ size_t ptd_off_cpu_index_find(const ptd_off_cpu_index *index, int32_t pid, int32
 /* The one that a time lies in, or NULL. */
 const ptd_off_cpu *ptd_off_cpu_index_at(const ptd_off_cpu_index *index, int32_t pid, int32_t tid,
                                         uint64_t time_ns);
+
+/* The pause that a time lies in, if it is unknown who ran during that; or NULL. */
+const ptd_pause *ptd_off_cpu_index_pause_at(const ptd_off_cpu_index *index, uint64_t time_ns);
 
 /* Until when it counts. One that has not ended lasts until the event or, if it began later, the snapshot. */
 uint64_t ptd_off_cpu_end_ns(const ptd_off_cpu *interval, const ptd_bundle *bundle);

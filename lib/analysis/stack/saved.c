@@ -143,9 +143,11 @@ bool ptd_thread_slept_until_state(const ptd_analysis *analysis, const ptd_thread
         off += count - 1;
         if (off->from_ns > PTD_MIN(time_ns, state->time_ns))
                 return false;
-        /* The switch records may end before the state is taken. Then that must show it still asleep. */
+        /* The switch records may end or pause before the state is taken. Then that must show it still
+         * asleep. */
         if (off->until_ns == 0)
-                return state->time_ns <= analysis->bundle->recording.end_ns ||
+                return (state->time_ns <= analysis->bundle->recording.end_ns &&
+                        !ptd_off_cpu_index_pause_at(&analysis->off_cpu, state->time_ns)) ||
                        (state->blocked && !off->preempted);
         /* A thread that is woken to be killed comes back to a CPU, but never leaves its system call. */
         return off->until_ns >= PTD_MAX(time_ns, state->time_ns) ||

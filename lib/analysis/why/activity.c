@@ -1,6 +1,7 @@
 #include "lib/analysis/why/activity.h"
 
 #include "lib/analysis/history/time-zero.h"
+#include "lib/analysis/stack/chain.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
@@ -43,6 +44,7 @@ static ptd_state state_of(const ptd_activity *activity, const ptd_tail *tail, co
 ptd_activity ptd_activity_of(ptd_analysis *analysis, ptd_thread *thread, const ptd_tail *tail,
                              uint64_t end_ns) {
         const ptd_off_cpu *interval = find_off_cpu(analysis, thread, end_ns);
+        const ptd_pause *pause = ptd_off_cpu_index_pause_at(&analysis->off_cpu, end_ns);
         uint64_t exit_ns = ptd_thread_task(thread)->exit_ns, since_ns = 0;
         ptd_activity activity = {
                 .thread = thread,
@@ -55,10 +57,18 @@ ptd_activity ptd_activity_of(ptd_analysis *analysis, ptd_thread *thread, const p
         if (end_ns != 0 && ptd_thread_task(thread)->start_ns > end_ns)
                 return (ptd_activity){ .thread = thread, .state = PTD_STATE_UNSTARTED, .moment_ns = end_ns };
 
-        activity.state =
-                exit_ns != 0 && exit_ns <= end_ns ? PTD_STATE_EXITED : state_of(&activity, tail, interval);
+        if (exit_ns != 0 && exit_ns <= end_ns) {
+                activity.state = PTD_STATE_EXITED;
+        } else if (pause && !(interval && ptd_wait_state(analysis, thread, interval))) {
+                /* One event may come while the rings stand still for another. */
+                interval = NULL;
+                activity.state = PTD_STATE_UNSEEN;
+                activity.gap = pause->cause ?: "recording was paused";
+        } else {
+                activity.state = state_of(&activity, tail, interval);
+        }
         /* It fell asleep before the oldest switch record. */
-        if (activity.state == PTD_STATE_UNSEEN && ptd_thread_task(thread)->state.blocked &&
+        if (activity.state == PTD_STATE_UNSEEN && !pause && ptd_thread_task(thread)->state.blocked &&
             ptd_thread_slept_until_state(analysis, thread, end_ns)) {
                 activity.state = PTD_STATE_BLOCKED;
                 activity.longer = true;

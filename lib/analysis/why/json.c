@@ -99,7 +99,8 @@ static void add_activity(const ptd_why *why, const ptd_activity *activity, ptd_j
         if (activity->last_ns != 0)
                 ptd_json_decimal(json, "lastNs", activity->last_ns);
         ptd_json_string(json, "endsInGap", activity->gap);
-        add_wait(why, activity->thread, json);
+        if (activity->state < PTD_STATE_UNSTARTED)
+                add_wait(why, activity->thread, json);
 
         if (activity->context.location.function) {
                 ptd_json_begin_object(json, "at");
