@@ -27,32 +27,52 @@ static void put_text(ptd_json *json, const char *key, const char *text, int limi
         ptd_json_string(json, key, text ? cut : NULL);
 }
 
+/* The frame that the finding chose, or else that of the thread's place. NULL if there is no stack. */
+static yajl_val find_blamed(yajl_val thread) {
+        const char *place = ctl_text(ptd_json_get(thread, "at"), "function");
+        yajl_val first = NULL, at_place = NULL;
+
+        PTD_JSON_FOREACH(frame, ptd_json_get(thread, "stack")) {
+                if (ptd_json_get(frame, "blamed"))
+                        return frame;
+                first = first ?: frame;
+                if (!at_place && ptd_streq(ctl_text(frame, "function"), place))
+                        at_place = frame;
+        }
+        return at_place ?: first;
+}
+
 /* From the function that is blamed outward. Above it are only those that report a failure, such as abort().
- */
-static void put_frames(ptd_json *json, yajl_val stack, const char *blamed) {
-        size_t count = 0;
-        bool reached = true;
+ * A slow call that has returned is no longer on the stack. */
+static void put_frames(ptd_json *json, yajl_val why) {
+        yajl_val thread = ptd_json_get(why, "thread"), slow = ptd_json_get(why, "slowCall");
+        yajl_val blamed = find_blamed(thread);
+        const char *returned =
+                YAJL_IS_TRUE(ptd_json_get(slow, "returned")) ? ptd_json_get_string(slow, "function") : NULL;
+        bool reached = returned;
+        size_t count = returned ? 1 : 0;
 
-        PTD_JSON_FOREACH(frame, stack)
-                reached &= !blamed || !ptd_streq(ctl_text(frame, "function"), blamed);
-
+        put_text(json, "function", returned ?: ptd_json_get_string(blamed, "function"), NAME_BYTES);
+        put_text(json, "module", returned ? NULL : ptd_json_get_string(blamed, "module"), NAME_BYTES);
         ptd_json_begin_array(json, "stack");
-        PTD_JSON_FOREACH(frame, stack) {
-                reached = reached || ptd_streq(ctl_text(frame, "function"), blamed);
+        if (returned)
+                put_text(json, NULL, returned, NAME_BYTES);
+        PTD_JSON_FOREACH(frame, ptd_json_get(thread, "stack")) {
+                reached = reached || frame == blamed;
                 if (reached && count++ < CTL_SUMMARY_FRAMES)
                         put_text(json, NULL, ctl_text(frame, "function"), NAME_BYTES);
         }
         ptd_json_end_array(json);
 }
 
-/* The kernel puts a program below its libraries. */
+/* The kernel puts a program below its libraries, but a JIT may put its code lower still. */
 static const ptd_file *find_program(const ptd_bundle *bundle, uint64_t pid) {
         const ptd_file *program = NULL;
 
         PTD_FOREACH(process, bundle->processes, bundle->n_processes)
                 PTD_FOREACH(mapping, process->mappings, process->n_mappings)
                         if (!program && (uint64_t) process->pid == pid &&
-                            bundle->files[mapping->file].build_id &&
+                            !ptd_file_is_jit(&bundle->files[mapping->file]) &&
                             ptd_process_find_mapping(process, mapping->start, bundle->trigger.time_ns) ==
                                     mapping &&
                             (mapping->until_ns == 0 || mapping->until_ns >= bundle->trigger.time_ns))
@@ -61,16 +81,14 @@ static const ptd_file *find_program(const ptd_bundle *bundle, uint64_t pid) {
 }
 
 static void put_summary(ptd_json *json, const ptd_bundle *bundle, yajl_val why) {
-        yajl_val thread = ptd_json_get(why, "thread"), at = ptd_json_get(thread, "at");
+        yajl_val thread = ptd_json_get(why, "thread");
         const ptd_file *program = find_program(bundle, ptd_json_get_u64(thread, "pid", bundle->trigger.pid));
 
         ptd_json_begin_object(json, NULL);
         ptd_json_string(json, "finding", ptd_json_get_string(why, "finding"));
         put_text(json, "explanation", ptd_json_get_string(why, "explanation") ?: ctl_text(why, "headline"),
                  SENTENCE_BYTES);
-        put_text(json, "function", ptd_json_get_string(at, "function"), NAME_BYTES);
-        put_text(json, "module", ptd_json_get_string(at, "module"), NAME_BYTES);
-        put_frames(json, ptd_json_get(thread, "stack"), ptd_json_get_string(at, "function"));
+        put_frames(json, why);
         if (program) {
                 put_text(json, "program", program->system_path, NAME_BYTES);
                 put_text(json, "buildId", program->build_id, NAME_BYTES);

@@ -77,6 +77,14 @@ serve() {
         assert_equal "${lines[-1]}" '6 events in 2 groups, from 4 bundles.'
 }
 
+@test "a group has the function that recursed, and a program that has no build id" {
+        start_daemon
+        record
+        gcc -D_GNU_SOURCE -pthread -O1 -Wl,--build-id=none -o anonymous "$PTD_SOURCE/tests/control/crasher.c"
+        crash overflow-in-leaf ./anonymous
+        assert_equal "$(groups '[.function, .programs, .builds]')" "[[\"descend_to_leaf\",[\"$PWD/anonymous\"],[]]]"
+}
+
 @test "a folder of hosts may hold every form of a bundle, and its lines load into SQLite" {
         command -v sqlite3 || skip 'sqlite3 is missing'
         start_daemon

@@ -49,6 +49,8 @@ limit_cpu() {
         # The others were woken just then, and may have gone on to their pause before their state was read.
         assert_equal "$(jq '[.otherThreads[].wait | select(.waitingFor == "sleep")] | length' answer)" 0
 
+        assert_equal "$(ptctl summary --json last | jq --compact-output '.stack[:2]')" '["handle_request","serve"]'
+
         run -0 ptctl calls last --min-duration 400ms
         assert_matches "$output" 'cache_get.*\[off the CPU: blocked in futex, woken by thread [0-9]+'
         run -0 ptctl profile last

@@ -262,6 +262,21 @@ static void overflow(void) {
         work += descend(0);
 }
 
+KEPT_APART static void use_much_stack(void) {
+        volatile char frame[8192];
+
+        frame[0] = 0;
+        work += frame[0];
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+KEPT_APART static void descend_to_leaf(void) {
+        use_much_stack();
+        if (work >= 0)
+                descend_to_leaf();
+        work++;
+}
+
 static void ready(void) {
         sigset_t go;
 
@@ -309,6 +324,7 @@ static const struct {
         { "fault-elsewhere", .act = fault_elsewhere },
         { "bare-handler", .act = fault_in_bare_handler },
         { "overflow", .act = overflow },
+        { "overflow-in-leaf", .act = descend_to_leaf },
         { "abort", .act = abort_below_buffer },
         { "exit", .act = refuse_to_start },
         { "survive", .act = survive },

@@ -113,7 +113,7 @@ bool ptd_find_panic(ptd_why *why) {
                                     ptd_why_fault_detail(why).text);
         if (own == count && begun && frame + 1 < count)
                 return PTD_CONCLUDE(why, "panic", "The runtime gave up in %s.",
-                                    ptd_context_who(&why->frame_contexts[frame + 1]).text);
+                                    ptd_why_blame(why, frame + 1).text);
         /* Without names, the runtime's frames cannot be told from the program's. */
         if (own == count || !why->stack->frames[own].function->symbol)
                 return PTD_CONCLUDE(why, "panic",

@@ -16,7 +16,7 @@ size_t ptd_why_find_frame(const ptd_why *why, const char *name) {
         return why->stack->n_frames;
 }
 
-ptd_phrase ptd_why_blame(const ptd_why *why, size_t first) {
+ptd_phrase ptd_why_blame(ptd_why *why, size_t first) {
         size_t count = why->stack->n_frames, own = ptd_why_own_frame(why, first), named;
         ptd_phrase who;
 
@@ -24,6 +24,7 @@ ptd_phrase ptd_why_blame(const ptd_why *why, size_t first) {
                 return ptd_phrase_format("The thread");
         if (own == count)
                 own = PTD_MIN(first, count - 1);
+        why->blamed = &why->stack->frames[own];
         who = ptd_context_who(&why->frame_contexts[own]);
 
         /* An offset alone tells the reader nothing. */

@@ -136,6 +136,8 @@ static void add_stack(const ptd_why *why, const ptd_thread *thread, const ptd_fr
                 ptd_json_string(json, "tailCallFrom", frame->origin ? frame->origin->name : NULL);
                 ptd_json_u64(json, "count", frame->count);
                 ptd_why_arguments_json(ptd_why_values_of(why, stack), stack, frame - stack->frames, json);
+                if (frame == why->blamed)
+                        ptd_json_bool(json, "blamed", true);
                 if (frame->uncounted)
                         ptd_json_bool(json, "countIsLowerBound", true);
                 if (thread == why->activity.thread)

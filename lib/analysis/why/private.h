@@ -62,6 +62,7 @@ typedef struct ptd_why {
         ptd_symbol_context *frame_contexts; /* one for each of its frames; NULL if there are none */
         const char *finding;                /* a stable name */
         char *explanation;
+        const ptd_backtrace_frame *blamed; /* of the stack, if the finding chose one */
         /* Both oldest first. */
         ptd_recent_call *calls;
         size_t n_calls;
@@ -121,8 +122,9 @@ int ptd_why_add_finding(ptd_why *why, ptd_error *err);
 size_t ptd_why_own_frame(const ptd_why *why, size_t first);
 /* The outermost frame of that function, by any name that ptd_function_matches() takes. */
 size_t ptd_why_find_frame(const ptd_why *why, const char *name);
-/* "dispatch at server.c:41", for the program's own frame at or above this one. */
-ptd_phrase ptd_why_blame(const ptd_why *why, size_t first);
+/* "dispatch at server.c:41", for the program's own frame at or above this one, which becomes the blamed one.
+ */
+ptd_phrase ptd_why_blame(ptd_why *why, size_t first);
 /* " (address 0x8, a null pointer)", or nothing if the bundle does not say what went wrong. */
 ptd_phrase ptd_why_fault_detail(const ptd_why *why);
 
