@@ -1,5 +1,7 @@
 #include "ctl/store/summary.h"
 
+#include <fnmatch.h>
+
 #include "ctl/control/request.h"
 #include "lib/analysis/history/time-zero.h"
 #include "lib/analysis/why/why.h"
@@ -65,14 +67,21 @@ static void put_frames(ptd_json *json, yajl_val why) {
         ptd_json_end_array(json);
 }
 
-/* The kernel puts a program below its libraries, but a JIT may put its code lower still. */
+static bool may_be_program(const ptd_file *file) {
+        const char *name = basename(file->system_path ?: "");
+
+        return !ptd_file_is_jit(file) && name[0] != '[' && fnmatch("*.so", name, 0) != 0 &&
+               fnmatch("*.so.*", name, 0) != 0;
+}
+
+/* The kernel mostly puts a program below all else, but not one that is static or started by the loader. */
 static const ptd_file *find_program(const ptd_bundle *bundle, uint64_t pid) {
         const ptd_file *program = NULL;
 
         PTD_FOREACH(process, bundle->processes, bundle->n_processes)
                 PTD_FOREACH(mapping, process->mappings, process->n_mappings)
                         if (!program && (uint64_t) process->pid == pid &&
-                            !ptd_file_is_jit(&bundle->files[mapping->file]) &&
+                            may_be_program(&bundle->files[mapping->file]) &&
                             ptd_process_find_mapping(process, mapping->start, bundle->trigger.time_ns) ==
                                     mapping &&
                             (mapping->until_ns == 0 || mapping->until_ns >= bundle->trigger.time_ns))

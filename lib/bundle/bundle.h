@@ -31,6 +31,9 @@ typedef struct ptd_file {
         bool damaged; /* the description names a copy, but that is gone or is another file */
 } ptd_file;
 
+/* One reason why a file is missing. */
+#define PTD_FILE_CHANGED "the file was changed in place after it was mapped"
+
 /* Executable memory from from_ns until just before until_ns. Where two overlap in both place and time,
  * the one with the later from_ns counts. */
 typedef struct ptd_mapping {

@@ -53,6 +53,7 @@ typedef struct ptd_task_state {
         uint64_t first_word, n_words, stack_end;
 
         bool blocked;       /* it was asleep in the kernel, and not just waiting for a CPU */
+        bool stopped;       /* by a signal or a debugger, whatever else it waited for */
         bool in_syscall;    /* if so: */
         uint64_t syscall;   /* the number */
         uint64_t futex;     /* the address that it waited on */

@@ -153,6 +153,12 @@ signal_reader() {
         assert_contains "$(stack_of .thread)" 'raise fault_in_bare_handler run main'
 }
 
+@test "a parent that ends by its child's signal has not crashed" {
+        run -139 in_cgroup timeout 100 timeout 100 "$CRASHER" fault
+        crash "$CRASHER" abort
+        assert_contains "$(ptctl status)" 'on crash: 2 fired'
+}
+
 @test "each of four workers that crash together has its own place" {
         in_cgroup "$CRASHER" raise-again workers fault
         wait_until daemon_status_is '.recordings[0].snapshots' 4

@@ -64,6 +64,7 @@ typedef struct ptd_thread_report {
         __s32 own_pid, own_tid; /* in its own pid namespace */
         __u32 cpu;
         __u32 repeated;                  /* the process has survived a fault at this instruction before */
+        __u32 passed_on;                 /* it has sent itself the signal that its child has just died of */
         __u64 cgroups[PTD_WATCH_LEVELS]; /* its own and those above */
 
         __u64 registers[17]; /* by DWARF's numbers */

@@ -10,6 +10,7 @@
 
 #define STORM_FAULTS 500
 #define STORM_NS 250000000
+#define PASSING_ON_NS 1000000000
 #define SIGQUIT 3
 #define SIGKILL 9
 #define SA_NODEFER 0x40000000
@@ -34,6 +35,14 @@ struct {
         __type(key, process_key);
         __type(value, ptd_signal_sender);
 } senders SEC(".maps");
+
+/* When a child of each process last died of each signal. */
+struct {
+        __uint(type, BPF_MAP_TYPE_LRU_HASH);
+        __uint(max_entries, 1024);
+        __type(key, process_key);
+        __type(value, __u64);
+} crashed_children SEC(".maps");
 
 /* A page fault that is resolved raises its thread's count, so these tell whether one is still going on. */
 typedef struct page_fault {
@@ -293,6 +302,24 @@ static __always_inline void count_fault(thread_notes *notes) {
         }
 }
 
+static __always_inline void note_crashed_child(int signal) {
+        struct task_struct *task = bpf_get_current_task_btf();
+
+        if (is_one_of(PTD_CORE_SIGNALS, signal) && (watch_flags() & PTD_WATCH_CRASHES))
+                bpf_map_update_elem(&crashed_children,
+                                    &(process_key){ BPF_CORE_READ(task, real_parent, tgid), signal },
+                                    &(__u64){ bpf_ktime_get_ns() }, BPF_ANY);
+}
+
+/* timeout, sudo and npm end as their child did, so that their own parent can tell. */
+static __always_inline bool is_passed_on(const ptd_thread_report *report) {
+        const __u64 *died_ns = bpf_map_lookup_elem(
+                &crashed_children, &(process_key){ bpf_get_current_pid_tgid() >> 32, report->signal });
+
+        return died_ns && report->sender.pid == report->pid &&
+               report->header.time_ns - *died_ns < PASSING_ON_NS;
+}
+
 SEC("raw_tp/signal_deliver")
 int on_signal(struct bpf_raw_tracepoint_args *context) {
         const void *info = (const void *) context->args[1];
@@ -320,6 +347,7 @@ int on_signal(struct bpf_raw_tracepoint_args *context) {
         describe(&notes->draft, PTD_REPORT_FATAL);
         describe_signal(&notes->draft, notes, signal, info);
         notes->draft.exit_code = signal;
+        notes->draft.passed_on = is_passed_on(&notes->draft);
         send_death(notes, MAIN_STACK_PAGES);
         return 0;
 }
@@ -362,6 +390,7 @@ static __always_inline int report_exit(__u32 exit_code) {
         thread_notes *notes;
         __u64 call;
 
+        note_crashed_child((int) (exit_code & 0x7f));
         bpf_probe_read_kernel(&call, sizeof(call), &user_registers()->orig_rax);
         if ((call != __NR_exit_group && call != __NR_exit) || (exit_code & 0x7f) ||
             (call == __NR_exit && BPF_CORE_READ(task, signal, nr_threads) > 1) || !is_wanted(exit_code))

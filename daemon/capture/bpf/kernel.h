@@ -103,7 +103,7 @@ struct task_struct {
         struct sched_entity se;
         int tgid, exit_code;
         __u64 start_time, self_exec_id;
-        struct task_struct *group_leader;
+        struct task_struct *group_leader, *real_parent;
         struct pid *thread_pid;
         struct css_set *cgroups;
         struct signal_struct *signal;

@@ -265,8 +265,7 @@ int ptd_code_export(const ptd_code *code, ptd_file *ret) {
         if (r == -ENOMEM)
                 return r;
         if (r < 0)
-                missing = r == -ESTALE ? "the file was changed in place after it was mapped"
-                                       : why_not_found(r);
+                missing = r == -ESTALE ? PTD_FILE_CHANGED : why_not_found(r);
 
         ret->modified_realtime_ns =
                 code->file.opened.st_mtim.tv_sec * PTD_NS_PER_SEC + code->file.opened.st_mtim.tv_nsec;

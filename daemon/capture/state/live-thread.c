@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
+#include "daemon/capture/host/system.h"
 #include "lib/base/text.h"
 #include "lib/format/perf-record.h"
 
@@ -88,6 +89,12 @@ static int read_position(ptd_raw_state *state, char *line) {
         return r < 0 ? r : read_stack(state, numbers[count - 2]);
 }
 
+static bool is_stopped(pid_t pid, pid_t tid) {
+        int letter = ptd_thread_state(pid, tid, (char[16]){ 0 });
+
+        return letter == 'T' || letter == 't';
+}
+
 int ptd_read_sleeping_thread(const ptd_clock *clock, ptd_raw_state *state) {
         PTD_AUTO(ptd_raw_state_clear) ptd_raw_state found = { .pid = state->pid, .tid = state->tid };
         PTD_AUTO(ptd_freep) char *before = NULL, *after = NULL;
@@ -99,6 +106,7 @@ int ptd_read_sleeping_thread(const ptd_clock *clock, ptd_raw_state *state) {
         r = ptd_read_line(AT_FDCWD, path, &before);
         if (r >= 0)
                 r = read_position(&found, before);
+        found.stopped = r >= 0 && is_stopped(state->pid, state->tid);
         /* The stack is worth nothing if the thread has moved while it was read. */
         if (r >= 0)
                 r = ptd_read_line(AT_FDCWD, path, &after);

@@ -192,6 +192,7 @@ static int store(ptd_raw_state *state, const ptd_map *by_own_id, const ptd_proce
         task->state = (ptd_task_state){
                 .time_ns = state->time_ns,
                 .blocked = state->blocked,
+                .stopped = state->stopped,
                 .moved = state->moved,
                 .in_syscall = state->in_syscall,
                 .syscall = state->syscall,
@@ -199,7 +200,7 @@ static int store(ptd_raw_state *state, const ptd_map *by_own_id, const ptd_proce
                 .waits_on = PTD_STEAL(state->waits_on),
                 .lock_owner = find_sibling(by_own_id, state, state->own_lock_owner),
                 .joins = joined,
-                .endless = state->untimed && (state->private_futex || joined),
+                .endless = state->untimed && !state->stopped && (state->private_futex || joined),
         };
         return ptd_thread_state_store(&task->state, stacks, &image);
 }

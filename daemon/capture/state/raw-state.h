@@ -21,7 +21,7 @@ typedef struct ptd_raw_state {
         ptd_stack_word *words; /* those that could be addresses, in the order they were added */
         size_t n_words;
 
-        bool blocked, in_syscall, moved;
+        bool blocked, stopped, in_syscall, moved;
         uint64_t syscall, futex;
         char *waits_on;
         pid_t own_lock_owner, own_joined;

@@ -75,6 +75,11 @@ int ptd_moment_init(ptd_reported_moment *moment, const ptd_thread_report *report
                                        (uint64_t[]){ report->registers[DI], report->registers[SI],
                                                      report->registers[DX], report->registers[R10] },
                                        report->lock);
+        /* That is what a seccomp filter has refused. */
+        if (report->signal == SIGSYS && report->signal_code > 0 && report->syscall >= 0) {
+                state->in_syscall = true;
+                state->syscall = report->syscall;
+        }
 
         for (size_t i = 0; n_pages > 0 && i < PTD_ELEMENTS(state->stacks); i++) {
                 state->stacks[i].start = report->stacks[i].start;

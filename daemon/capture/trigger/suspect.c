@@ -92,6 +92,14 @@ static void drop_survived(ptd_suspect *suspect, const ptd_reported_moment *fault
         moments->count = kept;
 }
 
+/* It dies, but of no crash of its own. */
+static void dismiss(ptd_suspect *suspect) {
+        clear_moments(suspect);
+        ptd_trigger_record_clear(&suspect->notice);
+        suspect->dying_since_ns = now(suspect);
+        suspect->closed = true;
+}
+
 void ptd_suspect_add_report(ptd_suspect *suspect, const ptd_thread_report *report,
                             const ptd_page_report *pages, size_t n_pages) {
         uint64_t time_ns = from_monotonic(suspect->context->rings.clock, report->header.time_ns);
@@ -99,6 +107,10 @@ void ptd_suspect_add_report(ptd_suspect *suspect, const ptd_thread_report *repor
 
         if (suspect->closed)
                 return;
+        if (report->passed_on) {
+                dismiss(suspect);
+                return;
+        }
         /* Short of memory, a part of the stack is missing. */
         ptd_moment_init(&moment, report, time_ns, pages, n_pages);
         /* One that was held back comes only with its thread's end. */

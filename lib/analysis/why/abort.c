@@ -26,13 +26,17 @@ static bool has_frame(const ptd_why *why, const char *name) {
         return ptd_why_find_frame(why, name) < why->stack->n_frames;
 }
 
+bool ptd_why_sends_signal(const ptd_why *why) {
+        return has_frame(why, "abort") || has_frame(why, "raise") || has_frame(why, "pthread_kill") ||
+               has_frame(why, "kill") || has_frame(why, "runtime.raise.abi0");
+}
+
 static bool sent_it_itself(const ptd_why *why) {
         if (why->trigger->sender.tid > 0)
                 return why->trigger->sender.tid == ptd_thread_tid(why->activity.thread);
         if (why->trigger->sender.pid > 0)
                 return why->trigger->sender.pid == ptd_thread_pid(why->activity.thread);
-        return has_frame(why, "abort") || has_frame(why, "raise") || has_frame(why, "pthread_kill") ||
-               has_frame(why, "kill") || has_frame(why, "runtime.raise.abi0");
+        return ptd_why_sends_signal(why);
 }
 
 static ptd_phrase name_sender(const ptd_why *why) {

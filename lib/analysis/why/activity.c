@@ -41,6 +41,13 @@ static ptd_state state_of(const ptd_activity *activity, const ptd_tail *tail, co
         return tail->items->flow == PTD_FLOW_FAR_CALL ? PTD_STATE_SYSTEM_CALL : PTD_STATE_RUNNING;
 }
 
+/* The names of pipes and sockets say nothing. */
+static void add_obstacle(ptd_activity *activity, const ptd_task_state *state) {
+        activity->stopped = state->stopped;
+        if (!state->stopped && state->waits_on && state->waits_on[0] == '/')
+                activity->file = state->waits_on;
+}
+
 ptd_activity ptd_activity_of(ptd_analysis *analysis, ptd_thread *thread, const ptd_tail *tail,
                              uint64_t end_ns) {
         const ptd_off_cpu *interval = find_off_cpu(analysis, thread, end_ns);
@@ -75,6 +82,9 @@ ptd_activity ptd_activity_of(ptd_analysis *analysis, ptd_thread *thread, const p
                 activity.gap = NULL;
         }
 
+        if (activity.state == PTD_STATE_BLOCKED && (!interval || ptd_wait_state(analysis, thread, interval)))
+                add_obstacle(&activity, &ptd_thread_task(thread)->state);
+
         if (activity.state == PTD_STATE_EXITED)
                 since_ns = exit_ns;
         else if (activity.state == PTD_STATE_SYSTEM_CALL)
@@ -93,7 +103,8 @@ ptd_activity ptd_activity_of(ptd_analysis *analysis, ptd_thread *thread, const p
 void ptd_activity_set_state(ptd_activity *activity, ptd_state state) {
         activity->state = state;
         activity->duration_ns = 0;
-        activity->longer = false;
+        activity->longer = activity->stopped = false;
+        activity->file = NULL;
         activity->loop = (ptd_loop){ 0 };
 }
 
@@ -198,6 +209,8 @@ static void print_state(const ptd_activity *activity, bool sampled, FILE *file) 
                 fputs("has no history", file);
         else if (activity->state == PTD_STATE_UNSEEN)
                 fputs(sampled ? "has no samples" : "did not run in the recorded history", file);
+        else if (activity->stopped)
+                fputs("stopped by a signal or a debugger", file);
         else
                 fputs(activity->state == PTD_STATE_SYSTEM_CALL ? "in the kernel"
                                                                : ptd_state_name(activity->state),
@@ -210,6 +223,8 @@ static void print_state(const ptd_activity *activity, bool sampled, FILE *file) 
                         : activity->began_earlier ? " for at least %s"
                                                   : " for %s",
                         duration.text);
+        if (activity->file)
+                fprintf(file, " on %s", activity->file);
         /* A thread that exits by itself does so in the runtime. One that was killed may have been anywhere.
          */
         if (!activity->context.location.function ||

@@ -29,6 +29,8 @@ typedef struct ptd_activity {
         uint64_t duration_ns; /* in that state until the moment; 0 if unknown */
         bool began_earlier;   /* than the history, so that is a lower bound */
         bool longer;          /* than that, since the records reach no further back */
+        bool stopped;         /* by a signal or a debugger, which is why it is blocked */
+        const char *file;     /* that it is blocked on, or NULL */
         ptd_loop loop;
         const char *gap; /* why the history ends early, or NULL */
 

@@ -80,13 +80,25 @@ static bool conclude_with_state(ptd_why *why) {
                                       why->activity.state >= PTD_STATE_CRASHED ? "" : "was ", state);
 }
 
+/* The process may have unloaded the file before, so this is not called the cause. */
+static void add_overwriting(ptd_why *why) {
+        const ptd_file *file = why->explanation ? ptd_why_overwritten_file(why) : NULL;
+        PTD_AUTO(ptd_freep) char *finding = file ? why->explanation : NULL;
+
+        if (file)
+                why->explanation =
+                        ptd_format("%s%s %s was changed in place after the process had loaded it.", finding,
+                                   finding[strlen(finding) - 1] == '.' ? "" : ".", file->system_path);
+}
+
 int ptd_why_add_finding(ptd_why *why, ptd_error *err) {
         /* The first that concludes counts, and the last always does. */
         static bool (*const finders[])(ptd_why * why) = {
                 ptd_find_deadlock,      ptd_find_slow_call,
                 ptd_find_watchdog_kill, ptd_find_sender,
                 ptd_find_panic,         ptd_find_smashed_return,
-                ptd_find_bad_call,      ptd_find_stack_overflow,
+                ptd_find_bad_call,      ptd_find_lost_code,
+                ptd_find_limit,         ptd_find_stack_overflow,
                 ptd_find_fault,         ptd_find_abort,
                 ptd_find_raise,         find_exit,
                 find_watched_call,      find_stop,
@@ -96,6 +108,7 @@ int ptd_why_add_finding(ptd_why *why, ptd_error *err) {
 
         for (size_t i = 0; !found && i < PTD_ELEMENTS(finders); i++)
                 found = finders[i](why);
+        add_overwriting(why);
         why->headline = make_headline(why);
         return why->headline && why->explanation ? 0 : ptd_error_oom(err);
 }

@@ -98,6 +98,8 @@ static void add_activity(const ptd_why *why, const ptd_activity *activity, ptd_j
                 ptd_json_u64(json, "durationNs", activity->duration_ns);
         if (activity->last_ns != 0)
                 ptd_json_decimal(json, "lastNs", activity->last_ns);
+        if (activity->stopped)
+                ptd_json_bool(json, "stopped", true);
         ptd_json_string(json, "endsInGap", activity->gap);
         if (activity->state < PTD_STATE_UNSTARTED)
                 add_wait(why, activity->thread, json);

@@ -137,6 +137,14 @@ bool ptd_conclude_stack_overflow(ptd_why *why);
 /* Whether the backtrace's stray return is what brought the thread down. */
 bool ptd_why_stray_was_fatal(const ptd_why *why);
 
+/* In lost-code.c. */
+bool ptd_find_lost_code(ptd_why *why);
+/* A file that was changed under the process that faulted, or NULL. */
+const ptd_file *ptd_why_overwritten_file(const ptd_why *why);
+
+/* In limit.c. */
+bool ptd_find_limit(ptd_why *why);
+
 /* In hang.c. */
 int ptd_why_add_deadlock(ptd_why *why);
 bool ptd_find_deadlock(ptd_why *why);
@@ -151,3 +159,5 @@ bool ptd_find_sender(ptd_why *why);
 bool ptd_find_panic(ptd_why *why);
 bool ptd_find_abort(ptd_why *why);
 bool ptd_find_raise(ptd_why *why);
+/* Whether the stack has a function that does. */
+bool ptd_why_sends_signal(const ptd_why *why);

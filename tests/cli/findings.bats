@@ -1,0 +1,97 @@
+#!/usr/bin/env bats
+# What "why" says of ends and hangs whose cause is not in the program's own code.
+# shellcheck disable=SC2154 # start_in_cgroup sets pid.
+
+load common
+load daemon
+
+setup_file() {
+        local source=$PTD_SOURCE/tests/cli/analysis/victim.c
+
+        export VICTIM=$BATS_FILE_TMPDIR/victim PLUGIN=$BATS_FILE_TMPDIR/plugin.so
+        gcc -D_GNU_SOURCE -O1 -g "$source" -o "$VICTIM"
+        gcc -D_GNU_SOURCE -O1 -g -shared -fPIC "$source" -o "$PLUGIN"
+}
+
+setup() {
+        prepare_daemon
+        start_daemon
+        ulimit -Sc 0
+        run ptctl start --cgroup "$CGROUP" --source sample --on exit
+        [[ $output != *BPF* ]] || skip "this machine cannot: $output"
+        ptctl stop --all
+        ptctl start --cgroup "$CGROUP" --source sample --on crash
+}
+
+# finding_for COMMAND...: runs it to its end, and sets $said.
+finding_for() {
+        in_cgroup "$@" || true
+        wait_until test -e "$STORE/last"
+        said=$(finding_in last)
+}
+
+# Without line numbers.
+finding_in() {
+        ptctl why --json "$1" | jq --raw-output '"\(.finding): \(.explanation)" | gsub(" at victim.c:[0-9]+"; "")'
+}
+
+@test "a call into a library that was unloaded blames no instruction" {
+        finding_for "$VICTIM" unload "$PLUGIN"
+        assert_equal "$said" 'lost-code: call_unloaded called plugin_entry, but plugin.so had been unloaded.'
+}
+
+@test "a library that was cut short under the program is named" {
+        cp "$PLUGIN" .
+        finding_for "$VICTIM" truncate "$PWD/plugin.so"
+        assert_contains "$said" 'could not be read from its file'
+        assert_contains "$said" ". $PWD/plugin.so was changed in place after the process had loaded it."
+}
+
+@test "a seccomp filter's victim has the system call" {
+        finding_for "$VICTIM" forbid
+        assert_equal "$said" \
+                'forbidden-call: ask_for_parent made the system call getppid, which a seccomp filter forbids (SystemCallFilter=).'
+}
+
+@test "the limit on a file's size is named" {
+        finding_for prlimit --fsize=1 "$VICTIM" grow file
+        assert_equal "$said" 'limit: grow made a file larger than the process may (LimitFSIZE=).'
+}
+
+@test "the limit on CPU time is named" {
+        finding_for prlimit --cpu=1:100 "$VICTIM" spin
+        assert_equal "$said" 'limit: The process used up its CPU time (LimitCPU=, LimitRTTIME=).'
+}
+
+@test "a failed assertion in the first process of a container is no fault" {
+        unshare --pid --fork true || skip 'this machine gives no pid namespace'
+        finding_for unshare --pid --fork "$VICTIM" assert
+        assert_equal "$said" 'assertion: check failed an assertion.'
+}
+
+@test "a static program that is position-independent is told from the vDSO" {
+        gcc -D_GNU_SOURCE -O1 -static-pie "$PTD_SOURCE/tests/cli/analysis/victim.c" -o alone 2>warnings
+        finding_for ./alone assert
+        assert_equal "$(ptctl summary --json last | jq --raw-output .program)" "$PWD/alone"
+}
+
+is_in_state() {
+        [[ $(ps -o state= "$pid") == "$1" ]]
+}
+
+waits_in_flock() {
+        [[ $(<"/proc/$pid/syscall") == '73 '* ]]
+}
+
+@test "a wait has its file, unless the thread was stopped in it" {
+        start_in_cgroup "$VICTIM" lock lock
+        wait_until waits_in_flock
+        ptctl snapshot waiting
+        assert_contains "$(finding_in waiting)" "s on $PWD/lock in flock, called by lock_twice"
+
+        kill -STOP "$pid"
+        wait_until is_in_state T
+        ptctl snapshot stopped
+        assert_contains "$(finding_in stopped)" 'blocked: The thread was stopped by a signal or a debugger for '
+        refute_contains "$(finding_in stopped)" "$PWD/lock"
+}
