@@ -20,19 +20,26 @@ setup() {
         run ptctl start --cgroup "$CGROUP" --source sample --on exit
         [[ $output != *BPF* ]] || skip "this machine cannot: $output"
         ptctl stop --all
-        ptctl start --cgroup "$CGROUP" --source sample --on crash
+        ptctl start --cgroup "$CGROUP" --source sample --on crash --trigger-interval 0
+}
+
+last_is_not() {
+        [[ $(readlink "$STORE/last") != "$1" ]]
 }
 
 # finding_for COMMAND...: runs it to its end, and sets $said.
 finding_for() {
+        local before
+
+        before=$(readlink "$STORE/last") || true
         in_cgroup "$@" || true
-        wait_until test -e "$STORE/last"
+        wait_until last_is_not "$before"
         said=$(finding_in last)
 }
 
 # Without line numbers.
 finding_in() {
-        ptctl why --json "$1" | jq --raw-output '"\(.finding): \(.explanation)" | gsub(" at victim.c:[0-9]+"; "")'
+        ptctl why --json "$1" | jq --raw-output '"\(.finding): \(.explanation)" | gsub(" at [a-z]+[.]cc?:[0-9]+"; "")'
 }
 
 @test "a call into a library that was unloaded blames no instruction" {
@@ -67,6 +74,20 @@ finding_in() {
         unshare --pid --fork true || skip 'this machine gives no pid namespace'
         finding_for unshare --pid --fork "$VICTIM" assert
         assert_equal "$said" 'assertion: check failed an assertion.'
+}
+
+@test "the C++ library's call of abort() is not the program's" {
+        local way expected
+
+        g++ -O1 -g -pthread "$PTD_SOURCE/tests/cli/analysis/terminates.cc" -o terminates
+        while read -r way expected; do
+                finding_for ./terminates "$way"
+                assert_equal "$said" "$expected"
+        done <<-END
+		pure abort: shape::describe() called a pure virtual function.
+		join abort: forget_to_join() called std::terminate(), which led to abort().
+		rethrow uncaught-exception: pass_on() rethrew an exception that nothing caught.
+	END
 }
 
 @test "a static program that is position-independent is told from the vDSO" {

@@ -152,17 +152,33 @@ static bool conclude_giving_up(ptd_why *why, const char *finding, size_t frame, 
                             ptd_short_name(why->stack->frames[interrupted - 1].function->name).text, words);
 }
 
+/* The program may have called another function of the runtime, such as std::terminate(). */
+static ptd_phrase tell_way_to_abort(const ptd_why *why, size_t abort_frame, size_t interrupted) {
+        size_t own = ptd_why_own_frame(why, abort_frame + 1);
+
+        if (own == abort_frame + 1 || own >= interrupted)
+                return ptd_phrase_format("called abort()");
+        return ptd_phrase_format("called %s, which led to abort()",
+                                 ptd_short_name(why->stack->frames[own - 1].function->name).text);
+}
+
 bool ptd_find_abort(ptd_why *why) {
         static const sign signs[] = {
                 { "__stack_chk_fail", "smashed-stack",
                   "overran a buffer on its stack; the stack protector saw it" },
                 { "__chk_fail", "overflow-caught", "overran a buffer; a fortified function saw it" },
                 { "__assert_fail", "assertion", "failed an assertion" },
+                { "std::__glibcxx_assert_fail", "assertion", "failed an assertion of the C++ library" },
                 { "__cxa_throw", "uncaught-exception", "threw an exception that nothing caught" },
+                { "__cxa_rethrow", "uncaught-exception", "rethrew an exception that nothing caught" },
+                { "std::rethrow_exception", "uncaught-exception",
+                  "rethrew an exception that nothing caught" },
+                { "__cxa_pure_virtual", "abort", "called a pure virtual function" },
                 { "free", "heap-corruption", "called free(), which found a double free or a corrupt heap" },
                 { "realloc", "heap-corruption", "called realloc(), which found a corrupt heap" },
                 { "malloc", "heap-corruption", "called malloc(), which found a corrupt heap" },
-                { "abort", "abort", "called abort()" },
+                { "calloc", "heap-corruption", "called calloc(), which found a corrupt heap" },
+                { "abort", .finding = "abort" },
                 { 0 },
         };
         size_t frame = 0, interrupted = find_interrupted(why);
@@ -177,7 +193,8 @@ bool ptd_find_abort(ptd_why *why) {
         }
         if (frame + 1 == why->stack->n_frames)
                 return PTD_CONCLUDE(why, "abort", "abort() was called, from before the recorded history.");
-        return conclude_giving_up(why, found->finding, frame + 1, found->words);
+        return conclude_giving_up(why, found->finding, frame + 1,
+                                  found->words ?: tell_way_to_abort(why, frame, interrupted).text);
 }
 
 bool ptd_find_raise(ptd_why *why) {
