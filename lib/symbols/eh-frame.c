@@ -125,18 +125,27 @@ int ptd_eh_frame_visit(const ptd_binary *binary, ptd_unwind_fn fn, void *userdat
         return 0;
 }
 
-uint64_t ptd_eh_frame_landing_pad(const ptd_binary *binary, const ptd_unwind_entry *entry,
-                                  uint64_t call_site) {
+#define SLEB128_SIGN 0x40
+
+/* Actions are offsets from 1 on. Each begins with a signed number, which is positive for a caught type. */
+static bool names_a_type(ptd_byte_reader actions, uint64_t action) {
+        if (action - 1 >= (size_t) (actions.end - actions.at))
+                return false;
+        return actions.at[action - 1] != 0 && actions.at[action - 1] < SLEB128_SIGN;
+}
+
+ptd_landing_pad ptd_eh_frame_landing_pad(const ptd_binary *binary, const ptd_unwind_entry *entry,
+                                         uint64_t call_site) {
         uint64_t base = entry->address, skip, size;
         uint8_t encoding;
         Elf_Data *data;
-        ptd_byte_reader r;
+        ptd_byte_reader r, actions;
 
         if (!open_section(binary, ".gcc_except_table", &data, &r))
-                return 0;
+                return (ptd_landing_pad){ 0 };
         skip = entry->exception_table - ((uintptr_t) r.at + r.bias);
         if (skip >= data->d_size)
-                return 0;
+                return (ptd_landing_pad){ 0 };
         r.at += skip;
 
         encoding = ptd_read_fixed(&r, 1);
@@ -146,17 +155,19 @@ uint64_t ptd_eh_frame_landing_pad(const ptd_binary *binary, const ptd_unwind_ent
                 ptd_read_uleb128(&r); /* where the caught types are */
         encoding = ptd_read_fixed(&r, 1);
         size = ptd_read_uleb128(&r);
+        actions = r;
         if (size < (size_t) (r.end - r.at))
                 r.end = r.at + size;
+        actions.at = r.end;
 
         while (!r.failed && r.at < r.end) {
                 uint64_t start = entry->address + read_number(&r, encoding);
                 uint64_t length = read_number(&r, encoding);
                 uint64_t pad = read_number(&r, encoding);
+                uint64_t action = ptd_read_uleb128(&r);
 
-                ptd_read_uleb128(&r); /* what to do there */
-                if (!r.failed && call_site - start < length)
-                        return pad != 0 ? base + pad : 0;
+                if (!r.failed && call_site - start < length && pad != 0)
+                        return (ptd_landing_pad){ base + pad, names_a_type(actions, action) };
         }
-        return 0;
+        return (ptd_landing_pad){ 0 };
 }

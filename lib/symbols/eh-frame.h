@@ -12,6 +12,11 @@ typedef struct ptd_unwind_entry {
 typedef int (*ptd_unwind_fn)(const ptd_unwind_entry *entry, void *userdata);
 int ptd_eh_frame_visit(const ptd_binary *binary, ptd_unwind_fn fn, void *userdata);
 
-/* Where an exception that passes through the call at this address lands, or 0. */
-uint64_t ptd_eh_frame_landing_pad(const ptd_binary *binary, const ptd_unwind_entry *entry,
-                                  uint64_t call_site);
+/* Where an exception lands that passes through a call. */
+typedef struct ptd_landing_pad {
+        uint64_t address; /* 0 if it does not */
+        bool catches;     /* some exceptions at least, and does not just clean up */
+} ptd_landing_pad;
+
+ptd_landing_pad ptd_eh_frame_landing_pad(const ptd_binary *binary, const ptd_unwind_entry *entry,
+                                         uint64_t call_site);

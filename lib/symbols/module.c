@@ -150,7 +150,7 @@ static int compare_address(const void *key, const void *element) {
         return address < entry->address ? -1 : address - entry->address >= entry->size;
 }
 
-uint64_t ptd_module_landing_pad(ptd_module *module, uint64_t call_site) {
+ptd_landing_pad ptd_module_landing_pad(ptd_module *module, uint64_t call_site) {
         const ptd_unwind_entry *entry;
 
         if (!PTD_EXCHANGE(module->catchers_sought, true)) {
@@ -158,7 +158,7 @@ uint64_t ptd_module_landing_pad(ptd_module *module, uint64_t call_site) {
                 PTD_SORT(module->catchers, module->n_catchers, compare_catchers);
         }
         if (module->n_catchers == 0)
-                return 0;
+                return (ptd_landing_pad){ 0 };
         entry = bsearch(&call_site, module->catchers, module->n_catchers, sizeof(*entry), compare_address);
-        return entry ? ptd_eh_frame_landing_pad(&module->binary, entry, call_site) : 0;
+        return entry ? ptd_eh_frame_landing_pad(&module->binary, entry, call_site) : (ptd_landing_pad){ 0 };
 }

@@ -50,5 +50,5 @@ int ptd_module_find_line(ptd_module *module, const char *file, uint64_t line, ui
 /* See ptd_location_source(). */
 size_t ptd_module_source(ptd_module *module, uint64_t link_address, const ptd_source_line **ret);
 
-/* Where an exception that passes through the call at this link-time address lands, or 0. */
-uint64_t ptd_module_landing_pad(ptd_module *module, uint64_t call_site);
+/* For the call at this link-time address. */
+ptd_landing_pad ptd_module_landing_pad(ptd_module *module, uint64_t call_site);

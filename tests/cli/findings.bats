@@ -39,7 +39,7 @@ finding_for() {
 
 # Without line numbers.
 finding_in() {
-        ptctl why --json "$1" | jq --raw-output '"\(.finding): \(.explanation)" | gsub(" at [a-z]+[.]cc?:[0-9]+"; "")'
+        ptctl why --json "$1" | jq --raw-output '"\(.finding): \(.explanation)" | gsub(" at [a-z]+[.](cc?|rs):[0-9]+"; "")'
 }
 
 @test "a call into a library that was unloaded blames no instruction" {
@@ -88,6 +88,15 @@ finding_in() {
 		join abort: forget_to_join() called std::terminate(), which led to abort().
 		rethrow uncaught-exception: pass_on() rethrew an exception that nothing caught.
 	END
+}
+
+@test "a Rust panic that was caught is not blamed for a later one" {
+        command -v rustc || skip 'rustc is missing'
+        rustc -O -g "$PTD_SOURCE/tests/cli/analysis/panics.rs"
+        finding_for ./panics plain
+        assert_equal "$said" 'panic: panics::first panicked.'
+        finding_for ./panics catch
+        assert_contains "$said" 'panic: The program panicked, but ptd saw only its first panic: that of panics::first, which'
 }
 
 @test "a static program that is position-independent is told from the vDSO" {

@@ -24,7 +24,7 @@ static bool expects(const ptd_places *places, const ptd_frame *frame, const ptd_
         if (frame->setjmp_return == place->address)
                 return true;
         ptd_symbols_locate(places->symbols, places->process, call_site, places->time_ns, &location);
-        pad = location.module ? ptd_module_landing_pad(location.module, location.link_address) : 0;
+        pad = location.module ? ptd_module_landing_pad(location.module, location.link_address).address : 0;
         return pad != 0 && pad - location.link_address == place->address - call_site;
 }
 

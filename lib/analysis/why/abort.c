@@ -4,31 +4,10 @@
 
 #include "lib/analysis/why/private.h"
 
-/* What a function in the stack tells. */
-typedef struct sign {
-        const char *function, *finding, *words;
-} sign;
-
-/* The first of the signs that the stack has, or NULL. */
-static const sign *find_sign(const ptd_why *why, const sign *signs, size_t *ret_frame) {
-        for (; signs->function; signs++) {
-                size_t frame = ptd_why_find_frame(why, signs->function);
-
-                if (frame < why->stack->n_frames) {
-                        *ret_frame = frame;
-                        return signs;
-                }
-        }
-        return NULL;
-}
-
-static bool has_frame(const ptd_why *why, const char *name) {
-        return ptd_why_find_frame(why, name) < why->stack->n_frames;
-}
-
 bool ptd_why_sends_signal(const ptd_why *why) {
-        return has_frame(why, "abort") || has_frame(why, "raise") || has_frame(why, "pthread_kill") ||
-               has_frame(why, "kill") || has_frame(why, "runtime.raise.abi0");
+        return ptd_why_has_frame(why, "abort") || ptd_why_has_frame(why, "raise") ||
+               ptd_why_has_frame(why, "pthread_kill") || ptd_why_has_frame(why, "kill") ||
+               ptd_why_has_frame(why, "runtime.raise.abi0");
 }
 
 static bool sent_it_itself(const ptd_why *why) {
@@ -63,77 +42,6 @@ bool ptd_find_sender(ptd_why *why) {
                             name_sender(why).text, ptd_signal_phrase(why->trigger->signal).text, where.text);
 }
 
-/* The message is the program's data, but the function through which a runtime panics says nearly as much. */
-static const char *panic_cause(const ptd_why *why) {
-        static const sign causes[] = {
-                { "runtime.panicmem", .words = "a nil pointer" },
-                { "runtime.panicmemAddr", .words = "a bad pointer" },
-                { "runtime.panicdivide", .words = "a division by zero" },
-                { "runtime.goPanicIndex", .words = "an index out of range" },
-                { "runtime.goPanicIndexU", .words = "an index out of range" },
-                { "runtime.panicdottypeE", .words = "a failed type assertion" },
-                { "runtime.panicdottypeI", .words = "a failed type assertion" },
-                { "core::option::unwrap_failed", .words = "unwrap() of None" },
-                { "core::option::expect_failed", .words = "expect() of None" },
-                { "core::result::unwrap_failed", .words = "unwrap() or expect() of an Err" },
-                { "core::panicking::panic_bounds_check", .words = "an index out of range" },
-                { "core::panicking::assert_failed_inner", .words = "a failed assertion" },
-                { 0 },
-        };
-        size_t frame;
-        const sign *found = find_sign(why, causes, &frame);
-
-        return found ? found->words : NULL;
-}
-
-bool ptd_find_panic(ptd_why *why) {
-        /* Hooks and deferred calls run inside these, and may panic again. The first panic is the outermost.
-         */
-        static const sign beginnings[] = {
-                { .function = "runtime.gopanic" },
-                { .function = "runtime.throw" },
-                { .function = "runtime.fatal" },
-                { .function = "std::panicking::panic_with_hook" },
-                { .function = "std::panicking::rust_panic_with_hook" },
-                { .function = "core::panicking::panic_fmt" },
-                { 0 },
-        };
-        size_t frame = 0, count = why->stack->n_frames, own;
-        bool begun = find_sign(why, beginnings, &frame);
-        const char *cause = panic_cause(why);
-        const ptd_function *callee;
-
-        if (!why->fired || !(why->trigger->panic ||
-                             (begun && (why->trigger->signal == SIGABRT || why->trigger->death.exited))))
-                return false;
-        /* Both runtimes report this as they do a panic. */
-        if (ptd_find_stack_overflow(why) ||
-            (has_frame(why, "runtime.newstack") && ptd_conclude_stack_overflow(why)))
-                return true;
-
-        own = ptd_why_own_frame(why, frame);
-        if (!begun && why->trigger->signal != 0)
-                return PTD_CONCLUDE(why, "panic", "%s panicked on a fault%s.", ptd_why_blame(why, 0).text,
-                                    ptd_why_fault_detail(why).text);
-        if (own == count && begun && frame + 1 < count)
-                return PTD_CONCLUDE(why, "panic", "The runtime gave up in %s.",
-                                    ptd_why_blame(why, frame + 1).text);
-        /* Without names, the runtime's frames cannot be told from the program's. */
-        if (own == count || !why->stack->frames[own].function->symbol)
-                return PTD_CONCLUDE(why, "panic",
-                                    "The program panicked, but the saved stack does not show where.");
-        if (cause)
-                return PTD_CONCLUDE(why, "panic", "%s panicked on %s.", ptd_why_blame(why, frame).text,
-                                    cause);
-
-        /* Such as runtime.mapassign_faststr. */
-        callee = own > 0 ? why->stack->frames[own - 1].function : NULL;
-        if (callee && callee->symbol && !strstr(callee->name, "panic"))
-                return PTD_CONCLUDE(why, "panic", "%s panicked in %s.", ptd_why_blame(why, frame).text,
-                                    ptd_short_name(callee->name).text);
-        return PTD_CONCLUDE(why, "panic", "%s panicked.", ptd_why_blame(why, frame).text);
-}
-
 /* The frame that the outermost signal handler interrupted, or n_frames. */
 static size_t find_interrupted(const ptd_why *why) {
         for (size_t i = why->stack->n_frames; i > 1; i--)
@@ -163,7 +71,7 @@ static ptd_phrase tell_way_to_abort(const ptd_why *why, size_t abort_frame, size
 }
 
 bool ptd_find_abort(ptd_why *why) {
-        static const sign signs[] = {
+        static const ptd_sign signs[] = {
                 { "__stack_chk_fail", "smashed-stack",
                   "overran a buffer on its stack; the stack protector saw it" },
                 { "__chk_fail", "overflow-caught", "overran a buffer; a fortified function saw it" },
@@ -182,7 +90,8 @@ bool ptd_find_abort(ptd_why *why) {
                 { 0 },
         };
         size_t frame = 0, interrupted = find_interrupted(why);
-        const sign *found = has_frame(why, "abort") ? find_sign(why, signs, &frame) : NULL;
+        const ptd_sign *found =
+                ptd_why_has_frame(why, "abort") ? ptd_why_find_sign(why, signs, &frame) : NULL;
 
         if (!found || why->stack->time_ns != 0)
                 return false;

@@ -16,6 +16,18 @@ size_t ptd_why_find_frame(const ptd_why *why, const char *name) {
         return why->stack->n_frames;
 }
 
+const ptd_sign *ptd_why_find_sign(const ptd_why *why, const ptd_sign *signs, size_t *ret_frame) {
+        for (; signs->function; signs++) {
+                size_t frame = ptd_why_find_frame(why, signs->function);
+
+                if (frame < why->stack->n_frames) {
+                        *ret_frame = frame;
+                        return signs;
+                }
+        }
+        return NULL;
+}
+
 ptd_phrase ptd_why_blame(ptd_why *why, size_t first) {
         size_t count = why->stack->n_frames, own = ptd_why_own_frame(why, first), named;
         ptd_phrase who;

@@ -122,6 +122,17 @@ int ptd_why_add_finding(ptd_why *why, ptd_error *err);
 size_t ptd_why_own_frame(const ptd_why *why, size_t first);
 /* The outermost frame of that function, by any name that ptd_function_matches() takes. */
 size_t ptd_why_find_frame(const ptd_why *why, const char *name);
+static inline bool ptd_why_has_frame(const ptd_why *why, const char *name) {
+        return ptd_why_find_frame(why, name) < why->stack->n_frames;
+}
+
+/* What a function in the stack tells. */
+typedef struct ptd_sign {
+        const char *function, *finding, *words;
+} ptd_sign;
+
+/* The first of the signs that the stack has, or NULL. They end with a zeroed one. */
+const ptd_sign *ptd_why_find_sign(const ptd_why *why, const ptd_sign *signs, size_t *ret_frame);
 /* "dispatch at server.c:41", for the program's own frame at or above this one, which becomes the blamed one.
  */
 ptd_phrase ptd_why_blame(ptd_why *why, size_t first);
@@ -154,9 +165,11 @@ bool ptd_find_watchdog_kill(ptd_why *why);
 int ptd_why_add_delay(ptd_why *why, ptd_error *err);
 bool ptd_find_slow_call(ptd_why *why);
 
+/* In panic.c. */
+bool ptd_find_panic(ptd_why *why);
+
 /* In abort.c. */
 bool ptd_find_sender(ptd_why *why);
-bool ptd_find_panic(ptd_why *why);
 bool ptd_find_abort(ptd_why *why);
 bool ptd_find_raise(ptd_why *why);
 /* Whether the stack has a function that does. */

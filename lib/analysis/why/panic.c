@@ -1,0 +1,109 @@
+/* The panics of Go and Rust. */
+#include <signal.h>
+
+#include "lib/analysis/why/private.h"
+#include "lib/symbols/module.h"
+
+/* The message is the program's data, but the function through which a runtime panics says nearly as much. */
+static const char *panic_cause(const ptd_why *why) {
+        static const ptd_sign causes[] = {
+                { "runtime.panicmem", .words = "a nil pointer" },
+                { "runtime.panicmemAddr", .words = "a bad pointer" },
+                { "runtime.panicdivide", .words = "a division by zero" },
+                { "runtime.goPanicIndex", .words = "an index out of range" },
+                { "runtime.goPanicIndexU", .words = "an index out of range" },
+                { "runtime.panicdottypeE", .words = "a failed type assertion" },
+                { "runtime.panicdottypeI", .words = "a failed type assertion" },
+                { "core::option::unwrap_failed", .words = "unwrap() of None" },
+                { "core::option::expect_failed", .words = "expect() of None" },
+                { "core::result::unwrap_failed", .words = "unwrap() or expect() of an Err" },
+                { "core::panicking::panic_bounds_check", .words = "an index out of range" },
+                { "core::panicking::assert_failed_inner", .words = "a failed assertion" },
+                { 0 },
+        };
+        size_t frame;
+        const ptd_sign *found = ptd_why_find_sign(why, causes, &frame);
+
+        return found ? found->words : NULL;
+}
+
+static bool takes_backtrace(const ptd_why *why, size_t own) {
+        PTD_FOREACH(frame, why->stack->frames, PTD_MIN(own + 1, why->stack->n_frames))
+                if (strstr(frame->function->name, "::Backtrace"))
+                        return true;
+        return false;
+}
+
+static bool catches(const ptd_why *why, size_t frame) {
+        const ptd_location *call = &why->frame_contexts[frame].location;
+
+        return call->module && ptd_module_landing_pad(call->module, call->link_address).catches;
+}
+
+/* ptd sees only the first time that a Rust program unwinds, and a thread's runtime catches every panic. But
+ * if the main thread's own code does, the program went on. Returns the frame, or n_frames. */
+static size_t find_catcher(const ptd_why *why, size_t first) {
+        size_t count = why->stack->n_frames, end = ptd_why_find_frame(why, "main");
+
+        if (end == count || !why->trigger->death.exited || why->trigger->signal != 0)
+                return count;
+        while (first < end && !catches(why, first))
+                first++;
+        return first < end && ptd_why_own_frame(why, first) < end ? first : count;
+}
+
+bool ptd_find_panic(ptd_why *why) {
+        /* Hooks and deferred calls run inside these, and may panic again. The first panic is the outermost.
+         */
+        static const ptd_sign beginnings[] = {
+                { .function = "runtime.gopanic" },
+                { .function = "runtime.throw" },
+                { .function = "runtime.fatal" },
+                { .function = "std::panicking::panic_with_hook" },
+                { .function = "std::panicking::rust_panic_with_hook" },
+                { .function = "core::panicking::panic_fmt" },
+                { 0 },
+        };
+        size_t frame = 0, count = why->stack->n_frames, own, catcher;
+        bool begun = ptd_why_find_sign(why, beginnings, &frame);
+        const char *cause = panic_cause(why);
+        const ptd_function *callee;
+
+        if (!why->fired || !(why->trigger->panic ||
+                             (begun && (why->trigger->signal == SIGABRT || why->trigger->death.exited))))
+                return false;
+        /* Both runtimes report this as they do a panic. */
+        if (ptd_find_stack_overflow(why) ||
+            (ptd_why_has_frame(why, "runtime.newstack") && ptd_conclude_stack_overflow(why)))
+                return true;
+
+        own = ptd_why_own_frame(why, frame);
+        if (!begun && why->trigger->signal != 0)
+                return PTD_CONCLUDE(why, "panic", "%s panicked on a fault%s.", ptd_why_blame(why, 0).text,
+                                    ptd_why_fault_detail(why).text);
+        if (own == count && begun && frame + 1 < count)
+                return PTD_CONCLUDE(why, "panic", "The runtime gave up in %s.",
+                                    ptd_why_blame(why, frame + 1).text);
+        /* Without names, the runtime's frames cannot be told from the program's. A backtrace unwinds too. */
+        if (own == count || !why->stack->frames[own].function->symbol ||
+            (!begun && takes_backtrace(why, own)))
+                return PTD_CONCLUDE(why, "panic",
+                                    "The program panicked, but the saved stack does not show where.");
+        catcher = find_catcher(why, frame);
+        if (catcher < count)
+                return PTD_CONCLUDE(
+                        why, "panic",
+                        "The program panicked, but ptd saw only its first panic: that of %s, which %s caught.",
+                        ptd_context_who(&why->frame_contexts[own]).text,
+                        ptd_context_who(&why->frame_contexts[ptd_why_own_frame(why, catcher)]).text);
+        if (cause)
+                return PTD_CONCLUDE(why, "panic", "%s panicked on %s.", ptd_why_blame(why, frame).text,
+                                    cause);
+
+        /* Such as runtime.mapassign_faststr. */
+        callee = own > 0 ? why->stack->frames[own - 1].function : NULL;
+        if (callee && callee->symbol && !strstr(callee->name, "panic"))
+                return PTD_CONCLUDE(why, "panic", "%s panicked in %s.", ptd_why_blame(why, frame).text,
+                                    ptd_short_name(callee->name).text);
+        return PTD_CONCLUDE(why, "panic", "%s panicked.", ptd_why_blame(why, frame).text);
+}
