@@ -46,6 +46,17 @@ void ctl_write_recording_options(ptd_json *json) {
         write_flag(json, "noReturnCompression", no_return_compression);
 }
 
+int ctl_would_sample(ptd_client *client, ptd_error *err) {
+        PTD_AUTO(yajl_tree_freep) yajl_val status = NULL;
+        int r;
+
+        if (!ptd_streq(source_names[source.value], "auto"))
+                return ptd_streq(source_names[source.value], "sample");
+        ptd_client_begin(client, "Status", false);
+        r = ptd_client_call(client, &status, err);
+        return r < 0 ? r : !ptd_json_get_bool(ptd_json_get(status, "cpu"), "intelPt");
+}
+
 void ctl_warn_of_recording(yajl_val recording) {
         const char *note = ptd_json_get_string(recording, "note");
 

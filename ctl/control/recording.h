@@ -9,6 +9,9 @@ extern const ctl_option ctl_recording_options[];
 /* Writes those that were given, as members of the protocol's Options. */
 void ctl_write_recording_options(ptd_json *json);
 
+/* Whether a recording with those options would have only samples. Returns 1 or 0. */
+int ctl_would_sample(ptd_client *client, ptd_error *err);
+
 /* Says on stderr what the user would not expect of a new recording, such as that it only samples. */
 void ctl_warn_of_recording(yajl_val recording);
 

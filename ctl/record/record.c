@@ -57,16 +57,20 @@ static int save(ctl_session *session, const char *destination, const char *progr
                 .signal = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0,
                 .compact = compact,
         };
+        bool end_comes_first = !ctl_triggers_given() && wait_status == 0;
         int r;
 
         describe_end(reason, sizeof(reason), basename(program), wait_status);
         if (WIFSIGNALED(wait_status))
                 ctl_warn("%s", reason);
 
-        r = ctl_triggers_given() ? ctl_session_move_triggered(session, destination, &triggered, err) : 0;
+        r = ctl_triggers_given() || session->on_crash
+                    ? ctl_session_move_triggered(session, destination, end_comes_first ? 2 : 1, &triggered,
+                                                 err)
+                    : 0;
         if (r < 0)
                 return r;
-        if (triggered)
+        if (triggered && !end_comes_first)
                 return ctl_common.json ? print_json(triggered, ctl_command_exit_status(wait_status), err)
                                        : 0;
 
@@ -84,6 +88,15 @@ static int save(ctl_session *session, const char *destination, const char *progr
         return 0;
 }
 
+/* A trace leads up to a crash by itself. Samples do not, and the stack is gone once the command has ended.
+ */
+static int choose_default_trigger(ctl_session *session, ptd_error *err) {
+        int r = ctl_triggers_given() ? 0 : ctl_would_sample(session->client, err);
+
+        session->on_crash = session->crash_is_optional = r > 0;
+        return r;
+}
+
 static int run(char **operands, ptd_error *err) {
         PTD_AUTO(ctl_session_close) ctl_session session = { 0 };
         PTD_AUTO(ctl_command_abandon) pid_t child = 0;
@@ -98,6 +111,8 @@ static int run(char **operands, ptd_error *err) {
                 r = ctl_session_open(&session, err);
         if (r >= 0)
                 r = ctl_check_destination(session.client, output, &destination, err);
+        if (r >= 0)
+                r = choose_default_trigger(&session, err);
         if (r >= 0)
                 r = ctl_command_spawn(operands, &child, err);
         if (r >= 0)

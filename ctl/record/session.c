@@ -45,22 +45,29 @@ static int write_triggers(ptd_json *json, const ctl_session *session, yajl_val p
         return r;
 }
 
-int ctl_session_record(ctl_session *session, pid_t child, ptd_error *err) {
+static int start(ctl_session *session, pid_t child, ptd_error *err) {
         PTD_AUTO(yajl_tree_freep) yajl_val pids = NULL;
-        ptd_json *json;
+        ptd_json *json = ptd_client_begin(session->client, "Start", false);
         char text[32];
         int r;
 
-        r = ctl_cgroup_create(&session->cgroup, child, err);
-        if (r < 0 && r != -EACCES && r != -EROFS)
-                return r;
-
-        json = ptd_client_begin(session->client, "Start", false);
         write_start(json, session, child);
         snprintf(text, sizeof(text), "[%d]", child);
         r = ptd_json_parse(text, &pids, err) ?: write_triggers(json, session, pids, err);
-        if (r >= 0)
-                r = ptd_client_call(session->client, &session->started, err);
+        return r < 0 ? r : ptd_client_call(session->client, &session->started, err);
+}
+
+int ctl_session_record(ctl_session *session, pid_t child, ptd_error *err) {
+        int r = ctl_cgroup_create(&session->cgroup, child, err);
+
+        if (r < 0 && r != -EACCES && r != -EROFS)
+                return r;
+
+        r = start(session, child, err);
+        if (r < 0 && session->on_crash && session->crash_is_optional) {
+                session->on_crash = false;
+                r = start(session, child, err);
+        }
         if (r < 0)
                 return r;
 

@@ -10,6 +10,7 @@ typedef struct ctl_session {
         ctl_cgroup cgroup;
         uint64_t buffer_size_bytes; /* for the next recording, if not 0 */
         bool on_crash;              /* likewise: a crash saves a bundle in the store */
+        bool crash_is_optional;     /* so a daemon that cannot watch for that records all the same */
         pid_t child;
         yajl_val started; /* the daemon's reply */
         const char *name; /* of the recording, while it runs */

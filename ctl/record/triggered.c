@@ -62,19 +62,19 @@ static bool is_own(const ctl_session *session, yajl_val entry) {
                        ptd_json_get_u64(ptd_json_get(session->started, "recording"), "startTime", 0);
 }
 
-int ctl_session_move_triggered(ctl_session *session, const char *destination, yajl_val *ret,
-                               ptd_error *err) {
+int ctl_session_move_triggered(ctl_session *session, const char *destination, unsigned first_number,
+                               yajl_val *ret, ptd_error *err) {
         PTD_AUTO(yajl_tree_freep) yajl_val list = NULL;
         int r = has_fired(session, err);
         yajl_val first = NULL;
-        unsigned count = 0;
+        unsigned number = first_number;
 
         if (r > 0)
                 r = list_when_written(session, &list, err);
         PTD_JSON_FOREACH(entry, ptd_json_get(list, "bundles")) {
                 if (!is_own(session, entry))
                         continue;
-                r = move(session, entry, destination, ++count, err);
+                r = move(session, entry, destination, number++, err);
                 if (r < 0)
                         return r;
                 first = first ?: entry;

@@ -59,6 +59,15 @@ assert_nothing_is_left() {
         assert_equal "$(described crashed '[.ptd.trigger.signal, .ptd.trigger.pid == .processes[0].pid]')" '[11,true]'
 }
 
+@test "a crash is caught without being asked for, and takes the place of the end if the command fails" {
+        run -139 contained record -o crashed --source sample -- "$PTD_BUILD/tests/control/crasher" raise-again fault
+        assert_equal "$(ptctl why crashed --json | jq -c '[.finding, .thread.stack[0].function]')" '["fault","read_quota"]'
+
+        contained record -o survived --source sample -- sh -c '"$0" fault; true' "$PTD_BUILD/tests/control/crasher"
+        assert_equal "$(described survived .ptd.trigger.kind) $(described survived-2 .ptd.trigger.kind)" 'exit crash'
+        assert_nothing_is_left
+}
+
 @test "SIGTERM reaches the command, and the bundle is still saved" {
         start_in_cgroup ptctl record -o bundle "$SUBJECT" ready wait
         wait_until test -e ready
