@@ -64,6 +64,18 @@ limit_cpu() {
         assert_expensive_branch_is_named
 }
 
+@test "the path begins in the call, though its functions are among the callers too" {
+        serve_timed 400ms handle_request requests script
+        await_slow_call
+        assert_equal "$(jq --compact-output .slowCall.hotPath answer)" '["rebuild_index","interpret"]'
+}
+
+@test "time in the kernel is not put down to the program's code" {
+        serve_timed 400ms handle_request requests kernel
+        await_slow_call
+        assert_contains "$sentence" "running, mostly outside the program's code"
+}
+
 @test "a slow disk write is named" {
         [[ $(findmnt --noheadings --output SOURCE --target .) == /dev/* ]] || skip 'this machine has no disk under TMPDIR'
         assert_disk_is_named

@@ -10,6 +10,8 @@
 /* The second largest share is named too, unless it is less than this part of the largest. */
 #define NOTABLE_PART 3
 #define NOTABLE_WORK_PART 100
+/* Fewer may be missed by chance. */
+#define MIN_MISSED_SAMPLES 16
 #define MAX_CALL_BYTES 5
 
 void ptd_delay_clear(ptd_delay *delay) {
@@ -160,7 +162,7 @@ static int blame_holder(ptd_analysis *analysis, ptd_window window, ptd_delay *de
         /* The function that unlocks may have left the stack by a tail call, but then its caller is on the
          * path. */
         delay->holder_tid = ptd_thread_tid(holder);
-        r = ptd_hot_path_find(analysis, holder, hold, false, path, err);
+        r = ptd_hot_path_find(analysis, holder, hold, false, NULL, path, err);
         if (function && release && !ptd_hot_path_cut(path, function, false))
                 path->count = 0;
         /* If it let go within the very call that it spent the time in, the function that held the lock has
@@ -172,18 +174,27 @@ static int blame_holder(ptd_analysis *analysis, ptd_window window, ptd_delay *de
         return r;
 }
 
-/* Leaves what the call led to. After a tail call, its function is not on the path. False if neither that nor
- * its caller is. */
-static bool cut_at_call(ptd_analysis *analysis, const ptd_delayed_call *call, ptd_hot_path *path) {
+/* Finds what the call led to, and not its callers, among which an interpreter has the same functions. After
+ * a tail call only its caller is on the stack, and a sample's stack may reach neither. Returns 0 in that
+ * case. */
+static int find_path(ptd_analysis *analysis, const ptd_delayed_call *call, bool on_cpu, ptd_hot_path *path,
+                     ptd_error *err) {
+        int r = ptd_hot_path_find(analysis, call->thread, call->window, on_cpu, call->function, path, err);
         ptd_location site;
 
-        if (ptd_hot_path_cut(path, call->function, path->functions[0] != call->function))
-                return true;
-        if (call->call_site == 0)
-                return false;
-        ptd_symbols_locate(analysis->symbols, ptd_thread_process(call->thread), call->call_site,
-                           call->window.since_ns, &site);
-        return ptd_hot_path_cut(path, site.function, true);
+        if (r > 0)
+                ptd_hot_path_cut(path, call->function, path->functions[0] != call->function);
+        if (r == 0 && call->call_site != 0) {
+                ptd_symbols_locate(analysis->symbols, ptd_thread_process(call->thread), call->call_site,
+                                   call->window.since_ns, &site);
+                r = ptd_hot_path_find(analysis, call->thread, call->window, on_cpu, site.function, path,
+                                      err);
+                ptd_hot_path_cut(path, site.function, true);
+        }
+        if (r != 0)
+                return r;
+        r = ptd_hot_path_find(analysis, call->thread, call->window, on_cpu, NULL, path, err);
+        return PTD_MIN(r, 0);
 }
 
 /* The runtime parks a goroutine without the kernel's knowledge, so only the time in which it ran is known.
@@ -191,12 +202,12 @@ static bool cut_at_call(ptd_analysis *analysis, const ptd_delayed_call *call, pt
 static int explain_goroutine(ptd_analysis *analysis, const ptd_delayed_call *call, ptd_delay *ret,
                              ptd_error *err) {
         ptd_delay delay = { .unknown_ns = overlap_ns(call->window, call->window), .shared_thread = true };
-        int r = ptd_hot_path_find(analysis, call->thread, call->window, false, &delay.path, err);
+        int r = find_path(analysis, call, false, &delay.path, err);
 
-        if (!cut_at_call(analysis, call, &delay.path))
+        if (r == 0)
                 delay.path.count = 0;
         *ret = delay;
-        return r;
+        return PTD_MIN(r, 0);
 }
 
 /* Without a sample of the call itself, the path is only what the samples around it share. */
@@ -208,6 +219,28 @@ static bool ran_between_samples(const ptd_analysis *analysis, const ptd_delay *d
         return false;
 }
 
+static bool has_all_samples_since(const ptd_bundle *bundle, uint64_t time_ns) {
+        PTD_FOREACH(cpu, bundle->cpus, bundle->n_cpus) {
+                ptd_sample oldest;
+
+                if (cpu->stream.wrapped &&
+                    (!ptd_samples_next(&cpu->samples, &(size_t){ 0 }, &oldest) || oldest.time_ns > time_ns))
+                        return false;
+        }
+        return true;
+}
+
+/* Only the program's own code is sampled. */
+static bool runs_unsampled(const ptd_analysis *analysis, ptd_window window, const ptd_delay *delay) {
+        PTD_FOREACH(share, delay->shares, delay->n_shares)
+                if (share->running)
+                        return ptd_trace_is_sampled(analysis->trace) &&
+                               delay->path.seen_ns < share->time_ns / 2 &&
+                               share->time_ns >= MIN_MISSED_SAMPLES * ptd_clock_resolution_ns(analysis) &&
+                               has_all_samples_since(analysis->bundle, window.since_ns);
+        return false;
+}
+
 int ptd_delay_explain(ptd_analysis *analysis, const ptd_delayed_call *call, ptd_delay *ret, ptd_error *err) {
         PTD_AUTO(ptd_delay_clear) ptd_delay delay = { 0 };
         int r;
@@ -216,15 +249,15 @@ int ptd_delay_explain(ptd_analysis *analysis, const ptd_delayed_call *call, ptd_
                 return explain_goroutine(analysis, call, ret, err);
         if (divide(analysis, call->thread, call->window, &delay) < 0)
                 return ptd_error_oom(err);
-        r = ptd_hot_path_find(analysis, call->thread, call->window, true, &delay.path, err);
-        cut_at_call(analysis, call, &delay.path);
+        r = find_path(analysis, call, true, &delay.path, err);
+        delay.unsampled = runs_unsampled(analysis, call->window, &delay);
         if (ran_between_samples(analysis, &delay))
                 delay.path.count = 0;
         if (r >= 0 && delay.n_shares > 0 && delay.shares->wait.kind == PTD_WAIT_FOR_LOCK)
                 r = blame_holder(analysis, call->window, &delay, err);
         if (r >= 0)
                 *ret = PTD_EXCHANGE(delay, (ptd_delay){ 0 });
-        return r;
+        return PTD_MIN(r, 0);
 }
 
 ptd_phrase ptd_delay_share_describe(const ptd_delay_share *share) {
@@ -234,9 +267,15 @@ ptd_phrase ptd_delay_share_describe(const ptd_delay_share *share) {
 static void describe_running(const ptd_delay *delay, uint64_t running_ns, ptd_phrase *text) {
         ptd_phrase path = ptd_hot_path_describe(&delay->path);
 
+        if (delay->unsampled)
+                ptd_phrase_append(text,
+                                  ", mostly outside the program's code, as in system calls or page faults");
         if (delay->path.count == 0)
                 return;
-        if (delay->path.seen_ns >= running_ns / 2)
+        if (delay->unsampled)
+                ptd_phrase_append(text, ", with %s in %s", ptd_format_duration(delay->path.seen_ns).text,
+                                  path.text);
+        else if (delay->path.seen_ns >= running_ns / 2)
                 ptd_phrase_append(text, " in %s", path.text);
         else
                 ptd_phrase_append(text, ", of which the history holds %s, in %s",
@@ -252,6 +291,10 @@ static void describe_share(const ptd_delay *delay, const ptd_delay_share *share,
                 if (delay->holder_path.count > 0)
                         ptd_phrase_append(text, " while in %s",
                                           ptd_hot_path_describe(&delay->holder_path).text);
+        } else if (share->n_waits > 1 &&
+                   (share->wait.kind == PTD_WAIT_FOR_OTHER || share->wait.kind == PTD_WAIT_FOR_UNKNOWN) &&
+                   share->longest_ns <= share->time_ns / 2) {
+                ptd_phrase_append(text, ", in %s waits", ptd_format_count(share->n_waits).text);
         } else if (share->wait.kind == PTD_WAIT_FOR_OTHER && share->wait.waker != PTD_WAKER_UNKNOWN) {
                 ptd_phrase_append(text, ", until %s", ptd_wait_describe_end(&share->wait).text);
         }
@@ -328,6 +371,8 @@ void ptd_delay_json(const ptd_analysis *analysis, const ptd_delay *delay, ptd_js
         ptd_delay_shares_json(analysis, delay, json, "shares");
         ptd_json_u64(json, "unknownNs", delay->unknown_ns);
         path_json(&delay->path, json, "hotPath");
+        if (delay->unsampled)
+                ptd_json_bool(json, "mostlyUnsampled", true);
         if (delay->holder_tid > 0) {
                 ptd_json_begin_object(json, "lockHolder");
                 ptd_json_i64(json, "tid", delay->holder_tid);

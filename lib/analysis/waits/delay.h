@@ -18,6 +18,7 @@ typedef struct ptd_delay {
 
         bool shared_thread;
         ptd_hot_path path; /* where it ran */
+        bool unsampled;    /* most of that time has no samples, though none were lost */
         /* If the largest share is a lock: who held it, and where that thread was meanwhile. */
         int64_t holder_tid;
         ptd_hot_path holder_path;

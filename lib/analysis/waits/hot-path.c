@@ -3,6 +3,8 @@
 #include "lib/analysis/stack/calls.h"
 #include "lib/analysis/stack/runtime.h"
 
+#define OUTSIDE UINT32_MAX
+
 typedef struct function_time {
         const ptd_function *function;
         uint64_t time_ns;
@@ -16,6 +18,8 @@ typedef struct function_time {
 
 typedef struct path_search {
         bool on_cpu;
+        const ptd_function *within;
+        uint32_t within_depth; /* of its outermost call on the stack, or OUTSIDE */
         uint64_t total_ns;
         function_time *times; /* by id */
         size_t n_times;
@@ -37,14 +41,21 @@ static int count_call(const ptd_call_event *event, void *userdata) {
 
         if (event->kind != PTD_CALL_ENTER)
                 return 0;
-        while (s->n_times <= call->function->id)
-                if (!PTD_APPEND(s->times, s->n_times))
-                        return -ENOMEM;
         if (s->n_callers <= call->depth && !PTD_APPEND(s->own_callers, s->n_callers))
                 return -ENOMEM;
 
         time_ns = call->end_ns - call->start_ns - (s->on_cpu ? call->off_cpu_ns : 0);
         s->total_ns += call->depth == 0 ? time_ns : 0;
+        if (s->within && call->depth <= s->within_depth)
+                s->within_depth = call->function == s->within ? call->depth : OUTSIDE;
+        if (s->within && s->within_depth == OUTSIDE) {
+                s->own_callers[call->depth] = NULL;
+                return 0;
+        }
+
+        while (s->n_times <= call->function->id)
+                if (!PTD_APPEND(s->times, s->n_times))
+                        return -ENOMEM;
         counted = &s->times[call->function->id];
         if (counted->longest_ns == 0 && !ptd_function_is_runtime(call->function))
                 counted->function = call->function;
@@ -64,9 +75,14 @@ static int count_call(const ptd_call_event *event, void *userdata) {
         return 0;
 }
 
+static bool has_most(const path_search *s, const ptd_function *function) {
+        return function->id < s->n_times && s->times[function->id].time_ns > s->total_ns / 2;
+}
+
 int ptd_hot_path_find(ptd_analysis *analysis, ptd_thread *thread, ptd_window window, bool on_cpu,
-                      ptd_hot_path *ret, ptd_error *err) {
-        PTD_AUTO(path_search_clear) path_search s = { .on_cpu = on_cpu };
+                      const ptd_function *within, ptd_hot_path *ret, ptd_error *err) {
+        PTD_AUTO(path_search_clear)
+        path_search s = { .on_cpu = on_cpu, .within = within, .within_depth = OUTSIDE };
         int r = ptd_calls_read(analysis, thread, window, 0, count_call, &s, err);
         const function_time *hottest = NULL;
 
@@ -87,7 +103,7 @@ int ptd_hot_path_find(ptd_analysis *analysis, ptd_thread *thread, ptd_window win
                 ret->functions[ret->count++] = hottest->function;
                 hottest = caller && caller->depth < hottest->depth ? caller : NULL;
         }
-        return 0;
+        return !within || has_most(&s, within);
 }
 
 bool ptd_hot_path_cut(ptd_hot_path *path, const ptd_function *function, bool inclusive) {

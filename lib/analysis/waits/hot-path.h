@@ -14,9 +14,10 @@ typedef struct ptd_hot_path {
 } ptd_hot_path;
 
 /* Finds the innermost function that has more than half of the time, and its callers. With on_cpu, waits do
- * not count. */
+ * not count. Nor does what lies outside the calls of within, unless that is NULL. Returns 0 if that was most
+ * of the time, and otherwise 1. */
 int ptd_hot_path_find(ptd_analysis *analysis, ptd_thread *thread, ptd_window window, bool on_cpu,
-                      ptd_hot_path *ret, ptd_error *err);
+                      const ptd_function *within, ptd_hot_path *ret, ptd_error *err);
 /* Drops the callers of a function, and with inclusive the function too. False if it is not on the path. */
 bool ptd_hot_path_cut(ptd_hot_path *path, const ptd_function *function, bool inclusive);
 /* "reload_config > parse_file" */

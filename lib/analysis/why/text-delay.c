@@ -28,7 +28,9 @@ void ptd_why_print_delay(const ptd_why_page *p) {
         PTD_FOREACH(share, delay->shares, PTD_MIN(delay->n_shares, MAX_SHARE_LINES)) {
                 ptd_phrase what = ptd_delay_share_describe(share);
 
-                if (share->running && delay->path.count > 0)
+                if (share->running && delay->unsampled)
+                        ptd_phrase_append(&what, ", mostly outside the program's code");
+                else if (share->running && delay->path.count > 0)
                         ptd_phrase_append(&what, ", mostly in %s", ptd_hot_path_describe(&delay->path).text);
                 if (share->n_waits > 1)
                         ptd_phrase_append(&what, ", %s times", ptd_format_count(share->n_waits).text);

@@ -4,6 +4,8 @@
  *   disk      the request writes to the disk
  *   branch    the request rebuilds an index
  *   throttle  the request computes for a while, which is slow only where the cgroup has a CPU limit
+ *   kernel    the request has the kernel compute
+ *   script    it runs a script, in the interpreter that runs the server too
  *   hang      the request never returns
  *   none      no request is slow
  *
@@ -18,6 +20,7 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -91,6 +94,18 @@ STEP static void render_page(void) {
         compute(SLOW_MS / 10);
 }
 
+STEP static void make_keys(void) {
+        long until_ms = now_ms(CLOCK_THREAD_CPUTIME_ID) + SLOW_MS;
+
+        while (now_ms(CLOCK_THREAD_CPUTIME_ID) < until_ms)
+                work += getrandom(block, BLOCK_BYTES, 0);
+}
+
+STEP static void interpret(void (*script)(void)) {
+        script();
+        work++;
+}
+
 STEP static void call_partner(void) {
         pause();
         work++;
@@ -112,6 +127,10 @@ STEP static void handle_request(bool slow) {
                 rebuild_index();
         else if (strcmp(cause, "throttle") == 0)
                 render_page();
+        else if (strcmp(cause, "kernel") == 0)
+                make_keys();
+        else if (strcmp(cause, "script") == 0)
+                interpret(rebuild_index);
         else if (strcmp(cause, "hang") == 0)
                 call_partner();
 }
@@ -131,6 +150,16 @@ static void *serve(void *unused) {
         return unused;
 }
 
+STEP static void serve_here(void) {
+        serve(NULL);
+        work++;
+}
+
+static void *serve_by_script(void *unused) {
+        interpret(serve_here);
+        return unused;
+}
+
 int main(int argc, char **argv) {
         long n_threads = argc > 2 ? strtol(argv[2], NULL, 10) : 4;
         pthread_t thread;
@@ -142,7 +171,7 @@ int main(int argc, char **argv) {
         sem_init(&reload, 0, 0);
         sem_init(&reloading, 0, 0);
         for (long i = 0; i < n_threads; i++)
-                pthread_create(&thread, NULL, serve, NULL);
+                pthread_create(&thread, NULL, strcmp(cause, "script") == 0 ? serve_by_script : serve, NULL);
         while (access("go", F_OK) < 0)
                 usleep(50000);
         loaded = true;
