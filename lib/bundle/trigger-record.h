@@ -57,6 +57,12 @@ typedef struct ptd_trigger_record {
         } core;
 } ptd_trigger_record;
 
+/* Whether it says where its thread stood. Only a signal can stop one at address 0, and the OOM killer runs
+ * elsewhere. */
+static inline bool ptd_trigger_has_address(const ptd_trigger_record *trigger) {
+        return trigger->address != 0 || (trigger->signal != 0 && trigger->kind != PTD_TRIGGER_OOM);
+}
+
 void ptd_trigger_record_clear(ptd_trigger_record *trigger);
 /* Replaces *to, which is left empty on failure. */
 int ptd_trigger_record_copy(ptd_trigger_record *to, const ptd_trigger_record *from);

@@ -113,6 +113,16 @@ waits_in_flock() {
         [[ $(<"/proc/$pid/syscall") == '73 '* ]]
 }
 
+@test "the OOM killer gives no address, so its victim's stack is that of its state" {
+        start_in_cgroup "$VICTIM" lock lock
+        wait_until waits_in_flock
+        ptctl snapshot killed
+        jq --argjson pid "$pid" '.ptd.trigger += {kind: "oom", signal: 9, pid: $pid, tid: $pid}' killed/trace.json >edited
+        mv edited killed/trace.json
+        assert_equal "$(finding_in killed)" \
+                'limit: The kernel killed the process for lack of memory. The thread was in flock, called by lock_twice.'
+}
+
 @test "a wait has its file, unless the thread was stopped in it" {
         start_in_cgroup "$VICTIM" lock lock
         wait_until waits_in_flock

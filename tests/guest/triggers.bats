@@ -64,6 +64,7 @@ has_bundles() {
         record_cgroup --on crash
         in_cgroup busybox dd if=/dev/zero of=/dev/null bs=64M count=1 || true
         assert_equal "$(fired kind signal pid)" "oom 9 $pid"
+        assert_equal "$(ptctl why last --json | jq -c '[.finding, (.thread.stack | length > 1 and all(.module))]')" '["limit",true]'
 }
 
 @test "a function trigger has the trace up to the function's entry" {

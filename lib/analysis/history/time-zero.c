@@ -94,8 +94,7 @@ int ptd_time_zero_id(ptd_thread *thread, uint64_t *ret_id, ptd_error *err) {
         ptd_trace *trace = ptd_thread_trace(thread);
         const ptd_trigger_record *trigger = &ptd_trace_bundle(trace)->trigger;
 
-        /* Only a signal can stop a thread at address 0. */
-        if (thread != ptd_time_zero_thread(trace) || (trigger->address == 0 && trigger->signal == 0))
+        if (thread != ptd_time_zero_thread(trace) || !ptd_trigger_has_address(trigger))
                 return 0;
         return ptd_thread_find_stop(thread, trigger->time_ns, trigger->address, ret_id, err);
 }

@@ -236,7 +236,7 @@ static void print_state(const ptd_activity *activity, bool sampled, FILE *file) 
                 fprintf(file, "; at %s in ",
                         ptd_format_offset(activity->placed_ns, activity->moment_ns).text);
         else if (sampled && !looping && is_placed_earlier(activity))
-                fputs("; last sampled in ", file);
+                fputs(activity->last_ns != 0 ? "; last sampled in " : "; last seen in ", file);
         else if (exited || (!sampled && is_placed_earlier(activity)))
                 fputs("; last seen in ", file);
         else

@@ -94,15 +94,15 @@ static void add_overwriting(ptd_why *why) {
 int ptd_why_add_finding(ptd_why *why, ptd_error *err) {
         /* The first that concludes counts, and the last always does. */
         static bool (*const finders[])(ptd_why * why) = {
-                ptd_find_deadlock,      ptd_find_slow_call,
-                ptd_find_watchdog_kill, ptd_find_sender,
-                ptd_find_panic,         ptd_find_smashed_return,
-                ptd_find_bad_call,      ptd_find_lost_code,
-                ptd_find_limit,         ptd_find_stack_overflow,
-                ptd_find_fault,         ptd_find_abort,
-                ptd_find_raise,         find_exit,
-                find_watched_call,      find_stop,
-                find_missing_event,     conclude_with_state,
+                ptd_find_deadlock,       ptd_find_slow_call,
+                ptd_find_watchdog_kill,  ptd_find_sender,
+                ptd_find_limit,          ptd_find_panic,
+                ptd_find_smashed_return, ptd_find_bad_call,
+                ptd_find_lost_code,      ptd_find_stack_overflow,
+                ptd_find_fault,          ptd_find_abort,
+                ptd_find_raise,          find_exit,
+                find_watched_call,       find_stop,
+                find_missing_event,      conclude_with_state,
         };
         bool found = !why->activity.thread && PTD_CONCLUDE(why, "nothing", "The bundle has no threads.");
 

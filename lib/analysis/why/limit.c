@@ -15,11 +15,23 @@ static bool conclude_forbidden_call(ptd_why *why) {
                 ptd_system_call_phrase(state->in_syscall ? (int64_t) state->syscall : -1).text);
 }
 
+/* The victim need not be the one that asked for memory, so no frame is blamed. */
+static bool conclude_lack_of_memory(ptd_why *why) {
+        ptd_phrase where = { "" };
+
+        if (why->frame_contexts && why->stack->time_ns == 0)
+                where = ptd_phrase_format(" The thread was in %s.",
+                                          ptd_activity_place_phrase(&why->activity).text);
+        return PTD_CONCLUDE(why, "limit", "The kernel killed the process for lack of memory.%s", where.text);
+}
+
 bool ptd_find_limit(ptd_why *why) {
         const ptd_trigger_record *trigger = why->trigger;
 
         if (!why->fired)
                 return false;
+        if (trigger->kind == PTD_TRIGGER_OOM)
+                return conclude_lack_of_memory(why);
         if (trigger->signal == SIGSYS && trigger->signal_code == FROM_SECCOMP)
                 return conclude_forbidden_call(why);
         if (trigger->signal == SIGXCPU && trigger->signal_code == SI_KERNEL)

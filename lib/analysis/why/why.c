@@ -51,10 +51,8 @@ static int follow_history(ptd_why *why, ptd_error *err) {
         return r;
 }
 
-/* Whether the trigger says where the thread stood. Only a signal can stop a thread at address 0. */
 static bool has_stop_address(const ptd_why *why) {
-        return why->fired && why->trigger->tid > 0 &&
-               (why->trigger->address != 0 || why->trigger->signal != 0);
+        return why->fired && why->trigger->tid > 0 && ptd_trigger_has_address(why->trigger);
 }
 
 static int use_state(ptd_why *why, ptd_error *err) {
@@ -64,6 +62,9 @@ static int use_state(ptd_why *why, ptd_error *err) {
 
         if (has_stop_address(why) && ptd_thread_state_image(state, &why->analysis->bundle->stacks, &image) &&
             image.registers.values[PTD_REGISTER_IP] == why->trigger->address)
+                at.time_ns = state->time_ns;
+        /* Once it is killed, a thread runs none of its code. */
+        if (why->fired && why->sampled && why->trigger->kind == PTD_TRIGGER_OOM && state->time_ns != 0)
                 at.time_ns = state->time_ns;
         if (!ptd_activity_is_alive(&why->activity) && !why->fired)
                 return 0;

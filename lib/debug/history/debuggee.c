@@ -115,7 +115,8 @@ static int find_end(ptd_debuggee *d, size_t thread) {
         t->end_gap = back.gap;
         t->end_known = ptd_neighbour_due_address(&back, &t->end_address);
 
-        if (trigger && trigger->signal != 0 && d->event.id == PTD_NO_ITEM) {
+        if (trigger && trigger->signal != 0 && ptd_trigger_has_address(trigger) &&
+            d->event.id == PTD_NO_ITEM) {
                 if (d->stop_id == PTD_NO_ITEM && t->last.id != PTD_NO_ITEM)
                         t->end_gap = t->end_gap ?: NOT_REACHED;
                 t->end_address = trigger->address;
