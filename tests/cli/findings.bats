@@ -76,6 +76,16 @@ finding_in() {
         assert_equal "$said" 'assertion: check failed an assertion.'
 }
 
+@test "a stack overflow is told although its handler has no stack to run on" {
+        finding_for "$VICTIM" overflow
+        assert_contains "$said" 'stack-overflow: descend overflowed the stack'
+}
+
+@test "a function that left the stack by a tail call into the C library is named" {
+        finding_for "$VICTIM" release
+        assert_contains "$said" 'heap-corruption: release, called by release_twice, called free()'
+}
+
 @test "the C++ library's call of abort() is not the program's" {
         local way expected
 

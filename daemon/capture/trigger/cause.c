@@ -153,13 +153,14 @@ bool ptd_handler_runs(const ptd_reported_moment *fault, const ptd_reported_momen
 }
 
 /* The handler has returned, to have the instruction fault again or to receive a signal that it has raised.
- */
+ * Or the kernel found no room on the stack to start it. */
 static bool dies_in_place(const ptd_reported_moment *fault, const ptd_reported_moment *end) {
         const ptd_thread_report *then = &fault->report, *now = &end->report;
 
         return is(end, PTD_REPORT_FATAL) && resumes_at(then, now->registers[PTD_REGISTER_IP]) &&
                now->registers[PTD_REGISTER_SP] == then->registers[PTD_REGISTER_SP] &&
-               !is_from_outside(now) && (was_sent(now) || now->fault_address == then->fault_address);
+               !is_from_outside(now) &&
+               (was_sent(now) || now->signal_code == SI_KERNEL || now->fault_address == then->fault_address);
 }
 
 /* The fault that a thread had not recovered from at its end. Of several, the later ones are its handler's

@@ -2,6 +2,7 @@
 
 #include "lib/analysis/history/time-zero.h"
 #include "lib/analysis/stack/chain.h"
+#include "lib/analysis/stack/runtime.h"
 #include "lib/symbols/call-site.h"
 #include "lib/symbols/unwinder.h"
 
@@ -32,6 +33,22 @@ static uint64_t call_before(ptd_analysis *analysis, const ptd_thread *thread, ui
         return site.address;
 }
 
+/* A function of the program's that a call led to, and that has since left the stack by a tail call; or NULL.
+ */
+static const ptd_function *find_origin(const ptd_unwinder *caller, const ptd_function *callee) {
+        ptd_call_site site;
+        ptd_location target;
+
+        if (caller->interrupted ||
+            !ptd_call_site_find(caller->symbols, caller->process, caller->registers.values[PTD_REGISTER_IP],
+                                caller->time_ns, &site))
+                return NULL;
+        ptd_symbols_locate(caller->symbols, caller->process, site.target, caller->time_ns, &target);
+        return target.entry && target.function != callee && !ptd_function_is_runtime(target.function)
+                       ? target.function
+                       : NULL;
+}
+
 /* Returns a ptd_unwind_end. */
 static int unwind(ptd_analysis *analysis, const ptd_thread *thread, const ptd_stack_image *image,
                   plain_frames *ret) {
@@ -41,9 +58,12 @@ static int unwind(ptd_analysis *analysis, const ptd_thread *thread, const ptd_st
         ptd_unwinder_begin(&u, analysis->symbols, ptd_thread_process(thread), time_ns, image);
         do {
                 uint64_t address = u.registers.values[PTD_REGISTER_IP];
+                ptd_backtrace_frame *callee = ret->count > 0 ? &ret->frames[ret->count - 1] : NULL;
 
-                if (u.trampoline && ret->count > 0)
-                        ret->frames[ret->count - 1].start = PTD_START_SIGNAL;
+                if (callee)
+                        callee->origin = find_origin(&u, callee->function);
+                if (callee && u.trampoline)
+                        callee->start = PTD_START_SIGNAL;
                 else if (add_plain(ret, u.location.function,
                                    u.interrupted ? address
                                                  : call_before(analysis, thread, address, time_ns)) < 0)

@@ -60,14 +60,21 @@ static bool conclude_giving_up(ptd_why *why, const char *finding, size_t frame, 
                             ptd_short_name(why->stack->frames[interrupted - 1].function->name).text, words);
 }
 
-/* The program may have called another function of the runtime, such as std::terminate(). */
-static ptd_phrase tell_way_to_abort(const ptd_why *why, size_t abort_frame, size_t interrupted) {
-        size_t own = ptd_why_own_frame(why, abort_frame + 1);
+/* The program may have called another function of the runtime than the sign's, such as std::terminate().
+ * Returns NULL if not. */
+static const ptd_function *find_middleman(const ptd_why *why, size_t sign_frame, size_t interrupted) {
+        size_t own = ptd_why_own_frame(why, sign_frame + 1);
 
-        if (own == abort_frame + 1 || own >= interrupted)
-                return ptd_phrase_format("called abort()");
-        return ptd_phrase_format("called %s, which led to abort()",
-                                 ptd_short_name(why->stack->frames[own - 1].function->name).text);
+        return own > sign_frame + 1 && own < interrupted ? why->stack->frames[own - 1].function : NULL;
+}
+
+static ptd_phrase tell(const ptd_sign *sign, const ptd_function *middleman) {
+        bool is_abort = ptd_streq(sign->function, "abort");
+
+        if (!middleman || !(is_abort || ptd_streq(sign->function, "__assert_fail")))
+                return ptd_phrase_format("%s", sign->words);
+        return ptd_phrase_format("called %s, which %s", ptd_short_name(middleman->name).text,
+                                 is_abort ? "led to abort()" : sign->words);
 }
 
 bool ptd_find_abort(ptd_why *why) {
@@ -86,7 +93,7 @@ bool ptd_find_abort(ptd_why *why) {
                 { "realloc", "heap-corruption", "called realloc(), which found a corrupt heap" },
                 { "malloc", "heap-corruption", "called malloc(), which found a corrupt heap" },
                 { "calloc", "heap-corruption", "called calloc(), which found a corrupt heap" },
-                { "abort", .finding = "abort" },
+                { "abort", "abort", "called abort()" },
                 { 0 },
         };
         size_t frame = 0, interrupted = find_interrupted(why);
@@ -103,7 +110,7 @@ bool ptd_find_abort(ptd_why *why) {
         if (frame + 1 == why->stack->n_frames)
                 return PTD_CONCLUDE(why, "abort", "abort() was called, from before the recorded history.");
         return conclude_giving_up(why, found->finding, frame + 1,
-                                  found->words ?: tell_way_to_abort(why, frame, interrupted).text);
+                                  tell(found, find_middleman(why, frame, interrupted)).text);
 }
 
 bool ptd_find_raise(ptd_why *why) {

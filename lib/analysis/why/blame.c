@@ -30,6 +30,7 @@ const ptd_sign *ptd_why_find_sign(const ptd_why *why, const ptd_sign *signs, siz
 
 ptd_phrase ptd_why_blame(ptd_why *why, size_t first) {
         size_t count = why->stack->n_frames, own = ptd_why_own_frame(why, first), named;
+        const ptd_function *origin;
         ptd_phrase who;
 
         if (count == 0)
@@ -38,6 +39,12 @@ ptd_phrase ptd_why_blame(ptd_why *why, size_t first) {
                 own = PTD_MIN(first, count - 1);
         why->blamed = &why->stack->frames[own];
         who = ptd_context_who(&why->frame_contexts[own]);
+
+        /* It is not this frame that called the runtime, but a function that left the stack in doing so. */
+        origin = own > 0 ? why->stack->frames[own - 1].origin : NULL;
+        if (origin && origin->symbol && !ptd_function_is_runtime(origin) &&
+            ptd_function_is_runtime(why->stack->frames[own - 1].function))
+                return ptd_phrase_format("%s, called by %s,", ptd_short_name(origin->name).text, who.text);
 
         /* An offset alone tells the reader nothing. */
         for (named = own; named < count && !why->stack->frames[named].function->symbol;)

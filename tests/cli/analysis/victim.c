@@ -4,7 +4,9 @@
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <signal.h>
 #include <stddef.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/prctl.h>
@@ -63,6 +65,25 @@ KEPT_APART static int check(int count) {
         return count;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion) */
+KEPT_APART static int descend(int depth) {
+        volatile int frame[50];
+
+        frame[0] = depth;
+        return depth < 0 ? 0 : descend(depth + 1) + frame[0];
+}
+
+/* It jumps to free(). */
+KEPT_APART __attribute__((optimize("O2"))) static void release(void *memory) {
+        free(memory);
+}
+
+KEPT_APART static int release_twice(void *memory) {
+        release(memory);
+        release(memory); /* NOLINT(clang-analyzer-unix.Malloc) */
+        return 0;
+}
+
 int main(int argc, char **argv) {
         if (argc < 2)
                 return 2;
@@ -78,6 +99,10 @@ int main(int argc, char **argv) {
                 return lock_twice(argv[2]);
         if (strcmp(argv[1], "assert") == 0)
                 return check(argc);
+        if (strcmp(argv[1], "overflow") == 0 && signal(SIGSEGV, _exit) != SIG_ERR)
+                return descend(0);
+        if (strcmp(argv[1], "release") == 0)
+                return release_twice(malloc(1));
         for (;;)
                 continue;
 }
