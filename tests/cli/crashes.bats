@@ -159,6 +159,12 @@ signal_reader() {
         assert_contains "$(ptctl status)" 'on crash: 2 fired'
 }
 
+@test "a parent that crashes as its child did has a bundle of its own" {
+        crash "$CRASHER" twin abort
+        crash "$CRASHER" twin raise-again fault
+        wait_until daemon_status_is '.recordings[0].snapshots' 4
+}
+
 @test "each of four workers that crash together has its own place" {
         in_cgroup "$CRASHER" raise-again workers fault
         wait_until daemon_status_is '.recordings[0].snapshots' 4

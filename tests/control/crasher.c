@@ -314,6 +314,12 @@ static void fork_workers(void) {
         exit(0);
 }
 
+/* A child does the rest, and then its parent does the same. */
+static void fork_twin(void) {
+        if (fork() != 0)
+                wait(NULL);
+}
+
 static const struct {
         const char *name;
         void (*act)(void);
@@ -330,6 +336,7 @@ static const struct {
         { "survive", .act = survive },
         { "threads", .act = start_threads },
         { "workers", .act = fork_workers },
+        { "twin", .act = fork_twin },
         { "ready", .act = ready }, /* makes that file, and waits for SIGUSR1 */
         { "read", .act = read_forever },
         { "raise-again", .handler = raise_again, .flags = SA_RESTART },

@@ -12,7 +12,9 @@
 #define STORM_NS 250000000
 #define PASSING_ON_NS 1000000000
 #define SIGQUIT 3
+#define SIGABRT 6
 #define SIGKILL 9
+#define SI_TKILL (-6)
 #define SA_NODEFER 0x40000000
 #define GO_PANIC_STATUS 2
 #define RUST_PANIC_STATUS 101
@@ -311,13 +313,16 @@ static __always_inline void note_crashed_child(int signal) {
                                     &(__u64){ bpf_ktime_get_ns() }, BPF_ANY);
 }
 
-/* timeout, sudo and npm end as their child did, so that their own parent can tell. */
+/* timeout, sudo and npm end as their child did, so that their own parent can tell. But a parent may crash as
+ * its child did, too: in abort(), which signals its own thread, or at a fault whose handler raises the
+ * signal again. */
 static __always_inline bool is_passed_on(const ptd_thread_report *report) {
         const __u64 *died_ns = bpf_map_lookup_elem(
                 &crashed_children, &(process_key){ bpf_get_current_pid_tgid() >> 32, report->signal });
 
         return died_ns && report->sender.pid == report->pid &&
-               report->header.time_ns - *died_ns < PASSING_ON_NS;
+               report->header.time_ns - *died_ns < PASSING_ON_NS &&
+               !(report->signal == SIGABRT && report->signal_code == SI_TKILL) && !was_seen(WAS_REPORTED);
 }
 
 SEC("raw_tp/signal_deliver")
