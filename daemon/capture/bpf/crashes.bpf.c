@@ -3,6 +3,7 @@
  *
  * The hooks are the host's, so each returns at once for a task that is not watched. Nothing here decides
  * that a process has crashed; trigger/cause.c does. */
+#include "daemon/capture/bpf/crashes-go.h"
 #include "daemon/capture/bpf/crashes-reports.h"
 
 #ifdef __bpf__
@@ -11,7 +12,6 @@
 #define STORM_FAULTS 500
 #define STORM_NS 250000000
 #define PASSING_ON_NS 1000000000
-#define SIGQUIT 3
 #define SIGABRT 6
 #define SIGKILL 9
 #define SI_TKILL (-6)
@@ -357,39 +357,6 @@ int on_signal(struct bpf_raw_tracepoint_args *context) {
         return 0;
 }
 
-/* 0 if it cannot be read. */
-static __always_inline __u64 read_user_word(__u64 address) {
-        __u64 word;
-
-        bpf_probe_read_user(&word, sizeof(word), (const void *) address);
-        return word;
-}
-
-/* A goroutine points to its thread, which begins with a pointer to the goroutine that stands for the
- * thread's own stack. 0 if that does not point back. */
-static __always_inline __u64 system_goroutine_of(__u64 goroutine) {
-        const __u64 thread_offset = 48;
-        __u64 thread = read_user_word(goroutine + thread_offset), system = read_user_word(thread);
-
-        return system && read_user_word(system + thread_offset) == thread ? system : 0;
-}
-
-/* os.Exit() runs on a goroutine's stack. The runtime exits on the thread's own after a panic, and in the
- * handler after a SIGQUIT. r14 holds the present goroutine since Go 1.17; before, the last word of the
- * thread's storage. */
-static __always_inline bool is_go_giving_up(const thread_notes *notes) {
-        struct task_struct *task = bpf_get_current_task_btf();
-        __u64 goroutine = notes->draft.registers[R14], system = system_goroutine_of(goroutine);
-        __u64 stack_offset = notes->draft.registers[SP] - BPF_CORE_READ(task, sas_ss_sp);
-
-        if (!system) {
-                goroutine = read_user_word(BPF_CORE_READ(task, thread.fsbase) - sizeof(goroutine));
-                system = system_goroutine_of(goroutine);
-        }
-        return system && (system == goroutine || (notes->fault.signal == SIGQUIT &&
-                                                  stack_offset < BPF_CORE_READ(task, sas_ss_size)));
-}
-
 static __always_inline int report_exit(__u32 exit_code) {
         struct task_struct *task = bpf_get_current_task_btf();
         thread_notes *notes;
@@ -406,7 +373,8 @@ static __always_inline int report_exit(__u32 exit_code) {
 
         describe(&notes->draft, PTD_REPORT_EXIT);
         notes->draft.exit_code = exit_code;
-        if (exit_code >> 8 == GO_PANIC_STATUS && has_alternate_stack() && is_go_giving_up(notes))
+        if (exit_code >> 8 == GO_PANIC_STATUS && has_alternate_stack() &&
+            is_go_giving_up(&notes->draft, notes->fault.signal))
                 notes->draft.runtime = PTD_RUNTIME_GO;
         if (exit_code >> 8 == RUST_PANIC_STATUS && was_seen(HAD_ALTERNATE_STACK))
                 notes->draft.runtime = PTD_RUNTIME_RUST;
