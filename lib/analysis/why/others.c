@@ -41,7 +41,7 @@ static int read_stack(ptd_why *why, ptd_other_thread *other, const ptd_tail *tai
 static int place_other(ptd_why *why, ptd_other_thread *other, const ptd_tail *tail, unsigned *long_reads,
                        ptd_error *err) {
         ptd_activity *activity = &other->activity;
-        uint64_t from_ns = 0;
+        ptd_item first = { 0 };
         int r = read_stack(why, other, tail, 0, err);
 
         if (r < 0 || ptd_activity_place(activity, why->analysis, &other->stack) || other->stack.whole ||
@@ -49,8 +49,8 @@ static int place_other(ptd_why *why, ptd_other_thread *other, const ptd_tail *ta
             (*long_reads)++ >= MAX_LONG_READS)
                 return r;
 
-        r = ptd_tail_time_before(tail, activity->thread, OTHER_REACH, &from_ns, err);
-        r = r ?: read_stack(why, other, tail, from_ns ?: 1, err);
+        r = ptd_tail_item_before(tail, activity->thread, OTHER_REACH, &first, err);
+        r = r ?: read_stack(why, other, tail, first.time_ns ?: 1, err);
         ptd_activity_place(activity, why->analysis, &other->stack);
         return r;
 }

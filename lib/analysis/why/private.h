@@ -10,6 +10,8 @@
 #define PTD_WHY_CALLS 6
 #define PTD_WHY_LINES 5
 #define PTD_WHY_NAMELESS 4
+/* Enough to reach back to the program's own code from an abort deep in the C library. */
+#define PTD_WHY_LONG_TAIL 100000
 
 /* So many like calls in a row, of which this is the last. */
 typedef struct ptd_recent_call {
@@ -109,6 +111,8 @@ ptd_thread *ptd_why_take_likeliest(ptd_why *why);
 int ptd_why_group_others(ptd_why *why);
 void ptd_other_thread_clear(ptd_other_thread *other);
 
+/* The tail is short at first, which mostly does. */
+int ptd_why_lengthen_tail(ptd_why *why, ptd_thread *thread, ptd_error *err);
 /* Needs a tail that is not empty. */
 int ptd_why_add_recent(ptd_why *why, ptd_error *err);
 

@@ -64,16 +64,38 @@ static void keep_last_calls(ptd_why *why) {
         why->n_calls = kept;
 }
 
-static int add_calls(ptd_why *why, ptd_error *err) {
-        ptd_walk_options options = {
-                .from_ns = why->tail.items[why->tail.count - 1].time_ns,
-                .first_id = why->tail.items[why->tail.count - 1].id,
-                .last_id = why->tail.items->id,
-                .fn = take_call,
-                .userdata = why,
-        };
-        int r = ptd_walk(why->analysis, why->activity.thread, &options, err);
+static bool is_unbroken_since(const ptd_why *why, uint64_t time_ns) {
+        const ptd_process *process = ptd_thread_process(why->activity.thread);
 
+        return time_ns > why->window.since_ns && time_ns > why->backtrace.last_gap_ns &&
+               (process->n_execs == 0 || time_ns > process->execs_ns[process->n_execs - 1]);
+}
+
+/* Where the long tail would begin. Reading all of its items takes longer than following their calls. */
+static int find_first(ptd_why *why, ptd_item *ret, ptd_error *err) {
+        int r = ptd_tail_item_before(&why->tail, why->activity.thread, PTD_WHY_LONG_TAIL, ret, err);
+
+        if (r < 0 || (why->tail.cut && is_unbroken_since(why, ret->time_ns)))
+                return r;
+        r = ptd_why_lengthen_tail(why, why->activity.thread, err);
+        if (r >= 0)
+                *ret = why->tail.items[why->tail.count - 1];
+        return r;
+}
+
+static int add_calls(ptd_why *why, ptd_error *err) {
+        ptd_item first;
+        int r = find_first(why, &first, err);
+
+        if (r < 0)
+                return r;
+        r = ptd_walk(why->analysis, why->activity.thread,
+                     &(ptd_walk_options){ .from_ns = first.time_ns,
+                                          .first_id = first.id,
+                                          .last_id = why->tail.items->id,
+                                          .fn = take_call,
+                                          .userdata = why },
+                     err);
         keep_last_calls(why);
         PTD_FOREACH(recent, why->calls, why->n_calls)
                 if (recent->call.call_site != 0)
@@ -134,11 +156,19 @@ static void add_lines(ptd_why *why, bool with_runtime) {
 }
 
 int ptd_why_add_recent(ptd_why *why, ptd_error *err) {
+        int r;
+
         if (ptd_places_begin(&why->analysis->places, ptd_thread_process(why->activity.thread)) < 0)
                 return ptd_error_oom(err);
         ptd_places_seek(&why->analysis->places, why->tail.items->time_ns);
 
         add_lines(why, false);
+        if (why->n_lines < PTD_WHY_LINES && why->tail.cut) {
+                r = ptd_why_lengthen_tail(why, why->activity.thread, err);
+                if (r < 0)
+                        return r;
+                add_lines(why, false);
+        }
         if (why->n_lines == 0)
                 add_lines(why, true);
         return why->reached ? add_calls(why, err) : 0;

@@ -34,6 +34,7 @@ static int read_items(ptd_tail *tail, ptd_cursor *cursor, uint64_t since_ns, siz
                 else if (ptd_item_ran(item))
                         tail->items[tail->count++] = *item;
         }
+        tail->cut = tail->count == limit;
         return r;
 }
 
@@ -94,7 +95,7 @@ void ptd_tail_finish_stack(const ptd_tail *tail, ptd_analysis *analysis, const p
         stack->time_ns = is_exact(tail) ? 0 : tail->items->time_ns ?: 1;
 }
 
-int ptd_tail_time_before(const ptd_tail *tail, ptd_thread *thread, int64_t items, uint64_t *ret_ns,
+int ptd_tail_item_before(const ptd_tail *tail, ptd_thread *thread, int64_t items, ptd_item *ret,
                          ptd_error *err) {
         PTD_AUTO(ptd_cursor_freep) ptd_cursor *cursor = NULL;
         int r = ptd_cursor_new_with_samples(thread, &cursor, err);
@@ -106,6 +107,6 @@ int ptd_tail_time_before(const ptd_tail *tail, ptd_thread *thread, int64_t items
                 r = ptd_cursor_skip_back(cursor, items);
         if (r < 0)
                 return ptd_cursor_failure(err, r);
-        *ret_ns = r > 0 ? ptd_cursor_item(cursor)->time_ns : 0;
+        *ret = r > 0 ? *ptd_cursor_item(cursor) : (ptd_item){ 0 };
         return 0;
 }

@@ -9,6 +9,7 @@ typedef struct ptd_tail {
          * ptd_pages_new(). */
         ptd_item *items;
         size_t count;
+        bool cut; /* by the limit, so older ones may follow */
         /* What came after the last instruction. */
         bool interrupted; /* an interrupt or a fault kept the one at due_address from running */
         uint64_t due_address;
@@ -22,8 +23,8 @@ int ptd_tail_read(ptd_tail *tail, ptd_thread *thread, ptd_window window, uint64_
                   ptd_error *err);
 void ptd_tail_clear(ptd_tail *tail);
 
-/* The time so many items before the end of a tail that is not empty; 0 if the history is shorter. */
-int ptd_tail_time_before(const ptd_tail *tail, ptd_thread *thread, int64_t items, uint64_t *ret_ns,
+/* The item so many before the end of a tail that is not empty; zeros if the history is shorter. */
+int ptd_tail_item_before(const ptd_tail *tail, ptd_thread *thread, int64_t items, ptd_item *ret,
                          ptd_error *err);
 
 /* Where the thread of a tail that is not empty stands. */

@@ -4,8 +4,6 @@
 #include "lib/analysis/why/private.h"
 #include "lib/base/text.h"
 
-/* Enough to reach back to the program's own code from an abort deep in the C library. */
-#define LONG_TAIL 100000
 /* Following calls costs several times as much as counting instructions, so a stack is rebuilt from at most
  * so many items. That is more than a ring of the usual size holds. */
 #define STACK_REACH 80000000
@@ -35,10 +33,12 @@ void ptd_why_set_values(ptd_why *why, const ptd_why_values *values) {
 
 static int follow_history(ptd_why *why, ptd_error *err) {
         ptd_walk_options options = { .last_id = why->tail.end_id };
-        int r = ptd_tail_time_before(&why->tail, why->activity.thread, STACK_REACH, &options.from_ns, err);
+        ptd_item first;
+        int r = ptd_tail_item_before(&why->tail, why->activity.thread, STACK_REACH, &first, err);
 
         if (r < 0)
                 return r;
+        options.from_ns = first.time_ns;
         if (why->window.since_ns != 0 && why->window.since_ns < options.from_ns)
                 options.from_ns = why->window.since_ns;
         else
@@ -166,10 +166,17 @@ static int read_tail(ptd_why *why, ptd_thread *thread, ptd_error *err) {
         uint64_t stop_id = PTD_NO_ITEM;
         int r = why->fired ? ptd_time_zero_id(thread, &stop_id, err) : 0;
 
-        r = r < 0 ? r : ptd_tail_read(&why->tail, thread, window, stop_id, LONG_TAIL, err);
+        r = r < 0 ? r : ptd_tail_read(&why->tail, thread, window, stop_id, PTD_LOOP_EVIDENCE, err);
         why->reached = why->tail.count > 0 && !why->sampled && !why->tail.gap &&
                        (stop_id != PTD_NO_ITEM || !has_stop_address(why));
         return r;
+}
+
+int ptd_why_lengthen_tail(ptd_why *why, ptd_thread *thread, ptd_error *err) {
+        if (!why->tail.cut || why->tail.count == PTD_WHY_LONG_TAIL)
+                return 0;
+        return ptd_tail_read(&why->tail, thread, (ptd_window){ why->window.since_ns, why->until_ns },
+                             why->tail.end_id, PTD_WHY_LONG_TAIL, err);
 }
 
 /* The innermost frame will need a source line, which in the C library takes as long as following the calls.
@@ -190,6 +197,8 @@ static int explain_thread(ptd_why *why, ptd_thread *thread, ptd_error *err) {
         why->fired = is_named_by_trigger(why, thread) &&
                      (why->window.until_ns == 0 || why->end_ns == why->zero_ns);
         r = read_tail(why, thread, err);
+        if (r >= 0 && ptd_tail_loop(&why->tail, why->analysis, thread).longer)
+                r = ptd_why_lengthen_tail(why, thread, err);
         if (r < 0)
                 return r;
 
