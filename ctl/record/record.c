@@ -57,7 +57,9 @@ static int save(ctl_session *session, const char *destination, const char *progr
                 .signal = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0,
                 .compact = compact,
         };
-        bool end_comes_first = !ctl_triggers_given() && wait_status == 0;
+        /* In the store a trigger's bundle keeps its own name, and the destination must not stay empty. */
+        bool end_comes_first =
+                !ctl_triggers_given() && (wait_status == 0 || ctl_is_in_store(session->client, destination));
         int r;
 
         describe_end(reason, sizeof(reason), basename(program), wait_status);

@@ -66,6 +66,11 @@ assert_nothing_is_left() {
         contained record -o survived --source sample -- sh -c '"$0" fault; true' "$PTD_BUILD/tests/control/crasher"
         assert_equal "$(described survived .ptd.trigger.kind) $(described survived-2 .ptd.trigger.kind)" 'exit crash'
         assert_nothing_is_left
+
+        start_daemon
+        run -139 contained record -o "$STORE/run1" --source sample -- "$PTD_BUILD/tests/control/crasher" fault
+        assert_equal "$(ptctl list --json | jq -c '[.bundles[] | [.name == "run1", .trigger]] | sort')" \
+                '[[false,"crash"],[true,"exit"]]'
 }
 
 @test "SIGTERM reaches the command, and the bundle is still saved" {
