@@ -6,7 +6,6 @@
 
 #include "lib/base/array.h"
 
-#define PAGE_BYTES UINT64_C(4096)
 /* Far above what linkers write. They keep a made-up file from costing the daemon memory. */
 #define MAX_PROGRAM_HEADERS 1024
 #define MAX_NOTE_BYTES (64 * PTD_KIB)
@@ -138,7 +137,7 @@ void ptd_elf_clear(ptd_elf *elf) {
 
 bool ptd_elf_address_of(const ptd_elf *elf, uint64_t offset, uint64_t *ret) {
         PTD_FOREACH(s, elf->segments, elf->n_segments)
-                if (s->executable && offset >= (s->offset & ~(PAGE_BYTES - 1)) &&
+                if (s->executable && offset >= (s->offset & ~(PTD_PAGE_BYTES - 1)) &&
                     offset < s->offset + s->size) {
                         *ret = s->address + (offset - s->offset);
                         return true;

@@ -90,15 +90,15 @@ bool ptd_code_recurses_silently(ptd_symbols *symbols, const ptd_process *process
         return false;
 }
 
-/* mov $15, %rax; syscall */
+const uint8_t ptd_sigreturn_code[] = { 0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05 };
+
 bool ptd_location_precedes_sigreturn(const ptd_location *location) {
-        static const uint8_t wanted[] = { 0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05 };
-        uint8_t code[sizeof(wanted)];
+        uint8_t code[sizeof(ptd_sigreturn_code)];
 
         return location->file &&
                ptd_blob_read_at(&location->file->content, location->file_offset + 1, code, sizeof(code)) >=
                        0 &&
-               memcmp(code, wanted, sizeof(code)) == 0;
+               memcmp(code, ptd_sigreturn_code, sizeof(code)) == 0;
 }
 
 /* The stack pointer is loaded from the handler's record, which %r14 leads to, and the record is popped. */

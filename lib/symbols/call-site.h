@@ -20,7 +20,9 @@ uint64_t ptd_location_frame_size(const ptd_location *location);
 bool ptd_code_recurses_silently(ptd_symbols *symbols, const ptd_process *process, uint64_t address,
                                 uint64_t time_ns);
 
-/* Whether the code after a location's byte asks the kernel to return from a signal handler. */
+/* Where signal handlers return to: "mov $SYS_rt_sigreturn,%rax; syscall". */
+extern const uint8_t ptd_sigreturn_code[9];
+/* Whether that follows a location's byte. */
 bool ptd_location_precedes_sigreturn(const ptd_location *location);
 
 /* Whether the return or jump at a location ends a raise in OCaml, which may be inlined anywhere. */

@@ -11,10 +11,7 @@ setup() {
         start_daemon
         CRASHER=$PTD_BUILD/tests/control/crasher
         ulimit -Sc 0
-        run ptctl start --cgroup "$CGROUP" --source sample --on exit
-        [[ $output != *BPF* ]] || skip "this machine cannot: $output"
-        ptctl stop --all
-        ptctl start --cgroup "$CGROUP" --source sample --on crash --trigger-interval 0
+        record_crashes --trigger-interval 0
 }
 
 # crash COMMAND...: runs it to its end, and waits for its bundle, which is $LAST.
@@ -100,15 +97,11 @@ stack_of() {
         done
 }
 
-is_reading() {
-        [[ $(<"/proc/$pid/syscall") == '0 '* ]]
-}
-
 # signal_reader SIGNAL HANDLER: ends a program that waits in a system call.
 signal_reader() {
         start_crasher "$2" ready read
         kill -USR1 "$pid"
-        wait_until is_reading
+        wait_until waits_in "$pid" read
         kill "-$1" "$pid"
         wait "$pid" || true
 }
@@ -217,7 +210,7 @@ assert_waits() {
         wait_until test -e ready
         wait_until stays_asleep 0.1 "/proc/$pid/status"
         kill -USR1 "$pid"
-        wait_until is_reading
+        wait_until waits_in "$pid" read
         ptctl snapshot asked
         before=$(described asked '.ptd.processes[].threads[] | select(.name == "locker").startNs')
         ptctl why asked --json --tid "$pid" --until "$((before - 20000000))" >answer

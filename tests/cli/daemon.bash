@@ -40,6 +40,17 @@ start_daemon() {
         ptctl status >/dev/null
 }
 
+# record_crashes [OPTION...]: skips the test without BPF, which only "--on exit" refuses to do without.
+# shellcheck disable=SC2120 # Test files pass the options.
+record_crashes() {
+        local answer
+
+        answer=$(ptctl start --cgroup "$CGROUP" --source sample --on exit 2>&1) || true
+        [[ $answer != *BPF* ]] || skip "this machine cannot: $answer"
+        ptctl stop --all
+        ptctl start --cgroup "$CGROUP" --source sample --on crash "$@"
+}
+
 daemon_has_settled() {
         ptctl status &>/dev/null || [[ ! -e /proc/$DAEMON_PID/exe ]]
 }
@@ -78,6 +89,13 @@ start_subject() {
 # described BUNDLE FILTER: what jq makes of its description.
 described() {
         jq --raw-output --compact-output "$2" "$1/trace.json"
+}
+
+# waits_in PID read|flock
+waits_in() {
+        local -A numbers=([read]=0 [flock]=73)
+
+        [[ $(<"/proc/$1/syscall") == "${numbers[$2]} "* ]]
 }
 
 as_nobody() {

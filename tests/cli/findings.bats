@@ -17,10 +17,7 @@ setup() {
         prepare_daemon
         start_daemon
         ulimit -Sc 0
-        run ptctl start --cgroup "$CGROUP" --source sample --on exit
-        [[ $output != *BPF* ]] || skip "this machine cannot: $output"
-        ptctl stop --all
-        ptctl start --cgroup "$CGROUP" --source sample --on crash --trigger-interval 0
+        record_crashes --trigger-interval 0
 }
 
 last_is_not() {
@@ -119,13 +116,9 @@ is_in_state() {
         [[ $(ps -o state= "$pid") == "$1" ]]
 }
 
-waits_in_flock() {
-        [[ $(<"/proc/$pid/syscall") == '73 '* ]]
-}
-
 @test "the OOM killer gives no address, so its victim's stack is that of its state" {
         start_in_cgroup "$VICTIM" lock lock
-        wait_until waits_in_flock
+        wait_until waits_in "$pid" flock
         ptctl snapshot killed
         jq --argjson pid "$pid" '.ptd.trigger += {kind: "oom", signal: 9, pid: $pid, tid: $pid}' killed/trace.json >edited
         mv edited killed/trace.json
@@ -135,7 +128,7 @@ waits_in_flock() {
 
 @test "a wait has its file, unless the thread was stopped in it" {
         start_in_cgroup "$VICTIM" lock lock
-        wait_until waits_in_flock
+        wait_until waits_in "$pid" flock
         ptctl snapshot waiting
         assert_contains "$(finding_in waiting)" "s on $PWD/lock in flock, called by lock_twice"
 

@@ -11,10 +11,7 @@ setup() {
         can_dump || skip 'this machine does not write core dumps into the working directory'
         prepare_daemon
         start_daemon
-        run ptctl start --cgroup "$CGROUP" --source sample --on exit
-        [[ $output != *BPF* ]] || skip "this machine cannot: $output"
-        ptctl stop --all
-        ptctl start --cgroup "$CGROUP" --source sample --on crash
+        record_crashes
         truth_compile routes "$DEBUG_PROGRAMS/routes.c" -Wl,-z,now -O1
         ulimit -c unlimited
 }

@@ -6,14 +6,6 @@
 #ifdef __bpf__
 #define SIGQUIT 3
 
-/* 0 if it cannot be read. */
-static __always_inline __u64 read_user_word(__u64 address) {
-        __u64 word;
-
-        bpf_probe_read_user(&word, sizeof(word), (const void *) address);
-        return word;
-}
-
 /* A goroutine points to its thread, which begins with a pointer to the goroutine that stands for the
  * thread's own stack. 0 if that does not point back. */
 static __always_inline __u64 system_goroutine_of(__u64 goroutine) {

@@ -170,12 +170,8 @@ static __noinline void send_with_stack(ptd_thread_report *report, int n_pages) {
 /* Go ends the process on a stack of the thread's own, from which the frame pointers lead on to the
  * goroutine's. */
 __noinline __u64 first_frame_outside(__u64 frame, __u64 start, __u64 end) {
-        for (int i = 0; i < 32 && frame >= start && frame < end; i++) {
-                __u64 caller;
-
-                bpf_probe_read_user(&caller, sizeof(caller), (const void *) frame);
-                frame = caller;
-        }
+        for (int i = 0; i < 32 && frame >= start && frame < end; i++)
+                frame = read_user_word(frame);
         return frame >= start && frame < end ? 0 : frame;
 }
 

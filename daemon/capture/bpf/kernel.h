@@ -134,6 +134,14 @@ static __always_inline __u64 event_tag(void *context) {
         return BPF_CORE_READ((struct bpf_perf_event_data_kern *) context, event, attr.sig_data);
 }
 
+/* 0 if it cannot be read. */
+static __always_inline __u64 read_user_word(__u64 address) {
+        __u64 word = 0;
+
+        bpf_probe_read_user(&word, sizeof(word), (const void *) address);
+        return word;
+}
+
 static __always_inline const struct pt_regs *user_registers(void) {
         return (const struct pt_regs *) bpf_task_pt_regs(bpf_get_current_task_btf());
 }

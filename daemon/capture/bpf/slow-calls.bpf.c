@@ -69,13 +69,6 @@ static __always_inline bool send_unless_quiet(__u64 kind, __u64 now_ns, const pt
         return true;
 }
 
-static __always_inline __u64 read_word(__u64 address) {
-        __u64 value = 0;
-
-        bpf_probe_read_user(&value, sizeof(value), (void *) address);
-        return value;
-}
-
 static __always_inline ptd_slow_counts *counts_of(const ptd_call_key *key) {
         __u32 index = key->index % PTD_MAX_SLOW_TRIGGERS;
 
@@ -165,7 +158,7 @@ int on_entry(void *context) {
                 .start_ns = hit.time_ns,
                 .slot = (__s64) (hit.sp - hit.base),
                 .entry = hit.address,
-                .return_address = read_word(hit.sp),
+                .return_address = read_user_word(hit.sp),
                 .tid = bpf_get_current_pid_tgid(),
         };
 
@@ -178,7 +171,7 @@ int on_entry(void *context) {
         /* An earlier call that has not returned is either further up this stack, or was left by an exception
          * or longjmp. */
         if (open && open->start_ns && open->serial == call.serial && open->slot > call.slot &&
-            read_word(hit.base + open->slot) == open->return_address)
+            read_user_word(hit.base + open->slot) == open->return_address)
                 return 0;
 
         for (int i = 0; i < PTD_MAX_RETURN_SITES; i++)

@@ -5,7 +5,6 @@
 
 #include "lib/base/array.h"
 
-#define PTD_PAGE_BYTES UINT64_C(4096)
 #define PTD_ANY_CPU (-1)
 
 static inline uint64_t ptd_round_to_pages(uint64_t bytes) {

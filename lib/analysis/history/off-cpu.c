@@ -238,8 +238,7 @@ int ptd_off_cpu_index_init(ptd_off_cpu_index *index, const ptd_bundle *bundle) {
         PTD_AUTO(ptd_schedule_clear) ptd_schedule schedule = { 0 };
         PTD_AUTO(ptd_off_cpu_index_clear) ptd_off_cpu_index more = { 0 };
 
-        if (ptd_schedule_init(&schedule, bundle) < 0 || read_records(index, bundle) < 0 ||
-            ptd_pause_index_init(&index->pauses, bundle) < 0)
+        if (ptd_schedule_init(&schedule, bundle) < 0 || read_records(index, bundle) < 0)
                 return -ENOMEM;
         index->complete_from_ns = complete_from_ns(&schedule, bundle);
         PTD_FOREACH(thread, schedule.threads, schedule.n_threads)
@@ -255,6 +254,7 @@ int ptd_off_cpu_index_init(ptd_off_cpu_index *index, const ptd_bundle *bundle) {
         if (merge(index, &more) < 0 || add_idle(index, &schedule, bundle, &more) < 0 ||
             merge(index, &more) < 0)
                 return -ENOMEM;
+        index->pauses = PTD_EXCHANGE(schedule.pauses, (ptd_pause_index){ 0 });
         return spread_throttling(index, bundle);
 }
 

@@ -25,23 +25,21 @@ static int add_plain(plain_frames *plain, const ptd_function *function, uint64_t
         return 0;
 }
 
-static uint64_t call_before(ptd_analysis *analysis, const ptd_thread *thread, uint64_t return_address,
-                            uint64_t time_ns) {
+static ptd_call_site call_before(ptd_analysis *analysis, const ptd_thread *thread, uint64_t return_address,
+                                 uint64_t time_ns) {
         ptd_call_site site = { .address = return_address - 1 };
 
         ptd_call_site_find(analysis->symbols, ptd_thread_process(thread), return_address, time_ns, &site);
-        return site.address;
+        return site;
 }
 
 /* A function of the program's that a call led to, and that has since left the stack by a tail call; or NULL.
  */
-static const ptd_function *find_origin(const ptd_unwinder *caller, const ptd_function *callee) {
-        ptd_call_site site;
+static const ptd_function *find_origin(const ptd_unwinder *caller, ptd_call_site site,
+                                       const ptd_function *callee) {
         ptd_location target;
 
-        if (caller->interrupted ||
-            !ptd_call_site_find(caller->symbols, caller->process, caller->registers.values[PTD_REGISTER_IP],
-                                caller->time_ns, &site))
+        if (site.target == 0)
                 return NULL;
         ptd_symbols_locate(caller->symbols, caller->process, site.target, caller->time_ns, &target);
         return target.entry && target.function != callee && !ptd_function_is_runtime(target.function)
@@ -58,15 +56,15 @@ static int unwind(ptd_analysis *analysis, const ptd_thread *thread, const ptd_st
         ptd_unwinder_begin(&u, analysis->symbols, ptd_thread_process(thread), time_ns, image);
         do {
                 uint64_t address = u.registers.values[PTD_REGISTER_IP];
+                ptd_call_site site = u.interrupted ? (ptd_call_site){ .address = address }
+                                                   : call_before(analysis, thread, address, time_ns);
                 ptd_backtrace_frame *callee = ret->count > 0 ? &ret->frames[ret->count - 1] : NULL;
 
                 if (callee)
-                        callee->origin = find_origin(&u, callee->function);
+                        callee->origin = find_origin(&u, site, callee->function);
                 if (callee && u.trampoline)
                         callee->start = PTD_START_SIGNAL;
-                else if (add_plain(ret, u.location.function,
-                                   u.interrupted ? address
-                                                 : call_before(analysis, thread, address, time_ns)) < 0)
+                else if (add_plain(ret, u.location.function, site.address) < 0)
                         return -ENOMEM;
         } while (ptd_unwinder_next(&u));
         return u.end;
@@ -106,8 +104,9 @@ static int take_step(const ptd_stack *stack, const ptd_step *step, void *userdat
                 if (ptd_cursor_go_to_id(w->cursor, stack->now.id) <= 0 ||
                     (item = ptd_cursor_item(w->cursor))->flow != PTD_FLOW_RETURN)
                         return 1;
-                return add_plain(&w->seen, step->call->function,
-                                 call_before(w->analysis, w->at.thread, item->target, item->time_ns));
+                return add_plain(
+                        &w->seen, step->call->function,
+                        call_before(w->analysis, w->at.thread, item->target, item->time_ns).address);
         case PTD_STEP_BREAK:
                 w->outermost = stack->frames->call.function;
                 w->depth = stack->n_frames;
@@ -153,7 +152,7 @@ bool ptd_thread_slept_until_state(const ptd_analysis *analysis, const ptd_thread
         const ptd_off_cpu *off;
         size_t count = ptd_analysis_off_cpu(analysis, thread, &off);
 
-        if (state->moved || ptd_thread_task(thread)->start_ns > time_ns)
+        if (state->moved)
                 return false;
         while (count > 0 && off[count - 1].from_ns > PTD_MAX(state->time_ns, time_ns))
                 count--;
@@ -273,9 +272,10 @@ static int use_wait(ptd_frame_list *stack, ptd_analysis *analysis, ptd_thread_mo
         ptd_frame_list_clear(stack);
         stack->whole = chain.whole;
         PTD_FOREACH(link, chain.links, chain.count) {
-                uint64_t address = link == chain.links ? link->address
-                                                       : call_before(analysis, at.thread, link->address + 1,
-                                                                     wait->from_ns);
+                uint64_t address =
+                        link == chain.links
+                                ? link->address
+                                : call_before(analysis, at.thread, link->address + 1, wait->from_ns).address;
 
                 if (ptd_frame_list_add(stack, ptd_saved_frame(link->function, address)) < 0)
                         return -ENOMEM;

@@ -210,15 +210,6 @@ static int explain_goroutine(ptd_analysis *analysis, const ptd_delayed_call *cal
         return PTD_MIN(r, 0);
 }
 
-/* Without a sample of the call itself, the path is only what the samples around it share. */
-static bool ran_between_samples(const ptd_analysis *analysis, const ptd_delay *delay) {
-        PTD_FOREACH(share, delay->shares, delay->n_shares)
-                if (share->running)
-                        return ptd_trace_is_sampled(analysis->trace) &&
-                               share->time_ns < 2 * ptd_clock_resolution_ns(analysis);
-        return false;
-}
-
 static bool has_all_samples_since(const ptd_bundle *bundle, uint64_t time_ns) {
         PTD_FOREACH(cpu, bundle->cpus, bundle->n_cpus) {
                 ptd_sample oldest;
@@ -230,15 +221,21 @@ static bool has_all_samples_since(const ptd_bundle *bundle, uint64_t time_ns) {
         return true;
 }
 
-/* Only the program's own code is sampled. */
-static bool runs_unsampled(const ptd_analysis *analysis, ptd_window window, const ptd_delay *delay) {
-        PTD_FOREACH(share, delay->shares, delay->n_shares)
-                if (share->running)
-                        return ptd_trace_is_sampled(analysis->trace) &&
-                               delay->path.seen_ns < share->time_ns / 2 &&
-                               share->time_ns >= MIN_MISSED_SAMPLES * ptd_clock_resolution_ns(analysis) &&
-                               has_all_samples_since(analysis->bundle, window.since_ns);
-        return false;
+static void weigh_samples(const ptd_analysis *analysis, ptd_window window, ptd_delay *delay) {
+        PTD_FOREACH(share, delay->shares, delay->n_shares) {
+                uint64_t period_ns;
+
+                if (!share->running)
+                        continue;
+                period_ns = ptd_clock_resolution_ns(analysis);
+                /* Only the program's own code is sampled. */
+                delay->unsampled = delay->path.seen_ns < share->time_ns / 2 &&
+                                   share->time_ns >= MIN_MISSED_SAMPLES * period_ns &&
+                                   has_all_samples_since(analysis->bundle, window.since_ns);
+                /* Without a sample of the call itself, the path is only what the samples around it share. */
+                if (share->time_ns < 2 * period_ns)
+                        delay->path.count = 0;
+        }
 }
 
 int ptd_delay_explain(ptd_analysis *analysis, const ptd_delayed_call *call, ptd_delay *ret, ptd_error *err) {
@@ -250,9 +247,8 @@ int ptd_delay_explain(ptd_analysis *analysis, const ptd_delayed_call *call, ptd_
         if (divide(analysis, call->thread, call->window, &delay) < 0)
                 return ptd_error_oom(err);
         r = find_path(analysis, call, true, &delay.path, err);
-        delay.unsampled = runs_unsampled(analysis, call->window, &delay);
-        if (ran_between_samples(analysis, &delay))
-                delay.path.count = 0;
+        if (ptd_trace_is_sampled(analysis->trace))
+                weigh_samples(analysis, call->window, &delay);
         if (r >= 0 && delay.n_shares > 0 && delay.shares->wait.kind == PTD_WAIT_FOR_LOCK)
                 r = blame_holder(analysis, call->window, &delay, err);
         if (r >= 0)

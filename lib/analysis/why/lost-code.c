@@ -4,15 +4,13 @@
 #include "lib/analysis/why/private.h"
 #include "lib/decode/flow/instruction.h"
 
-#define PAGE_BYTES 4096
-
 /* The CPU failed to fetch the instruction, or the part of it on the next page. */
 static bool failed_to_fetch(const ptd_trigger_record *trigger) {
         uint64_t distance = trigger->fault_address - trigger->address;
 
         return trigger->has_fault_address && trigger->signal_code != 0 &&
                (distance == 0 ||
-                (distance < PTD_INSTRUCTION_LIMIT_BYTES && trigger->fault_address % PAGE_BYTES == 0));
+                (distance < PTD_INSTRUCTION_LIMIT_BYTES && trigger->fault_address % PTD_PAGE_BYTES == 0));
 }
 
 static ptd_phrase name_loss(const ptd_trigger_record *trigger, const ptd_location *location) {

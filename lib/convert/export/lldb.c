@@ -13,7 +13,6 @@
 /* LLDB refuses a CPU that its libipt does not know. This one is known, and has no errata to work around. */
 #define CPU_FAMILY 6
 #define CPU_MODEL 0x8f
-#define PAGE_BYTES 4096
 
 /* All of a file's segments, as LLDB will load them. */
 typedef struct placement {
@@ -86,7 +85,8 @@ static int place(const splitter *state, const ptd_mapping *mapping, placement *r
         if (r >= 0 && ptd_elf_address_of(&elf, mapping->offset, &linked)) {
                 last = elf.segments + elf.n_segments - 1;
                 ret->start = mapping->start - linked + elf.segments[0].address;
-                ret->end = mapping->start - linked + ((last->address + last->size) | (PAGE_BYTES - 1)) + 1;
+                ret->end =
+                        mapping->start - linked + ((last->address + last->size) | (PTD_PAGE_BYTES - 1)) + 1;
         }
         return 0;
 }

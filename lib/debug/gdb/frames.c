@@ -6,6 +6,7 @@
  * only on the frame's callers, so it stays the same while gdb steps. */
 #include "lib/debug/gdb/target.h"
 #include "lib/debug/history/frame-rule.h"
+#include "lib/symbols/call-site.h"
 
 #define STAND_IN_TOP UINT64_C(0xfacade0000000000)
 /* For those that must lie below a true frame. Linux maps nothing there unless it is asked to. */
@@ -47,9 +48,8 @@ static void rule_at(const frame_layout *l, uint64_t address, ptd_frame_rule *ret
                           ret);
 }
 
-/* Where handlers return to: the C library's "mov $SYS_rt_sigreturn,%rax; syscall". */
+/* Where handlers return to in the C library. */
 static uint64_t find_trampoline(const frame_layout *l) {
-        static const uint8_t code[] = { 0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05 };
         const ptd_image *image = &l->target->debuggee->image;
 
         PTD_FOREACH(loaded, image->files, image->n_files)
@@ -59,7 +59,9 @@ static uint64_t find_trampoline(const frame_layout *l) {
                         const uint8_t *bytes = segment->p_type == PT_LOAD && segment->p_flags & PF_X
                                                        ? ptd_loaded_file_constants(loaded, start, &size)
                                                        : NULL;
-                        const uint8_t *found = bytes ? memmem(bytes, size, code, sizeof(code)) : NULL;
+                        const uint8_t *found =
+                                bytes ? memmem(bytes, size, ptd_sigreturn_code, sizeof(ptd_sigreturn_code))
+                                      : NULL;
                         ptd_frame_rule rule = { 0 };
 
                         if (found)

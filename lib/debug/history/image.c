@@ -2,7 +2,6 @@
 
 #include "lib/base/bisect.h"
 
-#define PAGE_BYTES 4096
 #define MAX_SEGMENTS 256
 
 static void loaded_file_clear(ptd_loaded_file *loaded) {
@@ -44,7 +43,7 @@ static void place_segments(ptd_loaded_file *loaded, const GElf_Ehdr *header) {
                 }
                 if (segment->p_type != PT_LOAD)
                         continue;
-                loaded->start = PTD_MIN(loaded->start, address & -PAGE_BYTES);
+                loaded->start = PTD_MIN(loaded->start, address & -PTD_PAGE_BYTES);
                 loaded->end = PTD_MAX(loaded->end, address + segment->p_memsz);
                 if (header->e_phoff - segment->p_offset < segment->p_filesz)
                         loaded->headers = address + (header->e_phoff - segment->p_offset);
@@ -69,7 +68,7 @@ static int load(ptd_loaded_file *loaded, const ptd_mapping *mapping) {
                         return -ENOMEM;
                 *added = segment;
                 if (segment.p_type == PT_LOAD && segment.p_flags & PF_X &&
-                    mapping->offset >= (segment.p_offset & -PAGE_BYTES) &&
+                    mapping->offset >= (segment.p_offset & -PTD_PAGE_BYTES) &&
                     mapping->offset < segment.p_offset + segment.p_filesz) {
                         loaded->bias = mapping->start - mapping->offset + segment.p_offset - segment.p_vaddr;
                         found = true;
