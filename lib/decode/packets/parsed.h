@@ -121,7 +121,11 @@ typedef struct ptd_parse_options {
         const ptd_timing *timing;
         bool split_at_kernel; /* a jump into or out of the kernel ends a stretch, as a switch may follow */
         bool skd007, skz84;   /* errata that garble packets */
+        bool wide;            /* only if ptd_can_parse_wide() */
 } ptd_parse_options;
+
+/* Whether this CPU has the vector instructions that find the same in less time. */
+bool ptd_can_parse_wide(void);
 
 /* Zeroed at first, and then reused from segment to segment. */
 typedef struct ptd_parsed_segment {

@@ -1,18 +1,9 @@
 /* The inner loop of the parser. It takes short TNT, TIP, PAD, MTC and short CYC packets, which are nearly
- * all there are.
- *
- * One at a time, each packet's place would depend on the size of the one before, and their order is too
- * irregular for the CPU to predict. So it finds all packets of a window at once, as masks with a bit for
- * each byte, and then has a loop for each kind. */
+ * all there are, with a loop for each kind. */
 #include <emmintrin.h>
 
-#include "lib/decode/packets/parser.h"
+#include "lib/decode/packets/window.h"
 
-#define WINDOW_BYTES 64
-#define LONGEST_PACKET_BYTES 7
-
-#define EXTENDED 0x02
-#define MTC 0x59
 #define OVERFLOW_TAIL 0xf3
 
 /* By a packet's first byte. */
@@ -41,13 +32,6 @@ __attribute__((constructor)) static void fill_shapes(void) {
         }
 }
 
-/* The bytes of a window at which a packet of each kind would begin. */
-typedef struct window {
-        uint64_t tips, tips_over_2, tips_over_4; /* bytes of address */
-        uint64_t timing, pairs;                  /* timing packets, and those of two bytes */
-        uint64_t others;                         /* that the loop does not take */
-} window;
-
 static PTD_ALWAYS_INLINE __m128i equal(__m128i bytes, uint8_t value) {
         return _mm_cmpeq_epi8(bytes, _mm_set1_epi8(value));
 }
@@ -56,21 +40,21 @@ static PTD_ALWAYS_INLINE uint64_t mask_of(__m128i flags, unsigned at) {
         return (uint64_t) (unsigned) _mm_movemask_epi8(flags) << at;
 }
 
-static PTD_ALWAYS_INLINE window classify(const uint8_t *data, bool with_cycles) {
+static PTD_ALWAYS_INLINE ptd_window classify(const uint8_t *data, bool with_cycles) {
         uint64_t odd = 0, cycles = 0, long_cycles = 0, overflows = 0;
-        window w = {};
+        ptd_window w = {};
 
 #pragma GCC unroll 4
-        for (unsigned at = 0; at < WINDOW_BYTES; at += sizeof(__m128i)) {
+        for (unsigned at = 0; at < PTD_WINDOW_BYTES; at += sizeof(__m128i)) {
                 __m128i bytes = _mm_loadu_si128((const __m128i *) (data + at));
-                __m128i over_4 = equal(bytes, 0x6d) | equal(bytes, 0x8d),
-                        over_2 = over_4 | equal(bytes, 0x4d);
+                __m128i over_4 = equal(bytes, PTD_FIRST_TIP_6_SIGNED) | equal(bytes, PTD_FIRST_TIP_6),
+                        over_2 = over_4 | equal(bytes, PTD_FIRST_TIP_4);
 
                 w.tips_over_4 |= mask_of(over_4, at);
                 w.tips_over_2 |= mask_of(over_2, at);
-                w.tips |= mask_of(over_2 | equal(bytes, 0x2d), at);
-                w.pairs |= mask_of(equal(bytes, MTC), at);
-                w.others |= mask_of(_mm_slli_epi64(bytes, 7) | equal(bytes, EXTENDED), at);
+                w.tips |= mask_of(over_2 | equal(bytes, PTD_FIRST_TIP_2), at);
+                w.pairs |= mask_of(equal(bytes, PTD_FIRST_MTC), at);
+                w.others |= mask_of(_mm_slli_epi64(bytes, 7) | equal(bytes, PTD_FIRST_EXTENDED), at);
                 if (with_cycles) {
                         odd |= mask_of(_mm_slli_epi64(bytes, 7), at);
                         cycles |= mask_of(equal(bytes & _mm_set1_epi8(7), 3), at);
@@ -87,35 +71,13 @@ static PTD_ALWAYS_INLINE window classify(const uint8_t *data, bool with_cycles) 
         return w;
 }
 
-/* If packets began at those places, the bytes that would lie within them. */
-static PTD_ALWAYS_INLINE uint64_t payloads(const window *w, uint64_t starts) {
-        uint64_t words =
-                (w->tips & starts) | (w->tips_over_2 & starts) << 2 | (w->tips_over_4 & starts) << 4;
-
-        return (words | (w->pairs & starts)) << 1 | words << 2;
-}
-
-/* A payload may look like a packet, which would hide true ones. Each round is right for one more of those.
- */
-static PTD_ALWAYS_INLINE uint64_t find_starts(const window *w) {
-        uint64_t before = ~payloads(w, ~payloads(w, UINT64_MAX)), starts;
-
-        while (PTD_UNLIKELY((starts = ~payloads(w, before)) != before))
-                before = starts;
-        return starts;
-}
-
-static PTD_ALWAYS_INLINE size_t first_place(uint64_t mask) {
-        return (unsigned) __builtin_ctzll(mask);
-}
-
 /* False if one leads into or out of the kernel, and then it takes none. */
 static PTD_ALWAYS_INLINE bool take_targets(ptd_parser *r, const uint8_t *data, uint64_t tips) {
         ptd_parsed_segment *s = r->parsed;
         uint64_t address = r->last_address, changes = 0, *target = s->targets + s->n_targets;
 
         for (; tips != 0; tips &= tips - 1) {
-                const uint8_t *p = data + first_place(tips);
+                const uint8_t *p = data + ptd_first_place(tips);
                 uint64_t change;
                 int64_t bytes;
 
@@ -140,7 +102,7 @@ static PTD_ALWAYS_INLINE void take_decisions(ptd_parsed_segment *s, const uint8_
         size_t count = s->n_decisions;
 
         for (; starts != 0; starts &= starts - 1) {
-                size_t at = first_place(starts), first = data[at];
+                size_t at = ptd_first_place(starts), first = data[at];
 
                 if (ret_before)
                         ret_before[at] = count;
@@ -160,7 +122,7 @@ static PTD_ALWAYS_INLINE void take_with_mtc(ptd_parser *r, const uint8_t *data, 
                 if (timing == 0)
                         return;
                 starts -= earlier + (timing & -timing);
-                ptd_parser_mtc(r, data[first_place(timing) + 1]);
+                ptd_parser_mtc(r, data[ptd_first_place(timing) + 1]);
         }
 }
 
@@ -168,14 +130,14 @@ static PTD_ALWAYS_INLINE void take_with_mtc(ptd_parser *r, const uint8_t *data, 
 static PTD_ALWAYS_INLINE void take_with_cyc(ptd_parser *r, const uint8_t *data, uint64_t starts,
                                             uint64_t timing) {
         ptd_parsed_segment *s = r->parsed;
-        uint32_t before[WINDOW_BYTES], end;
+        uint32_t before[PTD_WINDOW_BYTES], end;
 
         take_decisions(s, data, starts, before);
         for (end = s->n_decisions; timing != 0; timing &= timing - 1) {
-                const uint8_t *p = data + first_place(timing);
+                const uint8_t *p = data + ptd_first_place(timing);
 
                 s->n_decisions = before[p - data];
-                if (PTD_LIKELY(p[0] != MTC)) {
+                if (PTD_LIKELY(p[0] != PTD_FIRST_MTC)) {
                         r->clock.cycles += p[0] >> 3 | (p[1] & -((p[0] >> 2) & 1)) << 4;
                         ptd_parser_tick(r, ptd_clock_estimate(&r->clock));
                 } else
@@ -187,34 +149,30 @@ static PTD_ALWAYS_INLINE void take_with_cyc(ptd_parser *r, const uint8_t *data, 
 /* False if the next packet is not for this loop. */
 static PTD_ALWAYS_INLINE bool take_window(ptd_parser *r, bool with_cycles) {
         const uint8_t *data = r->next;
-        const window w = classify(data, with_cycles);
-        size_t room = PTD_MIN(r->end - data, WINDOW_BYTES) - LONGEST_PACKET_BYTES;
-        uint64_t starts = find_starts(&w), stops = starts & (w.others | UINT64_MAX << room);
+        const ptd_window w = classify(data, with_cycles);
+        uint64_t stop, starts = ptd_window_starts(&w, r->end - data, &stop);
 
-        starts &= (stops & -stops) - 1;
         if (!take_targets(r, data, starts & w.tips)) {
-                r->skims_from = data + first_place(stops);
+                r->skims_from = data + ptd_first_place(stop);
                 return false;
         }
         if (with_cycles)
                 take_with_cyc(r, data, starts, starts & w.timing);
         else
                 take_with_mtc(r, data, starts, starts & w.timing);
-        r->next += first_place(stops);
-        return !(stops & -stops & w.others);
-}
-
-static bool has_window(const ptd_parser *r) {
-        return r->end - r->next > LONGEST_PACKET_BYTES && r->readable_end - r->next >= WINDOW_BYTES;
+        r->next += ptd_first_place(stop);
+        return !(stop & w.others);
 }
 
 void ptd_parser_skim(ptd_parser *r) {
         if (r->next < r->skims_from)
                 return;
         if (r->saw_cyc)
-                while (has_window(r) && take_window(r, true))
+                while (ptd_parser_has_window(r, r->next) && take_window(r, true))
                         ;
+        else if (r->options->wide)
+                ptd_parser_skim_wide(r);
         else
-                while (has_window(r) && take_window(r, false))
+                while (ptd_parser_has_window(r, r->next) && take_window(r, false))
                         ;
 }

@@ -49,6 +49,7 @@ ptd_stretch *ptd_parser_add_stretch(ptd_parser *r, ptd_stretch_kind kind);
 
 /* Moves on through the commonest packets, while tracing is on. */
 void ptd_parser_skim(ptd_parser *r);
+void ptd_parser_skim_wide(ptd_parser *r);
 
 /* Of the ticks between two decisions, only the last is kept. */
 static inline void ptd_parser_tick(ptd_parser *r, uint64_t tsc) {

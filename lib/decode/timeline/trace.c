@@ -65,6 +65,7 @@ static void identify_cpu(ptd_trace *trace, ptd_parse_options *ret_options) {
                 .split_at_kernel = bundle->n_cpus > 0 && !bundle->kernel,
                 .skd007 = config->errata.skd007,
                 .skz84 = config->errata.skz84,
+                .wide = ptd_can_parse_wide(),
         };
 }
 
