@@ -103,12 +103,14 @@ bool ptd_samples_next(const ptd_blob *blob, size_t *offset, ptd_sample *ret) {
         const struct perf_event_header *header =
                 next_record(blob, offset, PERF_RECORD_SAMPLE, sizeof(*header) + sizeof(ptd_perf_sample));
         const ptd_perf_sample *record;
+        const ptd_sample_tail *tail;
         size_t count, markers = 0;
 
         if (!header)
                 return false;
 
         record = ptd_perf_body(header, sizeof(*record));
+        tail = ptd_sample_read_tail(header);
         count = PTD_MIN(record->n_frames,
                         (header->size - sizeof(*header) - sizeof(*record)) / sizeof(uint64_t));
         while (markers < count && record->frames[markers] >= (uint64_t) PERF_CONTEXT_MAX)
@@ -121,7 +123,9 @@ bool ptd_samples_next(const ptd_blob *blob, size_t *offset, ptd_sample *ret) {
                 .time_ns = record->time_ns,
                 .frames = record->frames + markers,
                 .n_frames = count - markers,
-                .stack = ptd_sample_read_stack(header),
+                .stack = ptd_sample_tail_stack(tail),
+                .in_kernel = tail && tail->in_kernel,
+                .system_call = tail ? tail->system_call - 1 : -1,
         };
         return true;
 }

@@ -33,6 +33,8 @@ typedef struct ptd_sample {
         const uint64_t *frames; /* in the blob; innermost first, without perf's leading context marker */
         size_t n_frames;
         ptd_packed_stack stack;
+        bool in_kernel;      /* which it had entered at the address */
+        int32_t system_call; /* negative if it was in none */
 } ptd_sample;
 
 /* Reads the sample at or after *offset, which starts at 0, and moves past it. False at the end. */

@@ -36,7 +36,9 @@ typedef struct ptd_stack_head {
 typedef struct ptd_sample_tail {
         __u32 size; /* of all that follows this member */
         __u8 kind;  /* PTD_RAW_SAMPLE */
-        __u8 unused[3];
+        /* The thread was in the kernel, and all addresses tell where it had left its own code. */
+        __u8 in_kernel;
+        __u16 system_call; /* that it was in, plus 1; or 0 */
         ptd_stack_head stack;
 } ptd_sample_tail;
 

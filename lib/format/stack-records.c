@@ -22,13 +22,15 @@ static ptd_packed_stack pack(const ptd_stack_head *head, const __u64 *words) {
         return (ptd_packed_stack){ head->address ? head : NULL, words };
 }
 
-ptd_packed_stack ptd_sample_read_stack(const struct perf_event_header *record) {
+const ptd_sample_tail *ptd_sample_read_tail(const struct perf_event_header *record) {
         size_t n_words;
         const ptd_sample_tail *tail = raw_data(record, PTD_RAW_SAMPLE, sizeof(*tail), &n_words);
 
-        if (!tail || tail->stack.n_words > n_words)
-                return (ptd_packed_stack){ 0 };
-        return pack(&tail->stack, (const __u64 *) (tail + 1));
+        return tail && tail->stack.n_words <= n_words ? tail : NULL;
+}
+
+ptd_packed_stack ptd_sample_tail_stack(const ptd_sample_tail *tail) {
+        return tail ? pack(&tail->stack, (const __u64 *) (tail + 1)) : (ptd_packed_stack){ 0 };
 }
 
 bool ptd_wait_read(const struct perf_event_header *record, ptd_wait_record *ret) {

@@ -17,5 +17,8 @@ typedef struct ptd_wait_record {
 } ptd_wait_record;
 
 /* Both take any record, and check its size. */
-ptd_packed_stack ptd_sample_read_stack(const struct perf_event_header *record);
+const ptd_sample_tail *ptd_sample_read_tail(const struct perf_event_header *record);
 bool ptd_wait_read(const struct perf_event_header *record, ptd_wait_record *ret);
+
+/* The tail may be NULL. */
+ptd_packed_stack ptd_sample_tail_stack(const ptd_sample_tail *tail);

@@ -70,10 +70,18 @@ limit_cpu() {
         assert_equal "$(jq --compact-output .slowCall.hotPath answer)" '["rebuild_index","interpret"]'
 }
 
-@test "time in the kernel is not put down to the program's code" {
+@test "time in a system call is put down to that call and its caller" {
         serve_timed 400ms handle_request requests kernel
         await_slow_call
-        assert_contains "$sentence" "running, mostly outside the program's code"
+        assert_contains "$sentence" 'running in make_keys, mostly in the kernel, for getrandom'
+        assert_equal "$(jq --compact-output '.slowCall | [.hotSystemCall, .kernelNs > 400e6]' answer)" '["getrandom",true]'
+        assert_equal "$(jq '.thread.loop' answer)" null
+}
+
+@test "time in page faults is put down to the code that caused them" {
+        serve_timed 400ms handle_request requests faults
+        await_slow_call
+        assert_contains "$sentence" 'running in load_table, mostly in the kernel, for page faults'
 }
 
 @test "a slow disk write is named" {
@@ -249,4 +257,25 @@ assert_whole_stacks() {
         assert_whole_stacks /usr/bin/perl -e 'while (1) { $h{$i++ % 5000} = join ",", sort map { $_ * $i } 1..3 }'
         assert_whole_stacks /usr/bin/python3 -c 'import json
 while True: json.loads(json.dumps(list(range(3000))))'
+}
+
+@test "a long system call is no loop, and its samples have no address of the kernel" {
+        start_in_cgroup dd if=/dev/urandom of=/dev/null bs=64M
+        ptctl start --cgroup "$CGROUP" --source sample
+        let_run "$pid" 40
+        ptctl snapshot b
+        assert_matches "$(ptctl why b --json | jq --raw-output .finding)" '^(running|preempted)$'
+        ptctl profile b --json | jq --exit-status '.total.samples as $all | $all > 100 and
+                (.functions[0] | (.function | test("^_*(libc_)?read$")) and .self.samples >= 0.9 * $all)'
+        assert_equal "$(cat b/cpus/*.samples | od -An -v -w8 -tx8 | grep --count '^ ffffffff[89a-e]')" 0
+}
+
+@test "a service that blocks between any two samples has its CPU time where the samples are" {
+        start_in_cgroup /usr/bin/python3 -c 'import time
+while True: time.sleep(0.00005); sum(range(5000))'
+        ptctl start --cgroup "$CGROUP" --source sample
+        let_run "$pid" 40
+        ptctl snapshot b
+        ptctl profile b --json | jq --exit-status '.total.samples > 100 and
+                all(.total, (.functions[] | .self, .total); .timeNs - .offCpuNs == .samples * 1e6)'
 }

@@ -99,7 +99,7 @@ struct task_struct {
         unsigned flags;
         int pid;
         unsigned long nvcsw, nivcsw, min_flt, maj_flt;
-        unsigned in_iowait : 1;
+        unsigned in_execve : 1, in_iowait : 1;
         struct sched_entity se;
         int tgid, exit_code;
         __u64 start_time, self_exec_id;

@@ -161,16 +161,28 @@ static __always_inline long write_record(void *context, __u32 slot, __u32 output
                                      record + sizeof(__u32), size - sizeof(__u32));
 }
 
+/* Otherwise its registers lead into a program that is gone, or that it never ran. */
+static __always_inline bool has_own_code(struct task_struct *task, const struct pt_regs *user) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): in libbpf's macro. */
+        bool execs = BPF_CORE_READ_BITFIELD(task, in_execve);
+
+        return !(task->flags & (PF_EXITING | PF_SIGNALED | PF_KTHREAD)) && !execs && user->rip != 0;
+}
+
 /* Returning true has the timer write its own sample, which has only the chain of frame pointers. */
 SEC("perf_event")
 int on_sample(void *context) {
+        const struct pt_regs *user = user_registers();
         cpu_scratch *cpu = get_scratch();
         __u64 n_words;
 
+        if (!has_own_code(bpf_get_current_task_btf(), user))
+                return false;
         if (!cpu)
                 return true;
-        scan_stack(cpu, user_registers(), SAMPLE_BYTES, PTD_SAMPLE_WORDS);
+        scan_stack(cpu, user, SAMPLE_BYTES, PTD_SAMPLE_WORDS);
         cpu->sample.head.kind = PTD_RAW_SAMPLE;
+        cpu->sample.head.system_call = user->orig_rax < 0xffff ? user->orig_rax + 1 : 0;
         n_words = cpu->sample.head.stack.n_words % 512;
         return write_record(context, event_tag(context), PTD_OUTPUT_SAMPLES, &cpu->sample,
                             sizeof(cpu->sample.head) + n_words * 8) < 0;

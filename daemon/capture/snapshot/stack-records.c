@@ -76,11 +76,22 @@ static uint32_t raw_size(const void *raw, const void *end) {
 static void *sanitize_sample(const ptd_map *by_thread, struct perf_event_header *record) {
         ptd_perf_sample *sample = (ptd_perf_sample *) (record + 1);
         const ptd_process *process = ptd_map_get(by_thread, ptd_thread_key(sample->pid, sample->tid));
-        ptd_packed_stack stack = ptd_sample_read_stack(record);
+        const ptd_sample_tail *recorded = ptd_sample_read_tail(record);
+        ptd_packed_stack stack = ptd_sample_tail_stack(recorded);
+        uint16_t system_call = recorded ? recorded->system_call : 0;
         ptd_stack_head head = stack.head ? *stack.head : (ptd_stack_head){ 0 };
+        bool in_kernel = (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER;
         size_t n_frames = 0;
         ptd_sample_tail *tail;
         __u64 *end;
+
+        /* No address of the kernel may get into a bundle. */
+        if (in_kernel && !stack.head)
+                return NULL;
+        if (in_kernel) {
+                record->misc = PERF_RECORD_MISC_USER;
+                sample->address = head.address;
+        }
 
         /* Without frame pointers, the kernel has followed whatever was in the register. The first two are
          * perf's marker and the sample's own address. */
@@ -93,7 +104,7 @@ static void *sanitize_sample(const ptd_map *by_thread, struct perf_event_header 
                 return tail;
 
         end = keep_stack(process, sample->time_ns, &head, stack.words, (__u64 *) (tail + 1));
-        *tail = (ptd_sample_tail){ .size = raw_size(tail, end), .kind = PTD_RAW_SAMPLE, .stack = head };
+        *tail = (ptd_sample_tail){ raw_size(tail, end), PTD_RAW_SAMPLE, in_kernel, system_call, head };
         return end;
 }
 

@@ -33,6 +33,8 @@ int ptd_stack_events_init(ptd_stack_events *events, ptd_stack_programs *programs
 
         if (timers) {
                 events->outputs[PTD_OUTPUT_SAMPLES] = output_set(rings, timers);
+                /* The program finds where a thread entered the kernel. */
+                timers->attr.exclude_kernel = false;
                 give_program(events, timers, "on_sample");
         }
         if (ptd_bpf_sees_same_pids()) {

@@ -17,6 +17,14 @@ static void add_cost(ptd_cost *sum, ptd_cost cost) {
         sum->off_cpu_ns += cost.off_cpu_ns;
 }
 
+/* A thread may wait many times between two samples, and then only the frames that both have are known to
+ * last. So the time on the CPU is shared out by the samples, or their common caller would get it all. */
+static inline ptd_cost weigh(const ptd_profile *profile, ptd_cost cost) {
+        if (profile->sample_period_ns != 0)
+                cost.time_ns = cost.off_cpu_ns + cost.count * profile->sample_period_ns;
+        return cost;
+}
+
 /* What has been spent since the last step. */
 static inline ptd_cost take_cost(ptd_profile *profile, const ptd_stack *stack) {
         ptd_cost *counted = &profile->counted;
@@ -31,6 +39,7 @@ static inline ptd_cost take_cost(ptd_profile *profile, const ptd_stack *stack) {
 }
 
 static void charge(ptd_profile *profile, const ptd_function *function, ptd_cost cost) {
+        cost = weigh(profile, cost);
         add_cost(&profile->rows[function->id].self, cost);
         add_cost(&profile->all, cost);
 }
@@ -135,8 +144,8 @@ static void leave(ptd_profile *profile, const ptd_stack *stack, const ptd_call *
         if (--row->open_calls > 0)
                 return;
         row->last_inside = 0;
-        add_cost(&row->total, (ptd_cost){ call->instructions + call->samples, call->end_ns - call->start_ns,
-                                          call->off_cpu_ns });
+        add_cost(&row->total, weigh(profile, (ptd_cost){ call->instructions + call->samples,
+                                                         call->end_ns - call->start_ns, call->off_cpu_ns }));
 }
 
 static PTD_NOINLINE int count_gap(ptd_profile *profile, const char *cause) {
@@ -176,7 +185,9 @@ static int count_step(const ptd_stack *stack, const ptd_step *step, void *userda
 }
 
 /* Stubs are kept so that each instruction counts for the function that it is in. */
-static ptd_walk_options walk_options(ptd_profile *profile) {
+static ptd_walk_options walk_options(ptd_profile *profile, const ptd_analysis *analysis) {
+        if (ptd_trace_is_sampled(analysis->trace))
+                profile->sample_period_ns = analysis->bundle->recording.sample_period_ns;
         profile->stretch++;
         return (ptd_walk_options){ .keep_stubs = true,
                                    .waits = true,
@@ -188,7 +199,7 @@ static ptd_walk_options walk_options(ptd_profile *profile) {
 
 int ptd_profile_add_thread(ptd_profile *profile, ptd_analysis *analysis, ptd_thread *thread,
                            ptd_window window, ptd_error *err) {
-        ptd_walk_options options = walk_options(profile);
+        ptd_walk_options options = walk_options(profile, analysis);
 
         options.window = window;
         return ptd_walk(analysis, thread, &options, err);
@@ -196,7 +207,7 @@ int ptd_profile_add_thread(ptd_profile *profile, ptd_analysis *analysis, ptd_thr
 
 int ptd_profile_add_call(ptd_profile *profile, ptd_analysis *analysis, ptd_thread *thread,
                          const ptd_call *call, ptd_error *err) {
-        ptd_walk_options options = walk_options(profile);
+        ptd_walk_options options = walk_options(profile, analysis);
 
         if (call->start == PTD_START_SAMPLED)
                 options.window = (ptd_window){ call->start_ns, call->end_ns - 1 };

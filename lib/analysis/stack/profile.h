@@ -38,6 +38,7 @@ typedef struct ptd_profile {
 
         /* While adding. */
         uint64_t stretch, paired_bytes;
+        uint64_t sample_period_ns; /* 0 for instructions */
         ptd_cost counted;
 } ptd_profile;
 

@@ -228,7 +228,6 @@ static void weigh_samples(const ptd_analysis *analysis, ptd_window window, ptd_d
                 if (!share->running)
                         continue;
                 period_ns = ptd_clock_resolution_ns(analysis);
-                /* Only the program's own code is sampled. */
                 delay->unsampled = delay->path.seen_ns < share->time_ns / 2 &&
                                    share->time_ns >= MIN_MISSED_SAMPLES * period_ns &&
                                    has_all_samples_since(analysis->bundle, window.since_ns);
@@ -247,8 +246,10 @@ int ptd_delay_explain(ptd_analysis *analysis, const ptd_delayed_call *call, ptd_
         if (divide(analysis, call->thread, call->window, &delay) < 0)
                 return ptd_error_oom(err);
         r = find_path(analysis, call, true, &delay.path, err);
-        if (ptd_trace_is_sampled(analysis->trace))
+        if (r >= 0 && ptd_trace_is_sampled(analysis->trace)) {
                 weigh_samples(analysis, call->window, &delay);
+                r = ptd_kernel_time_find(analysis, call->thread, call->window, &delay.kernel, err);
+        }
         if (r >= 0 && delay.n_shares > 0 && delay.shares->wait.kind == PTD_WAIT_FOR_LOCK)
                 r = blame_holder(analysis, call->window, &delay, err);
         if (r >= 0)
@@ -265,7 +266,7 @@ static void describe_running(const ptd_delay *delay, uint64_t running_ns, ptd_ph
 
         if (delay->unsampled)
                 ptd_phrase_append(text,
-                                  ", mostly outside the program's code, as in system calls or page faults");
+                                  ", mostly without samples, as when a virtual machine's host has the CPU");
         if (delay->path.count == 0)
                 return;
         if (delay->unsampled)
@@ -282,6 +283,8 @@ static void describe_share(const ptd_delay *delay, const ptd_delay_share *share,
         ptd_phrase_append(text, "%s", ptd_delay_share_describe(share).text);
         if (share->running) {
                 describe_running(delay, share->time_ns, text);
+                if (!delay->unsampled)
+                        ptd_phrase_append(text, "%s", ptd_kernel_time_describe(&delay->kernel).text);
         } else if (share == delay->shares && delay->holder_tid > 0) {
                 ptd_phrase_append(text, ", which thread %" PRId64 " held", delay->holder_tid);
                 if (delay->holder_path.count > 0)
@@ -367,6 +370,7 @@ void ptd_delay_json(const ptd_analysis *analysis, const ptd_delay *delay, ptd_js
         ptd_delay_shares_json(analysis, delay, json, "shares");
         ptd_json_u64(json, "unknownNs", delay->unknown_ns);
         path_json(&delay->path, json, "hotPath");
+        ptd_kernel_time_json(&delay->kernel, json);
         if (delay->unsampled)
                 ptd_json_bool(json, "mostlyUnsampled", true);
         if (delay->holder_tid > 0) {

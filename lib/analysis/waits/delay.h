@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/analysis/waits/hot-path.h"
+#include "lib/analysis/waits/kernel-time.h"
 
 typedef struct ptd_delay_share {
         bool running; /* or else it is all waits like this one, which is the longest */
@@ -19,6 +20,7 @@ typedef struct ptd_delay {
         bool shared_thread;
         ptd_hot_path path; /* where it ran */
         bool unsampled;    /* most of that time has no samples, though none were lost */
+        ptd_kernel_time kernel;
         /* If the largest share is a lock: who held it, and where that thread was meanwhile. */
         int64_t holder_tid;
         ptd_hot_path holder_path;

@@ -101,7 +101,7 @@ static size_t find_in_instructions(const ptd_tail *tail, body *b, uint64_t *ret_
 
 static size_t find_in_samples(const ptd_tail *tail, body *b, uint64_t *ret_turns) {
         uint64_t low = UINT64_MAX, high = 0;
-        size_t covered = 0;
+        size_t covered = 0, n_own = 0;
 
         for (; covered < tail->count; covered++) {
                 low = PTD_MIN(low, tail->items[covered].address);
@@ -109,9 +109,11 @@ static size_t find_in_samples(const ptd_tail *tail, body *b, uint64_t *ret_turns
                 if (high - low > MAX_SAMPLE_SPREAD)
                         break;
                 add(b, tail->items[covered].address);
+                n_own += !tail->items[covered].sample->in_kernel;
         }
         *ret_turns = covered;
-        return covered >= MIN_SAMPLES ? covered : 0;
+        /* All samples of one long system call have the same address. */
+        return n_own >= MIN_SAMPLES && n_own > covered / 2 ? covered : 0;
 }
 
 /* The next instruction's address, or 0 if that depends on data. */

@@ -29,9 +29,13 @@ void ptd_why_print_delay(const ptd_why_page *p) {
                 ptd_phrase what = ptd_delay_share_describe(share);
 
                 if (share->running && delay->unsampled)
-                        ptd_phrase_append(&what, ", mostly outside the program's code");
+                        ptd_phrase_append(&what, ", mostly without samples");
                 else if (share->running && delay->path.count > 0)
                         ptd_phrase_append(&what, ", mostly in %s", ptd_hot_path_describe(&delay->path).text);
+                if (share->running && delay->kernel.time_ns != 0)
+                        ptd_phrase_append(
+                                &what, "; about %s of it in the kernel",
+                                ptd_format_duration(PTD_MIN(delay->kernel.time_ns, share->time_ns)).text);
                 if (share->n_waits > 1)
                         ptd_phrase_append(&what, ", %s times", ptd_format_count(share->n_waits).text);
                 if (!share->running && ptd_wait_describe_end(&share->wait).text[0])

@@ -5,6 +5,7 @@
  *   branch    the request rebuilds an index
  *   throttle  the request computes for a while, which is slow only where the cgroup has a CPU limit
  *   kernel    the request has the kernel compute
+ *   faults    the request touches fresh memory
  *   script    it runs a script, in the interpreter that runs the server too
  *   hang      the request never returns
  *   none      no request is slow
@@ -20,6 +21,7 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/random.h>
 #include <time.h>
 #include <unistd.h>
@@ -101,6 +103,16 @@ STEP static void make_keys(void) {
                 work += getrandom(block, BLOCK_BYTES, 0);
 }
 
+STEP static void load_table(void) {
+        long until_ms = now_ms(CLOCK_THREAD_CPUTIME_ID) + SLOW_MS;
+
+        while (now_ms(CLOCK_THREAD_CPUTIME_ID) < until_ms) {
+                madvise(block, BLOCK_BYTES, MADV_DONTNEED);
+                for (long i = 0; i < BLOCK_BYTES; i += 4096)
+                        ((volatile char *) block)[i] = 1;
+        }
+}
+
 STEP static void interpret(void (*script)(void)) {
         script();
         work++;
@@ -129,6 +141,8 @@ STEP static void handle_request(bool slow) {
                 render_page();
         else if (strcmp(cause, "kernel") == 0)
                 make_keys();
+        else if (strcmp(cause, "faults") == 0)
+                load_table();
         else if (strcmp(cause, "script") == 0)
                 interpret(rebuild_index);
         else if (strcmp(cause, "hang") == 0)

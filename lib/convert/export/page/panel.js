@@ -159,6 +159,8 @@ class Panel {
     ];
     const difference = trace.leftOut > 0
       ? "ptctl profile has more: it also counts the short calls that this page leaves out."
+      : trace.sampled
+      ? "ptctl profile's times differ: it counts one period on the CPU for each sample."
       : "As ptctl profile's totals, but that lists PLT entries and lazy binding by themselves.";
     return [make("p", `The function in all: ${figures.filter(Boolean).join(" · ")}`), make("p.faint", difference)];
   }
