@@ -219,7 +219,7 @@ static const field thread_state[] = {
         VALUE(ptd_task, state.stack_end, "stackEnd", ADDRESS, "First address past what was copied of the stack"),
         VALUE(ptd_task, state.moved, "moved", BOOL, "It went on to another place between the history's end and then"),
         VALUE(ptd_task, state.blocked, "blocked", BOOL, "It was asleep in the kernel"),
-        VALUE(ptd_task, state.stopped, "stopped", BOOL, "A signal or a debugger had stopped it"),
+        VALUE(ptd_task, state.stopped, "stopped", BOOL, "A signal, a debugger or its cgroup's freezer had stopped it"),
         VALUE(ptd_task, state.in_syscall, "inSyscall", BOOL, "It was in a system call"),
         VALUE(ptd_task, state.syscall, "syscall", NUMBER, "That call's number"),
         VALUE(ptd_task, state.futex, "futex", ADDRESS, "The address that it waited on"),

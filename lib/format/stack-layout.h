@@ -57,6 +57,7 @@ enum {
         PTD_WAIT_IO = 1 << 0, /* the kernel counted it as waiting for I/O */
         PTD_WAIT_THROTTLED =
                 1 << 1, /* the thread could run from then on, but its cgroup had no CPU time left */
+        PTD_WAIT_STOPPED = 1 << 2, /* by a signal, a debugger or the cgroup's freezer */
 };
 
 /* Written when a thread is woken or throttled. The words of the two stacks follow. */

@@ -135,6 +135,6 @@ is_in_state() {
         kill -STOP "$pid"
         wait_until is_in_state T
         ptctl snapshot stopped
-        assert_contains "$(finding_in stopped)" 'blocked: The thread was stopped by a signal or a debugger for '
+        assert_contains "$(finding_in stopped)" "blocked: The thread was stopped by a signal, a debugger or its cgroup's freezer for "
         refute_contains "$(finding_in stopped)" "$PWD/lock"
 }

@@ -102,6 +102,51 @@ limit_cpu() {
         assert_equal "$(ptctl profile last --json | jq '.functions[] | select(.function == "call_partner") | .total.offCpuNs > 3e8')" true
 }
 
+# Starts a call that sleeps for a second, which is not slow.
+start_sleeping_call() {
+        mkfifo go
+        start_in_cgroup /usr/bin/python3 -c 'import ctypes, time
+open("go").read(); ctypes.pythonapi.PyRun_SimpleString(b"import time; time.sleep(1)"); time.sleep(1000)'
+        wait_until grep --quiet _ctypes "/proc/$pid/maps"
+        ptctl start --cgroup "$CGROUP" --source sample --on slow:1500ms:PyRun_SimpleString
+        wait_until is_armed
+        : >go
+        wait_until grep --quiet nanosleep "/proc/$pid/wchan"
+}
+
+freeze() {
+        echo "$1" >"$CGROUP_MOUNT$CGROUP/cgroup.freeze"
+}
+
+STOPPED="of it stopped by a signal, a debugger or its cgroup's freezer"
+
+@test "a call that SIGSTOP held up is not put down to its system call" {
+        start_sleeping_call
+        kill -STOP "$pid"
+        sleep 2
+        kill -CONT "$pid"
+        await_slow_call
+        assert_contains "$sentence" "$STOPPED, until woken by process $BASHPID"
+        assert_equal "$(jq --compact-output '.slowCall.shares[0] | [.waitingFor, .systemCall]' answer)" '["stopped",null]'
+}
+
+@test "nor is a call in a cgroup that was frozen for a while" {
+        start_sleeping_call
+        freeze 1
+        sleep 2
+        freeze 0
+        await_slow_call
+        assert_contains "$sentence" "$STOPPED"
+}
+
+@test "nor is a call in a cgroup that is still frozen" {
+        start_sleeping_call
+        freeze 1
+        await_slow_call
+        freeze 0
+        assert_matches "$sentence" "^PyRun_SimpleString had not returned .* $STOPPED"
+}
+
 @test "a slow trigger of ptd.conf waits for its program, and why names the file that a call hangs on" {
         stop_daemon
         printf '[recording web]\r\ncgroup = %s\r\nsource = sample\r\nOn = Slow:200MS:PyRun_SimpleString\r\n' "$CGROUP" >ptd.conf

@@ -99,7 +99,7 @@ struct task_struct {
         unsigned flags;
         int pid;
         unsigned long nvcsw, nivcsw, min_flt, maj_flt;
-        unsigned in_execve : 1, in_iowait : 1;
+        unsigned in_execve : 1, in_iowait : 1, frozen : 1;
         struct sched_entity se;
         int tgid, exit_code;
         __u64 start_time, self_exec_id;
@@ -123,6 +123,9 @@ struct bpf_perf_event_data_kern {
         struct perf_event *event;
 };
 #pragma clang attribute pop
+
+#define TASK_INTERRUPTIBLE 0x1
+#define TASK_STOPPED_OR_TRACED 0xc
 
 #define PF_EXITING 0x4
 #define PF_SIGNALED 0x400

@@ -193,6 +193,14 @@ static __always_inline bool is_throttled(struct task_struct *task) {
                BPF_CORE_READ(task, se.cfs_rq, throttle_count) > 0;
 }
 
+/* A parent that waits in vfork() counts as frozen too, but no signal interrupts that wait. */
+static __always_inline bool is_stopped(struct task_struct *task) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): in libbpf's macro. */
+        bool frozen = BPF_CORE_READ_BITFIELD(task, frozen);
+
+        return task->__state & (TASK_STOPPED_OR_TRACED | (frozen ? TASK_INTERRUPTIBLE : 0));
+}
+
 static __always_inline __u64 count_words(const ptd_stack_head *stack) {
         __u64 count = stack->n_words;
 
@@ -366,7 +374,8 @@ int on_waking(__u64 *context) {
         cpu->wait.head.blocked_ns = now_ns - thread->time_ns;
         /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): in libbpf's macro. */
         cpu->wait.head.flags = (BPF_CORE_READ_BITFIELD(task, in_iowait) ? PTD_WAIT_IO : 0) |
-                               (is_throttled(task) ? PTD_WAIT_THROTTLED : 0);
+                               (is_throttled(task) ? PTD_WAIT_THROTTLED : 0) |
+                               (is_stopped(task) ? PTD_WAIT_STOPPED : 0);
         cpu->wait.head.waker = find_waker(context, cpu);
         if (cpu->wait.head.waker == PTD_WAKER_THREAD)
                 add_waking_thread(cpu, now_ns);

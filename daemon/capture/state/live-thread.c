@@ -89,10 +89,21 @@ static int read_position(ptd_raw_state *state, char *line) {
         return r < 0 ? r : read_stack(state, numbers[count - 2]);
 }
 
+/* A frozen thread seems to sleep in its system call, but has left that for the kernel's signal code, into
+ * which the freezer's function may be inlined. */
+static bool is_frozen(pid_t pid, pid_t tid) {
+        PTD_AUTO(ptd_freep) char *function = NULL;
+        char path[64];
+
+        snprintf(path, sizeof(path), "/proc/%d/task/%d/wchan", pid, tid);
+        return ptd_read_line(AT_FDCWD, path, &function) >= 0 &&
+               (ptd_skip_prefix(function, "do_freezer_trap") || ptd_streq(function, "get_signal"));
+}
+
 static bool is_stopped(pid_t pid, pid_t tid) {
         int letter = ptd_thread_state(pid, tid, (char[16]){ 0 });
 
-        return letter == 'T' || letter == 't';
+        return letter == 'T' || letter == 't' || (letter == 'S' && is_frozen(pid, tid));
 }
 
 int ptd_read_sleeping_thread(const ptd_clock *clock, ptd_raw_state *state) {

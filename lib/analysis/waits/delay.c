@@ -30,8 +30,8 @@ static ptd_window span_of(const ptd_analysis *analysis, const ptd_off_cpu *inter
 }
 
 static bool is_like(const ptd_wait *a, const ptd_wait *b) {
-        return a->kind == b->kind &&
-               (a->interval->preempted || (a->function == b->function && a->system_call == b->system_call));
+        return a->kind == b->kind && (a->interval->preempted || a->kind == PTD_WAIT_FOR_RESUMPTION ||
+                                      (a->function == b->function && a->system_call == b->system_call));
 }
 
 static int add_wait(ptd_delay *delay, ptd_wait wait, uint64_t time_ns) {
@@ -294,7 +294,8 @@ static void describe_share(const ptd_delay *delay, const ptd_delay_share *share,
                    (share->wait.kind == PTD_WAIT_FOR_OTHER || share->wait.kind == PTD_WAIT_FOR_UNKNOWN) &&
                    share->longest_ns <= share->time_ns / 2) {
                 ptd_phrase_append(text, ", in %s waits", ptd_format_count(share->n_waits).text);
-        } else if (share->wait.kind == PTD_WAIT_FOR_OTHER && share->wait.waker != PTD_WAKER_UNKNOWN) {
+        } else if ((share->wait.kind == PTD_WAIT_FOR_OTHER || share->wait.kind == PTD_WAIT_FOR_RESUMPTION) &&
+                   share->wait.waker != PTD_WAKER_UNKNOWN) {
                 ptd_phrase_append(text, ", until %s", ptd_wait_describe_end(&share->wait).text);
         }
 }

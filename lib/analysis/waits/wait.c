@@ -14,7 +14,7 @@ const char *ptd_wait_kind_name(ptd_wait_kind kind) {
                 [PTD_WAIT_FOR_UNKNOWN] = "blocked",     [PTD_WAIT_FOR_CPU] = "cpu",
                 [PTD_WAIT_FOR_CPU_QUOTA] = "throttled", [PTD_WAIT_FOR_LOCK] = "lock",
                 [PTD_WAIT_FOR_DISK] = "disk",           [PTD_WAIT_FOR_TIME] = "sleep",
-                [PTD_WAIT_FOR_OTHER] = "other",
+                [PTD_WAIT_FOR_RESUMPTION] = "stopped",  [PTD_WAIT_FOR_OTHER] = "other",
         };
 
         return names[kind];
@@ -119,6 +119,13 @@ static void read_other_side(const ptd_analysis *analysis, const ptd_thread *thre
         }
 }
 
+static bool was_stopped(const ptd_analysis *analysis, const ptd_thread *thread,
+                        const ptd_off_cpu *interval) {
+        const ptd_task_state *state = ptd_wait_state(analysis, thread, interval);
+
+        return interval->record ? interval->record->body->flags & PTD_WAIT_STOPPED : state && state->stopped;
+}
+
 void ptd_wait_explain(const ptd_analysis *analysis, const ptd_thread *thread, const ptd_off_cpu *interval,
                       ptd_wait *ret) {
         const ptd_chain_link *own;
@@ -136,10 +143,16 @@ void ptd_wait_explain(const ptd_analysis *analysis, const ptd_thread *thread, co
         ret->function = own ? own->function : NULL;
         if (chain.count > 0 && own != chain.links)
                 ret->callee = (own ? own[-1] : chain.links[0]).function;
-        if (interval->preempted)
+        if (interval->preempted) {
                 ret->kind = interval->throttled ? PTD_WAIT_FOR_CPU_QUOTA : PTD_WAIT_FOR_CPU;
-        else
+        } else if (was_stopped(analysis, thread, interval)) {
+                /* The system call that the stop cut short is not what it waits for. */
+                ret->kind = PTD_WAIT_FOR_RESUMPTION;
+                ret->system_call = -1;
+                ret->file = NULL;
+        } else {
                 ret->kind = kind_of_block(ret, &chain);
+        }
 }
 
 ptd_phrase ptd_system_call_phrase(int64_t number) {
@@ -164,6 +177,7 @@ ptd_phrase ptd_wait_describe(const ptd_wait *wait) {
                 [PTD_WAIT_FOR_LOCK] = "waiting for a lock",
                 [PTD_WAIT_FOR_DISK] = "waiting for the disk",
                 [PTD_WAIT_FOR_TIME] = "sleeping",
+                [PTD_WAIT_FOR_RESUMPTION] = PTD_STOPPED_TEXT,
                 [PTD_WAIT_FOR_OTHER] = "blocked",
         };
         ptd_phrase result = { "" }, call = ptd_system_call_phrase(wait->system_call);
@@ -173,7 +187,7 @@ ptd_phrase ptd_wait_describe(const ptd_wait *wait) {
                                   : call.text;
 
         ptd_phrase_append(&result, "%s", verbs[wait->kind]);
-        if (wait->interval->preempted)
+        if (wait->interval->preempted || wait->kind == PTD_WAIT_FOR_RESUMPTION)
                 return result;
         if (wait->function && (wait->kind == PTD_WAIT_FOR_LOCK || wait->kind == PTD_WAIT_FOR_TIME))
                 how = "";
@@ -205,7 +219,7 @@ ptd_phrase ptd_wait_describe_end(const ptd_wait *wait) {
 ptd_phrase ptd_wait_remarks(const ptd_wait *wait) {
         ptd_phrase result = { "" }, end = ptd_wait_describe_end(wait);
 
-        if (wait->kind == PTD_WAIT_FOR_CPU_QUOTA)
+        if (wait->kind == PTD_WAIT_FOR_CPU_QUOTA || wait->kind == PTD_WAIT_FOR_RESUMPTION)
                 ptd_phrase_append(&result, ", %s", ptd_wait_describe(wait).text);
         if (wait->system_call >= 0)
                 ptd_phrase_append(&result, " in %s", ptd_system_call_phrase(wait->system_call).text);

@@ -12,8 +12,11 @@ typedef enum ptd_wait_kind {
         PTD_WAIT_FOR_LOCK,
         PTD_WAIT_FOR_DISK,
         PTD_WAIT_FOR_TIME,
+        PTD_WAIT_FOR_RESUMPTION,
         PTD_WAIT_FOR_OTHER, /* the system call is all that is known */
 } ptd_wait_kind;
+
+#define PTD_STOPPED_TEXT "stopped by a signal, a debugger or its cgroup's freezer"
 
 /* Stable names, as in ptctl's JSON. */
 const char *ptd_wait_kind_name(ptd_wait_kind kind);

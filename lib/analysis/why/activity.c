@@ -2,6 +2,7 @@
 
 #include "lib/analysis/history/time-zero.h"
 #include "lib/analysis/stack/chain.h"
+#include "lib/analysis/waits/wait.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
@@ -210,7 +211,7 @@ static void print_state(const ptd_activity *activity, bool sampled, FILE *file) 
         else if (activity->state == PTD_STATE_UNSEEN)
                 fputs(sampled ? "has no samples" : "did not run in the recorded history", file);
         else if (activity->stopped)
-                fputs("stopped by a signal or a debugger", file);
+                fputs(PTD_STOPPED_TEXT, file);
         else
                 fputs(activity->state == PTD_STATE_SYSTEM_CALL ? "in the kernel"
                                                                : ptd_state_name(activity->state),
