@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 
 /* PROC_PID_INIT_INO in the kernel. */
 #define HOST_PID_NAMESPACE 0xeffffffcU
@@ -19,6 +20,19 @@ static int explain(int r, ptd_error *err) {
                 strerror(-r));
 }
 
+static bool is_in_range(const char *release, const char *first, const char *fixed) {
+        return strverscmp(release, first) >= 0 && strverscmp(release, fixed) < 0;
+}
+
+bool ptd_bpf_may_hang(const char *release, const char *version) {
+        /* Debian's release is 6.1.0 for each 6.1.y, which only the version tells. */
+        const char *debian = strstr(version, " Debian ");
+
+        if (debian)
+                release = debian + strlen(" Debian ");
+        return is_in_range(release, "5.19", "6.1.36") || is_in_range(release, "6.2", "6.3.10");
+}
+
 int ptd_bpf_load(const ptd_bpf_image *image, uint32_t n_entries, ptd_bpf_object *ret, ptd_error *err) {
         return ptd_bpf_load_without(image, (const char *[]){ NULL }, n_entries, ret, err);
 }
@@ -27,8 +41,17 @@ int ptd_bpf_load_without(const ptd_bpf_image *image, const char *const *left_out
                          ptd_bpf_object *ret, ptd_error *err) {
         PTD_AUTO(ptd_bpf_unload) ptd_bpf_object bpf = { 0 };
         struct bpf_map *map, *globals;
+        struct utsname host = { 0 };
         void *memory;
         int r;
+
+        uname(&host);
+        if (ptd_bpf_may_hang(host.release, host.version))
+                return ptd_error_set(
+                        err, -EOPNOTSUPP,
+                        "Linux %s can hang when a BPF program reads a stack, so ptd loads none; "
+                        "update to 6.1.36 or later, but not to 6.2 or 6.3",
+                        host.release);
 
         libbpf_set_print(NULL);
         bpf.object = bpf_object__open_mem(image->start, image->end - image->start, NULL);

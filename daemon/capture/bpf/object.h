@@ -24,6 +24,10 @@ typedef struct ptd_bpf_object {
         size_t globals_bytes;
 } ptd_bpf_object;
 
+/* Whether a kernel, as uname() names it, may lack "mm: Fix copy_from_user_nofault()". Reading user memory
+ * then takes a lock that the interrupted code may hold, and every CPU ends up spinning on it. */
+bool ptd_bpf_may_hang(const char *release, const char *version);
+
 /* Maps that the source gives no size get n_entries. -EOPNOTSUPP or -EACCES where the host does not allow it.
  */
 int ptd_bpf_load(const ptd_bpf_image *image, uint32_t n_entries, ptd_bpf_object *ret, ptd_error *err);

@@ -1,4 +1,5 @@
 /* What capture reads from sysfs, /proc and uevents. */
+#include "daemon/capture/bpf/object.h"
 #include "daemon/capture/host/cgroup.h"
 #include "daemon/capture/host/hotplug.h"
 #include "daemon/capture/host/pmu.h"
@@ -205,4 +206,22 @@ TEST(a_tracepoint_field_is_where_its_format_says) {
         CHECK_EQUAL(ptd_tracepoint_parse(mainline, "int pid;").field_offset, 8);
         CHECK_EQUAL(ptd_tracepoint_parse(real_time, "int pid;").field_offset, 12);
         CHECK_EQUAL(ptd_tracepoint_parse(mainline, "int sig;").id, 0);
+}
+
+TEST(kernels_that_a_bpf_program_can_hang_are_known) {
+        static const char *const hanging[] = {
+                "5.19.0-50-generic", "6.0.12", "6.1.25-37.47.amzn2023.x86_64", "6.1.35", "6.2.0-26-generic",
+                "6.3-rc1",           "6.3.9"
+        };
+        static const char *const safe[] = {
+                "5.15.0-130-generic", "5.18.300", "6.1.36", "6.1.300", "6.3.10", "6.4.0",
+                "6.12.9+bpo",         "7.0",      ""
+        };
+
+        PTD_FOREACH(release, hanging, PTD_ELEMENTS(hanging))
+                CHECK(ptd_bpf_may_hang(*release, "#1 SMP"));
+        PTD_FOREACH(release, safe, PTD_ELEMENTS(safe))
+                CHECK(!ptd_bpf_may_hang(*release, "#1 SMP"));
+        CHECK(ptd_bpf_may_hang("6.1.0-9-amd64", "#1 SMP PREEMPT_DYNAMIC Debian 6.1.27-1 (2023-05-08)"));
+        CHECK(!ptd_bpf_may_hang("6.1.0-10-amd64", "#1 SMP PREEMPT_DYNAMIC Debian 6.1.38-1 (2023-07-14)"));
 }
