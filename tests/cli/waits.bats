@@ -118,6 +118,11 @@ freeze() {
         echo "$1" >"$CGROUP_MOUNT$CGROUP/cgroup.freeze"
 }
 
+# The main thread sleeps only while it holds the lock, and all four servers soon wait for that.
+waits_for_held_lock() {
+        grep --quiet nanosleep "/proc/$pid/wchan" && (($(grep --files-with-matches futex "/proc/$pid/task"/*/wchan | wc -l) == 4))
+}
+
 STOPPED="of it stopped by a signal, a debugger or its cgroup's freezer"
 
 @test "a call that SIGSTOP held up is not put down to its system call" {
@@ -145,6 +150,19 @@ STOPPED="of it stopped by a signal, a debugger or its cgroup's freezer"
         await_slow_call
         freeze 0
         assert_matches "$sentence" "^PyRun_SimpleString had not returned .* $STOPPED"
+}
+
+@test "a thread that was stopped while it waited for a lock is held by no other thread" {
+        start_in_cgroup "$PROGRAMS/requests" lock
+        ptctl start --cgroup "$CGROUP" --source sample
+        touch go
+        wait_until waits_for_held_lock
+        freeze 1
+        wait_until grep --quiet 'frozen 1' "$CGROUP_MOUNT$CGROUP/cgroup.events"
+        ptctl snapshot b
+        freeze 0
+        assert_equal "$(ptctl why b --json | jq --compact-output '[.. | objects | select(.waitingFor and .ended == false) |
+                [.waitingFor, .lockOwner]] | unique')" '[["stopped",null]]'
 }
 
 @test "a slow trigger of ptd.conf waits for its program, and why names the file that a call hangs on" {

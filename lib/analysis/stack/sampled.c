@@ -1,6 +1,6 @@
 #include "lib/analysis/stack/sampled.h"
 
-/* Periods after which a sample is late. Time in the kernel has no samples. */
+/* Periods after which a sample is late. Time in the kernel may have none. */
 #define MAX_DELAY 4
 
 static bool blocked_before(const ptd_stack *stack, uint64_t time_ns) {

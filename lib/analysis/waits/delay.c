@@ -265,8 +265,9 @@ static void describe_running(const ptd_delay *delay, uint64_t running_ns, ptd_ph
         ptd_phrase path = ptd_hot_path_describe(&delay->path);
 
         if (delay->unsampled)
-                ptd_phrase_append(text,
-                                  ", mostly without samples, as when a virtual machine's host has the CPU");
+                ptd_phrase_append(
+                        text,
+                        ", mostly without samples, as in the kernel or while a virtual machine's host has the CPU");
         if (delay->path.count == 0)
                 return;
         if (delay->unsampled)

@@ -107,7 +107,7 @@ static void read_other_side(const ptd_analysis *analysis, const ptd_thread *thre
                 wait->other_pid = record->body->waker_pid;
                 wait->other_tid = record->body->waker_tid;
                 wait->other = ptd_waker_read(analysis, record, chain);
-        } else if (state) {
+        } else if (state && !state->stopped) {
                 wait->system_call = state->in_syscall ? (int64_t) state->syscall : -1;
                 wait->futex = state->futex;
                 wait->file = state->waits_on;
@@ -149,7 +149,6 @@ void ptd_wait_explain(const ptd_analysis *analysis, const ptd_thread *thread, co
                 /* The system call that the stop cut short is not what it waits for. */
                 ret->kind = PTD_WAIT_FOR_RESUMPTION;
                 ret->system_call = -1;
-                ret->file = NULL;
         } else {
                 ret->kind = kind_of_block(ret, &chain);
         }
