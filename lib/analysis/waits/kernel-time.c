@@ -6,19 +6,19 @@
 /* Fewer say little about shares. */
 #define MIN_SAMPLES 8
 
-typedef struct tally {
+typedef struct sample_counts {
         uint64_t n_samples, n_in_kernel;
         ptd_map by_call; /* its number plus 1 */
         int32_t commonest;
         uint64_t n_commonest;
-} tally;
+} sample_counts;
 
-static void tally_clear(tally *t) {
+static void sample_counts_clear(sample_counts *t) {
         ptd_map_clear(&t->by_call);
 }
 
 static int count_samples(const ptd_item *items, size_t count, void *userdata) {
-        tally *t = userdata;
+        sample_counts *t = userdata;
 
         PTD_FOREACH(item, items, count) {
                 ptd_map_entry *entry;
@@ -44,7 +44,7 @@ int ptd_kernel_time_find(const ptd_analysis *analysis, ptd_thread *thread, ptd_w
                                            .samples = true,
                                            .since_ns = window.since_ns,
                                            .until_ns = window.until_ns };
-        PTD_AUTO(tally_clear) tally t = { 0 };
+        PTD_AUTO(sample_counts_clear) sample_counts t = { 0 };
         int r = ptd_thread_scan(thread, &options, count_samples, &t, err);
         uint64_t half = PTD_MAX(t.n_samples / 2, MIN_SAMPLES - 1);
 

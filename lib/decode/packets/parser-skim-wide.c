@@ -22,9 +22,9 @@ static WIDE_INLINE uint64_t equal(__m512i bytes, uint8_t value) {
         return _mm512_cmpeq_epi8_mask(bytes, _mm512_set1_epi8(value));
 }
 
-static WIDE_INLINE ptd_window classify(__m512i bytes) {
-        ptd_window w = { .tips_over_4 =
-                                 equal(bytes, PTD_FIRST_TIP_6_SIGNED) | equal(bytes, PTD_FIRST_TIP_6) };
+static WIDE_INLINE ptd_packet_window classify(__m512i bytes) {
+        ptd_packet_window w = { .tips_over_4 = equal(bytes, PTD_FIRST_TIP_6_SIGNED) |
+                                               equal(bytes, PTD_FIRST_TIP_6) };
 
         w.tips_over_2 = w.tips_over_4 | equal(bytes, PTD_FIRST_TIP_4);
         w.tips = w.tips_over_2 | equal(bytes, PTD_FIRST_TIP_2);
@@ -142,7 +142,7 @@ WIDE void ptd_parser_skim_wide(ptd_parser *r) {
 
         while (ptd_parser_has_window(r, data)) {
                 const __m512i bytes = _mm512_loadu_si512(data);
-                const ptd_window w = classify(bytes);
+                const ptd_packet_window w = classify(bytes);
                 uint64_t stop, starts = ptd_window_starts(&w, r->end - data, &stop);
 
                 if (!take_targets(r, bytes, starts & w.tips)) {

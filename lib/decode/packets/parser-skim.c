@@ -40,9 +40,9 @@ static PTD_ALWAYS_INLINE uint64_t mask_of(__m128i flags, unsigned at) {
         return (uint64_t) (unsigned) _mm_movemask_epi8(flags) << at;
 }
 
-static PTD_ALWAYS_INLINE ptd_window classify(const uint8_t *data, bool with_cycles) {
+static PTD_ALWAYS_INLINE ptd_packet_window classify(const uint8_t *data, bool with_cycles) {
         uint64_t odd = 0, cycles = 0, long_cycles = 0, overflows = 0;
-        ptd_window w = {};
+        ptd_packet_window w = {};
 
 #pragma GCC unroll 4
         for (unsigned at = 0; at < PTD_WINDOW_BYTES; at += sizeof(__m128i)) {
@@ -149,7 +149,7 @@ static PTD_ALWAYS_INLINE void take_with_cyc(ptd_parser *r, const uint8_t *data, 
 /* False if the next packet is not for this loop. */
 static PTD_ALWAYS_INLINE bool take_window(ptd_parser *r, bool with_cycles) {
         const uint8_t *data = r->next;
-        const ptd_window w = classify(data, with_cycles);
+        const ptd_packet_window w = classify(data, with_cycles);
         uint64_t stop, starts = ptd_window_starts(&w, r->end - data, &stop);
 
         if (!take_targets(r, data, starts & w.tips)) {

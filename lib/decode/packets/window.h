@@ -20,11 +20,11 @@ enum {
 };
 
 /* The bytes of a window at which a packet of each kind would begin. */
-typedef struct ptd_window {
+typedef struct ptd_packet_window {
         uint64_t tips, tips_over_2, tips_over_4; /* bytes of address */
         uint64_t timing, pairs;                  /* timing packets, and those of two bytes */
         uint64_t others;                         /* that are not taken from windows */
-} ptd_window;
+} ptd_packet_window;
 
 static inline bool ptd_parser_has_window(const ptd_parser *r, const uint8_t *data) {
         return r->end - data > PTD_WINDOW_PACKET_BYTES && r->readable_end - data >= PTD_WINDOW_BYTES;
@@ -35,7 +35,7 @@ static PTD_ALWAYS_INLINE size_t ptd_first_place(uint64_t mask) {
 }
 
 /* If packets began at those places, the bytes that would lie within them. */
-static PTD_ALWAYS_INLINE uint64_t ptd_window_payloads(const ptd_window *w, uint64_t starts) {
+static PTD_ALWAYS_INLINE uint64_t ptd_window_payloads(const ptd_packet_window *w, uint64_t starts) {
         uint64_t words =
                 (w->tips & starts) | (w->tips_over_2 & starts) << 2 | (w->tips_over_4 & starts) << 4;
 
@@ -44,7 +44,7 @@ static PTD_ALWAYS_INLINE uint64_t ptd_window_payloads(const ptd_window *w, uint6
 
 /* Where the packets begin that can be taken, and in *ret_stop the first that cannot. left_bytes is what
  * remains of the segment. */
-static PTD_ALWAYS_INLINE uint64_t ptd_window_starts(const ptd_window *w, size_t left_bytes,
+static PTD_ALWAYS_INLINE uint64_t ptd_window_starts(const ptd_packet_window *w, size_t left_bytes,
                                                     uint64_t *ret_stop) {
         size_t room = PTD_MIN(left_bytes, PTD_WINDOW_BYTES) - PTD_WINDOW_PACKET_BYTES;
         uint64_t before = ~ptd_window_payloads(w, ~ptd_window_payloads(w, UINT64_MAX)), starts, stops;
