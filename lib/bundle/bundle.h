@@ -121,7 +121,6 @@ typedef struct ptd_cpu {
         ptd_blob samples;      /* in a sampled bundle: see records.h */
         ptd_blob waits;        /* of the threads that were woken or throttled here: see records.h */
         ptd_blob switches;     /* see records.h */
-        bool samples_wrapped;  /* older samples were overwritten */
         bool switches_wrapped; /* older switch records were overwritten */
         /* Who was on the CPU at the end. A pinned thread may have no switch record. */
         int64_t running_pid, running_tid;

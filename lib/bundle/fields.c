@@ -208,7 +208,7 @@ static const field stream_break[] = {
 };
 
 #define STREAM(owner) \
-        VALUE(owner, stream.wrapped, "wrapped", BOOL, "Older packets were overwritten"), \
+        VALUE(owner, stream.wrapped, "wrapped", BOOL, "Older packets or samples were overwritten"), \
         LIST(owner, stream.breaks, stream.n_breaks, "breaks", ARRAY, stream_break, \
              "Places where the packets do not continue the ones before")
 
@@ -270,7 +270,6 @@ static const field own_cpu[] = {
         VALUE(ptd_cpu, samples.path, "samples", STRING, "File of its PERF_RECORD_SAMPLE records"),
         VALUE(ptd_cpu, waits.path, "waits", STRING, "File of the long waits that ended on it"),
         STREAM(ptd_cpu),
-        VALUE(ptd_cpu, samples_wrapped, "samplesWrapped", BOOL, "Older samples were overwritten"),
         VALUE(ptd_cpu, switches_wrapped, "switchesWrapped", BOOL, "Older switch records were overwritten"),
         VALUE(ptd_cpu, running_pid, "runningPid", ID, "The process on it at the end"),
         VALUE(ptd_cpu, running_tid, "runningTid", ID, "The thread on it at the end"),
