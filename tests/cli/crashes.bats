@@ -148,14 +148,28 @@ signal_reader() {
 
 @test "a parent that ends by its child's signal has not crashed" {
         run -139 in_cgroup timeout 100 timeout 100 "$CRASHER" fault
-        crash "$CRASHER" abort
-        assert_contains "$(ptctl status)" 'on crash: 2 fired'
+        run -134 in_cgroup timeout 100 timeout 100 "$CRASHER" abort
+        crash "$CRASHER" fault
+        assert_contains "$(ptctl status)" 'on crash: 3 fired'
 }
 
 @test "a parent that crashes as its child did has a bundle of its own" {
         crash "$CRASHER" twin abort
         crash "$CRASHER" twin raise-again fault
         wait_until daemon_status_is '.recordings[0].snapshots' 4
+}
+
+@test "crashes that the daemon hears of together are saved in the order in which they happened" {
+        local pids=()
+
+        kill -STOP "$DAEMON_PID"
+        for _ in 1 2 3 4; do
+                in_cgroup "$CRASHER" fault || pids+=("$pid")
+        done
+        kill -CONT "$DAEMON_PID"
+        wait_until daemon_status_is '.recordings[0].snapshots' 4
+        assert_equal "$(for bundle in "$STORE"/*-crash-*; do event "$bundle" .pid; done | xargs)" "${pids[*]}"
+        last_is_of "$pid"
 }
 
 @test "each of four workers that crash together has its own place" {

@@ -313,16 +313,24 @@ static __always_inline void note_crashed_child(int signal) {
                                     &(__u64){ bpf_ktime_get_ns() }, BPF_ANY);
 }
 
+/* abort() signals its own thread. So does the raise() in timeout, and only the name tells the two apart. */
+static __always_inline bool may_be_in_abort(const ptd_thread_report *report) {
+        const __u64 timeout = 0x74756f656d6974;
+        __u64 name;
+
+        __builtin_memcpy(&name, report->sender.name, sizeof(name));
+        return report->signal == SIGABRT && report->signal_code == SI_TKILL && name != timeout;
+}
+
 /* timeout, sudo and npm end as their child did, so that their own parent can tell. But a parent may crash as
- * its child did, too: in abort(), which signals its own thread, or at a fault whose handler raises the
- * signal again. */
+ * its child did, too: in abort(), or at a fault whose handler raises the signal again. */
 static __always_inline bool is_passed_on(const ptd_thread_report *report) {
         const __u64 *died_ns = bpf_map_lookup_elem(
                 &crashed_children, &(process_key){ bpf_get_current_pid_tgid() >> 32, report->signal });
 
         return died_ns && report->sender.pid == report->pid &&
-               report->header.time_ns - *died_ns < PASSING_ON_NS &&
-               !(report->signal == SIGABRT && report->signal_code == SI_TKILL) && !was_seen(WAS_REPORTED);
+               report->header.time_ns - *died_ns < PASSING_ON_NS && !may_be_in_abort(report) &&
+               !was_seen(WAS_REPORTED);
 }
 
 SEC("raw_tp/signal_deliver")

@@ -13,17 +13,47 @@
 #define JUST_EXITED_NS PTD_NS_PER_SEC
 /* A storm that goes on is reported more often than this. */
 #define CALM_USEC 1000000
+#define RETRY_NS (10 * PTD_NS_PER_MSEC)
 
 static void advance_in(ptd_crash_trigger *crash, uint64_t delay_ns) {
         sd_event_source_set_time_relative(crash->timer, delay_ns / PTD_NS_PER_USEC + (delay_ns > 0));
         sd_event_source_set_enabled(crash->timer, SD_EVENT_ONESHOT);
 }
 
+static int compare_deaths(const void *a, const void *b) {
+        return PTD_COMPARE((*(ptd_suspect *const *) a)->died_ns, (*(ptd_suspect *const *) b)->died_ns);
+}
+
+/* In the order of their deaths, since one crash may cause the next and the rate limit keeps only the first
+ * few. Returns when to do so again at the latest. */
+static uint64_t advance_suspects(ptd_crash_trigger *crash) {
+        PTD_AUTO(ptd_freep) ptd_suspect **ordered = calloc(crash->suspects.count + 1, sizeof(ptd_suspect *));
+        uint64_t next_ns = UINT64_MAX;
+        size_t count = 0;
+
+        if (!ordered)
+                return ptd_clock_now(crash->context->rings.clock) + RETRY_NS;
+        PTD_MAP_FOREACH(ptd_suspect, suspect, &crash->suspects)
+                ordered[count++] = suspect;
+        qsort(ordered, count, sizeof(ptd_suspect *), compare_deaths);
+
+        PTD_FOREACH(suspect, ordered, count) {
+                uint64_t due_ns = ptd_suspect_advance(*suspect);
+
+                if (due_ns == 0) {
+                        ptd_map_remove(&crash->suspects, (*suspect)->pid);
+                        ptd_suspect_free(*suspect);
+                } else {
+                        next_ns = PTD_MIN(next_ns, due_ns);
+                }
+        }
+        return next_ns;
+}
+
 /* A report comes before the record of its thread's exit, so it is read after. */
 static int on_timer(sd_event_source *source, PTD_UNUSED uint64_t usec, void *userdata) {
         ptd_crash_trigger *crash = userdata;
-        PTD_AUTO(ptd_pids_clear) ptd_pids over = { 0 };
-        uint64_t next_ns = UINT64_MAX, now_ns;
+        uint64_t next_ns, now_ns;
         int woken = SD_EVENT_OFF;
 
         ptd_tracker_drain(crash->context->tracker);
@@ -31,19 +61,7 @@ static int on_timer(sd_event_source *source, PTD_UNUSED uint64_t usec, void *use
                 ptd_crash_feed_drain(crash->feed);
         sd_event_source_set_enabled(source, SD_EVENT_OFF);
 
-        PTD_MAP_FOREACH(ptd_suspect, suspect, &crash->suspects) {
-                uint64_t due_ns = ptd_suspect_advance(suspect);
-
-                if (due_ns == 0)
-                        ptd_pids_add(&over, suspect->pid);
-                else
-                        next_ns = PTD_MIN(next_ns, due_ns);
-        }
-        PTD_FOREACH(pid, over.items, over.count) {
-                ptd_suspect_free(ptd_map_get(&crash->suspects, *pid));
-                ptd_map_remove(&crash->suspects, *pid);
-        }
-
+        next_ns = advance_suspects(crash);
         now_ns = ptd_clock_now(crash->context->rings.clock);
         sd_event_source_get_enabled(source, &woken);
         if (next_ns != UINT64_MAX && woken == SD_EVENT_OFF)

@@ -119,6 +119,8 @@ void ptd_suspect_add_report(ptd_suspect *suspect, const ptd_thread_report *repor
                 drop_survived(suspect, &moment);
         if (moment.considered && !suspect->dying_since_ns)
                 suspect->dying_since_ns = now(suspect);
+        if (ptd_moment_is_end(&moment))
+                suspect->died_ns = suspect->died_ns ?: time_ns;
 
         slot = PTD_APPEND(suspect->moments.items, suspect->moments.count);
         if (slot)
@@ -132,6 +134,7 @@ void ptd_suspect_add_notice(ptd_suspect *suspect, ptd_trigger_record *notice, in
                 return;
         suspect->notice = PTD_EXCHANGE(*notice, (ptd_trigger_record){ 0 });
         suspect->notice_cpu = cpu;
+        suspect->died_ns = suspect->died_ns ?: suspect->notice.time_ns;
         suspect->dying_since_ns = suspect->dying_since_ns ?: now(suspect);
 }
 

@@ -19,6 +19,7 @@ typedef struct ptd_suspect {
         ptd_trigger_record notice; /* of its death, from one of perf's tracepoints */
         int notice_cpu;
         uint64_t dying_since_ns; /* when the daemon heard of it */
+        uint64_t died_ns;        /* when the kernel first told of it */
         bool holds, closed;
 } ptd_suspect;
 
