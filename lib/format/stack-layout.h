@@ -51,6 +51,7 @@ typedef enum ptd_waker {
         PTD_WAKER_NETWORK,
         PTD_WAKER_INTERRUPT, /* any other */
         PTD_WAKER_KERNEL,    /* one of the kernel's own threads */
+        PTD_WAKER_THAW, /* the freezer of cgroup v1 or of a suspend, which lets a wait go on until then */
 } ptd_waker;
 
 enum {

@@ -18,28 +18,33 @@ setup() {
         prepare_daemon
         start_daemon
         START_OPTIONS=(--source sample)
-        CPU_GROUP=
+        V1_GROUP=
 }
 
 teardown() {
         clean_up_daemon
-        [[ -z $CPU_GROUP ]] || wait_until rmdir "$CPU_GROUP"
+        [[ -z $V1_GROUP ]] || wait_until rmdir "$V1_GROUP"
+}
+
+# join_v1_group CONTROLLER: moves the process to a new cgroup of version 1, which is $V1_GROUP.
+join_v1_group() {
+        local mount
+
+        mount=$(findmnt --noheadings --types cgroup --options "$1" --output TARGET) ||
+                skip "this machine gives the test no $1 controller"
+        V1_GROUP=$mount$(sed -n "s/^[0-9]*:$1\(,[a-z]*\)\?://p" /proc/self/cgroup)/ptd-test-$BASHPID
+        mkdir "$V1_GROUP"
+        echo "$pid" >"$V1_GROUP/cgroup.procs"
 }
 
 # limit_cpu: gives the process 5 ms in every 100.
 limit_cpu() {
-        local mount
-
         if [[ -e $CGROUP_MOUNT$CGROUP/cpu.max ]]; then
                 echo '5000 100000' >"$CGROUP_MOUNT$CGROUP/cpu.max"
                 return
         fi
-        mount=$(findmnt --noheadings --types cgroup --options cpu --output TARGET) ||
-                skip 'this machine gives the test no cpu controller'
-        CPU_GROUP=$mount$(sed -n 's/^[0-9]*:cpu\(,cpuacct\)\?://p' /proc/self/cgroup)/ptd-test-$BASHPID
-        mkdir "$CPU_GROUP"
-        echo 5000 >"$CPU_GROUP/cpu.cfs_quota_us"
-        echo "$pid" >"$CPU_GROUP/cgroup.procs"
+        join_v1_group cpu
+        echo 5000 >"$V1_GROUP/cpu.cfs_quota_us"
 }
 
 @test "a lock convoy names the thread that held the lock, in every verb" {
@@ -150,6 +155,17 @@ STOPPED="of it stopped by a signal, a debugger or its cgroup's freezer"
         await_slow_call
         freeze 0
         assert_matches "$sentence" "^PyRun_SimpleString had not returned .* $STOPPED"
+}
+
+@test "a sleep that the freezer of cgroup v1 prolonged is said to end with the thaw" {
+        start_sleeping_call
+        join_v1_group freezer
+        echo FROZEN >"$V1_GROUP/freezer.state"
+        sleep 2
+        echo THAWED >"$V1_GROUP/freezer.state"
+        await_slow_call
+        assert_contains "$sentence" 'until woken by the thaw of its frozen cgroup or host'
+        assert_equal "$(jq --raw-output '.slowCall.shares[0].wokenBy.kind' answer)" thaw
 }
 
 @test "a thread that was stopped while it waited for a lock is held by no other thread" {

@@ -126,6 +126,7 @@ struct bpf_perf_event_data_kern {
 
 #define TASK_INTERRUPTIBLE 0x1
 #define TASK_STOPPED_OR_TRACED 0xc
+#define TASK_FROZEN 0x8000 /* since Linux 6.1 */
 
 #define PF_EXITING 0x4
 #define PF_SIGNALED 0x400

@@ -376,7 +376,7 @@ int on_waking(__u64 *context) {
         cpu->wait.head.flags = (BPF_CORE_READ_BITFIELD(task, in_iowait) ? PTD_WAIT_IO : 0) |
                                (is_throttled(task) ? PTD_WAIT_THROTTLED : 0) |
                                (is_stopped(task) ? PTD_WAIT_STOPPED : 0);
-        cpu->wait.head.waker = find_waker(context, cpu);
+        cpu->wait.head.waker = task->__state & TASK_FROZEN ? PTD_WAKER_THAW : find_waker(context, cpu);
         if (cpu->wait.head.waker == PTD_WAKER_THREAD)
                 add_waking_thread(cpu, now_ns);
         for (__u32 slot = 0; slot < PTD_BPF_SLOTS && slots; slot++, slots >>= 1)

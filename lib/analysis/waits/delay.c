@@ -280,6 +280,13 @@ static void describe_running(const ptd_delay *delay, uint64_t running_ns, ptd_ph
                                   ptd_format_duration(delay->path.seen_ns).text, path.text);
 }
 
+/* Whether what ended the wait says more than its kind does. */
+static bool is_end_telling(const ptd_wait *wait) {
+        if (wait->kind == PTD_WAIT_FOR_OTHER || wait->kind == PTD_WAIT_FOR_RESUMPTION)
+                return wait->waker != PTD_WAKER_UNKNOWN;
+        return wait->waker == PTD_WAKER_THAW;
+}
+
 static void describe_share(const ptd_delay *delay, const ptd_delay_share *share, ptd_phrase *text) {
         ptd_phrase_append(text, "%s", ptd_delay_share_describe(share).text);
         if (share->running) {
@@ -295,8 +302,7 @@ static void describe_share(const ptd_delay *delay, const ptd_delay_share *share,
                    (share->wait.kind == PTD_WAIT_FOR_OTHER || share->wait.kind == PTD_WAIT_FOR_UNKNOWN) &&
                    share->longest_ns <= share->time_ns / 2) {
                 ptd_phrase_append(text, ", in %s waits", ptd_format_count(share->n_waits).text);
-        } else if ((share->wait.kind == PTD_WAIT_FOR_OTHER || share->wait.kind == PTD_WAIT_FOR_RESUMPTION) &&
-                   share->wait.waker != PTD_WAKER_UNKNOWN) {
+        } else if (is_end_telling(&share->wait)) {
                 ptd_phrase_append(text, ", until %s", ptd_wait_describe_end(&share->wait).text);
         }
 }

@@ -22,13 +22,14 @@ const char *ptd_wait_kind_name(ptd_wait_kind kind) {
 
 static const struct {
         const char *name, *text;
-} wakers[PTD_WAKER_KERNEL + 1] = {
+} wakers[PTD_WAKER_THAW + 1] = {
         [PTD_WAKER_THREAD] = { "thread", "a thread" },
         [PTD_WAKER_TIMER] = { "timer", "a timer" },
         [PTD_WAKER_DISK] = { "disk", "the disk" },
         [PTD_WAKER_NETWORK] = { "network", "the network" },
         [PTD_WAKER_INTERRUPT] = { "interrupt", "an interrupt" },
         [PTD_WAKER_KERNEL] = { "kernel", "a thread of the kernel" },
+        [PTD_WAKER_THAW] = { "thaw", "the thaw of its frozen cgroup or host" },
 };
 
 const ptd_chain_link *ptd_chain_own_link(const ptd_call_chain *chain) {
