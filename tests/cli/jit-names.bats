@@ -84,6 +84,17 @@ main;JS:*outer app.js:1:1;void Shop.inner(int);evaluate;py::handle:app.py;work'
         assert_equal "$(ptctl find "$BUNDLE" --function Shop.inner --last 1 --json | jq -r .caller.function)" 'JS:*outer app.js:1:1'
 }
 
+@test "a process in thousands of groups has its names too" {
+        record_samples
+        contain setpriv --groups "$(seq -s, 1000000000 1000007000)" ./named spin
+        ptctl status >/dev/null
+        echo >gate
+        echo "$MAP" >tmp/perf-1.map
+        snapshot_after_work
+
+        assert_equal "$(jit_names .names)" 4
+}
+
 @test "a crash in JIT code is named, and the names outlast the process and its /tmp" {
         record_samples --on crash
         contain ./named crash

@@ -134,7 +134,7 @@ int ptd_list_threads(pid_t pid, ptd_pids *tids) {
 }
 
 /* Unlike "stat", this file does not wait for a process that hangs in exec. */
-static int read_status(pid_t pid, pid_t tid, char **ret) {
+int ptd_status_read(pid_t pid, pid_t tid, char **ret) {
         char path[48];
         int r;
 
@@ -149,11 +149,17 @@ static const char *status_field(const char *status, const char *label) {
         return at ? at + strlen(label) : "";
 }
 
+unsigned long ptd_status_last_number(const char *status, const char *label, unsigned long fallback) {
+        const char *line = strstr(status, label);
+
+        return line ? strtoul(memrchr(line, '\t', strchrnul(line + 1, '\n') - line), NULL, 10) : fallback;
+}
+
 pid_t ptd_process_of(pid_t tid) {
         PTD_AUTO(ptd_freep) char *status = NULL;
-        int r = read_status(tid, tid, &status);
+        int r = ptd_status_read(tid, tid, &status);
 
-        return r < 0 ? r : (pid_t) strtol(status_field(status, "\nTgid:"), NULL, 10) ?: -ESRCH;
+        return r < 0 ? r : (pid_t) ptd_status_last_number(status, "\nTgid:\t", 0) ?: -ESRCH;
 }
 
 /* The kernel escapes backslashes and newlines. */
@@ -170,7 +176,7 @@ static void unescape_name(const char *text, char ret[16]) {
 
 int ptd_thread_state(pid_t pid, pid_t tid, char ret_name[16]) {
         PTD_AUTO(ptd_freep) char *status = NULL;
-        int r = read_status(pid, tid, &status);
+        int r = ptd_status_read(pid, tid, &status);
         char state;
 
         if (r < 0)

@@ -41,6 +41,11 @@ void ptd_pids_remove(ptd_pids *pids, pid_t pid);
 int ptd_list_processes(ptd_pids *pids);
 int ptd_list_threads(pid_t pid, ptd_pids *tids);
 
+/* The text of a thread's status file, which its list of groups can make long. -ESRCH if it is gone. */
+int ptd_status_read(pid_t pid, pid_t tid, char **ret);
+/* Of the line with a label like "\nUid:\t": such as the innermost pid, or the uid that owns new files. */
+unsigned long ptd_status_last_number(const char *status, const char *label, unsigned long fallback);
+
 /* The process that a thread belongs to, or -ESRCH. */
 pid_t ptd_process_of(pid_t tid);
 /* In seconds since 1970, rounded down; 0 if it is unknown. */

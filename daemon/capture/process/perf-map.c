@@ -22,25 +22,17 @@ typedef struct map_search {
         ptd_mapped_file found;
 } map_search;
 
-/* Of a line of /proc/PID/status, such as the innermost pid or the uid that owns new files. */
-static unsigned long last_number(const char *status, const char *key, unsigned long fallback) {
-        const char *line = strstr(status, key);
-
-        return line ? strtoul(memrchr(line, '\t', strchrnul(line + 1, '\n') - line), NULL, 10) : fallback;
-}
-
 static int run_locate(void *data) {
         PTD_AUTO(ptd_freep) char *status = NULL;
         map_search *s = data;
         char path[64];
         int fd;
 
-        snprintf(path, sizeof(path), "/proc/%d/task/%d/status", s->pid, s->tid);
         if (!ptd_guarded_call_enter(PTD_HAZARD_PROCESS, s->pid) ||
-            ptd_read_line(AT_FDCWD, path, &status) < 0)
+            ptd_status_read(s->pid, s->tid, &status) < 0)
                 return -ESRCH;
-        s->watch.own_pid = (pid_t) last_number(status, "\nNStgid:\t", s->pid);
-        s->watch.uid = last_number(status, "\nUid:\t", 0);
+        s->watch.own_pid = (pid_t) ptd_status_last_number(status, "\nNStgid:\t", s->pid);
+        s->watch.uid = ptd_status_last_number(status, "\nUid:\t", 0);
         s->watch.started = ptd_process_start_time(s->pid);
 
         snprintf(path, sizeof(path), "/proc/%d/task/%d/root/tmp", s->pid, s->tid);

@@ -1,24 +1,13 @@
 #include "daemon/capture/state/pid-namespace.h"
 
-#include <fcntl.h>
-
 #include "daemon/capture/host/system.h"
 
-/* It ends the NSpid line. */
 pid_t ptd_thread_own_id(pid_t pid, pid_t tid) {
         PTD_AUTO(ptd_freep) char *status = NULL;
-        char path[64], *line;
 
-        snprintf(path, sizeof(path), "/proc/%d/task/%d/status", pid, tid);
-        if (ptd_read_line(AT_FDCWD, path, &status) < 0)
+        if (ptd_status_read(pid, tid, &status) < 0)
                 return 0;
-
-        line = strstr(status, "\nNSpid:\t");
-        if (!line)
-                return tid;
-
-        *strchrnul(line + 1, '\n') = '\0';
-        return (pid_t) strtol(strrchr(line, '\t'), NULL, 10);
+        return (pid_t) ptd_status_last_number(status, "\nNSpid:\t", tid);
 }
 
 pid_t ptd_process_find_thread(pid_t pid, pid_t own_tid) {
