@@ -1,6 +1,7 @@
 #include "ctl/sandbox/broker.h"
 
 #include <elf.h>
+#include <libgen.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -140,7 +141,49 @@ static int answer(const ctl_broker_rules *rules, ctl_broker_message *message, pi
         return PTD_MAX(fd, -1);
 }
 
-void ctl_broker_clean_up(const ctl_broker_rules *rules) {
+static int make_directory(const char *parent, const char *prefix, char **ret) {
+        PTD_AUTO(ptd_freep) char *path = ptd_format("%s/%sXXXXXX", parent, prefix);
+
+        if (!path || !mkdtemp(path))
+                return ptd_errno();
+        *ret = PTD_STEAL(path);
+        return 0;
+}
+
+/* Landlock could only allow writing to the whole of an output's directory, which is often the user's home.
+ */
+static int make_scratch(ctl_broker_output *output) {
+        PTD_AUTO(ptd_freep) char *copy = strdup(output->path);
+        struct stat st;
+
+        if (!copy)
+                return -ENOMEM;
+        /* A device, a link or a directory is never replaced. */
+        if (lstat(output->path, &st) == 0 && !S_ISREG(st.st_mode))
+                return -EEXIST;
+        return make_directory(dirname(copy), PTD_STAGE_PREFIX, &output->scratch);
+}
+
+static void tell_directory(int socket_fd, int result, const char *path) {
+        ctl_broker_message message = { .result = result };
+
+        snprintf(message.text, sizeof(message.text), "%s", path ?: "");
+        ctl_broker_send(socket_fd, &message, -1);
+}
+
+/* If ptctl made them, it could be killed before anyone is there to remove them. */
+static void make_directories(ctl_broker_rules *rules, int socket_fd) {
+        int r;
+
+        PTD_FOREACH(output, rules->outputs, rules->n_outputs) {
+                r = make_scratch(output);
+                tell_directory(socket_fd, r, output->scratch);
+        }
+        r = make_directory(secure_getenv("TMPDIR") ?: "/tmp", "ptd-", &rules->temporary);
+        tell_directory(socket_fd, r, rules->temporary);
+}
+
+static void clean_up(const ctl_broker_rules *rules) {
         PTD_FOREACH(output, rules->outputs, rules->n_outputs)
                 if (output->scratch)
                         ptd_remove_tree(AT_FDCWD, output->scratch);
@@ -154,7 +197,7 @@ static sem_t given_up;
 /* A signal handler could not do this, since it allocates. */
 static void *clean_up_when_given_up(void *rules) {
         TEMP_FAILURE_RETRY(sem_wait(&given_up));
-        ctl_broker_clean_up(rules);
+        clean_up(rules);
         _exit(EXIT_FAILURE);
 }
 
@@ -165,7 +208,7 @@ static void on_fatal_signal(PTD_UNUSED int signal_number) {
                 sem_post(&given_up); /* NOLINT(bugprone-signal-handler): POSIX allows it. */
 }
 
-void ctl_broker_serve(const ctl_broker_rules *rules, int socket_fd) {
+void ctl_broker_serve(ctl_broker_rules *rules, int socket_fd) {
         static const int fatal[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM };
         ctl_broker_message message;
         pthread_t cleaner;
@@ -174,11 +217,12 @@ void ctl_broker_serve(const ctl_broker_rules *rules, int socket_fd) {
         int fd;
 
         sem_init(&given_up, 0, 0);
-        can_clean_up = pthread_create(&cleaner, NULL, clean_up_when_given_up, (void *) rules) == 0;
+        can_clean_up = pthread_create(&cleaner, NULL, clean_up_when_given_up, rules) == 0;
         PTD_FOREACH(number, fatal, can_clean_up ? PTD_ELEMENTS(fatal) : 0)
                 if (signal(*number, on_fatal_signal) == SIG_IGN)
                         signal(*number, SIG_IGN);
 
+        make_directories(rules, socket_fd);
         while (ctl_broker_receive(socket_fd, &message, &fd) == 0) {
                 ptd_closep(&fd);
                 answering = true;
@@ -188,7 +232,7 @@ void ctl_broker_serve(const ctl_broker_rules *rules, int socket_fd) {
                 ptd_closep(&fd);
         }
 
-        ctl_broker_clean_up(rules);
+        clean_up(rules);
         close(socket_fd);
         if (pager > 0)
                 TEMP_FAILURE_RETRY(waitpid(pager, NULL, 0));

@@ -49,7 +49,7 @@ int ctl_broker_receive(int socket_fd, ctl_broker_message *ret, int *ret_fd);
 int ctl_spawn_pager(const char *command, pid_t *ret_pid);
 int ctl_open_output(const char *path);
 
-/* Removes the directories that the rules name. */
-void ctl_broker_clean_up(const ctl_broker_rules *rules);
-/* Answers until ptctl hangs up or dies. Then it cleans up, hangs up itself, and waits for the pager. */
-_Noreturn void ctl_broker_serve(const ctl_broker_rules *rules, int socket_fd);
+/* Makes the rules' directories and sends a message with the path or the error of each: the outputs' first,
+ * then the temporary one. Answers until ptctl hangs up or dies. Then it removes them, hangs up itself, and
+ * waits for the pager. */
+_Noreturn void ctl_broker_serve(ctl_broker_rules *rules, int socket_fd);

@@ -1,6 +1,5 @@
 #include "ctl/sandbox/sandbox.h"
 
-#include <libgen.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/socket.h>
@@ -112,34 +111,27 @@ int ctl_sandbox_open_output(const char *path) {
         return ask(&(ctl_broker_message){ .kind = CTL_REQUEST_OPEN, .output = find_output(path) }, "");
 }
 
-/* Sets errno if it returns NULL. */
-static char *make_directory(const char *parent, const char *prefix) {
-        char *path = ptd_format("%s/%sXXXXXX", parent, prefix);
+/* *ret_error tells why the broker could not make it. */
+static int learn_directory(char **ret, int *ret_error) {
+        ctl_broker_message message;
+        int r, fd;
 
-        if (path && !mkdtemp(path))
-                free(PTD_STEAL(path));
-        return path;
+        asking = true;
+        r = ctl_broker_receive(broker_fd, &message, &fd);
+        asking = false;
+        if (r < 0)
+                return r;
+        *ret_error = message.result;
+        return message.result < 0 ? 0 : ptd_set_string(ret, message.text);
 }
 
-/* Landlock could only allow writing to the whole of an output's directory, which is often the user's home.
- */
-static int make_directories(void) {
-        PTD_FOREACH(output, rules.outputs, rules.n_outputs) {
-                PTD_AUTO(ptd_freep) char *copy = strdup(output->path);
-                struct stat st;
+static int learn_directories(void) {
+        int r = 0;
 
-                if (!copy)
-                        return -ENOMEM;
-                /* A device, a link or a directory is never replaced. */
-                output->error = -EEXIST;
-                if (lstat(output->path, &st) == 0 && !S_ISREG(st.st_mode))
-                        continue;
-                output->scratch = make_directory(dirname(copy), PTD_STAGE_PREFIX);
-                output->error = output->scratch ? 0 : ptd_errno();
-        }
-        /* If this fails, so will whatever needs a temporary file, and says why. */
-        rules.temporary = make_directory(secure_getenv("TMPDIR") ?: "/tmp", "ptd-");
-        return 0;
+        PTD_FOREACH(output, rules.outputs, rules.n_outputs)
+                r = r ?: learn_directory(&output->scratch, &output->error);
+        /* If there is none, whatever needs a temporary file will fail too, and says why. */
+        return r ?: learn_directory(&rules.temporary, &(int){ 0 });
 }
 
 static int start_broker(void) {
@@ -178,11 +170,9 @@ int ctl_sandbox_enter(ptd_error *err) {
         if (broker != 0)
                 return 0;
         rules.pager = ctl_pager_command();
-        r = make_directories() ?: start_broker();
-        if (r < 0) {
-                ctl_broker_clean_up(&rules);
+        r = start_broker() ?: learn_directories();
+        if (r < 0)
                 return ptd_error_set(err, r, "Cannot start the process that confines ptctl: %m");
-        }
         if (rules.temporary && setenv("TMPDIR", rules.temporary, true) < 0)
                 return ptd_error_oom(err);
         ptd_stage_set_proxy(&proxy);

@@ -54,6 +54,14 @@ setup() {
         wait_until assert_prints_nothing find out tmp -mindepth 1
 }
 
+@test "nothing is left when ptctl is killed as it starts" {
+        # run waits for all who hold its pipe, and so for the broker.
+        for call in socketpair clone recvmsg; do
+                run -137 strace --output=calls --trace="$call" --inject="$call:signal=KILL" ptctl pack b -o out/b.tar.zst
+                assert_prints_nothing find out tmp -mindepth 1
+        done
+}
+
 @test "the pager runs with the user's rights, and ptctl waits for it" {
         TERM=xterm PAGER='sleep 0.1; cat >paged' script -qec 'ptctl calls b' /dev/null
         assert_contains "$(<paged)" main
