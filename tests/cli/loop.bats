@@ -284,7 +284,9 @@ exhaust_descriptors() {
         fire 1
         wait_until grep -q summary "$STORE/last/.ptd-label.json"
         remove_cgroup "$CGROUP"
-        rm -r "$STORE" "$PTD_SOCKET" "$PTD_SOCKET.trigger"
+        # The daemon may be copying the dead process's binaries into the store.
+        wait_until rm -rf "$STORE"
+        rm "$PTD_SOCKET" "$PTD_SOCKET.trigger"
         kill -HUP "$DAEMON_PID"
         assert_no_spinning
 
