@@ -4,6 +4,8 @@
 
 /* LLDB's ring of switch records, whose bundles do not say whether it wrapped. */
 #define LLDB_SWITCH_RING_BYTES (32 * PTD_KIB)
+/* A thread is created on one CPU and may start on another, whose clock differs a little. */
+#define CLOCK_SKEW_NS 10000
 
 int ptd_switch_list_add(ptd_switch_list *list, ptd_switch item) {
         ptd_switch *added = PTD_APPEND(list->items, list->count);
@@ -248,11 +250,27 @@ static void order_slices(ptd_scheduled_thread *thread) {
         }
 }
 
+/* Ids are used again. After a jump back of the clock, though, an earlier time proves nothing. */
+static void date_threads(ptd_schedule *schedule, const ptd_trigger_record *trigger) {
+        PTD_FOREACH(lane, schedule->lanes, schedule->n_lanes)
+                if (lane->repeated_until_ns != 0)
+                        return;
+        PTD_FOREACH(thread, schedule->threads, schedule->n_threads) {
+                uint64_t start_ns = thread->task->start_ns;
+
+                /* If the event was the earlier thread's, its history must stay. */
+                if (trigger->tid != thread->task->tid || trigger->time_ns >= start_ns)
+                        thread->since_ns = start_ns - PTD_MIN(start_ns, CLOCK_SKEW_NS);
+        }
+}
+
 static int hand_out_slices(ptd_schedule *schedule) {
         PTD_FOREACH(lane, schedule->lanes, schedule->n_lanes)
                 PTD_FOREACH(slice, lane->slices, lane->n_slices) {
                         ptd_time_slice **entry;
 
+                        if (slice->thread && slice->until_ns < slice->thread->since_ns)
+                                slice->thread = NULL;
                         if (!slice->thread)
                                 continue;
                         entry = PTD_APPEND(slice->thread->slices, slice->thread->n_slices);
@@ -322,6 +340,7 @@ int ptd_schedule_init(ptd_schedule *schedule, const ptd_bundle *bundle) {
         if (list_threads(schedule, bundle) < 0 || ptd_pause_index_init(&schedule->pauses, bundle) < 0 ||
             add_lanes(schedule, bundle) < 0)
                 return -ENOMEM;
+        date_threads(schedule, &bundle->trigger);
         return hand_out_slices(schedule);
 }
 

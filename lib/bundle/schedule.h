@@ -43,6 +43,7 @@ typedef struct ptd_time_slice {
 typedef struct ptd_scheduled_thread {
         const ptd_process *process;
         const ptd_task *task;
+        uint64_t since_ns;       /* older records with its ids are those of an earlier thread */
         ptd_time_slice **slices; /* in order, without overlap */
         size_t n_slices;
 } ptd_scheduled_thread;

@@ -138,7 +138,7 @@ static int add_wake_up(ptd_off_cpu_index *index, const ptd_schedule *schedule, c
         ptd_off_cpu *known = ending_after(index, body->pid, body->tid, from_ns + body->blocked_ns / 2),
                     found, runnable;
 
-        if (!thread)
+        if (!thread || record->time_ns < thread->since_ns)
                 return 0;
         if (!known || known->from_ns > record->time_ns) {
                 found = (ptd_off_cpu){ body->pid, body->tid, from_ns,

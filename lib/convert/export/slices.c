@@ -293,7 +293,8 @@ static int each_slice_of(const ptd_slicer *slicer, const ptd_lane *lane, ptd_cpu
                 };
 
                 /* Only a thread that was there when recording began is known to have had no switch-in. */
-                if (!slice.thread || ran->uncertain || (ran->inferred && ran != lane->slices))
+                if (!ran->thread || !slice.thread || ran->uncertain ||
+                    (ran->inferred && ran != lane->slices))
                         continue;
                 if (ran->until_ns == PTD_NEVER && ptd_thread_task(slice.thread)->exit_ns != 0)
                         slice.end = PTD_MIN(slice.end, ptd_thread_task(slice.thread)->exit_ns);

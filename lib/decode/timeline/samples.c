@@ -68,9 +68,12 @@ int ptd_sample_index_init(ptd_sample_index *index, const ptd_bundle *bundle, con
                 return -ENOMEM;
 
         PTD_FOREACH(thread, schedule->threads, schedule->n_threads) {
-                uint64_t key =
-                        thread_key(&(ptd_sample){ .pid = thread->process->pid, .tid = thread->task->tid });
-                size_t first = PTD_BISECT(i, 0, index->n_records, thread_key(&index->records[i]) < key);
+                const ptd_sample start = { .pid = thread->process->pid,
+                                           .tid = thread->task->tid,
+                                           .time_ns = thread->since_ns };
+                uint64_t key = thread_key(&start);
+                size_t first =
+                        PTD_BISECT(i, 0, index->n_records, compare_samples(&index->records[i], &start) < 0);
                 size_t end = PTD_BISECT(i, first, index->n_records, thread_key(&index->records[i]) == key);
                 const char *loss = find_loss(bundle, schedule, thread, end - first, kept_from_ns);
                 size_t count = 0;

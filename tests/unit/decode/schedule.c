@@ -60,6 +60,19 @@ TEST(uses_a_sync_point_after_every_switch) {
         CHECK_STRING(made_timeline(b, 11), "cpu0 1012 100b off");
 }
 
+TEST(a_thread_gets_nothing_from_before_it_was_created) {
+        THREE_THREADS(b);
+
+        made_cpu(b, "psb tsc:1010 psbend pge:1012 tip:100b pgd psb tsc:90010 psbend pge:100b pgd",
+                 "+20@1000 -20@1900 +20@90000 -20@90900");
+        b->processes[1].tasks[0].start_ns = 80000;
+        CHECK_STRING(made_timeline(b, 20), "cpu0 100b off");
+
+        b->trigger.pid = b->trigger.tid = 20;
+        b->trigger.time_ns = 1800;
+        CHECK_STRING(made_timeline(b, 20), "cpu0 1012 100b off 100b off");
+}
+
 TEST(periodic_sync_points_alone_tell_too_little) {
         THREE_THREADS(b);
 
