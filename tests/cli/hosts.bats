@@ -96,6 +96,7 @@ holds_no() {
                 run -0 ptctl why last --tid "$id"
                 assert_contains "$output" 'second_life at strain.c'
                 assert_contains "$output" "of process $id"
+                refute_contains "$output" first_life
                 refute_contains "$(ptctl profile last --tid "$id")" first_life
                 [[ $earlier == process ]] || assert_equal "$(described "$STORE/last" \
                         "[.ptd.processes[].threads[] | select(.tid == $id) | has(\"exitNs\")] | [length, any]")" '[2,true]'

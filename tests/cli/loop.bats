@@ -285,7 +285,7 @@ exhaust_descriptors() {
         wait_until grep -q summary "$STORE/last/.ptd-label.json"
         remove_cgroup "$CGROUP"
         # The daemon may be copying the dead process's binaries into the store.
-        wait_until rm -rf "$STORE"
+        wait_until rm -r "$STORE"
         rm "$PTD_SOCKET" "$PTD_SOCKET.trigger"
         kill -HUP "$DAEMON_PID"
         assert_no_spinning
