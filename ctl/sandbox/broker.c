@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 
 #include "lib/base/array.h"
+#include "lib/base/cleanup-paths.h"
 #include "lib/base/file.h"
 #include "lib/base/stage.h"
 #include "lib/base/text.h"
@@ -141,19 +142,11 @@ static int answer(const ctl_broker_rules *rules, ctl_broker_message *message, pi
         return PTD_MAX(fd, -1);
 }
 
-static int make_directory(const char *parent, const char *prefix, char **ret) {
-        PTD_AUTO(ptd_freep) char *path = ptd_format("%s/%sXXXXXX", parent, prefix);
-
-        if (!path || !mkdtemp(path))
-                return ptd_errno();
-        *ret = PTD_STEAL(path);
-        return 0;
-}
-
 /* Landlock could only allow writing to the whole of an output's directory, which is often the user's home.
  */
 static int make_scratch(ctl_broker_output *output) {
         PTD_AUTO(ptd_freep) char *copy = strdup(output->path);
+        PTD_AUTO(ptd_freep) char *path = NULL;
         struct stat st;
 
         if (!copy)
@@ -161,7 +154,11 @@ static int make_scratch(ctl_broker_output *output) {
         /* A device, a link or a directory is never replaced. */
         if (lstat(output->path, &st) == 0 && !S_ISREG(st.st_mode))
                 return -EEXIST;
-        return make_directory(dirname(copy), PTD_STAGE_PREFIX, &output->scratch);
+        path = ptd_format("%s/" PTD_STAGE_PREFIX "XXXXXX", dirname(copy));
+        if (!path || !mkdtemp(path))
+                return ptd_errno();
+        output->scratch = PTD_STEAL(path);
+        return 0;
 }
 
 static void tell_directory(int socket_fd, int result, const char *path) {
@@ -179,7 +176,7 @@ static void make_directories(ctl_broker_rules *rules, int socket_fd) {
                 r = make_scratch(output);
                 tell_directory(socket_fd, r, output->scratch);
         }
-        r = make_directory(secure_getenv("TMPDIR") ?: "/tmp", "ptd-", &rules->temporary);
+        r = ptd_make_temporary_directory(&rules->temporary);
         tell_directory(socket_fd, r, rules->temporary);
 }
 

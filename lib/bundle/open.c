@@ -8,6 +8,7 @@
 #include "lib/bundle/description.h"
 #include "lib/bundle/modules.h"
 #include "lib/bundle/pack.h"
+#include "lib/bundle/schedule.h"
 #include "lib/format/records.h"
 
 typedef struct opener {
@@ -46,19 +47,15 @@ static void roster_clear(roster *r) {
         ptd_map_clear(&r->threads);
 }
 
-static uint64_t thread_key(int64_t pid, int64_t tid) {
-        return (uint64_t) pid << 32 ^ (uint64_t) tid;
-}
-
 static int meet_thread(roster *r, int64_t pid, int64_t tid) {
         ptd_process *process = tid > 0 ? ptd_map_get(&r->processes, pid) : NULL;
         ptd_task *task;
 
-        if (!process || ptd_map_find(&r->threads, thread_key(pid, tid)))
+        if (!process || ptd_map_find(&r->threads, ptd_thread_key(pid, tid)))
                 return 0;
 
         task = PTD_APPEND(process->tasks, process->n_tasks);
-        if (!task || !ptd_map_ensure(&r->threads, thread_key(pid, tid)))
+        if (!task || !ptd_map_ensure(&r->threads, ptd_thread_key(pid, tid)))
                 return -ENOMEM;
         task->tid = tid;
         return 0;
@@ -91,7 +88,7 @@ static int add_unlisted_threads(ptd_bundle *bundle) {
                         return -ENOMEM;
                 entry->pointer = entry->pointer ?: process;
                 PTD_FOREACH(task, process->tasks, process->n_tasks)
-                        if (!ptd_map_ensure(&known.threads, thread_key(process->pid, task->tid)))
+                        if (!ptd_map_ensure(&known.threads, ptd_thread_key(process->pid, task->tid)))
                                 return -ENOMEM;
         }
 

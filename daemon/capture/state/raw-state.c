@@ -6,6 +6,7 @@
 
 #include "lib/base/map.h"
 #include "lib/base/text.h"
+#include "lib/bundle/schedule.h"
 
 #define LOWEST_ADDRESS 4096
 #define USER_ADDRESS_BITS 56
@@ -172,14 +173,10 @@ static ptd_stack_image sanitize(ptd_raw_state *state, const ptd_process *process
         return image;
 }
 
-static uint64_t own_id_key(pid_t pid, pid_t own_tid) {
-        return (uint64_t) pid << 32 | (uint32_t) own_tid;
-}
-
 /* An id that is none of the process's threads may be any data, so it gives 0. */
 static pid_t find_sibling(const ptd_map *by_own_id, const ptd_raw_state *state, pid_t own_tid) {
         const ptd_raw_state *sibling =
-                own_tid ? ptd_map_get(by_own_id, own_id_key(state->pid, own_tid)) : NULL;
+                own_tid ? ptd_map_get(by_own_id, ptd_thread_key(state->pid, own_tid)) : NULL;
 
         return sibling ? sibling->tid : 0;
 }
@@ -210,7 +207,7 @@ int ptd_raw_states_store(ptd_raw_states *states, ptd_bundle *bundle) {
 
         PTD_FOREACH(state, states->items, states->count) {
                 ptd_map_entry *entry = ptd_map_ensure(&by_tid, state->tid);
-                ptd_map_entry *own = ptd_map_ensure(&by_own_id, own_id_key(state->pid, state->own_tid));
+                ptd_map_entry *own = ptd_map_ensure(&by_own_id, ptd_thread_key(state->pid, state->own_tid));
 
                 if (!entry || !own)
                         return -ENOMEM;

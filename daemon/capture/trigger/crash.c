@@ -35,7 +35,7 @@ static uint64_t advance_suspects(ptd_crash_trigger *crash) {
                 return ptd_clock_now(crash->context->rings.clock) + RETRY_NS;
         PTD_MAP_FOREACH(ptd_suspect, suspect, &crash->suspects)
                 ordered[count++] = suspect;
-        qsort(ordered, count, sizeof(ptd_suspect *), compare_deaths);
+        PTD_SORT(ordered, count, compare_deaths);
 
         PTD_FOREACH(suspect, ordered, count) {
                 uint64_t due_ns = ptd_suspect_advance(*suspect);

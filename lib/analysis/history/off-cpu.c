@@ -3,8 +3,7 @@
 #include "lib/base/bisect.h"
 #include "lib/bundle/schedule.h"
 
-/* A tid alone may have been used by several processes in turn. */
-#define THREAD_KEY(record) ((uint64_t) (uint32_t) (record)->pid << 32 | (uint32_t) (record)->tid)
+#define THREAD_KEY(record) ptd_thread_key((record)->pid, (record)->tid)
 /* A woken thread always takes a moment to get a CPU. From this long on, that is an interval of its own. */
 #define MIN_RUNNABLE_NS (100 * PTD_NS_PER_USEC)
 
@@ -31,7 +30,7 @@ uint64_t ptd_off_cpu_end_ns(const ptd_off_cpu *interval, const ptd_bundle *bundl
 
 size_t ptd_off_cpu_index_find(const ptd_off_cpu_index *index, int32_t pid, int32_t tid,
                               const ptd_off_cpu **ret) {
-        uint64_t key = THREAD_KEY(&((ptd_off_cpu){ .pid = pid, .tid = tid }));
+        uint64_t key = ptd_thread_key(pid, tid);
         size_t first = PTD_BISECT(i, 0, index->count, THREAD_KEY(&index->intervals[i]) < key);
         size_t end = PTD_BISECT(i, first, index->count, THREAD_KEY(&index->intervals[i]) == key);
 

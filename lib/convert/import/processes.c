@@ -3,6 +3,7 @@
 
 #include "lib/base/text.h"
 #include "lib/bundle/address-space.h"
+#include "lib/bundle/schedule.h"
 #include "lib/convert/import/importer.h"
 #include "lib/format/elf.h"
 
@@ -49,13 +50,9 @@ static ptd_process *ensure_process(ptd_importer *importer, int32_t pid) {
         return process;
 }
 
-static uint64_t task_key(int32_t pid, int32_t tid) {
-        return (uint64_t) pid << 32 | (uint32_t) tid;
-}
-
 static ptd_task *find_task(const ptd_importer *importer, int32_t pid, int32_t tid) {
         const ptd_map_entry *process = ptd_map_find(&importer->processes, pid);
-        const ptd_map_entry *task = ptd_map_find(&importer->tasks, task_key(pid, tid));
+        const ptd_map_entry *task = ptd_map_find(&importer->tasks, ptd_thread_key(pid, tid));
 
         return process && task ? importer->bundle->processes[process->number].tasks + task->number : NULL;
 }
@@ -63,7 +60,7 @@ static ptd_task *find_task(const ptd_importer *importer, int32_t pid, int32_t ti
 static ptd_task *add_task(ptd_importer *importer, int32_t pid, int32_t tid) {
         ptd_process *process = ensure_process(importer, pid);
         ptd_task *task = process ? PTD_APPEND(process->tasks, process->n_tasks) : NULL;
-        ptd_map_entry *entry = ptd_map_ensure(&importer->tasks, task_key(pid, tid));
+        ptd_map_entry *entry = ptd_map_ensure(&importer->tasks, ptd_thread_key(pid, tid));
 
         if (!task || !entry)
                 return NULL;

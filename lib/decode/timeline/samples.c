@@ -2,9 +2,8 @@
 
 #include "lib/base/bisect.h"
 
-/* A tid alone may have been used by several processes in turn. */
 static uint64_t thread_key(const ptd_sample *sample) {
-        return (uint64_t) (uint32_t) sample->pid << 32 | (uint32_t) sample->tid;
+        return ptd_thread_key(sample->pid, sample->tid);
 }
 
 static int compare_samples(const void *left, const void *right) {
