@@ -11,7 +11,6 @@
 /* Of the thread that the event is about, and of the others. */
 #define MAIN_STACK_PAGES 64
 #define OTHER_STACK_PAGES 16
-#define MAX_STACK_BYTES (1ULL << 30)
 /* The red zone, and what the kernel puts below it for a handler, with the registers of AMX. */
 #define SIGNAL_FRAME_PAGES 4
 #define MAX_PATH_DEPTH 32
@@ -65,14 +64,7 @@ static __noinline void describe(ptd_thread_report *report, ptd_report_kind kind)
                 bpf_probe_read_user(report->lock, sizeof(report->lock), (const void *) regs.rdi);
 }
 
-static __always_inline __u64 nearer_top(__u64 top, __u64 start, __u64 candidate) {
-        return candidate > start && candidate - start < MAX_STACK_BYTES && (!top || candidate < top)
-                       ? candidate
-                       : top;
-}
-
-/* An address that the stack which holds start cannot reach past, or 0. The main stack has the arguments
- * above it and a thread's its control block. Go has the bounds of the present stack at r14. */
+/* The same as thread_stack_top() for any stack. Go has the bounds of the present one at r14. */
 __noinline __u64 stack_top(__u64 start, __u64 r14) {
         struct task_struct *task = bpf_get_current_task_btf();
         __u64 alternate = BPF_CORE_READ(task, sas_ss_sp), size = BPF_CORE_READ(task, sas_ss_size), top;
@@ -80,8 +72,7 @@ __noinline __u64 stack_top(__u64 start, __u64 r14) {
 
         if (start - alternate < size)
                 return alternate + size;
-        top = nearer_top(0, start, BPF_CORE_READ(task, mm, start_stack));
-        top = nearer_top(top, start, BPF_CORE_READ(task, thread.fsbase));
+        top = thread_stack_top(start);
         /* In other programs r14 points anywhere, so the size must be one that Go could have chosen. */
         if (bpf_probe_read_user(&goroutine, sizeof(goroutine), (const void *) r14) == 0 &&
             goroutine.start <= start && goroutine.start % 2048 == 0) {

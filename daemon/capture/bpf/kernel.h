@@ -132,6 +132,8 @@ struct bpf_perf_event_data_kern {
 #define PF_SIGNALED 0x400
 #define PF_KTHREAD 0x00200000
 
+#define MAX_STACK_BYTES (1ULL << 30)
+
 /* What the daemon put in the sig_data of the event that runs the program. A BPF cookie would not do, since
  * the events that new threads inherit have none. */
 static __always_inline __u64 event_tag(void *context) {
@@ -144,6 +146,21 @@ static __always_inline __u64 read_user_word(__u64 address) {
 
         bpf_probe_read_user(&word, sizeof(word), (const void *) address);
         return word;
+}
+
+static __always_inline __u64 nearer_top(__u64 top, __u64 start, __u64 candidate) {
+        return candidate > start && candidate - start < MAX_STACK_BYTES && (!top || candidate < top)
+                       ? candidate
+                       : top;
+}
+
+/* An address that the present thread's stack cannot reach past, if it holds start; or 0. The main stack has
+ * the arguments above it and a thread's its control block. */
+static __always_inline __u64 thread_stack_top(__u64 start) {
+        struct task_struct *task = bpf_get_current_task_btf();
+
+        return nearer_top(nearer_top(0, start, BPF_CORE_READ(task, mm, start_stack)), start,
+                          BPF_CORE_READ(task, thread.fsbase));
 }
 
 static __always_inline const struct pt_regs *user_registers(void) {

@@ -22,7 +22,7 @@
 
 typedef struct stack_scan {
         __u64 sp;
-        __u64 block_address;
+        __u64 absent_page; /* the last */
         __u32 n_words, max_words;
         __u32 n_certain;   /* those after them count only if a return address follows */
         __u32 newest_slot; /* of the last word */
@@ -120,12 +120,19 @@ __noinline int scan_block(__u64 address, __u32 block) {
         return 0;
 }
 
-/* Returns whether there is room for more. Reads are aligned, so only the end of the stack makes one fail. */
+/* Returns whether to go on. Below the stack's top, a page that is not in memory is a buffer that was never
+ * touched. */
 __noinline int scan_memory(__u64 address) {
         cpu_scratch *cpu = get_scratch();
 
-        if (!cpu || bpf_probe_read_user(cpu->scan.memory, READ_BYTES, (void *) address) < 0)
+        if (!cpu)
                 return false;
+        if (address / PAGE_BYTES == cpu->scan.absent_page)
+                return true;
+        if (bpf_probe_read_user(cpu->scan.memory, READ_BYTES, (void *) address) < 0) {
+                cpu->scan.absent_page = address / PAGE_BYTES;
+                return thread_stack_top(address) != 0;
+        }
         for (int block = 0; block < READ_BLOCKS; block++, address += BLOCK_WORDS * 8)
                 scan_block(address, block);
         return cpu->scan.n_words < cpu->scan.max_words;
@@ -139,6 +146,7 @@ static __always_inline __u32 scan_stack(cpu_scratch *cpu, const struct pt_regs *
         __u32 bytes = 0;
 
         cpu->scan.sp = first;
+        cpu->scan.absent_page = 0;
         cpu->scan.n_words = cpu->scan.n_certain = cpu->scan.newest_slot = 0;
         cpu->scan.max_words = max_words;
         /* Memory below the stack pointer may never have been touched. */
