@@ -29,7 +29,8 @@ typedef struct ptd_function {
         const char *module; /* the file's base name; "" outside all modules */
         uint32_t id;        /* 0, 1, 2, ... in order of first use, which differs from run to run */
         ptd_function_role role;
-        bool bounded; /* false for "[xz]" and "[unknown]" */
+        bool bounded;     /* false for "[xz]" and "[unknown]" */
+        bool static_libc; /* it is the C library's, in a static program */
 } ptd_function;
 
 typedef struct ptd_source_line {

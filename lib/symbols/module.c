@@ -1,6 +1,7 @@
 #include "lib/symbols/module.h"
 
 #include "lib/base/text.h"
+#include "lib/symbols/c-library.h"
 #include "lib/symbols/debug-file.h"
 
 static const char *system_path(const ptd_module *module) {
@@ -46,6 +47,7 @@ void ptd_module_load(ptd_module *module, const ptd_file *file, const char *direc
         module->go.built_realtime_ns = file->modified_realtime_ns;
         if (add_symbols(module) < 0 || ptd_symbol_table_finish(&module->table, &module->binary) < 0)
                 ptd_symbol_table_clear(&module->table);
+        module->has_static_libc = ptd_c_library_is_linked(&module->table, &module->binary);
 }
 
 static void finish_unpacking(ptd_module *module) {
@@ -58,6 +60,9 @@ void ptd_module_clear(ptd_module *module) {
         finish_unpacking(module);
         free(module->catchers);
         ptd_cfi_clear(&module->cfi);
+        PTD_MAP_FOREACH(void, layout, &module->frame_layouts)
+                free(layout);
+        ptd_map_clear(&module->frame_layouts);
         ptd_lines_free(module->lines);
         ptd_binary_close(&module->unpacked);
         ptd_symbol_table_clear(&module->table);

@@ -19,10 +19,12 @@ typedef struct ptd_module {
         ptd_symbol_table table;
         ptd_binary embedded; /* its MiniDebugInfo */
         ptd_go_table go;
+        bool has_static_libc;
 
         ptd_binary debug;
         ptd_lines *lines;
         ptd_cfi cfi;
+        ptd_map frame_layouts;      /* for code that has none of that */
         ptd_unwind_entry *catchers; /* the entries that have an exception table, sorted */
         size_t n_catchers;
         /* While it is unpacking, that thread owns both binaries. */

@@ -1,5 +1,6 @@
 #include "lib/symbols/symbol-table.h"
 
+#include <Zydis/Zydis.h>
 #include <zlib.h>
 
 #include "lib/base/array.h"
@@ -59,6 +60,7 @@ int ptd_symbol_table_add_section(ptd_symbol_table *table, const ptd_binary *bina
                         .unit = unit,
                         .local = GELF_ST_BIND(entry.st_info) == STB_LOCAL,
                         .indirect = GELF_ST_TYPE(entry.st_info) == STT_GNU_IFUNC,
+                        .exported = type == SHT_DYNSYM,
                         .label = GELF_ST_TYPE(entry.st_info) == STT_NOTYPE || entry.st_size == 0,
                 };
 
@@ -180,6 +182,39 @@ static int make_ranges(ptd_symbol_table *table) {
         return 0;
 }
 
+/* Up to where no instruction runs on or branches further. */
+static uint64_t reach_bytes(const uint8_t *code, uint64_t size) {
+        ZydisDecodedInstruction d;
+        uint64_t at = 0, farthest = 0;
+        ZydisDecoder decoder;
+
+        ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+        while (ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, code + at, size - at, &d))) {
+                at += d.length;
+                if (d.meta.category == ZYDIS_CATEGORY_COND_BR && at + d.raw.imm[0].value.u < size)
+                        farthest = PTD_MAX(farthest, at + d.raw.imm[0].value.u);
+                if (at > farthest && (d.mnemonic == ZYDIS_MNEMONIC_RET || d.mnemonic == ZYDIS_MNEMONIC_JMP))
+                        return at;
+        }
+        return size;
+}
+
+/* In a stripped library, a label would lend its name to all the nameless functions after it. */
+static void trim_exported_labels(ptd_symbol_table *table, const ptd_binary *binary) {
+        const ptd_elf_section text = ptd_binary_read_section(binary, ".text");
+
+        if (gelf_getclass(binary->elf) != ELFCLASS64)
+                return;
+        PTD_FOREACH(range, table->ranges, table->n_ranges) {
+                const ptd_symbol *last_alias = &range->symbols[range->n_symbols - 1];
+
+                if (range->symbols->exported && range->symbols->label && last_alias->label &&
+                    range->start >= text.address && range->end - text.address <= text.size)
+                        range->end = range->start + reach_bytes(text.data + (range->start - text.address),
+                                                                range->end - range->start);
+        }
+}
+
 static size_t part_of(const ptd_symbol_table *table, uint64_t address) {
         return (address - table->ranges->start) >> table->part_shift;
 }
@@ -209,8 +244,11 @@ int ptd_symbol_table_finish(ptd_symbol_table *table, const ptd_binary *binary) {
         if (r >= 0)
                 r = ptd_symbol_table_add_stubs(table, binary);
         if (r >= 0)
-                r = sort_symbols(table) ?: make_ranges(table) ?: divide_ranges(table);
-        return r;
+                r = sort_symbols(table) ?: make_ranges(table);
+        if (r < 0)
+                return r;
+        trim_exported_labels(table, binary);
+        return divide_ranges(table);
 }
 
 void ptd_symbol_table_clear(ptd_symbol_table *table) {

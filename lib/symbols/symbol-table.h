@@ -13,6 +13,7 @@ typedef struct ptd_symbol {
         uint32_t unit;    /* tells local symbols of different source files apart */
         bool stub;        /* a PLT entry, which leads to the function of that name */
         bool local;
+        bool exported; /* it is from the dynamic symbols, which leave out its neighbours */
         bool label;    /* its size is a guess */
         bool indirect; /* the resolver of an IFUNC */
 } ptd_symbol;

@@ -6,6 +6,7 @@
 
 #include "lib/base/map.h"
 #include "lib/base/text.h"
+#include "lib/symbols/c-library.h"
 #include "lib/symbols/jit-names.h"
 #include "lib/symbols/module.h"
 #include "lib/symbols/names.h"
@@ -175,6 +176,8 @@ static part *make_part(ptd_symbols *symbols, slot *s, const ptd_symbol_range *ra
                         .module = ptd_module_name(&s->module),
                         .role = role_of(range),
                         .bounded = range != NULL,
+                        .static_libc = range && s->module.has_static_libc &&
+                                       ptd_c_library_holds(&s->module.table, range),
                 };
 
                 p->function = add_function(symbols, public, range);

@@ -5,11 +5,14 @@
 #include "lib/base/bisect.h"
 #include "lib/base/text.h"
 #include "lib/symbols/call-site.h"
+#include "lib/symbols/frame-layout.h"
 #include "lib/symbols/module.h"
 
 #define WORD sizeof(uint64_t)
 /* Words of the image that are tried as the return address of a frame whose size varies. */
 #define MAX_SEARCHED_WORDS 256
+/* Go makes a fault or a preemption look like a call from the instruction that was due. */
+#define GO_INTERRUPTIONS " sigpanic asyncPreempt "
 
 static Dwarf_Frame *find_row(const ptd_unwinder *u) {
         ptd_module *module = u->location.module;
@@ -64,21 +67,49 @@ static void load_frame_pointer(const ptd_unwinder *u, uint64_t slot, ptd_registe
                 ptd_registers_set(caller, PTD_REGISTER_BP, value);
 }
 
-/* Code without tables may use the register for anything, so the result must look like a call. */
-static bool follow_frame_pointer(const ptd_unwinder *u, ptd_registers *caller) {
-        uint64_t frame = u->registers.values[PTD_REGISTER_BP];
+/* Without a table, a word counts as a return address only if it follows a call. Go makes up calls. */
+static bool is_caller(const ptd_unwinder *u, const ptd_registers *caller) {
+        uint64_t address = caller->values[PTD_REGISTER_IP];
         ptd_call_site site;
         ptd_location to;
+
+        ptd_symbols_locate(u->symbols, u->process, address, u->time_ns, &to);
+        return to.file && (!to.file->content.data || is_go_runtime(u->location.function, GO_INTERRUPTIONS) ||
+                           ptd_call_site_find(u->symbols, u->process, address, u->time_ns, &site));
+}
+
+static bool follow_frame_pointer(const ptd_unwinder *u, ptd_registers *caller) {
+        uint64_t frame = u->registers.values[PTD_REGISTER_BP];
 
         *caller = (ptd_registers){ 0 };
         if (!ptd_registers_know(&u->registers, PTD_REGISTER_BP) || !return_from(u, frame + WORD, caller))
                 return false;
         load_frame_pointer(u, frame, caller);
+        return is_caller(u, caller);
+}
 
-        ptd_symbols_locate(u->symbols, u->process, caller->values[PTD_REGISTER_IP], u->time_ns, &to);
-        return to.file && (!to.file->content.data || is_go_runtime(u->location.function, " sigpanic ") ||
-                           ptd_call_site_find(u->symbols, u->process, caller->values[PTD_REGISTER_IP],
-                                              u->time_ns, &site));
+/* Where the code keeps no frame pointer, the register is some caller's, and would skip those in between. So
+ * it is the last resort. */
+static bool follow_code(const ptd_unwinder *u, ptd_registers *caller) {
+        const ptd_frame_layout layout = ptd_frame_layout_find(&u->location, !u->interrupted);
+        uint64_t bp = u->registers.values[PTD_REGISTER_BP], slot;
+        bool knows_bp = ptd_registers_know(&u->registers, PTD_REGISTER_BP);
+
+        if (layout.from_bp != PTD_FRAME_UNKNOWN && knows_bp)
+                slot = bp + layout.from_bp;
+        else if (layout.from_sp != PTD_FRAME_UNKNOWN)
+                slot = stack_pointer(&u->registers) + layout.from_sp;
+        else
+                return follow_frame_pointer(u, caller);
+
+        *caller = (ptd_registers){ 0 };
+        if (!return_from(u, slot, caller) || !is_caller(u, caller))
+                return (u->image->end == 0 || slot < u->image->end) && follow_frame_pointer(u, caller);
+        if (layout.keeps_bp && knows_bp)
+                ptd_registers_set(caller, PTD_REGISTER_BP, bp);
+        else if (layout.saved_bp != PTD_FRAME_UNKNOWN)
+                load_frame_pointer(u, slot + layout.saved_bp, caller);
+        return true;
 }
 
 /* A call to where there is no code has pushed its return address, and nothing else has happened. */
@@ -196,15 +227,14 @@ static bool find_caller(ptd_unwinder *u, ptd_registers *caller) {
         else if (jit && ptd_skip_prefix(u->location.function->name, "py::"))
                 found = leave_python_trampoline(u, caller);
         else
-                found = follow_frame_pointer(u, caller);
+                found = follow_code(u, caller);
 
         /* A handler may have a stack of its own. Otherwise callers lie higher. */
         return found && (u->trampoline || stack_pointer(caller) > stack_pointer(&u->registers));
 }
 
 bool ptd_unwinder_next(ptd_unwinder *u) {
-        /* Go makes a fault look like a call of sigpanic from the instruction that faulted. */
-        bool interrupted = u->trampoline || is_go_runtime(u->location.function, " sigpanic asyncPreempt ");
+        bool interrupted = u->trampoline || is_go_runtime(u->location.function, GO_INTERRUPTIONS);
         ptd_registers caller = { 0 };
 
         if (is_go_runtime(u->location.function, " goexit mstart mcall rt0_go ")) {

@@ -1,9 +1,10 @@
 #!/usr/bin/env bats
 # What "why" says of ends and hangs whose cause is not in the program's own code.
-# shellcheck disable=SC2154 # start_in_cgroup sets pid.
+# shellcheck disable=SC2154 # start_in_cgroup sets pid, and finding_for sets said.
 
 load common
 load daemon
+load findings
 
 setup_file() {
         local source=$PTD_SOURCE/tests/cli/analysis/victim.c
@@ -18,25 +19,6 @@ setup() {
         start_daemon
         ulimit -Sc 0
         record_crashes --trigger-interval 0
-}
-
-last_is_not() {
-        [[ $(readlink "$STORE/last") != "$1" ]]
-}
-
-# finding_for COMMAND...: runs it to its end, and sets $said.
-finding_for() {
-        local before
-
-        before=$(readlink "$STORE/last") || true
-        in_cgroup "$@" || true
-        wait_until last_is_not "$before"
-        said=$(finding_in last)
-}
-
-# Without line numbers.
-finding_in() {
-        ptctl why --json "$1" | jq --raw-output '"\(.finding): \(.explanation)" | gsub(" at [a-z]+[.](cc?|rs):[0-9]+"; "")'
 }
 
 @test "a call into a library that was unloaded blames no instruction" {
@@ -95,6 +77,12 @@ finding_in() {
 		join abort: forget_to_join() called std::terminate(), which led to abort().
 		rethrow uncaught-exception: pass_on() rethrew an exception that nothing caught.
 	END
+}
+
+@test "nor is that of a logging library" {
+        g++ -O1 -g "$PTD_SOURCE/tests/cli/analysis/checks.cc" -l:libglog.so.1 -o checks
+        finding_for ./checks
+        assert_equal "$said" 'assertion: charge(int) failed a CHECK, or logged a FATAL message.'
 }
 
 @test "a Rust panic that was caught is not blamed for a later one" {

@@ -10,13 +10,14 @@ static bool starts_with_any(const char *text, const char *const prefixes[]) {
         return false;
 }
 
-bool ptd_module_is_runtime(const char *module) {
+bool ptd_function_is_system(const ptd_function *function) {
         static const char *const modules[] = {
-                "libc.so",  "libc-2.",   "ld-linux", "ld-2.",     "ld-musl", "libm.so", "libpthread",
-                "libgcc_s", "libstdc++", "libc++",   "libunwind", "libstd-", "[vdso]",  NULL,
+                "libc.so",     "libc-2.",     "ld-linux", "ld-2.",     "ld-musl", "libm.so", "libpthread",
+                "libgcc_s",    "libstdc++",   "libc++",   "libunwind", "libstd-", "[vdso]",  "libjemalloc",
+                "libtcmalloc", "libmimalloc", "libglog",  "libabsl_",  NULL,
         };
 
-        return starts_with_any(module, modules);
+        return function->static_libc || starts_with_any(function->module, modules);
 }
 
 /* These are compiled into the program. */
@@ -24,7 +25,10 @@ static bool is_runtime_name(const char *name) {
         static const char *const prefixes[] = {
                 "std::",
                 "__gnu_cxx::",
-                "__cxxabiv1::", /* C++ */
+                "__cxxabiv1::",
+                "absl::",
+                "google::Log",
+                "google::logging", /* C++ */
                 "core::",
                 "alloc::",
                 "__rust",
@@ -64,7 +68,7 @@ static bool is_runtime_name(const char *name) {
 
 bool ptd_function_is_runtime(const ptd_function *function) {
         return function->role != PTD_ROLE_PLAIN || function->module[0] == '\0' ||
-               ptd_module_is_runtime(function->module) || ptd_streq(function->name, "_start") ||
+               ptd_function_is_system(function) || ptd_streq(function->name, "_start") ||
                (function->symbol && is_runtime_name(function->name));
 }
 

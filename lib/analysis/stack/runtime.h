@@ -4,8 +4,9 @@
 
 #include "lib/symbols/function.h"
 
-/* The C and C++ libraries, the loader and the vdso: no code of the program's is inlined there. */
-bool ptd_module_is_runtime(const char *module);
+/* In the C or C++ library, the loader, the vdso, or a library that allocates memory or reports fatal errors.
+ * No code of the program's is inlined there. */
+bool ptd_function_is_system(const ptd_function *function);
 /* By its module, its role or its name. */
 bool ptd_function_is_runtime(const ptd_function *function);
 /* By its function's name, or by lying in a system header. */

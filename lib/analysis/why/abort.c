@@ -77,13 +77,35 @@ static ptd_phrase tell(const ptd_sign *sign, const ptd_function *middleman) {
                                  is_abort ? "led to abort()" : sign->words);
 }
 
-bool ptd_find_abort(ptd_why *why) {
+/* A stripped library's function may have left the stack by a tail call. Its PLT entry still has the name. */
+static const ptd_sign *find_called_sign(const ptd_why *why, const ptd_sign *signs, size_t *ret_frame) {
+        for (; signs->function; signs++)
+                if (ptd_streq(signs->function, why->activity.callee.text)) {
+                        *ret_frame = ptd_why_own_frame(why, 0) - 1;
+                        return signs;
+                }
+        return NULL;
+}
+
+static const ptd_sign *find_sign(const ptd_why *why, const ptd_sign *signs, size_t *ret_frame) {
+        const ptd_sign *framed = ptd_why_find_sign(why, signs, ret_frame);
+        size_t frame;
+        const ptd_sign *called = find_called_sign(why, signs, &frame);
+
+        if (!called || (framed && framed <= called))
+                return framed;
+        *ret_frame = frame;
+        return called;
+}
+
+bool ptd_conclude_abort(ptd_why *why) {
         static const ptd_sign signs[] = {
                 { "__stack_chk_fail", "smashed-stack",
                   "overran a buffer on its stack; the stack protector saw it" },
                 { "__chk_fail", "overflow-caught", "overran a buffer; a fortified function saw it" },
                 { "__assert_fail", "assertion", "failed an assertion" },
                 { "std::__glibcxx_assert_fail", "assertion", "failed an assertion of the C++ library" },
+                { "google::LogMessage::Fail", "assertion", "failed a CHECK, or logged a FATAL message" },
                 { "__cxa_throw", "uncaught-exception", "threw an exception that nothing caught" },
                 { "__cxa_rethrow", "uncaught-exception", "rethrew an exception that nothing caught" },
                 { "std::rethrow_exception", "uncaught-exception",
@@ -97,8 +119,7 @@ bool ptd_find_abort(ptd_why *why) {
                 { 0 },
         };
         size_t frame = 0, interrupted = find_interrupted(why);
-        const ptd_sign *found =
-                ptd_why_has_frame(why, "abort") ? ptd_why_find_sign(why, signs, &frame) : NULL;
+        const ptd_sign *found = find_sign(why, signs, &frame);
 
         if (!found || why->stack->time_ns != 0)
                 return false;
@@ -111,6 +132,10 @@ bool ptd_find_abort(ptd_why *why) {
                 return PTD_CONCLUDE(why, "abort", "abort() was called, from before the recorded history.");
         return conclude_giving_up(why, found->finding, frame + 1,
                                   tell(found, find_middleman(why, frame, interrupted)).text);
+}
+
+bool ptd_find_abort(ptd_why *why) {
+        return ptd_why_has_frame(why, "abort") && ptd_conclude_abort(why);
 }
 
 bool ptd_find_raise(ptd_why *why) {

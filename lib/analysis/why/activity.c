@@ -126,7 +126,7 @@ size_t ptd_activity_own_frame(const ptd_activity *activity, ptd_analysis *analys
                         continue;
                 if (!ptd_function_is_runtime(function))
                         return i;
-                if (function->role != PTD_ROLE_PLAIN || ptd_module_is_runtime(function->module))
+                if (function->role != PTD_ROLE_PLAIN || ptd_function_is_system(function))
                         continue;
                 /* A closure is often inlined into the library's function that calls it. */
                 context = context_of(activity, analysis, stack, stack->frames[i].address);

@@ -255,10 +255,13 @@ bool ptd_find_fault(ptd_why *why) {
         known = why->trigger->signal != SIGTRAP &&
                 ptd_location_instruction(&context.location, address, &instruction);
 
-        /* The first process of a container ignores its own SIGABRT, so abort() resorts to this. */
-        if (known && ptd_streq(instruction.mnemonic, "hlt") &&
-            ptd_function_matches(context.location.function, "abort"))
-                return false;
+        /* musl's checks end so. So does abort() in the first process of a container, which ignores its own
+         * SIGABRT. */
+        if (known && ptd_streq(instruction.mnemonic, "hlt")) {
+                if (ptd_conclude_abort(why))
+                        return true;
+                detail = ptd_phrase_format(" (an instruction that only the kernel may run)");
+        }
         /* A branch to an address that is not canonical faults without running. */
         if (known && is_memory_fault(why) && ptd_streq(instruction.mnemonic, "ret"))
                 return PTD_CONCLUDE(why, "smashed-return",

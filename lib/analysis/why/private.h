@@ -175,6 +175,8 @@ bool ptd_find_panic(ptd_why *why);
 /* In abort.c. */
 bool ptd_find_sender(ptd_why *why);
 bool ptd_find_abort(ptd_why *why);
+/* For a thread that has ended its program on purpose. False if its stack does not tell why. */
+bool ptd_conclude_abort(ptd_why *why);
 bool ptd_find_raise(ptd_why *why);
 /* Whether the stack has a function that does. */
 bool ptd_why_sends_signal(const ptd_why *why);

@@ -104,7 +104,7 @@ size_t ptd_count_from_main(const ptd_frame_list *stack) {
                         return i + 1;
         }
         for (size_t i = stack->n_frames; stack->whole && i > 0; i--)
-                if (!ptd_module_is_runtime(stack->frames[i - 1].function->module) &&
+                if (!ptd_function_is_system(stack->frames[i - 1].function) &&
                     !ptd_streq(stack->frames[i - 1].function->name, "_start"))
                         return i;
         return stack->n_frames;

@@ -89,7 +89,7 @@ static int use_stop_address(ptd_why *why) {
 
 static void note_if_nameless(ptd_why *why, const ptd_location *location) {
         if (!location->file || !location->file->content.data || location->function->symbol ||
-            ptd_module_is_runtime(location->function->module))
+            ptd_function_is_system(location->function))
                 return;
         PTD_FOREACH(known, why->nameless, why->n_nameless)
                 if (*known == location->file)
@@ -100,7 +100,7 @@ static void note_if_nameless(ptd_why *why, const ptd_location *location) {
 
 /* Every stack ends in these. Their lines say nothing, and the C library's debug info is slow to read. */
 static bool starts_thread(const ptd_function *function) {
-        return ptd_module_is_runtime(function->module) &&
+        return ptd_function_is_system(function) &&
                (ptd_skip_prefix(function->name, "__libc_start_") ||
                 ptd_streq(function->name, "start_thread") || ptd_streq(function->name, "clone") ||
                 ptd_streq(function->name, "clone3"));

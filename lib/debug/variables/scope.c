@@ -17,7 +17,7 @@ bool ptd_variable_scope_open(ptd_variable_scope *scope, uint64_t address) {
         ptd_lines *lines;
 
         ptd_symbols_locate(d->analysis->symbols, d->process, address, 0, &location);
-        if (!location.module || ptd_module_is_runtime(location.function->module))
+        if (!location.module || ptd_function_is_system(location.function))
                 return false;
         lines = ptd_module_lines(location.module);
         if (!lines)
