@@ -129,6 +129,34 @@ signal_reader() {
         assert_contains "$(ptctl status)" 'on crash: 2 fired'
 }
 
+# abort_script STATEMENT: sends SIGABRT to a Python program whose handler does that.
+abort_script() {
+        rm -f handled
+        start_in_cgroup /usr/bin/python3 -c "import os, signal, sys
+def on_abort(*_): open('handled', 'w'); $1
+signal.signal(signal.SIGABRT, on_abort)
+while True: signal.pause()"
+        wait_until waits_in "$pid" pause
+        kill -ABRT "$pid"
+        wait_until test -e handled
+}
+
+@test "a SIGABRT that an interpreter only notes is the event if the process then fails" {
+        abort_script 'sys.exit(0)'
+        wait "$pid"
+
+        abort_script 'sys.exit(1)'
+        wait_for_bundle
+        assert_equal "$(event "$LAST" '[.signal, .sender.pid, .death.status]')" "[6,$BASHPID,1]"
+        assert_contains "$(ptctl why "$LAST")" 'The thread was in pause'
+
+        abort_script pass
+        kill -KILL "$pid"
+        wait_for_bundle
+        assert_equal "$(event "$LAST" '[.signal, .sender.pid, .death.signal]')" "[6,$BASHPID,9]"
+        assert_contains "$(ptctl status)" 'on crash: 2 fired'
+}
+
 @test "Go gives up at a SIGQUIT, which is no panic" {
         command -v go || skip 'go is missing'
         GOCACHE=${XDG_CACHE_HOME:-$HOME/.cache}/go-build go build "$PTD_SOURCE/tests/services/programs/ledger.go"

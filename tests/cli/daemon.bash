@@ -93,7 +93,7 @@ described() {
 
 # waits_in PID read|flock
 waits_in() {
-        local -A numbers=([read]=0 [flock]=73)
+        local -A numbers=([read]=0 [pause]=34 [flock]=73)
 
         [[ $(<"/proc/$1/syscall") == "${numbers[$2]} "* ]]
 }

@@ -15,6 +15,8 @@
  * panic in another thread is fatal only if main() fails to join it. */
 #define OWN_UNWIND_NS (30 * PTD_NS_PER_SEC)
 #define OTHER_UNWIND_NS PTD_NS_PER_SEC
+/* For a program to act on a SIGABRT that its handler has only noted. */
+#define DEFERRED_ABORT_NS (10 * PTD_NS_PER_SEC)
 /* The kernel's frame for a handler is larger. */
 #define MIN_SIGNAL_FRAME_BYTES 512
 #define MAX_GO_FRAMES 64
@@ -242,6 +244,19 @@ static ptd_reported_moment *find_rust_panic(const ptd_moments *moments, const pt
         return NULL;
 }
 
+/* An interpreter's handler only notes a signal. Gunicorn ends a worker that hangs so: the script then exits,
+ * or is killed if it never gets to run. A fault on the way out is a crash of its own. */
+static ptd_reported_moment *find_deferred_abort(const ptd_moments *moments,
+                                                const ptd_reported_moment *death) {
+        if (death->report.exit_code == 0 || death->report.signal_code > 0)
+                return NULL;
+        PTD_FOREACH(moment, moments->items, moments->count)
+                if (is(moment, PTD_REPORT_FAULT) && moment->report.signal == SIGABRT &&
+                    is_from_outside(&moment->report) && time_between(moment, death) < DEFERRED_ABORT_NS)
+                        return moment;
+        return NULL;
+}
+
 /* The thread that ended the process. The others may have been quicker to report. */
 static ptd_reported_moment *find_death(const ptd_moments *moments) {
         ptd_reported_moment *killed = NULL;
@@ -263,7 +278,7 @@ static ptd_reported_moment *find_crash(const ptd_moments *moments, ptd_reported_
                 return find_go_fault(moments, death) ?: death;
         if (death->report.runtime == PTD_RUNTIME_RUST)
                 return find_rust_panic(moments, death) ?: death;
-        return is(death, PTD_REPORT_FATAL) ? death : NULL;
+        return find_deferred_abort(moments, death) ?: is(death, PTD_REPORT_FATAL) ? death : NULL;
 }
 
 char *ptd_signal_reason(int signal) {
