@@ -75,6 +75,7 @@ static bool is_caller(const ptd_unwinder *u, const ptd_registers *caller) {
 
         ptd_symbols_locate(u->symbols, u->process, address, u->time_ns, &to);
         return to.file && (!to.file->content.data || is_go_runtime(u->location.function, GO_INTERRUPTIONS) ||
+                           is_go_runtime(to.function, " goexit ") ||
                            ptd_call_site_find(u->symbols, u->process, address, u->time_ns, &site));
 }
 

@@ -338,6 +338,21 @@ assert_whole_stacks() {
 while True: json.loads(json.dumps(list(range(3000))))'
 }
 
+@test "samples of a stripped Go program skip no caller, and reach the goroutine's start" {
+        GOCACHE=${XDG_CACHE_HOME:-$HOME/.cache}/go-build go build -ldflags='-s -w' "$PTD_SOURCE/tests/cli/analysis/leaf.go"
+        start_in_cgroup ./leaf
+        ptctl start --cgroup "$CGROUP" --source sample
+        let_run "$pid" 60
+        ptctl snapshot b
+        # A few fall into a signal handler, or into the change of stacks.
+        ptctl export b --format folded -o - | awk '
+                /;main.leaf / { leaf += $NF }
+                /;runtime.goexit;runtime.main;main.main;main.middle;main.leaf / { whole += $NF }
+                /;runtime.systemstack;/ { switched += $NF }
+                /^[^;]*;runtime.systemstack;/ { cut += $NF }
+                END { print leaf, whole, switched, cut; exit !(whole > 50 && whole > 0.95 * leaf && cut <= 2 + switched / 4) }'
+}
+
 @test "a long system call is no loop, and its samples have no address of the kernel" {
         start_in_cgroup dd if=/dev/urandom of=/dev/null bs=64M
         ptctl start --cgroup "$CGROUP" --source sample

@@ -38,29 +38,48 @@ void ptd_chain_of_stack(ptd_symbols *symbols, const ptd_process *process, uint64
         unwind(symbols, process, time_ns, &image, ret);
 }
 
-static void follow_frame_pointers(ptd_places *places, const ptd_sample *sample, ptd_call_chain *ret) {
-        size_t first = sample->n_frames > 0 && sample->frames[0] == sample->address ? 1 : 0;
-
-        ret->links[0] =
-                (ptd_chain_link){ ptd_places_find(places, sample->address)->function, sample->address };
-        ret->count = 1;
-        ret->whole = false;
-
-        for (size_t i = first; i < sample->n_frames && ret->count < PTD_MAX_CHAIN; i++) {
+static void add_frames(ptd_places *places, const ptd_sample *sample, size_t first, ptd_call_chain *chain) {
+        for (size_t i = first; i < sample->n_frames && chain->count < PTD_MAX_CHAIN; i++) {
                 /* After a call that never returns, the return address is another function's. */
                 const ptd_place *place = ptd_places_find(places, sample->frames[i] - 1);
 
                 /* In code without frame pointers, the kernel has followed whatever was in the register. */
                 if (!place->mapped)
                         break;
-                ret->links[ret->count++] = (ptd_chain_link){ place->function, place->address };
+                chain->links[chain->count++] = (ptd_chain_link){ place->function, place->address };
         }
 }
 
+/* Where the chain's outermost call is among the sample's frames, or n_frames. It may be a recursive one. */
+static size_t find_outermost(const ptd_call_chain *chain, const ptd_sample *sample) {
+        uint64_t address = chain->links[chain->count - 1].address;
+        size_t times = 0;
+
+        PTD_FOREACH(link, chain->links, chain->count)
+                times += link->address == address;
+        for (size_t i = 0; i < sample->n_frames; i++)
+                if (sample->frames[i] - 1 == address && --times == 0)
+                        return i;
+        return sample->n_frames;
+}
+
+/* The kernel's chain of frame pointers skips functions, but also leads on to another stack. */
 void ptd_chain_of_sample(ptd_places *places, const ptd_sample *sample, ptd_call_chain *ret) {
+        size_t outermost;
+
         ptd_chain_of_stack(places->symbols, places->process, sample->time_ns, sample->stack, ret);
-        if (ret->count == 0 || (!ret->whole && ret->count + 1 < sample->n_frames))
-                follow_frame_pointers(places, sample, ret);
+        if (ret->whole)
+                return;
+        outermost = ret->count > 1 ? find_outermost(ret, sample) : sample->n_frames;
+        if (outermost < sample->n_frames) {
+                add_frames(places, sample, outermost + 1, ret);
+        } else if (ret->count == 0 || ret->count + 1 < sample->n_frames) {
+                ret->links[0] = (ptd_chain_link){ ptd_places_find(places, sample->address)->function,
+                                                  sample->address };
+                ret->count = 1;
+                add_frames(places, sample, sample->n_frames > 0 && sample->frames[0] == sample->address,
+                           ret);
+        }
 }
 
 void ptd_chain_of_state(const ptd_analysis *analysis, const ptd_thread *thread, ptd_call_chain *ret) {
