@@ -32,7 +32,8 @@ static name_origin origin_by_name(void *library, const ptd_symbol_range *range) 
         PTD_FOREACH(symbol, range->symbols, range->n_symbols) {
                 if (!symbol->name || symbol->stub)
                         continue;
-                if (!symbol->local && dlsym(library, symbol->name))
+                if (ptd_skip_prefix(symbol->name, "__libc_") ||
+                    (!symbol->local && dlsym(library, symbol->name)))
                         return ORIGIN_C_LIBRARY;
                 if ((!symbol->local && symbol->name[0] != '_') || ptd_skip_prefix(symbol->name, "_Z") ||
                     ptd_skip_prefix(symbol->name, "_R"))

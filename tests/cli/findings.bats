@@ -94,6 +94,21 @@ setup() {
         assert_contains "$said" 'panic: The program panicked, but ptd saw only its first panic: that of panics::first, which'
 }
 
+@test "a static Rust program has the stack of its panic, or says that it has not" {
+        local source=$PTD_SOURCE/tests/cli/analysis/panics.rs linker
+
+        command -v rustc || skip 'rustc is missing'
+        for linker in bfd lld mold; do
+                rustc -O -g --cfg large -C target-feature=+crt-static -C link-arg=-fuse-ld=$linker "$source"
+                finding_for ./panics plain
+                assert_equal "$linker $said" "$linker panic: panics::first panicked."
+        done
+        rustc -O -g -C target-feature=+crt-static "$source"
+        finding_for ./panics plain
+        [[ $said == 'panic: panics::first panicked.' ]] ||
+                assert_equal "$said" 'panic: The program panicked, but the saved stack does not show where.'
+}
+
 @test "a static program that is position-independent is told from the vDSO" {
         gcc -D_GNU_SOURCE -O1 -static-pie "$PTD_SOURCE/tests/cli/analysis/victim.c" -o alone 2>warnings
         finding_for ./alone assert

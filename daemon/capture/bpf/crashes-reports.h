@@ -6,7 +6,6 @@
 #ifdef __bpf__
 #include <asm/unistd.h>
 
-#define PAGE_BYTES 4096ULL
 #define RING_BYTES (4 << 20)
 /* Of the thread that the event is about, and of the others. */
 #define MAIN_STACK_PAGES 64

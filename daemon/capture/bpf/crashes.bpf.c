@@ -5,9 +5,11 @@
  * that a process has crashed; trigger/cause.c does. */
 #include "daemon/capture/bpf/crashes-go.h"
 #include "daemon/capture/bpf/crashes-reports.h"
+#include "daemon/capture/bpf/crashes-rust.h"
 
 #ifdef __bpf__
 #include <asm/unistd.h>
+#include <linux/bpf_perf_event.h>
 
 #define STORM_FAULTS 500
 #define STORM_NS 250000000
@@ -20,14 +22,6 @@
 #define RUST_PANIC_STATUS 101
 /* Garbage collectors use XCPU and XFSZ to stop threads. */
 #define FAULT_SIGNALS (PTD_CORE_SIGNALS & ~(3U << 24))
-
-/* Pages of code that are not the unwinder's. They are apart, since there are many. */
-struct {
-        __uint(type, BPF_MAP_TYPE_LRU_HASH);
-        __uint(max_entries, 4096);
-        __type(key, process_key);
-        __type(value, __u8);
-} other_pages SEC(".maps");
 
 /* Who last sent each signal to each process. The signal's own record has the pid only as its receiver knows
  * it. */
@@ -403,43 +397,21 @@ int before_process_exit(const __u64 *arguments) {
         return report_exit(arguments[0]);
 }
 
-static long check_unwinder(struct task_struct *task, struct vm_area_struct *area, bool *ret) {
-        const __u64 libgcc_s = 0x735f63636762696c;
-        __u64 name;
-
-        (void) task;
-        bpf_probe_read_kernel(&name, sizeof(name), BPF_CORE_READ(area, vm_file, f_path.dentry, d_name.name));
-        *ret = name == libgcc_s;
-        return 0;
-}
-
 /* A Rust panic has unwound the stack by the time of the exit, and a breakpoint would come too late for a
  * program that panics as it starts. But the unwinder's first run reads code and tables that nothing has
  * touched yet. So this runs at the page faults of a recording's target. It also notes them for
  * on_leaving_cpu(). */
 SEC("perf_event")
-int on_page_fault(void *context) {
+int on_page_fault(struct bpf_perf_event_data *context) {
         page_fault *last = last_page_fault(), present = present_page_fault();
-        __u64 address = present.address;
-        bool is_unwinder = false;
         thread_notes *notes;
-        process_key page;
 
-        (void) context;
         if (last)
                 *last = present;
-        if (!has_alternate_stack())
+        if (!has_alternate_stack() ||
+            !(is_in_shared_unwinder(present.address) || is_in_unwind_tables(context->addr)) ||
+            was_seen(HAS_UNWOUND))
                 return 0;
-        page = key_of(address & ~(PAGE_BYTES - 1));
-        if (bpf_map_lookup_elem(&other_pages, &page) ||
-            bpf_find_vma(bpf_get_current_task_btf(), address, check_unwinder, &is_unwinder, 0) < 0)
-                return 0;
-
-        mark_seen(HAD_ALTERNATE_STACK);
-        if (!is_unwinder || was_seen(HAS_UNWOUND)) {
-                bpf_map_update_elem(&other_pages, &page, &(__u8){ 0 }, BPF_ANY);
-                return 0;
-        }
         mark_seen(HAS_UNWOUND);
         notes = notes_of_current(BPF_LOCAL_STORAGE_GET_F_CREATE);
         if (notes) {

@@ -60,7 +60,7 @@ typedef struct {
         unsigned long sig[1];
 } sigset_t;
 struct mm_struct {
-        unsigned long start_stack;
+        unsigned long start_stack, saved_auxv[1];
         struct file *exe_file;
 };
 struct thread_struct {
@@ -132,6 +132,7 @@ struct bpf_perf_event_data_kern {
 #define PF_SIGNALED 0x400
 #define PF_KTHREAD 0x00200000
 
+#define PAGE_BYTES 4096ULL
 #define MAX_STACK_BYTES (1ULL << 30)
 
 /* What the daemon put in the sig_data of the event that runs the program. A BPF cookie would not do, since

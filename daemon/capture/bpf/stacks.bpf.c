@@ -4,7 +4,6 @@
 #include "daemon/capture/bpf/stacks-shared.h"
 #include "lib/format/stack-layout.h"
 
-#define PAGE_BYTES 4096
 #define BLOCK_WORDS 64
 #define READ_BLOCKS 2
 #define READ_BYTES (READ_BLOCKS * BLOCK_WORDS * 8)

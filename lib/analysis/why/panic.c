@@ -27,13 +27,6 @@ static const char *panic_cause(const ptd_why *why) {
         return found ? found->words : NULL;
 }
 
-static bool takes_backtrace(const ptd_why *why, size_t own) {
-        PTD_FOREACH(frame, why->stack->frames, PTD_MIN(own + 1, why->stack->n_frames))
-                if (strstr(frame->function->name, "::Backtrace"))
-                        return true;
-        return false;
-}
-
 static bool catches(const ptd_why *why, size_t frame) {
         const ptd_location *call = &why->frame_contexts[frame].location;
 
@@ -84,9 +77,11 @@ bool ptd_find_panic(ptd_why *why) {
         if (own == count && begun && frame + 1 < count)
                 return PTD_CONCLUDE(why, "panic", "The runtime gave up in %s.",
                                     ptd_why_blame(why, frame + 1).text);
-        /* Without names, the runtime's frames cannot be told from the program's. A backtrace unwinds too. */
+        /* Without names, the runtime's frames cannot be told from the program's. A Rust program's stack may
+         * also be that of a backtrace, or of its exit. */
         if (own == count || !why->stack->frames[own].function->symbol ||
-            (!begun && takes_backtrace(why, own)))
+            (!begun && ptd_streq(why->trigger->panic, "rust") &&
+             !ptd_why_has_frame(why, "_Unwind_RaiseException")))
                 return PTD_CONCLUDE(why, "panic",
                                     "The program panicked, but the saved stack does not show where.");
         catcher = find_catcher(why, frame);
