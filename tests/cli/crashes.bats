@@ -141,20 +141,20 @@ while True: signal.pause()"
         wait_until test -e handled
 }
 
-@test "a SIGABRT that an interpreter only notes is the event if the process then fails" {
+@test "a SIGABRT that an interpreter only notes is the event if the process then ends" {
         abort_script 'sys.exit(0)'
-        wait "$pid"
-
-        abort_script 'sys.exit(1)'
         wait_for_bundle
-        assert_equal "$(event "$LAST" '[.signal, .sender.pid, .death.status]')" "[6,$BASHPID,1]"
+        assert_equal "$(event "$LAST" '[.signal, .sender.pid, .death.exited]')" "[6,$BASHPID,true]"
         assert_contains "$(ptctl why "$LAST")" 'The thread was in pause'
 
         abort_script pass
         kill -KILL "$pid"
         wait_for_bundle
         assert_equal "$(event "$LAST" '[.signal, .sender.pid, .death.signal]')" "[6,$BASHPID,9]"
-        assert_contains "$(ptctl status)" 'on crash: 2 fired'
+
+        abort_script 'signal.raise_signal(signal.SIGSEGV)'
+        wait_for_bundle
+        assert_equal "$(event "$LAST" '[.signal, .sender.pid]')" "[11,$pid]"
 }
 
 @test "Go gives up at a SIGQUIT, which is no panic" {

@@ -245,11 +245,9 @@ static ptd_reported_moment *find_rust_panic(const ptd_moments *moments, const pt
 }
 
 /* An interpreter's handler only notes a signal. Gunicorn ends a worker that hangs so: the script then exits,
- * or is killed if it never gets to run. A fault on the way out is a crash of its own. */
+ * with any status, or is killed if it never gets to run. */
 static ptd_reported_moment *find_deferred_abort(const ptd_moments *moments,
                                                 const ptd_reported_moment *death) {
-        if (death->report.exit_code == 0 || death->report.signal_code > 0)
-                return NULL;
         PTD_FOREACH(moment, moments->items, moments->count)
                 if (is(moment, PTD_REPORT_FAULT) && moment->report.signal == SIGABRT &&
                     is_from_outside(&moment->report) && time_between(moment, death) < DEFERRED_ABORT_NS)
@@ -278,7 +276,7 @@ static ptd_reported_moment *find_crash(const ptd_moments *moments, ptd_reported_
                 return find_go_fault(moments, death) ?: death;
         if (death->report.runtime == PTD_RUNTIME_RUST)
                 return find_rust_panic(moments, death) ?: death;
-        return find_deferred_abort(moments, death) ?: is(death, PTD_REPORT_FATAL) ? death : NULL;
+        return is(death, PTD_REPORT_FATAL) ? death : find_deferred_abort(moments, death);
 }
 
 char *ptd_signal_reason(int signal) {
@@ -339,9 +337,10 @@ static ptd_trigger_record describe(ptd_trigger_kind kind, const ptd_reported_mom
                 trigger.panic = strdup(death->report.runtime == PTD_RUNTIME_GO ? "go" : "rust");
         if (event->report.signal)
                 describe_signal(&event->report, &trigger);
+        else if (trigger.panic && (event != death || death->report.runtime == PTD_RUNTIME_GO))
+                trigger.reason = strdup("panic");
         else
-                trigger.reason =
-                        trigger.panic ? strdup("panic") : ptd_format("exit status %d", WEXITSTATUS(status));
+                trigger.reason = ptd_format("exit status %d", WEXITSTATUS(status));
         if (is(death, PTD_REPORT_FATAL))
                 describe_core_dump(death, &trigger);
         return trigger;

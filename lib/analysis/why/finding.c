@@ -11,7 +11,7 @@ static char *make_headline(const ptd_why *why) {
         if (trigger->kind == PTD_TRIGGER_CRASH && trigger->signal != 0)
                 return ptd_format("Crash: %s", ptd_signal_phrase(trigger->signal).text);
         if (trigger->kind == PTD_TRIGGER_CRASH && trigger->panic)
-                return strdup("Crash: panic");
+                return ptd_format("Crash: %s", trigger->reason ?: "panic");
         if (trigger->kind == PTD_TRIGGER_OOM)
                 return strdup(headline);
         if (headline)

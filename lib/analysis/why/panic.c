@@ -65,6 +65,9 @@ bool ptd_find_panic(ptd_why *why) {
         if (!why->fired || !(why->trigger->panic ||
                              (begun && (why->trigger->signal == SIGABRT || why->trigger->death.exited))))
                 return false;
+        /* cargo, for one, ends with a panic's status after any error. */
+        if (!begun && ptd_why_has_frame(why, "std::process::exit"))
+                return false;
         /* Both runtimes report this as they do a panic. */
         if (ptd_find_stack_overflow(why) ||
             (ptd_why_has_frame(why, "runtime.newstack") && ptd_conclude_stack_overflow(why)))
