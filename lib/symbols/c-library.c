@@ -10,6 +10,7 @@
 
 /* glibc has that many internal functions in a row. */
 #define MAX_NEIGHBOURS 256
+#define MAX_ALIASES 8
 
 typedef enum name_origin {
         ORIGIN_OPEN,
@@ -29,7 +30,7 @@ bool ptd_c_library_is_linked(const ptd_symbol_table *table, const ptd_binary *bi
 static name_origin origin_by_name(void *library, const ptd_symbol_range *range) {
         name_origin origin = ORIGIN_OPEN;
 
-        PTD_FOREACH(symbol, range->symbols, range->n_symbols) {
+        PTD_FOREACH(symbol, range->symbols, PTD_MIN(range->n_symbols, MAX_ALIASES)) {
                 if (!symbol->name || symbol->stub)
                         continue;
                 if (ptd_skip_prefix(symbol->name, "__libc_") ||
@@ -42,26 +43,45 @@ static name_origin origin_by_name(void *library, const ptd_symbol_range *range) 
         return origin;
 }
 
-/* Of the nearest function in one direction whose name tells. */
-static name_origin origin_from(void *library, const ptd_symbol_table *table, size_t index, int direction) {
-        name_origin origin = ORIGIN_OPEN;
+/* One name may be the program's own, such as warn(), so it takes two. */
+static bool follows_library(void *library, const ptd_symbol_table *table, size_t index) {
+        unsigned n_names = 0;
 
-        for (int i = 0; origin == ORIGIN_OPEN && i < MAX_NEIGHBOURS && index < table->n_ranges;
-             i++, index += direction)
-                origin = origin_by_name(library, &table->ranges[index]);
-        return origin;
+        for (size_t i = 1; i <= PTD_MIN(index, MAX_NEIGHBOURS) && n_names < 2; i++) {
+                name_origin origin = origin_by_name(library, &table->ranges[index - i]);
+
+                if (origin == ORIGIN_OTHER)
+                        break;
+                n_names += origin == ORIGIN_C_LIBRARY;
+        }
+        return n_names == 2;
+}
+
+/* Little but the compiler's own runtime comes after the library. */
+static bool precedes_library_or_end(void *library, const ptd_symbol_table *table, size_t index) {
+        for (size_t i = 1; i <= MAX_NEIGHBOURS; i++) {
+                name_origin origin = index + i < table->n_ranges
+                                             ? origin_by_name(library, &table->ranges[index + i])
+                                             : ORIGIN_C_LIBRARY;
+
+                if (origin != ORIGIN_OPEN)
+                        return origin == ORIGIN_C_LIBRARY;
+        }
+        return false;
 }
 
 bool ptd_c_library_holds(const ptd_symbol_table *table, const ptd_symbol_range *range) {
         void *library = dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD);
         size_t index = range - table->ranges;
+        name_origin origin;
         bool holds;
 
         if (!library)
                 return false;
-        /* Little but the compiler's own runtime comes after the library. */
-        holds = origin_from(library, table, index, -1) == ORIGIN_C_LIBRARY &&
-                origin_from(library, table, index, 1) != ORIGIN_OTHER;
+        origin = origin_by_name(library, range);
+        holds = origin == ORIGIN_C_LIBRARY ||
+                (origin == ORIGIN_OPEN && follows_library(library, table, index) &&
+                 precedes_library_or_end(library, table, index));
         dlclose(library);
         return holds;
 }

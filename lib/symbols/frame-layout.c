@@ -11,6 +11,8 @@
 /* The psABI has the stack pointer so aligned at a call. */
 #define CALL_ALIGNMENT 16
 #define MAX_INSTRUCTIONS 4096
+/* For all places of a module. Real ones take some hundreds each. */
+#define MAX_MODULE_INSTRUCTIONS (32 << 20)
 #define MAX_OPEN_PATHS 128
 #define MAX_FRAME_BYTES (1 << 30)
 
@@ -266,9 +268,10 @@ static bool walk_from(const ptd_location *place, code_path first, bool to_return
                 w.end = w.start + (place->end - place->start);
         }
         first.now = first.highest = (pointers){ .sp = first_sp, .bp = first_bp };
-        if (first.at != w.end)
+        if (first.at != w.end && place->module->n_run_instructions < MAX_MODULE_INSTRUCTIONS)
                 add_path(&w.open, &first, first.at);
         found = find_path(&w, ret);
+        place->module->n_run_instructions += w.seen.count;
         ptd_map_clear(&w.seen);
         return found;
 }

@@ -24,8 +24,9 @@ typedef struct ptd_module {
         ptd_binary debug;
         ptd_lines *lines;
         ptd_cfi cfi;
-        ptd_map frame_layouts;      /* for code that has none of that */
-        ptd_unwind_entry *catchers; /* the entries that have an exception table, sorted */
+        ptd_map frame_layouts;       /* for code that has none of that */
+        uint64_t n_run_instructions; /* to find those */
+        ptd_unwind_entry *catchers;  /* the entries that have an exception table, sorted */
         size_t n_catchers;
         /* While it is unpacking, that thread owns both binaries. */
         pthread_t unpacker;

@@ -191,7 +191,10 @@ static uint64_t reach_bytes(const uint8_t *code, uint64_t size) {
         ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
         while (ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, code + at, size - at, &d))) {
                 at += d.length;
-                if (d.meta.category == ZYDIS_CATEGORY_COND_BR && at + d.raw.imm[0].value.u < size)
+                /* A long jump is rather a tail call. */
+                if ((d.meta.category == ZYDIS_CATEGORY_COND_BR ||
+                     d.meta.branch_type == ZYDIS_BRANCH_TYPE_SHORT) &&
+                    at + d.raw.imm[0].value.u < size)
                         farthest = PTD_MAX(farthest, at + d.raw.imm[0].value.u);
                 if (at > farthest && (d.mnemonic == ZYDIS_MNEMONIC_RET || d.mnemonic == ZYDIS_MNEMONIC_JMP))
                         return at;

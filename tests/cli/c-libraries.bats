@@ -47,6 +47,12 @@ own_stack_in() {
         done
 }
 
+@test "a name that the library has too does not make its neighbours the library's" {
+        gcc -g -static "$PTD_SOURCE/tests/cli/analysis/in-library.c" -o unordered
+        finding_for ./unordered peek
+        assert_contains "$said" 'fault: peek faulted on'
+}
+
 @test "a wait is put on the function that called the library, and no neighbour lends its name" {
         local program
 
@@ -72,8 +78,8 @@ own_stack_in() {
                 ptctl snapshot "${program##*/}"
                 kill "$pid"
                 ptctl profile --json --tid "$pid" "${program##*/}" | jq --exit-status '
-                        (.functions | map(.self.samples) | add) as $all |
-                        [.functions[] | select(.function | IN("format", "dispatch", "main")).total.samples] |
+                        .total.samples as $all |
+                        [.functions[] | select(.module != "bash" and (.function | IN("format", "dispatch", "main"))).total.samples] |
                         length == 3 and min > $all * 0.9'
         done
 }

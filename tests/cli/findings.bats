@@ -85,13 +85,16 @@ setup() {
         assert_equal "$said" 'assertion: charge(int) failed a CHECK, or logged a FATAL message.'
 }
 
-@test "a Rust panic that was caught is not blamed for a later one" {
+@test "a Rust panic that was caught is not blamed for a later one, and its status alone is none" {
         command -v rustc || skip 'rustc is missing'
         rustc -O -g "$PTD_SOURCE/tests/cli/analysis/panics.rs"
         finding_for ./panics plain
         assert_equal "$said" 'panic: panics::first panicked.'
         finding_for ./panics catch
         assert_contains "$said" 'panic: The program panicked, but ptd saw only its first panic: that of panics::first, which'
+        finding_for ./panics exit
+        assert_equal "$said" 'exit: panics::main ended the program with status 101.'
+        assert_contains "$(ptctl why last)" 'Crash: exit status 101,'
 }
 
 @test "a static Rust program has the stack of its panic, or says that it has not" {
@@ -103,6 +106,8 @@ setup() {
                 finding_for ./panics plain
                 assert_equal "$linker $said" "$linker panic: panics::first panicked."
         done
+        finding_for ./panics fork
+        assert_equal "$said" 'panic: panics::first panicked.'
         rustc -O -g -C target-feature=+crt-static "$source"
         finding_for ./panics plain
         [[ $said == 'panic: panics::first panicked.' ]] ||

@@ -86,11 +86,19 @@ static __noinline void find_frame_index(frame_index *ret) {
         }
 }
 
+/* A child of fork() shares this with its parent. It has no page of the program mapped at first, so it may
+ * never be able to read the headers. */
+static __always_inline process_key key_of_program(void) {
+        struct task_struct *task = bpf_get_current_task_btf();
+
+        return (process_key){ (__u64) BPF_CORE_READ(task, mm, exe_file), BPF_CORE_READ(task, mm, end_code) };
+}
+
 /* A static program has the unwinder among its own code, but nothing else reads its unwind tables. The index
  * begins with the distance to those, and ends with that to the entry of the last function. While either is
  * not in memory, it reads as 0. */
 __noinline int is_in_unwind_tables(__u64 address) {
-        const process_key key = key_of(0);
+        const process_key key = key_of_program();
         const frame_index *known = bpf_map_lookup_elem(&frame_indexes, &key);
         frame_index index = {};
         __s32 first, last;

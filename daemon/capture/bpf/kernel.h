@@ -60,7 +60,7 @@ typedef struct {
         unsigned long sig[1];
 } sigset_t;
 struct mm_struct {
-        unsigned long start_stack, saved_auxv[1];
+        unsigned long end_code, start_stack, saved_auxv[1];
         struct file *exe_file;
 };
 struct thread_struct {

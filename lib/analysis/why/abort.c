@@ -123,7 +123,9 @@ bool ptd_conclude_abort(ptd_why *why) {
 
         if (!found || why->stack->time_ns != 0)
                 return false;
-        /* What a handler interrupted is not what called abort(). */
+        /* What a handler interrupted is not what gave up. */
+        if (!ptd_why_has_frame(why, "abort") && (frame >= interrupted || frame + 1 == why->stack->n_frames))
+                return false;
         if (frame >= interrupted && ptd_why_find_frame(why, "abort") < interrupted) {
                 found = &signs[PTD_ELEMENTS(signs) - 2];
                 frame = ptd_why_find_frame(why, "abort");

@@ -62,6 +62,19 @@ STEP static int dispatch(const char *how) {
         return 0;
 }
 
+/* The C library has a function of this name too. */
+STEP int warn(const char *how);
+
 int main(int argc, char **argv) {
-        return argc == 2 && dispatch(argv[1]) > 0 ? 0 : 2;
+        return argc == 2 && (dispatch(argv[1]) || warn(argv[1])) ? 0 : 2;
+}
+
+STEP static int peek(void);
+
+int warn(const char *how) {
+        return strcmp(how, "peek") == 0 && peek() > 0;
+}
+
+static int peek(void) {
+        return *bytes;
 }

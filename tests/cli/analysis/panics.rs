@@ -1,4 +1,5 @@
-// panics catch|plain: ends with a panic, perhaps after one that it has caught.
+// panics catch|plain|fork|exit: ends with a panic, perhaps after one that it has caught or in a child;
+// or only with its status.
 // The kernel maps a small program's unwind tables along with its other constants.
 #[cfg(large)]
 std::arch::global_asm!(
@@ -17,9 +18,19 @@ fn guard(count: usize) -> bool {
     std::panic::catch_unwind(|| first(count)).is_ok()
 }
 
+extern "C" {
+    fn fork() -> i32;
+}
+
 fn main() {
     let count = std::env::args().count();
 
+    if std::env::args().any(|way| way == "fork") && unsafe { fork() } > 0 {
+        return;
+    }
+    if std::env::args().any(|way| way == "exit") {
+        std::process::exit(101);
+    }
     if std::env::args().any(|way| way == "catch") {
         assert!(guard(count));
     }
