@@ -42,6 +42,7 @@ static uint64_t n_steps;
 /* If this is set, threads take turns, so that the log has the true order of their instructions. */
 static FILE *values_file;
 static uint64_t seed = 1;
+static bool dying; /* DUMP_SIGNAL was delivered */
 
 static void select_thread(const tracee *t) {
         static pid_t selected;
@@ -191,6 +192,7 @@ static void on_stop(pid_t tid, int status) {
                 on_trap(t);
         else {
                 t->last_signal = WSTOPSIG(status);
+                dying |= t->last_signal == DUMP_SIGNAL;
                 ptrace(PTRACE_SINGLESTEP, tid, NULL, (long) t->last_signal);
         }
 }
@@ -239,9 +241,9 @@ static bool is_repeating(const tracee *t) {
         return t->address == t->last_address && t->bytes[0] == REPEAT_PREFIX;
 }
 
-/* After so many steps, the thread whose turn it is gets a fatal signal. */
+/* After so many steps, the thread whose turn it is gets a fatal signal. The turns go on until that is
+ * delivered, since glibc blocks all signals at times. */
 static void take_turns(uint64_t max_steps) {
-        bool dying = false;
         int status;
 
         while (tracees.count > 0) {
@@ -256,8 +258,7 @@ static void take_turns(uint64_t max_steps) {
                         return;
                 for (uint64_t left = random_below(&seed, MAX_TURN_STEPS);
                      (left > 0 || is_repeating(t)) && t->held; left -= left > 0) {
-                        dying = n_steps >= max_steps && t->address != t->last_address && !at_syscall(t);
-                        if (dying)
+                        if (n_steps >= max_steps && t->address != t->last_address && !at_syscall(t))
                                 tgkill(t->pid, t->tid, DUMP_SIGNAL);
                         if (!take_step(t))
                                 break;
