@@ -157,8 +157,9 @@ STEP static long next_request(void) {
 static void *serve(void *unused) {
         for (long n; (n = next_request()) < end;) {
                 handle_request(n > 0 && n % slow_every == 0);
+                /* Four threads then make at most 16,000 calls in a second, which is not too hot to time. */
                 if (n % 16 == 0)
-                        usleep(loaded ? 2000 : 100000);
+                        usleep(loaded ? 4000 : 100000);
         }
         pause();
         return unused;
