@@ -165,8 +165,10 @@ static bool descend(Dwarf_Die *parent, uint64_t address, unsigned depth, inline_
                 if ((function || tag == DW_TAG_lexical_block) && dwarf_haspc(&die, address) > 0) {
                         if (function && found->count < MAX_INLINE_DEPTH)
                                 found->functions[found->count++] = die;
-                        descend(&die, address, depth + 1, found);
-                        return true;
+                        /* Go puts an inlined call beside the block that it is in. */
+                        if (descend(&die, address, depth + 1, found) || function)
+                                return true;
+                        continue;
                 }
                 /* A function's code may be described inside a namespace, a type or another function. */
                 if (found->count == 0 && tag != DW_TAG_inlined_subroutine && dwarf_haschildren(&die) > 0 &&
