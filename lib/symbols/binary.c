@@ -208,14 +208,33 @@ Elf_Scn *ptd_binary_section_of_type(const ptd_binary *binary, unsigned type) {
         return NULL;
 }
 
-ptd_elf_section ptd_binary_read_section(const ptd_binary *binary, const char *name) {
-        Elf_Scn *section = ptd_binary_section(binary, name);
+static ptd_elf_section content_of(Elf_Scn *section) {
         const Elf_Data *data = elf_getdata(section, NULL);
         GElf_Shdr header;
 
         if (!data || !data->d_buf || !gelf_getshdr(section, &header))
                 return (ptd_elf_section){ 0 };
         return (ptd_elf_section){ data->d_buf, data->d_size, header.sh_addr };
+}
+
+ptd_elf_section ptd_binary_read_section(const ptd_binary *binary, const char *name) {
+        return content_of(ptd_binary_section(binary, name));
+}
+
+ptd_elf_section ptd_binary_read_from(const ptd_binary *binary, uint64_t address) {
+        GElf_Shdr header;
+
+        for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));) {
+                ptd_elf_section whole = { 0 };
+
+                if (gelf_getshdr(section, &header) && (header.sh_flags & SHF_ALLOC) &&
+                    address - header.sh_addr < header.sh_size)
+                        whole = content_of(section);
+                if (address - whole.address < whole.size)
+                        return (ptd_elf_section){ whole.data + (address - whole.address),
+                                                  whole.size - (address - whole.address), address };
+        }
+        return (ptd_elf_section){ 0 };
 }
 
 bool ptd_binary_has_dwarf(const ptd_binary *binary) {

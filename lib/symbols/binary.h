@@ -35,5 +35,7 @@ typedef struct ptd_elf_section {
 
 /* Zeroed if there is none. */
 ptd_elf_section ptd_binary_read_section(const ptd_binary *binary, const char *name);
+/* From a link-time address to the end of its section. Zeroed if the file has no bytes for it. */
+ptd_elf_section ptd_binary_read_from(const ptd_binary *binary, uint64_t address);
 
 bool ptd_binary_has_dwarf(const ptd_binary *binary);

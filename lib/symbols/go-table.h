@@ -9,6 +9,8 @@
 /* A zeroed one is empty. It points into its binary. */
 typedef struct ptd_go_table {
         ptd_elf_section names, units, files, programs, functions;
+        ptd_elf_section function_data; /* has the inlined calls; empty if it was not found */
+        bool before_1_20;
         uint64_t n_functions;
         uint64_t text;              /* what its addresses count from */
         ptd_map answers;            /* by address */
@@ -20,5 +22,5 @@ void ptd_go_table_open(ptd_go_table *go, const ptd_binary *binary);
 void ptd_go_table_clear(ptd_go_table *go);
 
 int ptd_go_table_add_symbols(const ptd_go_table *go, ptd_symbol_table *table);
-/* The innermost line, without what it was inlined at, or NULL. It lasts as long as the table. */
-const ptd_source_line *ptd_go_table_find_line(ptd_go_table *go, uint64_t address);
+/* See ptd_location_source(). The lines last as long as the table. */
+size_t ptd_go_table_find_lines(ptd_go_table *go, uint64_t address, const ptd_source_line **ret);

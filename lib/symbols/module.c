@@ -125,10 +125,7 @@ ptd_lines *ptd_module_lines(ptd_module *module) {
 size_t ptd_module_source(ptd_module *module, uint64_t link_address, const ptd_source_line **ret) {
         size_t count = ptd_module_lines(module) ? ptd_lines_find(module->lines, link_address, ret) : 0;
 
-        if (count > 0)
-                return count;
-        *ret = ptd_go_table_find_line(&module->go, link_address);
-        return *ret != NULL;
+        return count ?: ptd_go_table_find_lines(&module->go, link_address, ret);
 }
 
 static int add_catcher(const ptd_unwind_entry *entry, void *userdata) {

@@ -1,5 +1,6 @@
 /* describe-code FILE [PATH-ON-THE-TRACED-HOST] <ADDRESSES
  * For each link-time address in hex, prints it with its function, label, line and the instruction's length.
+ * Then come the inlined functions, each with the line that calls it.
  */
 #include <fcntl.h>
 #include <inttypes.h>
@@ -16,9 +17,12 @@ static void describe(ptd_symbols *symbols, const ptd_process *process, uint64_t 
         ptd_symbols_locate(symbols, process, address, 0, &location);
         ptd_location_instruction(&location, address, &instruction);
         n_lines = ptd_location_source(&location, &lines);
-        printf("%" PRIx64 "\t%s\t%s+%" PRIu64 "\t%s:%u\t%zu\n", address, location.function->name,
+        printf("%" PRIx64 "\t%s\t%s+%" PRIu64 "\t%s:%u\t%zu", address, location.function->name,
                location.label ?: "?", location.offset, n_lines > 0 ? lines->path : "??",
                n_lines > 0 ? lines->line : 0, instruction.length);
+        for (size_t i = 1; i < n_lines; i++)
+                printf("\t%s\t%s:%u", lines[i - 1].function ?: "??", lines[i].path ?: "??", lines[i].line);
+        putchar('\n');
 }
 
 int main(int argc, char **argv) {
