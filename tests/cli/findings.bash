@@ -17,5 +17,5 @@ finding_for() {
 
 # finding_in BUNDLE [OPTION...]: without line numbers.
 finding_in() {
-        ptctl why --json "$@" | jq --raw-output '"\(.finding): \(.explanation)" | gsub(" at [a-z-]+[.](cc?|rs):[0-9]+"; "")'
+        ptctl why --json "$@" | jq --raw-output '"\(.finding): \(.explanation)" | gsub(" at [a-z-]+[.](cc?|go|rs):[0-9]+"; "")'
 }

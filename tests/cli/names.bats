@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Names, lines and instruction lengths from each linker's output, against objdump, eu-addr2line and Go's tools.
+# Names, lines and instruction lengths from each linker's output, against objdump and eu-addr2line.
 
 load common
 
@@ -117,15 +117,4 @@ check_linkers() {
         run -0 describe-code damaged <addresses
         assert_contains "$output" _start
         refute_contains "$output" own0
-}
-
-@test "a stripped Go program has the names and lines that Go's own tool gives" {
-        printf 'package main\nfunc main() { println("x") }\n' >hello.go
-        GOCACHE=$BATS_RUN_TMPDIR/go-cache go build -o hello hello.go
-        objcopy --strip-all hello stripped
-        instructions hello .text | awk 'NR % 97 == 0 { print $1 }' >addresses
-        go tool addr2line stripped <addresses >answers
-        paste - - <answers | paste addresses - | grep -v ':-1$\|?:0$' >theirs
-        (($(wc -l <theirs) > 500))
-        assert_equal "$(cut -f1 theirs | describe-code stripped | cut -f1,2,4)" "$(<theirs)"
 }

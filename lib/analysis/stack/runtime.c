@@ -20,41 +20,40 @@ bool ptd_function_is_system(const ptd_function *function) {
         return function->static_libc || starts_with_any(function->module, modules);
 }
 
+/* Go's runtime, and those of its packages that fail only by their caller's fault. */
+static bool is_go_library_name(const char *name) {
+        static const char *const prefixes[] = {
+                "runtime.",    "runtime/",     "internal/",     "syscall.",
+                "sync.",       "sync/atomic.", "reflect.",      "log.",
+                "os.",         "time.",        "bufio.",        "bytes.",
+                "container/",  "context.",     "maps.",         "math/big.",
+                "math/rand.",  "math/rand/",   "regexp.",       "slices.",
+                "sort.",       "strconv.",     "strings.",      "gosave_systemstack_switch",
+                "aeshashbody", "cmpbody",      "indexbytebody", "memeqbody",
+                NULL,
+        };
+        /* A C compiler's copy of a function "sort" is "sort.isra.0". */
+        static const char *const copies[] = {
+                ".isra.", ".part.", ".constprop.", ".lto_priv.", ".llvm.", NULL
+        };
+
+        return starts_with_any(name, prefixes) && !starts_with_any(strchrnul(name, '.'), copies);
+}
+
 /* These are compiled into the program. */
 static bool is_runtime_name(const char *name) {
         static const char *const prefixes[] = {
-                "std::",
-                "__gnu_cxx::",
-                "__cxxabiv1::",
-                "absl::",
-                "google::Log",
-                "google::logging", /* C++ */
-                "core::",
-                "alloc::",
-                "__rust",
-                "rust_panic",
-                "rust_begin_unwind",
-                "panic_abort::", /* Rust */
-                "runtime.",
-                "runtime/",
-                "internal/",
-                "syscall.",
-                "sync.",
-                "reflect.",
-                "gosave_systemstack_switch",
-                "aeshashbody",
-                "cmpbody",
-                "indexbytebody",
-                "memeqbody",
-                "log.",
-                "os.",
-                "time.", /* Go */
+                "std::",      "__gnu_cxx::",       "__cxxabiv1::",
+                "absl::",     "google::Log",       "google::logging", /* C++ */
+                "core::",     "alloc::",           "__rust",
+                "rust_panic", "rust_begin_unwind", "panic_abort::", /* Rust */
                 NULL,
         };
         const char *trait;
 
         if (*name != '<')
-                return starts_with_any(ptd_name_without_return_type(name), prefixes);
+                return starts_with_any(ptd_name_without_return_type(name), prefixes) ||
+                       is_go_library_name(name);
 
         /* Rust's "<Type as Trait>::method" belongs to the type's crate or, for a built-in type, to the
          * trait's. */

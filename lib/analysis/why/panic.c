@@ -12,6 +12,7 @@ static const char *panic_cause(const ptd_why *why) {
                 { "runtime.panicdivide", .words = "a division by zero" },
                 { "runtime.goPanicIndex", .words = "an index out of range" },
                 { "runtime.goPanicIndexU", .words = "an index out of range" },
+                { "runtime.panicBounds64", .words = "an index or slice bounds out of range" }, /* Go 1.26 */
                 { "runtime.panicdottypeE", .words = "a failed type assertion" },
                 { "runtime.panicdottypeI", .words = "a failed type assertion" },
                 { "core::option::unwrap_failed", .words = "unwrap() of None" },
@@ -24,7 +25,34 @@ static const char *panic_cause(const ptd_why *why) {
         size_t frame;
         const ptd_sign *found = ptd_why_find_sign(why, causes, &frame);
 
-        return found ? found->words : NULL;
+        if (found)
+                return found->words;
+        PTD_FOREACH(one, why->stack->frames, why->stack->n_frames)
+                if (ptd_skip_prefix(one->function->name, "runtime.goPanicSlice") &&
+                    !strstr(one->function->name, "Convert"))
+                        return "slice bounds out of range";
+        return NULL;
+}
+
+static bool is_frame_of(const ptd_why *why, size_t frame, const char *name) {
+        return frame < why->stack->n_frames &&
+               ptd_function_matches(why->stack->frames[frame].function, name);
+}
+
+/* Newer runtimes clear the frame pointer on their way to grow a stack, and nothing else in a bundle leads
+ * back to the goroutine. */
+static bool conclude_goroutine_overflow(ptd_why *why, size_t first) {
+        const ptd_symbol_context *last = why->n_lines > 0 ? &why->lines[why->n_lines - 1].context : NULL;
+
+        if (ptd_why_own_frame(why, first) < why->stack->n_frames)
+                return ptd_conclude_stack_overflow(why);
+        if (!last || ptd_function_is_runtime(last->location.function))
+                return PTD_CONCLUDE(
+                        why, "stack-overflow",
+                        "A goroutine overflowed its stack, but the saved state does not show where.");
+        return PTD_CONCLUDE(why, "stack-overflow",
+                            "A goroutine overflowed its stack, and its thread was last seen in %s.",
+                            ptd_context_who(last).text);
 }
 
 static bool catches(const ptd_why *why, size_t frame) {
@@ -69,9 +97,13 @@ bool ptd_find_panic(ptd_why *why) {
         if (!begun && ptd_why_has_frame(why, "std::process::exit"))
                 return false;
         /* Both runtimes report this as they do a panic. */
-        if (ptd_find_stack_overflow(why) ||
-            (ptd_why_has_frame(why, "runtime.newstack") && ptd_conclude_stack_overflow(why)))
+        if (ptd_find_stack_overflow(why))
                 return true;
+        if (begun && is_frame_of(why, frame + 1, "runtime.newstack"))
+                return conclude_goroutine_overflow(why, frame);
+        if (is_frame_of(why, frame, "runtime.fatal") && is_frame_of(why, frame + 1, "runtime.checkdead"))
+                return PTD_CONCLUDE(why, "panic",
+                                    "The runtime gave up, since no goroutine could ever run again.");
 
         own = ptd_why_own_frame(why, frame);
         if (!begun && why->trigger->signal != 0)

@@ -42,4 +42,5 @@ TEST(a_function_belongs_to_its_own_scope_and_not_to_that_of_its_types) {
         CHECK(is_runtime("<&mut alloc::string::String as proxy::Sink>::put"));
         CHECK(is_runtime("<usize as core::slice::index::SliceIndex<[T]>>::index"));
         CHECK(is_runtime("runtime.mapassign_faststr") && !is_runtime("main.remember"));
+        CHECK(is_runtime("sort.Ints") && !is_runtime("sort.isra.0") && !is_runtime("log.constprop.0"));
 }
