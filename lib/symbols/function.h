@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /* What a function does to the call stack, beyond calling and returning. */
@@ -41,3 +42,9 @@ typedef struct ptd_source_line {
         const uint8_t *checksum;    /* or NULL */
         uint64_t built_realtime_ns; /* the binary's mtime, or 0 */
 } ptd_source_line;
+
+/* An address's line, and then those of the calls that it was inlined at. */
+typedef struct ptd_source_frames {
+        size_t count;
+        ptd_source_line frames[];
+} ptd_source_frames;

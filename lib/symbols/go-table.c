@@ -34,11 +34,6 @@ typedef struct go_inline_tree {
         uint32_t calls;   /* an offset in the functions' data */
 } go_inline_tree;
 
-typedef struct answer {
-        size_t count;
-        ptd_source_line frames[];
-} answer;
-
 static ptd_elf_section from(ptd_elf_section section, uint64_t offset) {
         return offset < section.size ? (ptd_elf_section){ section.data + offset, section.size - offset, 0 }
                                      : (ptd_elf_section){ 0 };
@@ -70,7 +65,7 @@ static bool read_function(const ptd_go_table *go, uint64_t number, go_function *
 }
 
 void ptd_go_table_clear(ptd_go_table *go) {
-        PTD_MAP_FOREACH(answer, known, &go->answers)
+        PTD_MAP_FOREACH(ptd_source_frames, known, &go->answers)
                 free(known);
         ptd_map_clear(&go->answers);
 }
@@ -234,7 +229,7 @@ static size_t look_up(const ptd_go_table *go, uint64_t offset,
 }
 
 size_t ptd_go_table_find_lines(ptd_go_table *go, uint64_t address, const ptd_source_line **ret) {
-        answer *result = ptd_map_get(&go->answers, address);
+        ptd_source_frames *result = ptd_map_get(&go->answers, address);
 
         if (!result) {
                 ptd_source_line frames[MAX_INLINE_DEPTH];

@@ -20,11 +20,6 @@ typedef struct unit_range {
         Dwarf_Die unit;
 } unit_range;
 
-typedef struct answer {
-        size_t count;
-        ptd_source_line frames[];
-} answer;
-
 struct ptd_lines {
         Dwarf *dwarf, *shared_dwarf;
         ptd_binary unpacked, shared;
@@ -248,10 +243,10 @@ static ptd_source_line source_of_call(const ptd_lines *lines, Dwarf_Die *unit, D
                               number_of(inlined, DW_AT_call_line), number_of(inlined, DW_AT_call_column));
 }
 
-static answer *look_up(ptd_lines *lines, Dwarf_Die *unit, uint64_t address) {
+static ptd_source_frames *look_up(ptd_lines *lines, Dwarf_Die *unit, uint64_t address) {
         Dwarf_Line *line = dwarf_getsrc_die(unit, address);
         inline_chain found = { .count = 0 };
-        answer *result;
+        ptd_source_frames *result;
 
         if (line)
                 find_chain(lines, unit, address, &found);
@@ -312,7 +307,7 @@ bool ptd_lines_function(ptd_lines *lines, uint64_t address, Dwarf_Die *ret_unit,
 }
 
 size_t ptd_lines_find(ptd_lines *lines, uint64_t address, const ptd_source_line **ret) {
-        const answer *result = ptd_map_get(&lines->answers, address);
+        const ptd_source_frames *result = ptd_map_get(&lines->answers, address);
 
         if (!result) {
                 Dwarf_Die unit;

@@ -97,6 +97,13 @@ setup() {
         assert_contains "$(ptctl why last)" 'Crash: exit status 101,'
 }
 
+@test "the panic of a Rust closure that was inlined without debug info is not put down to the runtime" {
+        command -v rustc || skip 'rustc is missing'
+        rustc -O -C panic=abort "$PTD_SOURCE/tests/cli/analysis/panics.rs"
+        finding_for ./panics thread
+        assert_contains "$said" 'panic: The program panicked on an index out of range. Its stack has only library functions'
+}
+
 @test "a static Rust program has the stack of its panic, or says that it has not" {
         local source=$PTD_SOURCE/tests/cli/analysis/panics.rs linker
 

@@ -19,6 +19,8 @@ static const char *panic_cause(const ptd_why *why) {
                 { "core::option::expect_failed", .words = "expect() of None" },
                 { "core::result::unwrap_failed", .words = "unwrap() or expect() of an Err" },
                 { "core::panicking::panic_bounds_check", .words = "an index out of range" },
+                { "core::slice::index::slice_index_fail", .words = "slice bounds out of range" },
+                { "core::panicking::panic_const::panic_const_div_by_zero", .words = "a division by zero" },
                 { "core::panicking::assert_failed_inner", .words = "a failed assertion" },
                 { 0 },
         };
@@ -109,6 +111,13 @@ bool ptd_find_panic(ptd_why *why) {
         if (!begun && why->trigger->signal != 0)
                 return PTD_CONCLUDE(why, "panic", "%s panicked on a fault%s.", ptd_why_blame(why, 0).text,
                                     ptd_why_fault_detail(why).text);
+        /* As with the closure of a Rust thread, without debug info. */
+        if (own == count && begun && !ptd_skip_prefix(why->stack->frames[frame].function->name, "runtime."))
+                return PTD_CONCLUDE(
+                        why, "panic",
+                        "The program panicked%s%s. Its stack has only library functions, into which "
+                        "its own may have been inlined.",
+                        cause ? " on " : "", cause ?: "");
         if (own == count && begun && frame + 1 < count)
                 return PTD_CONCLUDE(why, "panic", "The runtime gave up in %s.",
                                     ptd_why_blame(why, frame + 1).text);

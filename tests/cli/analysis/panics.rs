@@ -1,4 +1,4 @@
-// panics catch|plain|fork|exit: ends with a panic, perhaps after one that it has caught or in a child;
+// panics catch|plain|fork|thread|exit: ends with a panic, perhaps after one that it has caught, in a child or a thread;
 // or only with its status.
 // The kernel maps a small program's unwind tables along with its other constants.
 #[cfg(large)]
@@ -27,6 +27,9 @@ fn main() {
 
     if std::env::args().any(|way| way == "fork") && unsafe { fork() } > 0 {
         return;
+    }
+    if std::env::args().any(|way| way == "thread") {
+        std::thread::spawn(move || vec![1][count]).join().unwrap();
     }
     if std::env::args().any(|way| way == "exit") {
         std::process::exit(101);
