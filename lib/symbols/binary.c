@@ -5,6 +5,7 @@
 #include <libdeflate.h>
 #include <lzma.h>
 #include <sys/mman.h>
+#include <zstd.h>
 
 #include "lib/base/text.h"
 
@@ -12,6 +13,8 @@
 #define MAX_EXPANSION 64
 /* A .zdebug section begins with this, and then its size in big-endian order. */
 #define ZDEBUG_MAGIC "ZLIB"
+/* ELFCOMPRESS_ZSTD, which older C libraries lack. */
+#define COMPRESSED_WITH_ZSTD 2
 /* "xz -9" needs 65 MiB. */
 #define MAX_XZ_MEMORY_BYTES (128 * PTD_MIB)
 
@@ -111,6 +114,10 @@ static bool copy_section(const ptd_blob *file, const GElf_Shdr *header, uint8_t 
         if (header->sh_size < sizeof(compression))
                 return false;
         memcpy(&compression, content, sizeof(compression));
+        if (compression.ch_type == COMPRESSED_WITH_ZSTD)
+                return compression.ch_size <= size &&
+                       ZSTD_decompress(out, compression.ch_size, content + sizeof(compression),
+                                       header->sh_size - sizeof(compression)) == compression.ch_size;
         inflater = compression.ch_type == ELFCOMPRESS_ZLIB ? libdeflate_alloc_decompressor() : NULL;
         whole = inflater && compression.ch_size <= size &&
                 libdeflate_zlib_decompress(inflater, content + sizeof(compression),

@@ -57,6 +57,13 @@ assert_nameless() {
         assert_nameless linked
 }
 
+@test "DWARF that is compressed with zstd is read" {
+        run_stripped bare
+        mkdir -p "${by_build_id%/*}"
+        objcopy --only-keep-debug --compress-debug-sections=zstd "$TRUTH_CACHE/mishaps" "$by_build_id"
+        assert_named
+}
+
 # Usage: share_as PATH
 # Installs the debug file, with a part moved to debug/.dwz/shared, which it knows under this path.
 share_as() {
