@@ -79,6 +79,12 @@ setup() {
 	END
 }
 
+@test "nor is that of Node when its heap is full" {
+        command -v node || skip 'node is missing'
+        finding_for node --max-old-space-size=16 -e 'for (const kept = []; ; ) kept.push({})'
+        assert_equal "$said" 'abort: The JavaScript engine ran out of memory, and called abort().'
+}
+
 @test "nor is that of a logging library" {
         g++ -O1 -g "$PTD_SOURCE/tests/cli/analysis/checks.cc" -l:libglog.so.1 -o checks
         finding_for ./checks

@@ -123,6 +123,9 @@ bool ptd_conclude_abort(ptd_why *why) {
 
         if (!found || why->stack->time_ns != 0)
                 return false;
+        if (ptd_why_find_frame(why, "v8::internal::V8::FatalProcessOutOfMemory") < interrupted)
+                return PTD_CONCLUDE(why, "abort",
+                                    "The JavaScript engine ran out of memory, and called abort().");
         /* What a handler interrupted is not what gave up. */
         if (!ptd_why_has_frame(why, "abort") && (frame >= interrupted || frame + 1 == why->stack->n_frames))
                 return false;
