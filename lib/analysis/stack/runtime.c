@@ -43,10 +43,23 @@ static bool is_go_library_name(const char *name) {
 /* These are compiled into the program. */
 static bool is_runtime_name(const char *name) {
         static const char *const prefixes[] = {
-                "std::",      "__gnu_cxx::",       "__cxxabiv1::",
-                "absl::",     "google::Log",       "google::logging", /* C++ */
-                "core::",     "alloc::",           "__rust",
-                "rust_panic", "rust_begin_unwind", "panic_abort::", /* Rust */
+                /* C++ */
+                "std::",
+                "__gnu_cxx::",
+                "__cxxabiv1::",
+                "operator new",
+                "operator delete",
+                "execute_native_thread_routine",
+                "absl::",
+                "google::Log",
+                "google::logging",
+                /* Rust */
+                "core::",
+                "alloc::",
+                "__rust",
+                "rust_panic",
+                "rust_begin_unwind",
+                "panic_abort::",
                 NULL,
         };
         const char *trait;
@@ -71,10 +84,18 @@ bool ptd_function_is_runtime(const ptd_function *function) {
                (function->symbol && is_runtime_name(function->name));
 }
 
-bool ptd_source_is_runtime(const ptd_source_line *source) {
-        static const char *const headers[] = { "/usr/include/c++/", "/usr/include/x86_64-linux-gnu/",
-                                               "/usr/lib/gcc/", "/rustc/", NULL };
+/* A toolchain has its headers below a root of its own. */
+static bool is_library_header(const char *path) {
+        static const char *const folders[] = { "/include/c++/", "/usr/include/bits/",
+                                               "/usr/include/x86_64-linux-gnu/", "/lib/gcc/" };
 
+        for (size_t i = 0; i < PTD_ELEMENTS(folders); i++)
+                if (strstr(path, folders[i]))
+                        return true;
+        return ptd_skip_prefix(path, "/rustc/");
+}
+
+bool ptd_source_is_runtime(const ptd_source_line *source) {
         return (source->function && is_runtime_name(source->function)) ||
-               (source->path && starts_with_any(source->path, headers));
+               (source->path && is_library_header(source->path));
 }

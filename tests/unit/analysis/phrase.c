@@ -44,3 +44,20 @@ TEST(a_function_belongs_to_its_own_scope_and_not_to_that_of_its_types) {
         CHECK(is_runtime("runtime.mapassign_faststr") && !is_runtime("main.remember"));
         CHECK(is_runtime("sort.Ints") && !is_runtime("sort.isra.0") && !is_runtime("log.constprop.0"));
 }
+
+TEST(what_a_static_cxx_library_adds_is_not_the_programs) {
+        CHECK(is_runtime("operator new(unsigned long)") && is_runtime("operator delete[](void*)"));
+        CHECK(is_runtime("execute_native_thread_routine") &&
+              !is_runtime("pool::operator new(unsigned long)"));
+}
+
+static bool is_runtime_header(const char *path) {
+        return ptd_source_is_runtime(&(ptd_source_line){ .function = "copy", .path = path });
+}
+
+TEST(a_librarys_header_is_told_on_any_distribution) {
+        CHECK(is_runtime_header("/usr/include/x86_64-linux-gnu/bits/string_fortified.h"));
+        CHECK(is_runtime_header("/usr/include/bits/string_fortified.h"));
+        CHECK(is_runtime_header("/opt/rh/gcc-toolset-12/root/usr/include/c++/12/new"));
+        CHECK(!is_runtime_header("/src/shop/include/bits/flags.h"));
+}
