@@ -2,10 +2,8 @@
 
 #include <endian.h>
 #include <fcntl.h>
-#include <libdeflate.h>
 #include <lzma.h>
 #include <sys/mman.h>
-#include <zstd.h>
 
 #include "lib/base/text.h"
 
@@ -13,8 +11,6 @@
 #define MAX_EXPANSION 64
 /* A .zdebug section begins with this, and then its size in big-endian order. */
 #define ZDEBUG_MAGIC "ZLIB"
-/* ELFCOMPRESS_ZSTD, which older C libraries lack. */
-#define COMPRESSED_WITH_ZSTD 2
 /* "xz -9" needs 65 MiB. */
 #define MAX_XZ_MEMORY_BYTES (128 * PTD_MIB)
 
@@ -91,94 +87,6 @@ int ptd_binary_open_embedded(ptd_binary *binary, const ptd_binary *outer) {
         if (r < 0)
                 ptd_binary_close(binary);
         return r;
-}
-
-static bool is_dwarf(const ptd_binary *binary, const GElf_Shdr *header) {
-        const char *name = ptd_binary_section_name(binary, header);
-
-        return ptd_skip_prefix(name, ".debug_") || ptd_streq(name, ".gnu_debugaltlink");
-}
-
-static size_t aligned(size_t size) {
-        return (size + 7) & ~(size_t) 7;
-}
-
-static bool copy_section(const ptd_blob *file, const GElf_Shdr *header, uint8_t *out, size_t size) {
-        const uint8_t *content = file->data + header->sh_offset;
-        struct libdeflate_decompressor *inflater;
-        Elf64_Chdr compression;
-        bool whole;
-
-        if (!(header->sh_flags & SHF_COMPRESSED))
-                return size == header->sh_size && memcpy(out, content, size);
-        if (header->sh_size < sizeof(compression))
-                return false;
-        memcpy(&compression, content, sizeof(compression));
-        if (compression.ch_type == COMPRESSED_WITH_ZSTD)
-                return compression.ch_size <= size &&
-                       ZSTD_decompress(out, compression.ch_size, content + sizeof(compression),
-                                       header->sh_size - sizeof(compression)) == compression.ch_size;
-        inflater = compression.ch_type == ELFCOMPRESS_ZLIB ? libdeflate_alloc_decompressor() : NULL;
-        whole = inflater && compression.ch_size <= size &&
-                libdeflate_zlib_decompress(inflater, content + sizeof(compression),
-                                           header->sh_size - sizeof(compression), out, compression.ch_size,
-                                           NULL) == LIBDEFLATE_SUCCESS;
-        libdeflate_free_decompressor(inflater);
-        return whole;
-}
-
-/* Writes the sections and their headers to image, if that is not NULL. Returns its size, or 0. */
-static size_t lay_out_dwarf(const ptd_binary *packed, size_t n_sections, uint8_t *image) {
-        size_t end = sizeof(Elf64_Ehdr) + n_sections * sizeof(Elf64_Shdr);
-        ptd_blob file = { 0 };
-
-        file.data = (const uint8_t *) elf_rawfile(packed->elf, &file.size);
-        for (size_t i = 1; i < n_sections; i++) {
-                Elf_Scn *section = elf_getscn(packed->elf, i);
-                size_t room = unpacked_size(&file, section);
-                GElf_Chdr compression;
-                GElf_Shdr header;
-
-                if (room == 0 || !gelf_getshdr(section, &header) ||
-                    (i != elf64_getehdr(packed->elf)->e_shstrndx && !is_dwarf(packed, &header)))
-                        continue;
-                if (image && !copy_section(&file, &header, image + end, room))
-                        return 0;
-                if (image)
-                        ((Elf64_Shdr *) (image + sizeof(Elf64_Ehdr)))[i] = (Elf64_Shdr){
-                                .sh_name = header.sh_name,
-                                .sh_type = header.sh_type,
-                                .sh_offset = end,
-                                .sh_size = gelf_getchdr(section, &compression) ? compression.ch_size : room,
-                        };
-                end += aligned(room);
-        }
-        return end;
-}
-
-int ptd_binary_open_unpacked(ptd_binary *binary, const ptd_binary *packed) {
-        const Elf64_Ehdr *old = elf64_getehdr(packed->elf);
-        GElf_Chdr compression;
-        Elf64_Ehdr *header;
-        size_t size;
-
-        if (!old || old->e_ident[EI_DATA] != ELFDATA2LSB || old->e_shstrndx >= old->e_shnum ||
-            !gelf_getchdr(ptd_binary_section(packed, ".debug_info"), &compression))
-                return -ENOENT;
-        size = lay_out_dwarf(packed, old->e_shnum, NULL);
-        header = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
-        if (header == MAP_FAILED)
-                return ptd_errno();
-        binary->own = (ptd_blob){ .storage = PTD_BLOB_MAPPED, .data = (uint8_t *) header, .size = size };
-
-        *header = *old;
-        header->e_phoff = header->e_phnum = 0;
-        header->e_shoff = sizeof(*header);
-        if (lay_out_dwarf(packed, old->e_shnum, (uint8_t *) header) != 0 &&
-            ptd_binary_open_blob(binary, &binary->own) >= 0)
-                return 0;
-        ptd_binary_close(binary);
-        return -ENOEXEC;
 }
 
 void ptd_binary_close(ptd_binary *binary) {

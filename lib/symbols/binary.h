@@ -17,9 +17,6 @@ int ptd_binary_open_path(ptd_binary *binary, const char *path);
 /* MiniDebugInfo: the compressed file in .gnu_debugdata, in which Fedora and RHEL keep a stripped binary's
  * local symbols. */
 int ptd_binary_open_embedded(ptd_binary *binary, const ptd_binary *outer);
-/* The DWARF of a 64-bit file that has it compressed, as debug packages do, and nothing else. libdw
- * would take three times as long to unpack zlib, and knows zstd only from 0.189 on. */
-int ptd_binary_open_unpacked(ptd_binary *binary, const ptd_binary *packed);
 void ptd_binary_close(ptd_binary *binary);
 
 /* The first section of that name or type that has content, or NULL. */

@@ -13,7 +13,7 @@ void ptd_cfi_clear(ptd_cfi *cfi) {
         ptd_map_clear(&cfi->rows);
         if (cfi->eh_frame)
                 dwarf_cfi_end(cfi->eh_frame);
-        dwarf_end(cfi->dwarf);
+        ptd_dwarf_file_close(&cfi->file);
         *cfi = (ptd_cfi){ 0 };
 }
 
@@ -30,11 +30,9 @@ static Dwarf_Frame *read_row(ptd_cfi *cfi, const ptd_binary *binary, const ptd_b
         if (dwarf_cfi_addrframe(cfi->eh_frame, address, &row) == 0)
                 return row;
 
-        /* Opening the DWARF unpacks all of it. */
         if (!PTD_EXCHANGE(cfi->dwarf_sought, true) && (has_debug_frame(binary) || has_debug_frame(debug)))
-                cfi->dwarf =
-                        dwarf_begin_elf((has_debug_frame(binary) ? binary : debug)->elf, DWARF_C_READ, NULL);
-        return dwarf_cfi_addrframe(dwarf_getcfi(cfi->dwarf), address, &row) == 0 ? row : NULL;
+                ptd_dwarf_file_open(&cfi->file, has_debug_frame(binary) ? binary : debug, PTD_DWARF_FRAMES);
+        return dwarf_cfi_addrframe(dwarf_getcfi(cfi->file.dwarf), address, &row) == 0 ? row : NULL;
 }
 
 Dwarf_Frame *ptd_cfi_find(ptd_cfi *cfi, const ptd_binary *binary, const ptd_binary *debug,

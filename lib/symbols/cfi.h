@@ -1,16 +1,14 @@
 /* A binary's call frame information: from the registers at an instruction to those of the caller. */
 #pragma once
 
-#include <elfutils/libdw.h>
-
 #include "lib/base/map.h"
 #include "lib/bundle/state.h"
-#include "lib/symbols/binary.h"
+#include "lib/symbols/dwarf-file.h"
 
 /* A zeroed one is empty. It reads the tables when it is first asked. */
 typedef struct ptd_cfi {
         Dwarf_CFI *eh_frame;
-        Dwarf *dwarf; /* for .debug_frame, which is all that Go has */
+        ptd_dwarf_file file; /* for .debug_frame, which is all that Go has */
         bool eh_frame_sought, dwarf_sought;
         ptd_map rows; /* by address; NULL where there is none */
 } ptd_cfi;

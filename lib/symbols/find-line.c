@@ -49,7 +49,7 @@ int ptd_module_find_line(ptd_module *module, const char *file, uint64_t line, ui
         int r = 0;
 
         while (r == 0 && lines &&
-               dwarf_get_units(ptd_lines_dwarf(lines), cu, &cu, NULL, NULL, &unit, NULL) == 0)
+               dwarf_get_units(module->dwarf.dwarf, cu, &cu, NULL, NULL, &unit, NULL) == 0)
                 if (unit.addr)
                         r = search_unit(&unit, file, line, addresses, count);
         return r;

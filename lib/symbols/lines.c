@@ -21,8 +21,9 @@ typedef struct unit_range {
 } unit_range;
 
 struct ptd_lines {
-        Dwarf *dwarf, *shared_dwarf;
-        ptd_binary unpacked, shared;
+        Dwarf *dwarf;
+        ptd_binary shared_binary;
+        ptd_dwarf_file shared;
         ptd_elf_section tables; /* .debug_line */
         uint64_t built_realtime_ns;
         unit_range *ranges; /* of all units, once the linker's table has lacked an address */
@@ -89,28 +90,24 @@ static bool attach_shared(ptd_lines *lines, const char *place) {
 
         if (!path)
                 return true;
-        if (ptd_debug_file_find_shared(lines->dwarf, place, &lines->shared))
-                lines->shared_dwarf = dwarf_begin_elf(lines->shared.elf, DWARF_C_READ, NULL);
-        if (!lines->shared_dwarf)
+        if (!ptd_debug_file_find_shared(lines->dwarf, place, &lines->shared_binary) ||
+            !ptd_dwarf_file_open(&lines->shared, &lines->shared_binary, PTD_DWARF_SOURCE))
                 return path[0] != '/' || access(path, F_OK) < 0;
-        dwarf_setalt(lines->dwarf, lines->shared_dwarf);
-        return !shared_path(lines->shared_dwarf);
+        dwarf_setalt(lines->dwarf, lines->shared.dwarf);
+        return !shared_path(lines->shared.dwarf);
 }
 
-ptd_lines *ptd_lines_new(const ptd_binary *binary, const char *place, uint64_t built_realtime_ns) {
+ptd_lines *ptd_lines_new(const ptd_dwarf_file *file, const char *place, uint64_t built_realtime_ns) {
         ptd_lines *lines = calloc(1, sizeof(*lines));
 
         if (!lines)
                 return NULL;
-        if (ptd_binary_open_unpacked(&lines->unpacked, binary) >= 0)
-                binary = &lines->unpacked;
-        lines->dwarf = dwarf_begin_elf(binary->elf, DWARF_C_READ, NULL);
-        if (!lines->dwarf || !attach_shared(lines, place)) {
+        lines->dwarf = file->dwarf;
+        if (!attach_shared(lines, place)) {
                 ptd_lines_free(lines);
                 return NULL;
         }
-        /* libdw has decompressed it by now. */
-        lines->tables = ptd_binary_read_section(binary, ".debug_line");
+        lines->tables = ptd_dwarf_file_section(file, ".debug_line");
         lines->built_realtime_ns = built_realtime_ns;
         return lines;
 }
@@ -127,10 +124,8 @@ void ptd_lines_free(ptd_lines *lines) {
         free_values(&lines->answers);
         free_values(&lines->names);
         free(lines->ranges);
-        dwarf_end(lines->dwarf);
-        dwarf_end(lines->shared_dwarf);
-        ptd_binary_close(&lines->unpacked);
-        ptd_binary_close(&lines->shared);
+        ptd_dwarf_file_close(&lines->shared);
+        ptd_binary_close(&lines->shared_binary);
         free(lines);
 }
 
@@ -290,10 +285,6 @@ static bool find_unit(ptd_lines *lines, uint64_t address, Dwarf_Die *ret) {
         if (range)
                 *ret = range->unit;
         return range;
-}
-
-Dwarf *ptd_lines_dwarf(const ptd_lines *lines) {
-        return lines->dwarf;
 }
 
 bool ptd_lines_function(ptd_lines *lines, uint64_t address, Dwarf_Die *ret_unit, Dwarf_Die *ret) {

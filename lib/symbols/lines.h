@@ -1,18 +1,16 @@
 /* Source lines and inlined frames from one file's DWARF. */
 #pragma once
 
-#include <elfutils/libdw.h>
-
-#include "lib/symbols/binary.h"
+#include "lib/symbols/dwarf-file.h"
 #include "lib/symbols/function.h"
 
 typedef struct ptd_lines ptd_lines;
 
-/* place is the binary's path. NULL if the DWARF cannot be read. The binary must outlive the result. */
-ptd_lines *ptd_lines_new(const ptd_binary *binary, const char *place, uint64_t built_realtime_ns);
+/* The file must be open for PTD_DWARF_SOURCE, and outlive the result. place is its path. NULL if the DWARF
+ * cannot be read. */
+ptd_lines *ptd_lines_new(const ptd_dwarf_file *file, const char *place, uint64_t built_realtime_ns);
 void ptd_lines_free(ptd_lines *lines);
 
-Dwarf *ptd_lines_dwarf(const ptd_lines *lines);
 /* The function at a link-time address, which is never an inlined one, and its unit. */
 bool ptd_lines_function(ptd_lines *lines, uint64_t address, Dwarf_Die *ret_unit, Dwarf_Die *ret);
 

@@ -53,7 +53,6 @@ void ptd_module_load(ptd_module *module, const ptd_file *file, const char *direc
 static void finish_unpacking(ptd_module *module) {
         if (PTD_EXCHANGE(module->unpacking, false))
                 pthread_join(module->unpacker, NULL);
-        ptd_binary_close(&module->packed);
 }
 
 void ptd_module_clear(ptd_module *module) {
@@ -63,8 +62,9 @@ void ptd_module_clear(ptd_module *module) {
         PTD_MAP_FOREACH(void, layout, &module->frame_layouts)
                 free(layout);
         ptd_map_clear(&module->frame_layouts);
+        ptd_dwarf_file_close(&module->dwarf);
         ptd_lines_free(module->lines);
-        ptd_binary_close(&module->unpacked);
+        ptd_binary_close(&module->packed);
         ptd_symbol_table_clear(&module->table);
         ptd_elf_clear(&module->layout);
         ptd_go_table_clear(&module->go);
@@ -93,7 +93,7 @@ const char *ptd_module_debug_file(ptd_module *module) {
 static void *unpack(void *userdata) {
         ptd_module *module = userdata;
 
-        ptd_binary_open_unpacked(&module->unpacked, &module->packed);
+        ptd_dwarf_file_open(&module->dwarf, &module->packed, PTD_DWARF_SOURCE);
         return NULL;
 }
 
@@ -104,22 +104,27 @@ void ptd_module_expect_lines(ptd_module *module) {
                 module->unpacking = pthread_create(&module->unpacker, NULL, unpack, module) == 0;
 }
 
-static const ptd_binary *dwarf_holder(const ptd_module *module) {
-        if (module->unpacked.elf)
-                return &module->unpacked;
-        return ptd_binary_has_dwarf(&module->binary) ? &module->binary : &module->debug;
+static bool open_dwarf(ptd_module *module) {
+        finish_unpacking(module);
+        return module->dwarf.dwarf ||
+               ptd_dwarf_file_open(&module->dwarf,
+                                   ptd_binary_has_dwarf(&module->binary) ? &module->binary : &module->debug,
+                                   PTD_DWARF_SOURCE);
 }
 
 ptd_lines *ptd_module_lines(ptd_module *module) {
         if (!PTD_EXCHANGE(module->lines_sought, true)) {
                 const char *place = ptd_module_debug_file(module);
 
-                finish_unpacking(module);
-                if (place)
-                        module->lines = ptd_lines_new(dwarf_holder(module), place,
-                                                      module->file->modified_realtime_ns);
+                if (place && open_dwarf(module))
+                        module->lines =
+                                ptd_lines_new(&module->dwarf, place, module->file->modified_realtime_ns);
         }
         return module->lines;
+}
+
+Dwarf *ptd_module_variables(ptd_module *module) {
+        return ptd_dwarf_file_need(&module->dwarf, PTD_DWARF_LOCATIONS) ? module->dwarf.dwarf : NULL;
 }
 
 size_t ptd_module_source(ptd_module *module, uint64_t link_address, const ptd_source_line **ret) {

@@ -22,15 +22,16 @@ typedef struct ptd_module {
         bool has_static_libc;
 
         ptd_binary debug;
+        ptd_dwarf_file dwarf;
         ptd_lines *lines;
         ptd_cfi cfi;
         ptd_map frame_layouts;       /* for code that has none of that */
         uint64_t n_run_instructions; /* to find those */
         ptd_unwind_entry *catchers;  /* the entries that have an exception table, sorted */
         size_t n_catchers;
-        /* While it is unpacking, that thread owns both binaries. */
+        /* While it is unpacking, that thread owns the DWARF and this copy of the debug file. */
         pthread_t unpacker;
-        ptd_binary packed, unpacked;
+        ptd_binary packed;
         bool unpacking, debug_sought, lines_sought, catchers_sought;
 } ptd_module;
 
@@ -47,6 +48,8 @@ const char *ptd_module_debug_file(ptd_module *module);
 void ptd_module_expect_lines(ptd_module *module);
 /* NULL without debug info. */
 ptd_lines *ptd_module_lines(ptd_module *module);
+/* For reading where variables are, once there are lines. NULL if that is damaged. */
+Dwarf *ptd_module_variables(ptd_module *module);
 /* Appends the link-time addresses at which the code comes to a line of a file whose path ends so. */
 int ptd_module_find_line(ptd_module *module, const char *file, uint64_t line, uint64_t **addresses,
                          size_t *count);

@@ -47,6 +47,16 @@ own_stack_in() {
         done
 }
 
+@test "callers are found by a .debug_frame that is compressed" {
+        echo 'void hide(void); int main(void) { hide(); }' >main.c
+        gcc main.c "$PTD_SOURCE/tests/cli/analysis/hidden-frame.s" -o plain
+        for format in zlib zstd; do
+                objcopy --compress-debug-sections="$format" plain "$format"
+                finding_for "./$format"
+                assert_equal "$(ptctl why --json last | jq -c '[.thread.stack[:2][].function]')" '["hide","main"]'
+        done
+}
+
 @test "a name that the library has too does not make its neighbours the library's" {
         gcc -g -static "$PTD_SOURCE/tests/cli/analysis/in-library.c" -o unordered
         finding_for ./unordered peek

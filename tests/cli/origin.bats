@@ -54,6 +54,16 @@ why_core() {
         assert_contains "$(why_core)" 'step=-7'
 }
 
+@test "compressed DWARF gives the same arguments" {
+        local filter='[.thread.stack[].arguments[]? | select(.value | test("^0x") | not)]' plain
+
+        dump_of arguments-O2 arguments.c -O2
+        plain=$(why_core --json | jq -c "$filter")
+        assert_contains "$plain" '"port"'
+        dump_of arguments-zlib arguments.c '-O2 -gz'
+        assert_equal "$(why_core --json | jq -c "$filter")" "$plain"
+}
+
 @test "each of the classic bugs has its finding, and the line at fault is named" {
         can_dump || skip 'this machine does not write core dumps into the working directory'
         LEVELS=-O2 "$PTD_SOURCE/tests/debug/score" | tee rows

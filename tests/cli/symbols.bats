@@ -78,6 +78,22 @@ share_as() {
         run_stripped bare
         share_as /usr/lib/debug/.dwz/shared
         assert_named
+        mv debug/.dwz/shared plain
+        for format in zlib zstd; do
+                objcopy --compress-debug-sections="$format" plain debug/.dwz/shared
+                assert_named
+        done
+}
+
+@test "a damaged section costs the lines only if they need it" {
+        run_stripped bare
+        for section in loclists line; do
+                install -D mishaps.debug "$by_build_id"
+                offset=$(readelf --sections --wide mishaps.debug 2>/dev/null | grep -oP "[.]debug_$section +\w+ +\w+ \K\w+")
+                printf damaged | dd of="$by_build_id" bs=1 seek=$((0x$offset + 30)) conv=notrunc status=none
+                caller
+        done >answers
+        assert_equal "$(<answers)" "null notify $(line_of mishaps.c 'null call')"$'\nnull null null'
 }
 
 @test "a FIFO is never opened as a shared file, nor as the shared file's own" {

@@ -24,8 +24,9 @@ bool ptd_variable_scope_open(ptd_variable_scope *scope, uint64_t address) {
                 return false;
         scope->address = address;
         scope->bias = address - location.link_address;
-        scope->dwarf = ptd_lines_dwarf(lines);
-        return ptd_lines_function(lines, location.link_address, &scope->unit, &scope->function);
+        scope->dwarf = ptd_module_variables(location.module);
+        return scope->dwarf &&
+               ptd_lines_function(lines, location.link_address, &scope->unit, &scope->function);
 }
 
 static ptd_value exact(uint64_t value) {
