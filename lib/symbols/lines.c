@@ -6,7 +6,7 @@
 #include "lib/base/array.h"
 #include "lib/base/map.h"
 #include "lib/symbols/debug-file.h"
-#include "lib/symbols/names.h"
+#include "lib/symbols/dwarf-names.h"
 #include "lib/symbols/source-checksum.h"
 
 #define MAX_INLINE_DEPTH 64
@@ -32,7 +32,7 @@ struct ptd_lines {
         ptd_map answers;                    /* by address */
         Dwarf_Die recent[RECENT_FUNCTIONS]; /* that were found last, as searching a unit is slow */
         size_t n_found;
-        ptd_map names; /* demangled, by the address of the mangled name */
+        ptd_map names;
 };
 
 /* The function that holds an address, and the functions inlined into it there, outermost first. */
@@ -183,30 +183,11 @@ static void find_chain(ptd_lines *lines, Dwarf_Die *unit, uint64_t address, inli
                 lines->recent[lines->n_found++ % RECENT_FUNCTIONS] = found->functions[0];
 }
 
-static const char *string_of(Dwarf_Die *die, unsigned name) {
-        Dwarf_Attribute attribute;
-
-        return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
-}
-
 static unsigned number_of(Dwarf_Die *die, unsigned name) {
         Dwarf_Attribute attribute;
         Dwarf_Word value;
 
         return dwarf_formudata(dwarf_attr(die, name, &attribute), &value) == 0 ? value : 0;
-}
-
-static const char *function_name(ptd_lines *lines, Dwarf_Die *die) {
-        const char *symbol = string_of(die, DW_AT_linkage_name), *name = string_of(die, DW_AT_name);
-        ptd_map_entry *entry;
-
-        /* In C, a linkage name is an internal alias such as __GI_abort. */
-        if (!symbol || !ptd_symbol_is_mangled(symbol))
-                return name;
-        entry = ptd_map_ensure(&lines->names, (uintptr_t) symbol);
-        if (entry && !entry->pointer)
-                entry->pointer = ptd_demangle(symbol, true);
-        return entry ? entry->pointer : name;
 }
 
 static ptd_source_line source_in_file(const ptd_lines *lines, Dwarf_Die *unit, size_t file, unsigned line,
@@ -254,7 +235,7 @@ static ptd_source_frames *look_up(ptd_lines *lines, Dwarf_Die *unit, uint64_t ad
         for (size_t i = 0; i < found.count; i++) {
                 Dwarf_Die *function = &found.functions[found.count - 1 - i];
 
-                result->frames[i].function = function_name(lines, function);
+                result->frames[i].function = ptd_dwarf_function_name(function, &lines->names);
                 if (i + 1 < found.count)
                         result->frames[i + 1] = source_of_call(lines, unit, function);
         }

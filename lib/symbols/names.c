@@ -12,11 +12,8 @@
 
 #include "lib/base/text.h"
 
-/* A symbol may refer to its own parts, so a short one can stand for more text than memory holds. */
-#define MAX_NAME_BYTES 32768
-
 typedef struct demangled {
-        char text[MAX_NAME_BYTES];
+        char text[PTD_MAX_NAME_BYTES];
         size_t length;
         jmp_buf too_long;
 } demangled;

@@ -5,6 +5,9 @@
 
 #include "lib/symbols/function.h"
 
+/* A symbol may refer to its own parts, so a short one can stand for more text than memory holds. */
+#define PTD_MAX_NAME_BYTES 32768
+
 /* Whether it begins like a symbol of C++ or Rust. */
 bool ptd_symbol_is_mangled(const char *symbol);
 

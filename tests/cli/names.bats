@@ -118,3 +118,15 @@ check_linkers() {
         assert_contains "$output" _start
         refute_contains "$output" own0
 }
+
+@test "an inlined C++ function without a linkage name is named with its scopes" {
+        for option in -gdwarf-4 -gdwarf-5 -flto; do
+                g++ -O2 -g "$option" "$PTD_SOURCE/tests/cli/analysis/scopes.cc" -o scopes
+                for address in 0x1010 0x1020 0x1030 0x1040 0x1050; do
+                        objdump --disassemble scopes | awk -v read="$address," 'index($0, read) { print $1; exit }'
+                done | describe-code scopes | cut -f6 >names
+                assert_equal "$(<names)" "$(printf '%s\n' '(anonymous namespace)::shelf::count' shop::tax \
+                        'shop::cart::total(int)::{lambda}::operator()' \
+                        'shop::cart::total(int)::{lambda}::operator()::{lambda}::operator()' shop_fee)"
+        done
+}
