@@ -85,6 +85,19 @@ setup() {
         assert_equal "$said" 'abort: The JavaScript engine ran out of memory, and called abort().'
 }
 
+@test "nor is that of a library named like .NET's runtime, however deep" {
+        for depth in {1..20}; do
+                echo "void step$((depth - 1))(void); void step$depth(void) { step$((depth - 1))(); }"
+        done >runtime.c
+        echo 'void abort(void); void step0(void) { abort(); }' >>runtime.c
+        echo 'void step20(void); void serve(int n) { n ? serve(n - 1) : step20(); } int main(void) { serve(1); }' >app.c
+        gcc -shared -fPIC runtime.c -o libcoreclr.so
+        gcc -g app.c "$PWD/libcoreclr.so" -o app
+        finding_for ./app
+        assert_equal "$said" 'abort: serve was running when the .NET runtime gave up and called abort(); its log says why.'
+        assert_contains "$(ptctl why last | sed -n '/^Call stack/,/^$/p')" serve
+}
+
 @test "nor is that of a logging library" {
         g++ -O1 -g "$PTD_SOURCE/tests/cli/analysis/checks.cc" -l:libglog.so.1 -o checks
         finding_for ./checks

@@ -98,6 +98,23 @@ static const ptd_sign *find_sign(const ptd_why *why, const ptd_sign *signs, size
         return called;
 }
 
+static bool is_in_dotnet_runtime(const ptd_why *why, size_t frame) {
+        return frame < why->stack->n_frames &&
+               ptd_streq(why->stack->frames[frame].function->module, "libcoreclr.so");
+}
+
+/* It aborts for an exception that nothing caught, a stack overflow and FailFast() alike. */
+static bool conclude_dotnet(ptd_why *why, size_t frame) {
+        static const char words[] = ".NET runtime gave up and called abort(); its log says why";
+
+        while (is_in_dotnet_runtime(why, frame))
+                frame = ptd_why_own_frame(why, frame + 1);
+        if (frame == why->stack->n_frames)
+                return PTD_CONCLUDE(why, "abort", "The %s.", words);
+        return PTD_CONCLUDE(why, "abort", "%s was running when the %s.", ptd_why_blame(why, frame).text,
+                            words);
+}
+
 bool ptd_conclude_abort(ptd_why *why) {
         static const ptd_sign signs[] = {
                 { "__stack_chk_fail", "smashed-stack",
@@ -135,6 +152,8 @@ bool ptd_conclude_abort(ptd_why *why) {
         }
         if (frame + 1 == why->stack->n_frames)
                 return PTD_CONCLUDE(why, "abort", "abort() was called, from before the recorded history.");
+        if (ptd_streq(found->function, "abort") && is_in_dotnet_runtime(why, frame + 1))
+                return conclude_dotnet(why, frame + 1);
         return conclude_giving_up(why, found->finding, frame + 1,
                                   tell(found, find_middleman(why, frame, interrupted)).text);
 }

@@ -128,9 +128,19 @@ static ptd_phrase stack_note(const ptd_why *why) {
         return ptd_phrase_format("%s, innermost first", source);
 }
 
+/* The program's innermost frame, unless that would leave the one that is blamed out of sight. */
+static size_t frame_to_show(const ptd_why *why) {
+        size_t own = ptd_why_own_frame(why, 0);
+
+        for (size_t i = own + INNER_FRAMES - RUNTIME_FRAMES; i < why->stack->n_frames; i++)
+                if (&why->stack->frames[i] == why->blamed)
+                        return i;
+        return own;
+}
+
 static void print_stack(ptd_why_page *p) {
         const ptd_frame_list *stack = p->why->stack;
-        size_t count = ptd_count_from_main(stack), own = ptd_why_own_frame(p->why, 0);
+        size_t count = ptd_count_from_main(stack), own = frame_to_show(p->why);
         /* A runtime's way of giving up can be long, and must not push the program's frames off the screen.
          */
         size_t first = own < count && own > RUNTIME_FRAMES + 1 ? own - RUNTIME_FRAMES + 1 : 0;
