@@ -182,7 +182,36 @@ int ptd_address_space_overlay(ptd_address_space *space, ptd_region region) {
         return add_part(&space->live, &space->n_live, region, region.start, region.end);
 }
 
+/* Whether anything has been at a region's addresses since its from_ns. */
+static bool was_used(const ptd_address_space *space, const ptd_region *region) {
+        PTD_FOREACH(shared, space->shared, space->n_shared)
+                if (shared->until_ns > region->from_ns)
+                        return true;
+        PTD_FOREACH(old, space->past, space->n_past)
+                if (old->until_ns > region->from_ns && old->start < region->end && region->start < old->end)
+                        return true;
+        return ptd_address_space_overlaps(space, region);
+}
+
+/* The kernel reports a JIT's whole region again for each page that it gains, which would use up the past. */
+static bool grow_in_place(ptd_address_space *space, const ptd_region *region) {
+        if (!is_missing(region) || region->scanned_ns != 0)
+                return false;
+        PTD_FOREACH(known, space->live, space->n_live) {
+                ptd_region added = { .start = known->end, .end = region->end, .from_ns = known->from_ns };
+
+                if (known->start == region->start && known->backing == region->backing &&
+                    known->scanned_ns == 0 && added.start < added.end && !was_used(space, &added)) {
+                        known->end = region->end;
+                        return true;
+                }
+        }
+        return false;
+}
+
 int ptd_address_space_map(ptd_address_space *space, ptd_region region) {
+        if (grow_in_place(space, &region))
+                return 0;
         ptd_address_space_unmap(space, region.start, region.end, region.from_ns);
         if (space->n_live >= PTD_MAX_LIVE_REGIONS) {
                 /* The kernel does not report munmap(), so a JIT's regions pile up. They are gaps anyway. */

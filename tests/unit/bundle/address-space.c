@@ -78,6 +78,39 @@ TEST(a_long_history_is_bounded_and_forgets_into_gaps) {
         CHECK_EQUAL(look_up(&space, 0, last - 1), (uintptr_t) &file + last - 1);
 }
 
+static void grow_to(ptd_address_space *space, ptd_backing *file, uint64_t n_pages, uint64_t time_ns) {
+        REQUIRE(ptd_address_space_map(
+                        space, (ptd_region){ .end = n_pages * PAGE, .backing = file, .from_ns = time_ns }) ==
+                0);
+}
+
+TEST(a_growing_gap_takes_no_history_and_hides_no_earlier_code) {
+        ptd_backing jit = { .n_references = 1, .missing = true }, file = { .n_references = 1 };
+        PTD_AUTO(ptd_address_space_clear) ptd_address_space space = { 0 };
+        const uint64_t last = 3 * PTD_MAX_PAST_REGIONS, address = last * PAGE;
+
+        for (uint64_t time = 1; time <= last; time++)
+                grow_to(&space, &jit, time, time);
+        CHECK_EQUAL(space.n_past, 0);
+        CHECK_EQUAL(look_up(&space, 0, 1), (uintptr_t) &jit);
+
+        /* The region grows over a library that is known to have gone, and then over one that is not. */
+        for (uint64_t i = 0; i < 2; i++) {
+                uint64_t start = address + i * PAGE, time = last + 10 * (i + 1);
+
+                REQUIRE(ptd_address_space_map(&space, (ptd_region){ .start = start,
+                                                                    .end = start + PAGE,
+                                                                    .backing = &file,
+                                                                    .from_ns = time }) == 0);
+                if (i == 0)
+                        ptd_address_space_unmap(&space, start, start + PAGE, time + 2);
+                grow_to(&space, &jit, last + i + 1, time + 4);
+                CHECK_EQUAL(look_up(&space, start, time - 1), 0);
+                CHECK_EQUAL(look_up(&space, start, time + 1), (uintptr_t) &file);
+                CHECK_EQUAL(look_up(&space, start, time + 5), (uintptr_t) &jit + start);
+        }
+}
+
 static void map_pages(ptd_address_space *space, ptd_backing *file, uint64_t first, uint64_t end) {
         for (uint64_t page = first; page < end; page++)
                 REQUIRE(ptd_address_space_map(space, (ptd_region){ .start = page * PAGE,
