@@ -129,12 +129,24 @@ static bool begins_with(const char *text, const char *typed, const char *ends) {
         return rest && strchr(ends, *rest);
 }
 
+/* .NET has "int32 [Assembly] Shop.Cart::Total(int32)[Tier]", which its own stack traces show as
+ * Shop.Cart.Total. */
+static bool is_dotnet_method(const char *name, const char *typed) {
+        const char *colons = strstr(name, "::"), *type = colons ? memrchr(name, ' ', colons - name) : NULL;
+
+        if (!type || type == name || type[-1] != ']' || strncmp(type + 1, typed, colons - type - 1) != 0)
+                return false;
+        typed += colons - type - 1;
+        typed = ptd_skip_prefix(typed, "::") ?: ptd_skip_prefix(typed, ".");
+        return typed && begins_with(colons + strlen("::"), typed, "([");
+}
+
 bool ptd_jit_name_matches(const char *name, const char *typed) {
         const char *python = ptd_skip_prefix(name, "py::");
         const char *script = ptd_skip_prefix(name, "JS:") ?: ptd_skip_prefix(name, "LazyCompile:");
         const char *blank = strchr(name, ' '), *parameters = strchr(name, '(');
 
-        if (begins_with(name, typed, ""))
+        if (begins_with(name, typed, "") || is_dotnet_method(name, typed))
                 return true;
         if (python)
                 return begins_with(python, typed, ":");

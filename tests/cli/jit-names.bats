@@ -84,6 +84,26 @@ main;JS:*outer app.js:1:1;void Shop.inner(int);evaluate;py::handle:app.py;work'
         assert_equal "$(ptctl find "$BUNDLE" --function Shop.inner --last 1 --json | jq -r .caller.function)" 'JS:*outer app.js:1:1'
 }
 
+@test "a memfd that grows page by page is JIT code throughout, and no list of files" {
+        truth_compile double-mapped "$PROGRAMS/double-mapped.c"
+        record_samples
+        cp "$TRUTH_CACHE/double-mapped" .
+        contain ./double-mapped
+        # The daemon then hears of mappings whose bounds have changed since.
+        kill -STOP "$DAEMON_PID"
+        echo >gate
+        wait_until test -e grown || true
+        kill -CONT "$DAEMON_PID"
+        echo '700c7000 2 void [App] Shop.Cart::Total()[QuickJitted]' >tmp/perf-1.map
+        snapshot_after_work
+
+        ptctl verify "$BUNDLE" --json | jq -r '.. | objects | select(.path == "/memfd:doublemapper").missing' >causes
+        assert_equal "$(grep -v 'a JIT wrote it' causes)" ''
+        assert_equal "$(sort causes | uniq --repeated)" ''
+        assert_contains "$(<causes)" 'could not open'
+        assert_contains "$(ptctl calls "$BUNDLE" --function Shop.Cart.Total)" 'Shop.Cart::Total'
+}
+
 @test "a process in thousands of groups has its names too" {
         record_samples
         contain setpriv --groups "$(seq -s, 1000000000 1000007000)" ./named spin

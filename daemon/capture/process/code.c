@@ -12,6 +12,7 @@
 #define VDSO "[vdso]"
 
 #define WHY_JIT "a JIT wrote it"
+#define WHY_MEMFD "it is a memfd that ptd could not open, and probably " WHY_JIT
 #define WHY_HUNG "its file system did not answer in time"
 #define WHY_NO_DESCRIPTOR "ptd was out of file descriptors"
 
@@ -178,6 +179,10 @@ static ptd_code *get_file(ptd_code_cache *cache, const ptd_code_query *query) {
                     ptd_mapped_file_answers(&code->file, query))
                         known.items[known.count++] = code->file.opened;
         r = ptd_mapped_file_find(query, &known, &found);
+        /* A JIT changes its file all the time. Nothing is kept of it, so its versions need not be told
+         * apart. */
+        if (r >= 0 && found.missing && !found.build_id)
+                return ptd_code_get_missing(cache, query->path, found.missing);
         if (r >= 0)
                 return ptd_code_adopt(cache, query->path, &found);
         if (r == -ENOMEM)
@@ -191,6 +196,9 @@ static ptd_code *get_file(ptd_code_cache *cache, const ptd_code_query *query) {
                              ? query->build_id && ptd_blob_present(&code->copy)
                              : code->file.fd >= 0 && ptd_mapped_file_check(&code->file, NULL) != -ESTALE))
                         return ptd_code_ref(code);
+        /* A memfd has no path, and /proc has it only while the mapping keeps its bounds. */
+        if ((r == -ENOENT || r == -ESTALE) && ptd_skip_prefix(query->path, "/memfd:") && !query->build_id)
+                return ptd_code_get_missing(cache, query->path, WHY_MEMFD);
         return ptd_code_get_missing(cache, query->path, why_not_found(r));
 }
 

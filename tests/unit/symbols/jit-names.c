@@ -83,6 +83,12 @@ TEST(a_jit_name_matches_as_people_type_it) {
         CHECK(ptd_jit_name_matches("py::Shop.work:app.py", "Shop.work"));
         CHECK(ptd_jit_name_matches("long Shop.work(int, long)", "Shop.work"));
         CHECK(ptd_jit_name_matches("long Shop.work(int, long)", "Shop.work(int, long)"));
+        CHECK(ptd_jit_name_matches("int32[] [App] Shop.Cart::Total(class Order)[QuickJitted]",
+                                   "Shop.Cart.Total"));
+        CHECK(ptd_jit_name_matches("instance void [App] Cart::Add(int32)[OptimizedTier1]",
+                                   "Cart::Add(int32)"));
+        CHECK(!ptd_jit_name_matches("instance void [App] Cart::AddAll()[QuickJitted]", "Cart.Add"));
+        CHECK(!ptd_jit_name_matches("instance void [App] Cart::Add()[QuickJitted]", "Car"));
         CHECK(ptd_jit_name_matches("Interpreter", "Interpreter"));
         CHECK(!ptd_jit_name_matches("JS:*worker app.js:3:14", "work"));
         CHECK(!ptd_jit_name_matches("py::worker:app.py", "work"));
