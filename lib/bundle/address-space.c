@@ -184,6 +184,8 @@ int ptd_address_space_overlay(ptd_address_space *space, ptd_region region) {
 
 /* Whether anything has been at a region's addresses since its from_ns. */
 static bool was_used(const ptd_address_space *space, const ptd_region *region) {
+        if (region->start == region->end)
+                return false;
         PTD_FOREACH(shared, space->shared, space->n_shared)
                 if (shared->until_ns > region->from_ns)
                         return true;
@@ -193,18 +195,26 @@ static bool was_used(const ptd_address_space *space, const ptd_region *region) {
         return ptd_address_space_overlaps(space, region);
 }
 
-/* The kernel reports a JIT's whole region again for each page that it gains, which would use up the past. */
+/* The kernel reports a JIT's whole region again for each page that it gains, and so an executable stack.
+ * That would use up the past. */
 static bool grow_in_place(ptd_address_space *space, const ptd_region *region) {
         if (!is_missing(region) || region->scanned_ns != 0)
                 return false;
         PTD_FOREACH(known, space->live, space->n_live) {
-                ptd_region added = { .start = known->end, .end = region->end, .from_ns = known->from_ns };
+                ptd_region below = { .start = region->start,
+                                     .end = known->start,
+                                     .from_ns = known->from_ns };
+                ptd_region above = { .start = known->end, .end = region->end, .from_ns = known->from_ns };
 
-                if (known->start == region->start && known->backing == region->backing &&
-                    known->scanned_ns == 0 && added.start < added.end && !was_used(space, &added)) {
-                        known->end = region->end;
-                        return true;
-                }
+                if (known->backing != region->backing || known->scanned_ns != 0 || below.start > below.end ||
+                    above.start > above.end)
+                        continue;
+                if (was_used(space, &below) || was_used(space, &above))
+                        return false;
+                known->start = region->start;
+                known->end = region->end;
+                known->offset = region->offset;
+                return true;
         }
         return false;
 }

@@ -98,9 +98,8 @@ main;JS:*outer app.js:1:1;void Shop.inner(int);evaluate;py::handle:app.py;work'
         snapshot_after_work
 
         ptctl verify "$BUNDLE" --json | jq -r '.. | objects | select(.path == "/memfd:doublemapper").missing' >causes
-        assert_equal "$(grep -v 'a JIT wrote it' causes)" ''
-        assert_equal "$(sort causes | uniq --repeated)" ''
-        assert_contains "$(<causes)" 'could not open'
+        assert_equal "$(<causes)" 'it is no ELF file, so probably a JIT wrote it'
+        (($(jq '[.ptd.processes[].mappings[]? | select(.start | endswith("070000000"))] | length' "$BUNDLE/trace.json") < 10))
         assert_contains "$(ptctl calls "$BUNDLE" --function Shop.Cart.Total)" 'Shop.Cart::Total'
 }
 

@@ -12,7 +12,6 @@
 #define VDSO "[vdso]"
 
 #define WHY_JIT "a JIT wrote it"
-#define WHY_MEMFD "it is a memfd that ptd could not open, and probably " WHY_JIT
 #define WHY_HUNG "its file system did not answer in time"
 #define WHY_NO_DESCRIPTOR "ptd was out of file descriptors"
 
@@ -196,9 +195,11 @@ static ptd_code *get_file(ptd_code_cache *cache, const ptd_code_query *query) {
                              ? query->build_id && ptd_blob_present(&code->copy)
                              : code->file.fd >= 0 && ptd_mapped_file_check(&code->file, NULL) != -ESTALE))
                         return ptd_code_ref(code);
-        /* A memfd has no path, and /proc has it only while the mapping keeps its bounds. */
-        if ((r == -ENOENT || r == -ESTALE) && ptd_skip_prefix(query->path, "/memfd:") && !query->build_id)
-                return ptd_code_get_missing(cache, query->path, WHY_MEMFD);
+        /* A JIT's file is mostly a memfd or deleted, and /proc has it only while the mapping keeps its
+         * bounds. */
+        for (ptd_code *code = first_at(cache, query->path); code && !query->build_id; code = next_at(code))
+                if (ptd_code_is_jit(code))
+                        return ptd_code_ref(code);
         return ptd_code_get_missing(cache, query->path, why_not_found(r));
 }
 

@@ -111,6 +111,19 @@ TEST(a_growing_gap_takes_no_history_and_hides_no_earlier_code) {
         }
 }
 
+TEST(a_gap_grows_downward_too) {
+        ptd_backing stack = { .n_references = 1, .missing = true };
+        PTD_AUTO(ptd_address_space_clear) ptd_address_space space = { 0 };
+
+        for (uint64_t page = 100; page-- > 0;)
+                REQUIRE(ptd_address_space_map(&space, (ptd_region){ .start = page * PAGE,
+                                                                    .end = 100 * PAGE,
+                                                                    .backing = &stack,
+                                                                    .from_ns = 100 - page }) == 0);
+        CHECK_EQUAL(space.n_past, 0);
+        CHECK_EQUAL(look_up(&space, 0, 100), (uintptr_t) &stack);
+}
+
 static void map_pages(ptd_address_space *space, ptd_backing *file, uint64_t first, uint64_t end) {
         for (uint64_t page = first; page < end; page++)
                 REQUIRE(ptd_address_space_map(space, (ptd_region){ .start = page * PAGE,
