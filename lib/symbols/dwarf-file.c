@@ -114,18 +114,23 @@ static size_t lay_out(const ptd_binary *binary, Elf64_Shdr *headers) {
         return end;
 }
 
-/* Unpacks those sections of a part that have room. The only one of PTD_DWARF_UNUSED is that of the names. */
+/* Unpacks those sections of a part that have room. The only one of PTD_DWARF_UNUSED is that of the names.
+ * A damaged section is left out, unless libdw has seen it already: then this fails. */
 static bool unpack_part(const ptd_dwarf_file *file, ptd_dwarf_part part) {
         Elf64_Ehdr *image = (Elf64_Ehdr *) file->unpacked.own.data;
-        const Elf64_Shdr *headers = (const Elf64_Shdr *) (image + 1);
+        Elf64_Shdr *headers = (Elf64_Shdr *) (image + 1);
         packed_section section;
 
-        for (size_t i = 1; i < image->e_shnum; i++)
-                if (headers[i].sh_size > 0 && read_packed(file->binary, i, &section) &&
-                    section.part == part &&
-                    (section.unpacked_size != headers[i].sh_size ||
-                     !unpack_section(&section, (uint8_t *) image + headers[i].sh_offset)))
+        for (size_t i = 1; i < image->e_shnum; i++) {
+                if (headers[i].sh_size == 0 || !read_packed(file->binary, i, &section) ||
+                    section.part != part ||
+                    (section.unpacked_size == headers[i].sh_size &&
+                     unpack_section(&section, (uint8_t *) image + headers[i].sh_offset)))
+                        continue;
+                if (file->dwarf)
                         return false;
+                headers[i] = (Elf64_Shdr){ 0 };
+        }
         return true;
 }
 

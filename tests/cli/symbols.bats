@@ -87,13 +87,16 @@ share_as() {
 
 @test "a damaged section costs the lines only if they need it" {
         run_stripped bare
-        for section in loclists line; do
+        for section in loclists aranges line; do
                 install -D mishaps.debug "$by_build_id"
                 offset=$(readelf --sections --wide mishaps.debug 2>/dev/null | grep -oP "[.]debug_$section +\w+ +\w+ \K\w+")
                 printf damaged | dd of="$by_build_id" bs=1 seek=$((0x$offset + 30)) conv=notrunc status=none
-                caller
-        done >answers
-        assert_equal "$(<answers)" "null notify $(line_of mishaps.c 'null call')"$'\nnull null null'
+                if [[ $section == line ]]; then
+                        assert_equal "$(caller)" 'null null null'
+                else
+                        assert_named
+                fi
+        done
 }
 
 @test "a FIFO is never opened as a shared file, nor as the shared file's own" {
