@@ -128,29 +128,29 @@ static ptd_phrase stack_note(const ptd_why *why) {
         return ptd_phrase_format("%s, innermost first", source);
 }
 
-/* The program's innermost frame, unless that would leave the one that is blamed out of sight. */
-static size_t frame_to_show(const ptd_why *why) {
-        size_t own = ptd_why_own_frame(why, 0);
+/* The inner frames are shown from this one on. A runtime's way of giving up can be long, and must not push
+ * the program's frames off the screen. */
+static size_t first_shown(size_t own, size_t count) {
+        return own < count && own > RUNTIME_FRAMES + 1 ? own - RUNTIME_FRAMES + 1 : 0;
+}
 
-        for (size_t i = own + INNER_FRAMES - RUNTIME_FRAMES; i < why->stack->n_frames; i++)
-                if (&why->stack->frames[i] == why->blamed)
-                        return i;
-        return own;
+static bool is_omitted(size_t frame, size_t first, size_t count) {
+        return (frame > 0 && frame < first) ||
+               (frame >= first + INNER_FRAMES && frame + OUTER_FRAMES < count);
 }
 
 static void print_stack(ptd_why_page *p) {
         const ptd_frame_list *stack = p->why->stack;
-        size_t count = ptd_count_from_main(stack), own = frame_to_show(p->why);
-        /* A runtime's way of giving up can be long, and must not push the program's frames off the screen.
-         */
-        size_t first = own < count && own > RUNTIME_FRAMES + 1 ? own - RUNTIME_FRAMES + 1 : 0;
+        size_t count = ptd_count_from_main(stack), first = first_shown(ptd_why_own_frame(p->why, 0), count);
         uint64_t omitted = 0, unlisted = stack->depth;
 
+        if (p->why->blamed && is_omitted(p->why->blamed - stack->frames, first, count))
+                first = first_shown(p->why->blamed - stack->frames, count);
         ptd_why_print_heading(p, "Call stack", stack_note(p->why).text);
         PTD_FOREACH(frame, stack->frames, stack->n_frames)
                 unlisted -= frame->count;
         for (size_t i = 0; i < count; i++) {
-                if ((i > 0 && i < first) || (i >= first + INNER_FRAMES && i + OUTER_FRAMES < count)) {
+                if (is_omitted(i, first, count)) {
                         omitted += stack->frames[i].count;
                         continue;
                 }
