@@ -54,14 +54,14 @@ static size_t find_scopes(Dwarf_Die *die, Dwarf_Die scopes[static MAX_SCOPES]) {
 }
 
 /* As the demangler has them. NULL for a block. */
-static const char *scope_name(Dwarf_Die *scope, const char *member) {
+static const char *scope_name(Dwarf_Die *scope, bool of_lambda) {
         const char *name = string_of(scope, DW_AT_name);
 
         if (name || dwarf_tag(scope) == DW_TAG_lexical_block)
                 return name;
         if (dwarf_tag(scope) == DW_TAG_namespace)
                 return "(anonymous namespace)";
-        return ptd_skip_prefix(member, "operator()") ? "{lambda}" : "{unnamed type}";
+        return of_lambda ? "{lambda}" : "{unnamed type}";
 }
 
 static const char *name_of(Dwarf_Die *function, ptd_map *names, unsigned nesting);
@@ -69,13 +69,15 @@ static const char *name_of(Dwarf_Die *function, ptd_map *names, unsigned nesting
 static char *qualify(Dwarf_Die *declaration, const char *name, ptd_map *names, unsigned nesting) {
         Dwarf_Die scopes[MAX_SCOPES];
         char *whole = strdup(name);
+        bool in_lambda = ptd_skip_prefix(name, "operator()") && dwarf_hasattr(declaration, DW_AT_artificial);
         bool is_whole = false;
 
         for (size_t i = find_scopes(declaration, scopes); whole && !is_whole && i-- > 0;) {
                 const char *outer;
 
                 is_whole = dwarf_tag(&scopes[i]) == DW_TAG_subprogram;
-                outer = is_whole ? name_of(&scopes[i], names, nesting + 1) : scope_name(&scopes[i], whole);
+                outer = is_whole ? name_of(&scopes[i], names, nesting + 1)
+                                 : scope_name(&scopes[i], PTD_EXCHANGE(in_lambda, false));
                 if (outer && strlen(outer) + strlen(whole) < PTD_MAX_NAME_BYTES)
                         free(PTD_EXCHANGE(whole, ptd_format("%s::%s", outer, whole)));
         }
